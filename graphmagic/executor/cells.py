@@ -1,0 +1,136 @@
+"""Runs one cell. The caller compiles and executes `tree` in the namespace, as it would the user's own."""
+
+import ast
+import builtins
+import collections
+import itertools
+import sys
+from typing import Any
+
+from graphmagic.executor.descriptions import build_run, builder_for
+from graphmagic.executor.frame import Frame
+from graphmagic.executor.options import Options
+from graphmagic.executor.program import Program
+from graphmagic.executor.statements import fusible_run
+from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
+from graphmagic.frontend.definitions import FUTURE_FLAGS, quietly_compile
+from graphmagic.frontend.syntax import at
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Graph
+from graphmagic.ir.observed import Sizes
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.spans import Source
+from graphmagic.ir.verifier import verify
+from graphmagic.passes.cleanup import remove_dead_stores
+
+MOST_CELLS_KEPT = 128
+
+_cells: collections.OrderedDict[tuple[str, str], "_Cell"] = collections.OrderedDict()
+_serial_numbers = itertools.count()
+
+
+class _Cell(Program):
+    def __init__(self, text: str, tree: ast.Module) -> None:
+        # Instrumented code finds its frame among the builtins, which leaves the user's namespace untouched.
+        super().__init__(Source("<cell>", text.split("\n")), f"__graphmagic_{next(_serial_numbers)}__")
+        self.body = tree.body
+        self.instrumented = list(tree.body)
+        self.problem: Unsupported | None = None
+        try:
+            quietly_compile(tree, "<cell>", "exec", 0)
+        except SyntaxError:
+            return  # Python reports it, when and as it would have.
+        try:
+            instrumented = self._instrument()
+            quietly_compile(ast.Module(instrumented, []), "<cell>", "exec", 0)
+            self.instrumented = instrumented
+        except SyntaxError as error:
+            self.problem = Unsupported(reasons.LIMIT, error.msg)
+        except Exception as error:
+            self.problem = explain_failure(error)
+
+    def _instrument(self) -> list[ast.stmt]:
+        instrumenter, statements = self.instrumenter(), []
+        for index, node in enumerate(self.body):
+            is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)  # It may set `__doc__`.
+            if is_text or (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
+                statements.append(node)
+                continue
+            start = at(node, ast.Assign([instrumenter.frame("unused", ast.Store())], instrumenter.ask("start", index)))
+            if isinstance(node, ast.Expr) and node is self.body[-1]:
+                statements += [start, *instrumenter.last_expression(node)]
+            else:
+                statements += instrumenter.guarded([start, *instrumenter.statement(self.body, index)])
+        return statements
+
+
+class _CellFrame(Frame):
+    program: _Cell
+    _outlined = 0
+
+    def start(self, index: int) -> None:
+        """One of the cell's own statements is next."""
+        code = sys._getframe(1).f_code
+        self.program.relocate(code.co_filename, code.co_flags & FUTURE_FLAGS)
+        if self.trace.graph is not None and index >= self._outlined:
+            with self.trace.compiling():
+                self._extend(self.trace.graph, index)
+
+    def _extend(self, graph: Graph, index: int) -> None:
+        """Add a statement to the cell's graph, with those that native code may run before they start."""
+        try:
+            run = fusible_run(self.program.body, index)
+            count = max(1, len(build_run(builder_for(self, Sizes.ALL, run), allow_direct=True)))
+            self._outlined = index + count
+            builder = builder_for(self, Sizes.ALL, run[:count])
+            builder.block(builder.code)
+            remove_dead_stores(builder.finish().graph)
+            verify(builder.graph)
+            graph.body.nodes += builder.graph.body.nodes
+        except Exception as error:
+            explain_failure(error)
+
+
+class CellRun:
+    """`text` is the source that `tree` was parsed from. Call `finish` when the cell has ended, however it did."""
+
+    def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
+        self.trace = Trace(Source("<cell>", text.split("\n")), options.level)
+        self.trace.epoch = object()
+        with self.trace.compiling():
+            cell = self._cell = _cell_for(text, tree)
+        self.trace.source = cell.source
+        self.trace.graph = Graph("cell") if options.keeps_graph else None
+        self.tree = ast.Module(list(cell.instrumented), [])
+        self._frame = _CellFrame(cell, options, self.trace, namespace, {})
+        for statement in cell.body if cell.problem else ():
+            step = self._frame.step_of(statement)
+            step.ran.add("python")
+            step.fallbacks[step.span] = cell.problem.at(step.span)  # type: ignore[union-attr]
+        self._outer = active_trace.get()
+        active_trace.set(self.trace)
+        setattr(builtins, cell.frame_name, self._frame)
+
+    def finish(self) -> Trace:
+        vars(builtins).pop(self._cell.frame_name, None)
+        active_trace.set(self._outer)
+        self._frame.close()
+        latest.trace = self.trace.finish()
+        return self.trace
+
+
+def _cell_for(text: str, tree: ast.Module) -> _Cell:
+    try:
+        key = text, ast.dump(tree)
+    except RecursionError:
+        return _Cell(text, tree)
+    if key not in _cells or hasattr(builtins, _cells[key].frame_name):  # The second: it is running in another thread.
+        _cells[key] = _Cell(text, tree)
+    _cells.move_to_end(key)
+    while len(_cells) > MOST_CELLS_KEPT:
+        _cells.popitem(last=False)
+    return _cells[key]
+
+
+def forget_cells() -> None:
+    _cells.clear()

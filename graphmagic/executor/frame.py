@@ -1,0 +1,244 @@
+"""One running cell or function, as its instrumented code sees it."""
+
+import ast
+import builtins
+import functools
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from types import CellType, FunctionType, MethodType, TracebackType
+from typing import Any
+
+from graphmagic.executor import fragments
+from graphmagic.executor.fragments import Jump
+from graphmagic.executor.loops import LoopRun, open_iterable
+from graphmagic.executor.options import Options
+from graphmagic.executor.program import Program, program_of
+from graphmagic.executor.statements import StatementSite
+from graphmagic.executor.trace import Step, Trace, explain_failure
+from graphmagic.frontend.definitions import Definition, definition_of, is_own_file, is_user_function
+from graphmagic.frontend.syntax import RESULT
+from graphmagic.ir import reasons
+from graphmagic.ir.places import MISSING, cell_contents
+from graphmagic.ir.reasons import Unsupported
+
+DEEPEST_TWIN = 40  # Deeper recursion runs as it is, so that it has all of Python's stack.
+QUICK_CALL = 100e-6
+MOST_SKIPPED_CALLS = 4096
+_BUILTINS = vars(builtins)
+
+
+class Frame:
+    def __init__(
+        self,
+        program: Program,
+        options: Options,
+        trace: Trace,
+        globals_: dict[str, Any],
+        cells: dict[str, CellType],
+        caller: Step | None = None,
+    ) -> None:
+        self.program, self.options, self.trace = program, options, trace
+        self.globals, self.cells, self.caller = globals_, cells, caller
+        self.temporaries: dict[str, Any] = {}
+        self.take = self.temporaries.pop
+        self.loops: dict[int, LoopRun] = {}
+        self.jumps: list[int] = []
+        self.unused: Any = None
+        self.done: list[ast.stmt] = []  # The statements after the current one that native code has run with it.
+        self.running: StatementSite | None = None  # The statement that Python is running.
+        self.refused: ast.stmt | None = None  # The statement that native code has just handed back.
+        self._escaped: TracebackType | None = None
+
+    def read(self, name: str) -> Any:
+        if name in self.cells:
+            return cell_contents(self.cells[name])
+        if name[0] == "$":
+            return self.temporaries.get(name, MISSING)
+        value = self.globals.get(name, MISSING)
+        return _BUILTINS.get(name, MISSING) if value is MISSING else value
+
+    def write(self, name: str, value: Any) -> None:
+        if name in self.cells:
+            self.cells[name].cell_contents = value
+        else:
+            (self.temporaries if name[0] == "$" else self.globals)[name] = value
+
+    @property
+    def is_eager(self) -> bool:
+        """Say whether to compile at once, without weighing the cost."""
+        return self.options.level in ("O1", "O2") and not self.trace.patience
+
+    def step_of(self, statement: ast.stmt) -> Step:
+        return self.trace.step(self.program.source, statement, self.program.function_name, self.caller)
+
+    def settle(self) -> None:
+        """The statement that Python was running has finished."""
+        if (site := self.running) is not None:
+            self.running = None
+            site.finished(self)
+
+    def enter(self, number: int) -> bool:
+        """Return whether Python must run a statement."""
+        site: Any = self.program.sites[number]
+        if self.done:
+            if self.done[-1] is site.statement:
+                self.done.pop()
+                return False
+            self.done.clear()
+        self.settle()
+        return site.enter(self)
+
+    def announce(self, number: int) -> int:
+        self.settle()
+        self.program.sites[number].announce(self)  # type: ignore[union-attr]
+        return number
+
+    def loop(self, number: int, iterable: Any = MISSING) -> LoopRun:
+        return LoopRun(self.program.sites[number], self, iterable)  # type: ignore[arg-type]
+
+    iterable = staticmethod(open_iterable)
+
+    def callee(self, function: Any) -> Any:
+        """Return what to call in place of a function: its instrumented twin, if it is one of the user's."""
+        cls = type(function)
+        if cls is MethodType:
+            twin = self.callee(function.__func__)
+            return function if twin is function.__func__ else MethodType(twin, function.__self__)
+        if cls is not FunctionType or not is_user_function(function):
+            return function
+        return twin_of(function, self.options, self.trace, self.trace.current)
+
+    def child(self, definition: Definition, function: FunctionType, values: dict[str, Any], caller: Step) -> "Frame":
+        """Make the frame of a call that native code had begun."""
+        program = program_of(definition)
+        cells = {name: CellType() for name in program.variable_names}
+        cells.update(zip(definition.code.co_freevars, function.__closure__ or (), strict=True))
+        frame = Frame(program, self.options, self.trace, function.__globals__, cells, caller)
+        for name, value in values.items():
+            frame.write(name, value)
+        return frame
+
+    def run(self, key: tuple[Any, ...], statements: Callable[[], list[ast.stmt]] | None = None) -> Jump:
+        """Run statements of this frame's code out of their place. A returned value is left in `$result`.
+
+        The key is the statements, unless a function is given that makes them.
+        """
+        code = self.program.fragments.get(key)
+        if code is None:
+            with self.trace.compiling():
+                code = self.program.compile_fragment(key, statements() if statements else list(key))
+        self.jumps.append(Jump.BREAK)
+        try:
+            if self.program.definition is None:
+                exec(code, self.globals)
+                result = self
+            else:
+                result = FunctionType(code, self.globals, closure=tuple(map(self.cells.__getitem__, code.co_freevars)))(
+                    self
+                )
+        except BaseException as error:
+            self._escaped = error.__traceback__ and error.__traceback__.tb_next
+            if (unbound := self._as_unbound_local(error)) is not None:
+                raise unbound from error.__context__
+            raise
+        finally:
+            jump = Jump(self.jumps.pop())
+        self.settle()
+        if result is self:
+            return jump
+        self.temporaries[RESULT] = result
+        return Jump.RETURN
+
+    def _as_unbound_local(self, error: BaseException) -> UnboundLocalError | None:
+        """In a fragment every variable is a free one, for which Python has another error."""
+        definition, name = self.program.definition, getattr(error, "name", None)
+        is_here = self._escaped is not None and self._escaped.tb_next is None
+        if type(error) is not NameError or not is_here or definition is None or name not in definition.local_names:
+            return None
+        return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+
+    def trim(self, error: BaseException | None = None) -> None:
+        """Make the traceback of the exception being handled the one that plain Python would have."""
+        error = error or sys.exception()
+        assert error
+        self.running, self.refused = None, None
+        self.done.clear()
+        entries, entry = [], error.__traceback__
+        while entry:
+            entries.append(entry)
+            entry = entry.tb_next
+        escaped, self._escaped = self._escaped, None
+        if escaped and (escaped in entries or type(error) is UnboundLocalError):
+            error.__traceback__ = escaped  # The fragment stands for this frame.
+            return
+        # Drop the executor's frames between this one and the next of the user's.
+        first_other = next((each for each in entries[1:] if not _is_executor(each)), None)
+        entries[0].tb_next = first_other
+
+    def close(self) -> None:
+        self.settle()
+        self.loops.clear()
+        self.temporaries.clear()
+        self.unused = None
+
+
+def _is_executor(entry: TracebackType) -> bool:
+    code = entry.tb_frame.f_code
+    return (is_own_file(code.co_filename) and "executor" in code.co_filename) or code.co_filename.endswith(
+        "contextlib.py"
+    )
+
+
+class _Call(Frame):
+    """The frame of a twin, as the context manager that its body runs in."""
+
+    def __enter__(self) -> Frame:
+        self.trace.call_depth += 1
+        self._started = perf_counter() - self.trace.compile_seconds
+        return self
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        program, trace = self.program, self.trace
+        trace.call_depth -= 1
+        if error:
+            self.trim(error)
+        self.close()
+        if self.caller:
+            trace.switch_to(self.caller)
+        is_quick = perf_counter() - trace.compile_seconds - self._started < QUICK_CALL
+        program.quick_calls = program.quick_calls + 1 if is_quick and not program.has_hope else 0
+        if program.quick_calls > 2:
+            program.calls_to_skip = min(program.quick_calls**3, MOST_SKIPPED_CALLS)
+
+
+def _open(program: Program, options: Options, trace: Trace, caller: Step | None, variables: FunctionType) -> Frame:
+    cells = dict(zip(variables.__code__.co_freevars, variables.__closure__ or (), strict=True))
+    return _Call(program, options, trace, variables.__globals__, cells, caller)
+
+
+def twin_of(function: FunctionType, options: Options, trace: Trace, caller: Step | None) -> FunctionType:
+    """Return a function that does the same through the executor, or the function itself if that would not help."""
+    try:
+        program = program_of(definition_of(function.__code__))
+        is_skipped = program.calls_to_skip > 0 and not options.strict and caller is not None and bool(caller.callees)
+        if is_skipped or trace.call_depth > DEEPEST_TWIN:
+            program.calls_to_skip -= 1
+            return function
+        if "twin" not in vars(program):
+            with trace.compiling():
+                program.twin  # noqa: B018
+    except Exception as error:
+        problem = (
+            explain_failure(error) if not isinstance(error, SyntaxError) else Unsupported(reasons.LIMIT, error.msg)
+        )
+        if caller and not caller.fallbacks:
+            caller.ran.add("python")
+            caller.fallbacks[caller.span] = problem.at(caller.span)
+        return function
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, trace, caller))
+    closure = tuple(map(cells.__getitem__, program.twin.co_freevars))
+    twin = FunctionType(program.twin, function.__globals__, function.__name__, function.__defaults__, closure)
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return twin

@@ -1,0 +1,241 @@
+"""Lowers element-wise operations: to registers for scalars and tiny arrays, and else to lazy arrays."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.native import launcher, numpy_internals
+from graphmagic.executor.native.deferred import Call, Lazy, Map, Small, has_same_axes, indices_of, is_small
+from graphmagic.executor.native.emitter import MASK, Emitter, call_loop
+from graphmagic.executor.native.scheduler import Scheduler
+from graphmagic.executor.native.values import Array, Memory, Scalar
+from graphmagic.executor.native.views import address_of
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Node
+from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import ArrayType, ScalarType
+from graphmagic.machine.registers import Number, Register, has_kind, load_number, parts, store_number
+from graphmagic.primitives import elementwise
+from graphmagic.primitives.conversions import can_fault, cast, convert_operand
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.inference import known_integer, may_be_temporary
+
+ELIDED_BYTES = 256 * 1024
+LOOP_COST = 12
+_SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
+_CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
+
+
+def user_shape(array: Array) -> list[Register]:
+    return array.shape[::-1] if isinstance(array, Lazy) and array.fortran else array.shape
+
+
+def transposed(array: Memory, rank: int) -> Memory:
+    """Reverse the axes of an operand that first broadcasts to `rank` axes."""
+    padding = rank - len(array.shape)
+    shape, strides = [array.number.like(1)] * padding + array.shape, [array.number.like(0)] * padding + array.strides
+    layout = C_CONTIGUOUS if array.layout == F_CONTIGUOUS and not padding else ANY_LAYOUT
+    return replace(array, shape=shape[::-1], strides=strides[::-1], layout=layout)
+
+
+class Arithmetic:
+    def __init__(self, emitter: Emitter, scheduler: Scheduler) -> None:
+        self.emitter, self.scheduler, self.function = emitter, scheduler, emitter.function
+
+    def elementwise(self, node: Node, operands: list[Any]) -> Any:
+        primitive, result = node.operation, node.output.type
+        assert isinstance(primitive, Elementwise)
+        if isinstance(result, ArrayType) and result.layout.order is None:
+            raise Unsupported(reasons.MEMORY_ORDER)
+        dtypes = primitive.loop_dtypes([value.type for value in node.inputs], **node.attributes)
+        has_one_result = isinstance(result, ScalarType) or (isinstance(result, ArrayType) and result.ndim)
+        if not has_one_result or not all(
+            has_kind(each.dtype if isinstance(each, Array) else each)
+            for each in [*dtypes, *(o for o in operands if isinstance(o, Array))]
+        ):
+            raise Unsupported(reasons.NO_KERNEL, primitive.name)
+        rule = primitive.rule_for(dtypes[:-1], [known_integer(value) for value in node.inputs])
+        loop = "" if rule else self._loop_for(primitive, dtypes, result)
+        operands = [self.as_scalar(each) if isinstance(each, Array) and not each.shape else each for each in operands]
+        shape = self.broadcast([each for each in operands if isinstance(each, Array)])
+        if loop:
+            self._require_usual_path(node, operands, dtypes, shape)
+        operands = [
+            convert_operand(self.emitter, each.number, each.type, dtype) if isinstance(each, Scalar) else each
+            for each, dtype in zip(operands, dtypes, strict=False)
+        ]
+        fortran = isinstance(result, ArrayType) and result.layout.order == "F"
+        if is_small(shape):
+            elements = self._in_registers(primitive, rule, loop, operands, dtypes, shape)
+            if isinstance(result, ScalarType):
+                return Scalar(result, elements[0])
+            return Small(dtypes[-1], shape, elements=elements, fortran=fortran)
+        shape = shape[::-1] if fortran else shape
+        operands = [self.operand(each, dtype, shape, fortran) for each, dtype in zip(operands, dtypes, strict=False)]
+        if loop:
+            operands = [self.contiguous(each, shape, fortran) if isinstance(each, Array) else each for each in operands]
+            call = Call(dtypes[-1], shape, operands=operands, loop=loop, fortran=fortran, faults=True, cost=LOOP_COST)
+            return self.scheduler.defer(call)
+        return self.scheduler.defer(
+            Map(
+                dtypes[-1],
+                shape,
+                operands=operands,
+                compute=lambda checks, *numbers: rule(*numbers),  # type: ignore[misc]
+                fortran=fortran,
+                faults=primitive.faults and dtypes[0].kind in "fc",
+                carries=primitive in (*_CARRY, *_SLOW, elementwise.ASTYPE),
+                cost=4 if primitive in _SLOW else 1,
+            )
+        )
+
+    def _loop_for(self, primitive: Elementwise, dtypes: Sequence[np.dtype], result: Any) -> str:
+        assert primitive.ufunc
+        raises_midway = primitive.ufunc is np.power and dtypes[1].kind == "i"
+        if raises_midway or (isinstance(result, ScalarType) and dtypes[0].kind == "c"):
+            raise Unsupported(reasons.NO_KERNEL, primitive.name)
+        return numpy_internals.symbol_for_loop(primitive.ufunc, dtypes)
+
+    def _require_usual_path(
+        self, node: Node, operands: list[Any], dtypes: Sequence[np.dtype], shape: list[Register]
+    ) -> None:
+        """A kernel gives NumPy's loops contiguous blocks. Leave where NumPy's own strides would give other bits."""
+        primitive, leave_if = node.operation, self.emitter.leave_if
+        assert isinstance(primitive, Elementwise)
+        result = Array(dtypes[-1], shape)
+        for array in operands:
+            if isinstance(array, Memory) and not array.layout.contiguous and dtypes[0].kind in "fc":
+                for stride in array.strides:
+                    leave_if(stride <= (0 if array.layout.order is None else -1))
+        later_arrays = [each for each in operands[1:] if isinstance(each, Array)]
+        if primitive.notices_broadcasting and not all(
+            has_same_axes(Array(each.dtype, user_shape(each)), result) for each in later_arrays
+        ):
+            raise Unsupported(reasons.NO_KERNEL, primitive.name)
+        if shape and (dtypes[0].kind == "c" or (primitive.notices_broadcasting and later_arrays)):
+            leave_if(result.size.equals(1))
+        if primitive is elementwise.ARRAY_POWER and isinstance(exponent := operands[1], Scalar):
+            value = parts(cast(self.emitter, exponent.number, np.dtype(complex)))[0]
+            leave_if(
+                functools.reduce(operator.or_, [value.equals(float(each)) for each in elementwise.SHORTCUT_EXPONENTS])
+            )
+        if primitive is elementwise.MULTIPLY and isinstance(operands[1], Array) and may_be_temporary(node.inputs[1]):
+            # NumPy may compute into a large right operand that has no name, and swaps the operands to do so.
+            if all(
+                each.type.dtype.kind == "c" if isinstance(each, Scalar) else each.dtype.kind == "c" for each in operands
+            ):
+                if not isinstance(operands[1], Memory) or operands[1].number.known == 0:
+                    leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
+
+    def as_scalar(self, array: Array) -> Scalar:
+        assert isinstance(array, Memory)
+        return Scalar(ScalarType(array.dtype.type), load_number(array.data, array.dtype))
+
+    def broadcast(self, arrays: Sequence[Array]) -> list[Register]:
+        """Only an axis that is known to have length 1 is stretched. Any other must match."""
+        shapes = [user_shape(array) for array in sorted(arrays, key=lambda array: not isinstance(array, Lazy))]
+        result = []
+        for axis in range(-max(map(len, shapes), default=0), 0):
+            sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis].known != 1]
+            chosen = next(
+                (size for size in sizes if size.known is not None), sizes[0] if sizes else self.function.word(1)
+            )
+            for size in sizes:
+                self.emitter.leave_if(size.differs(chosen))
+            result.append(chosen)
+        return result
+
+    def operand(self, value: Any, dtype: np.dtype, shape: list[Register], fortran: bool = False) -> Any:
+        """Make an operand fit for a lazy array of this shape, which is in memory order, and cast it."""
+        if not isinstance(value, Array):
+            return value
+        is_aligned = (
+            isinstance(value, Lazy)
+            and value.memory is None
+            and (value.fortran, len(value.shape), value.shape[0].known == 1)
+            == (fortran, len(shape), shape[0].known == 1)
+        )
+        if not is_aligned:
+            value = self.scheduler.stored(value)
+            value = transposed(value, len(shape)) if fortran else value
+        if value.dtype == dtype:
+            return value
+        own_shape = value.shape if is_aligned else shape
+        compute = functools.partial(cast, dtype=dtype)
+        faults = can_fault(value.dtype, dtype)
+        carries = dtype.kind in "fc"
+        return self.scheduler.defer(
+            Map(dtype, own_shape, operands=[value], compute=compute, fortran=fortran, faults=faults, carries=carries)
+        )
+
+    def contiguous(self, array: Array, shape: list[Register], fortran: bool = False) -> Array:
+        is_dense = isinstance(array, Lazy) or (isinstance(array, Memory) and array.layout == C_CONTIGUOUS)
+        return (
+            array if is_dense and has_same_axes(array, Array(array.dtype, shape)) else self.copy(array, shape, fortran)
+        )
+
+    def copy(self, source: Any, shape: list[Register], fortran: bool = False, dtype: np.dtype | None = None) -> Map:
+        dtype = source.dtype if dtype is None else dtype
+        return self.scheduler.defer(
+            Map(dtype, shape, operands=[source], compute=lambda checks, x: x, fortran=fortran, carries=True)
+        )
+
+    def elements(self, value: Any, shape: list[Register], dtype: np.dtype) -> list[Number]:
+        """Return the elements of an operand as it broadcasts to a small shape."""
+        indices = indices_of(shape)
+        if not isinstance(value, Array):
+            return [value] * len(indices)
+        if isinstance(value, Small):
+            sizes = [size.known or 0 for size in value.shape]
+            positions = np.broadcast_to(
+                np.arange(len(value.elements)).reshape(sizes), [size.known or 0 for size in shape]
+            )
+            numbers = [value.elements[position] for position in positions.flat]
+        else:
+            array = self.scheduler.stored(value)
+            addresses = [address_of(array, list(map(self.function.word, index))) for index in indices]
+            numbers = [load_number(address, array.dtype) for address in addresses]
+        return [cast(self.emitter, number, dtype) for number in numbers]
+
+    def _in_registers(
+        self,
+        primitive: Elementwise,
+        rule: Any,
+        loop: str,
+        operands: list[Any],
+        dtypes: Sequence[np.dtype],
+        shape: list[Register],
+    ) -> list[Number]:
+        columns = [self.elements(each, shape, dtype) for each, dtype in zip(operands, dtypes, strict=False)]
+        if loop:
+            return self._call_on_stack(loop, columns, [isinstance(each, Array) for each in operands], dtypes)
+        results = [rule(*row) for row in zip(*columns, strict=True)]
+        if primitive.faults and dtypes[0].kind in "fc":
+            for result, row in zip(results, zip(*columns, strict=True), strict=True):
+                for part, *sources in zip(parts(result), *map(parts, row), strict=True):
+                    self.emitter.watch(part, *sources, carried=sources if primitive in _CARRY else ())
+        return results
+
+    def _call_on_stack(
+        self, loop: str, columns: list[list[Number]], are_arrays: list[bool], dtypes: Sequence[np.dtype]
+    ) -> list[Number]:
+        function, count = self.function, len(columns[0])
+        buffers = [function.buffer(count * dtype.itemsize + 64) for dtype in dtypes]
+        for buffer, column, dtype in zip(buffers, columns, dtypes, strict=False):
+            for position, number in enumerate(column):
+                store_number(buffer + position * dtype.itemsize, number)
+        strides = [
+            dtype.itemsize * is_array for dtype, is_array in zip(dtypes, [*are_arrays, any(are_arrays)], strict=True)
+        ]
+        launcher.clear_flags(function)
+        call_loop(function, loop, function.word(count), *zip(buffers, strides, strict=True))
+        self.leave_if_flags_are_set()
+        return [load_number(buffers[-1] + position * dtypes[-1].itemsize, dtypes[-1]) for position in range(count)]
+
+    def leave_if_flags_are_set(self) -> None:
+        self.emitter.leave_if((launcher.read_flags(self.function) & self.emitter.setting(MASK)).differs(0))

@@ -1,0 +1,169 @@
+"""Calls the machine code of an island: checks its guards, passes the variables in, and publishes those that changed."""
+
+import ctypes
+import sys
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from graphmagic.executor.native import boxing, linker, numpy_internals
+from graphmagic.executor.native.exits import Cause, Exit
+from graphmagic.executor.native.float_errors import current_error_state
+from graphmagic.executor.native.guards import Checker, checker_for, same_value_checker
+from graphmagic.executor.native.lowering import ENTRY, Lowered
+from graphmagic.executor.native.operations import Declined
+from graphmagic.frontend.islands import Island
+from graphmagic.ir.graph import Variable
+from graphmagic.ir.places import MISSING, Derived, Place, Scope
+from graphmagic.ir.types import ObjectType, Type
+
+DEEPEST_RECURSION = 4000  # Far below what the smallest thread stack holds.
+_FRAMES_IN_RESERVE = 20
+_PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 4, *[ctypes.py_object] * 5)
+# After one of these from a call that changed nothing, Python runs the statement again and raises it in its own frame.
+_RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, MemoryError)
+
+
+class WritableScope(Scope, Protocol):
+    def write(self, name: str, value: Any) -> None: ...
+
+
+@dataclass
+class Outcome:
+    exit: Exit
+    inlined: dict[Variable, Any]  # The variables of the calls that were under way.
+
+
+@dataclass(frozen=True)
+class _Guard:
+    place: Place
+    slot: int | None  # Where native code wants the value.
+    checkers: list[tuple[int, Checker]]  # By tag.
+    converts: bool = False
+    is_input: bool = False
+
+
+class CompiledIsland:
+    def __init__(self, island: Island, lowered: Lowered) -> None:
+        self.island, self.lowered = island, lowered
+        self._inputs = self._input_guards()
+        self._entries = [
+            [*self._inputs, *(self._guard(variable, types) for variable, types in entry.items())]
+            for entry in lowered.entries
+        ]
+        self._outputs = [
+            (variable, 1 + lowered.slot_of(variable), types) for variable, types in lowered.members.items()
+        ]
+        self._slots = 2 * len(lowered.variables)
+        self._function: Any = None
+
+    def _input_guards(self) -> list[_Guard]:
+        """Guard what native code reads, each after the object that it is read from."""
+        guards: dict[Place, _Guard] = {}
+
+        def add(place: Place) -> None:
+            variable = self.island.inputs.get(place)
+            if variable is None or place in guards:
+                return
+            if isinstance(place, Derived):
+                add(place.parent)
+            type_, pinned = self.island.entry_types[variable], self.island.pinned
+            check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
+            slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
+            guards[place] = _Guard(place, slot, [(1, check)], boxing.has_records(type_), is_input=True)
+
+        for variable in self.lowered.findings.loaded:
+            if variable.place:
+                add(variable.place)
+        return list(guards.values())
+
+    def _guard(self, variable: Variable, types: dict[int, Type]) -> _Guard:
+        assert variable.place
+        # Native code reads the attributes of such an object from its place, which the variable may no longer match.
+        fits = {tag: type_ for tag, type_ in types.items() if not (isinstance(type_, ObjectType) and type_.place)}
+        checkers = [
+            (tag, checker_for(type_) if tag else lambda value: True)
+            for tag, type_ in sorted(fits.items(), reverse=True)
+        ]
+        return _Guard(
+            variable.place, self.lowered.slot_of(variable), checkers, any(map(boxing.has_records, fits.values()))
+        )
+
+    def link(self) -> None:
+        self._library = linker.load(self.lowered.module)
+        self._function = _PROTOTYPE(self._library[ENTRY])
+        self.lowered.module.functions.clear()
+
+    def arguments(self, scope: Scope, entry: int = 0) -> list[Any] | None:
+        """Return what to pass to `run`, or None if the variables are not of the types that this was compiled for."""
+        inputs: list[Any] = [0] * self._slots
+        for guard in self._entries[entry]:
+            value = guard.place.read(scope)
+            for tag, check in guard.checkers:
+                if check(value):
+                    if guard.slot is not None:
+                        inputs[guard.slot] = boxing.as_tuples(value) if guard.converts else value
+                        inputs[guard.slot + 1] = tag
+                    break
+            else:
+                return None
+        return inputs
+
+    def first_mismatch(self, scope: Scope) -> Place | None:
+        failing = (g.place for g in self._entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
+        return next(failing, None)
+
+    def run(self, scope: WritableScope, inputs: list[Any], threads: int, entry: int = 0) -> Outcome:
+        """Whatever happens, the variables are left as they are at the exit."""
+        state, outputs = current_error_state(), [MISSING] * (1 + self._slots)
+        depth = _spare_depth() if self.lowered.function_names else 0
+
+        def poll() -> bool | None:
+            return self._was_rebound(scope, inputs) or None
+
+        variable = numpy_internals.error_state()
+        usual = variable.get()
+        try:
+            if self.lowered.findings.calls_python:
+                variable.set(state.raising)
+            self._function(entry, state.mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
+        except _RAISED_AGAIN:
+            if outputs[0] is MISSING or self.lowered.exits[outputs[0]].cause is not Cause.FAULT:  # type: ignore[call-overload]
+                raise
+        finally:
+            try:
+                inlined = self._publish(scope, outputs, variable, usual)
+            except BaseException:  # Ctrl-C must not leave half of them published.
+                self._publish(scope, outputs, variable, usual)
+                raise
+        return Outcome(self.lowered.exits[outputs[0]], inlined)  # type: ignore[call-overload]
+
+    def _was_rebound(self, scope: Scope, inputs: list[Any]) -> bool:
+        """A signal handler or another thread may have assigned a variable that the loop only reads."""
+        for guard in self._inputs:
+            value = guard.place.read(scope)
+            if not guard.checkers[0][1](value) or not (
+                guard.slot is None or guard.converts or value is inputs[guard.slot]
+            ):
+                return True
+        return False
+
+    def _publish(self, scope: WritableScope, outputs: list[Any], error_state: Any, usual: Any) -> dict[Variable, Any]:
+        error_state.set(usual)
+        inlined = {}
+        for variable, slot, types in self._outputs:
+            if (value := outputs[slot]) is not MISSING:
+                if outputs[slot + 1] is not MISSING:
+                    value = boxing.from_tuples(types[outputs[slot + 1]], value)
+                if variable.place:
+                    scope.write(variable.name, value)
+                else:
+                    inlined[variable] = value
+        return inlined
+
+
+def _spare_depth() -> int:
+    """Return how deep native code may recurse before Python might raise RecursionError."""
+    frame, depth = sys._getframe(), 0
+    while frame.f_back:
+        frame, depth = frame.f_back, depth + 1
+    return min(sys.getrecursionlimit() - depth - _FRAMES_IN_RESERVE, DEEPEST_RECURSION)

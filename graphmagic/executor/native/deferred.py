@@ -1,0 +1,103 @@
+"""Arrays that have not been computed into memory yet, so that the operations on them can still be fused."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.native.values import Array, Memory
+from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.machine.registers import Number, Register
+
+SMALL_SIZE = 16
+
+
+@dataclass(eq=False, kw_only=True)
+class Deferred(Array):
+    """With `fortran`, this is the transpose of the user's array, so that the last axis is innermost all the same."""
+
+    fortran: bool = False
+    memory: Memory | None = None  # Once it has been stored, in the user's order of axes.
+
+
+@dataclass(eq=False, kw_only=True)
+class Small(Deferred):
+    """A few elements in registers, in the order of the user's axes."""
+
+    elements: list[Number]
+
+
+@dataclass(eq=False, kw_only=True)
+class Lazy(Deferred):
+    """Each operand is a number, a Memory, or a Lazy with the same first axis. They broadcast."""
+
+    operands: list[Any]
+    faults: bool = False  # It may raise floating-point flags, so it must run even if nothing uses it.
+    cost: int = 1
+    is_flat: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        """It is flat if every array behind it has its shape and is contiguous, so that one loop covers all axes."""
+        arrays = [operand for operand in self.operands if isinstance(operand, Array)]
+        self.is_flat = all(has_same_axes(each, self) and _is_flat(each) for each in arrays)
+
+    def pending_operands(self) -> Iterator["Lazy"]:
+        return (each for each in self.operands if isinstance(each, Lazy) and each.memory is None)
+
+
+@dataclass(eq=False, kw_only=True)
+class Map(Lazy):
+    """Computed element by element in registers. `compute` takes the checks, then a number for each operand."""
+
+    compute: Callable[..., Number]
+    carries: bool = False  # Its result always depends on each operand, so LLVM cannot drop their computation.
+    destination: Memory | None = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Fold(Map):
+    """A reduction over a short last axis of known length. `compute` takes the elements along it."""
+
+    def __post_init__(self) -> None:
+        self.is_flat = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Call(Lazy):
+    """Computed by one of NumPy's inner loops. Its array operands have its shape, and are contiguous."""
+
+    loop: str
+
+
+@dataclass(eq=False, kw_only=True)
+class Reduce(Lazy):
+    """A reduction over the last axis of a contiguous operand, or with `whole` over all of it.
+
+    `reduce` takes the checks, the address and the length of a row, and the address for its result.
+    """
+
+    reduce: Callable[..., None]
+    whole: bool = False
+
+    def __post_init__(self) -> None:
+        self.is_flat = self.whole
+
+
+def has_same_axes(a: Array, b: Array) -> bool:
+    """For arrays that are known to broadcast together, say whether neither is stretched."""
+    return [size.known == 1 for size in a.shape] == [size.known == 1 for size in b.shape]
+
+
+def _is_flat(array: Array) -> bool:
+    return array.is_flat if isinstance(array, Lazy) else isinstance(array, Memory) and array.layout == C_CONTIGUOUS
+
+
+def indices_of(shape: Sequence[Register]) -> list[tuple[int, ...]]:
+    return list(itertools.product(*(range(size.known or 0) for size in shape)))
+
+
+def is_small(shape: Sequence[Register]) -> bool:
+    sizes = [size.known for size in shape]
+    return all(sizes) and np.prod(sizes, dtype=float) <= SMALL_SIZE  # type: ignore[arg-type]

@@ -1,0 +1,155 @@
+"""The state that all parts of the lowering share: the function, the current side exit, and what is held until then."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.native import memory
+from graphmagic.executor.native import numpy_internals as inside
+from graphmagic.executor.native.float_errors import flag_bits
+from graphmagic.executor.native.values import Memory, Scalar, contiguous_strides
+from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
+from graphmagic.ir.types import INT, ScalarType
+from graphmagic.machine.function import Function, Module, Slot
+from graphmagic.machine.registers import F64, I64, POINTER, Complex, Register, kind_of
+
+# The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, HELPERS is the
+# array of objects that the code calls, and DEPTH and BUDGET count down to the recursion limit and to the next poll.
+MASK, THREADS, HELPERS, INPUTS, POLL, DEPTH, BUDGET, POOL = range(0, 64, 8)
+CONTEXT_BYTES = POOL + memory.POOL_BYTES
+
+
+class Emitter:
+    """Implements `Checks`. Each check that fails jumps to `exit`, where Python takes over with nothing changed."""
+
+    def __init__(self, function: Function, context: Register, helpers: list[Any]) -> None:
+        self.function, self.context, self.helpers = function, context, helpers
+        self.exit: str | None = None
+        self.budget = Slot(function, I64)
+        self.owner_slots: list[Slot] = []  # Every slot that owns a reference, for the exit to release.
+        self.held: list[Slot] = []  # Those that the current statement has filled.
+        self.uses_pool = False
+        self.kernels = 0
+        self._watched: list[Sequence[Register]] = []
+        self._untested: dict[Register, None] = {}
+        with function.on_entry():
+            self._view_count = Slot(function, I64, 0)
+
+    def setting(self, offset: int) -> Register:
+        return (self.context + offset).load(I64)
+
+    def leave_if(self, condition: Register) -> None:
+        if condition.known != 0:
+            assert self.exit, "nothing may fail after a statement's effects have begun"
+            self.function.jump_if(condition, self.exit, rarely=True)
+
+    def overflows_if(self, condition: Register) -> None:
+        with self.function.when(condition, rarely=True):
+            self.leave_if((self.setting(MASK) & flag_bits()["over"]).differs(0))
+
+    def watch(self, result: Register, *operands: Register, carried: Iterable[Register] = ()) -> Register:
+        for operand in carried:
+            self._untested.pop(operand, None)
+        self._untested[result] = None
+        self._watched.append((result, operands[0], operands[-1]))
+        return result
+
+    def settle(self) -> None:
+        """Test the watched results. One finite value clears a whole chain, and NaN data that just flows is no fault."""
+        if not self._watched:
+            return
+        is_finite = functools.reduce(operator.and_, [result.is_finite() for result in self._untested])
+        with self.function.when(~is_finite, rarely=True):
+            find = _fault_finder(self.function.module)
+            faults = [self.function.call(find, I64, *(each.to(F64) for each in step)) for step in self._watched]
+            self.leave_if((functools.reduce(operator.or_, faults) & self.setting(MASK)).differs(0))
+        self._watched, self._untested = [], {}
+
+    def charge(self, work: Register | int) -> None:
+        self.budget.set(self.budget.get() - work)
+
+    def scalar(self, type_: ScalarType, value: Any) -> Scalar:
+        kind, constant = kind_of(type_.dtype), self.function.constant
+        if type_.dtype.kind == "c":
+            return Scalar(type_, Complex(constant(kind, float(value.real)), constant(kind, float(value.imag))))
+        return Scalar(type_, constant(kind, value.item() if isinstance(value, np.generic) else value))
+
+    def integer(self, register: Register) -> Scalar:
+        return Scalar(INT, register)
+
+    def object(self, value: type | np.dtype | bool | None) -> Register:
+        return self.function.address_of(inside.symbol_for(value))
+
+    def helper(self, value: Any) -> Register:
+        """Return a pointer to any Python object, which the compiled island will keep."""
+        self.helpers.append(value)
+        return ((self.context + HELPERS).load(POINTER) + 8 * (len(self.helpers) - 1)).load(POINTER)
+
+    def new_view_number(self) -> Register:
+        self._view_count.set(self._view_count.get() + 1)
+        return self._view_count.get()
+
+    def retain(self, pointer: Register) -> Register:
+        self.function.call("py.Py_IncRef", None, pointer)
+        return pointer
+
+    def replace(self, owner: Slot, pointer: Register) -> None:
+        """Put a reference in a slot, and give up the one that was there."""
+        self.uses_pool = True
+        with self.function.when(owner.get().differs(self.function.null)):
+            self.function.call("memory.release", None, self.context + POOL, owner.get())
+        owner.set(pointer)
+
+    def owner_slot(self) -> Slot:
+        with self.function.on_entry():
+            self.owner_slots.append(Slot(self.function, POINTER, self.function.null))
+        return self.owner_slots[-1]
+
+    def hold(self, pointer: Register) -> Register:
+        """Own a new reference until the end of the statement."""
+        slot = self.owner_slot()
+        self.replace(slot, pointer)
+        self.held.append(slot)
+        return pointer
+
+    def release_held(self) -> None:
+        for slot in self.held:
+            self.replace(slot, self.function.null)
+        self.held = []
+
+    def allocate(self, dtype: np.dtype, shape: list[Register], *, fortran: bool = False) -> Memory:
+        function = self.function
+        arguments = self.context + POOL, self.object(dtype), len(shape), function.pack(shape), int(fortran)
+        array = self.hold(function.call("memory.allocate", POINTER, *arguments))
+        self.leave_if(array.equals(function.null))
+        layout = F_CONTIGUOUS if fortran else C_CONTIGUOUS
+        strides = contiguous_strides(shape, dtype.itemsize, layout.order)
+        data = (array + inside.DATA).load(POINTER)
+        return Memory(dtype, shape, strides, data, array, function.word(0), function.word(1), layout)
+
+
+def _fault_finder(module: Module) -> str:
+    """Write the function that says which flags an operation raised, from its result and its operands."""
+    if "faults_of" not in module.functions:
+        function = module.function("faults_of", I64, [F64] * 3, hints="noinline cold readnone")
+        result, a, b = function.parameters
+        bits = flag_bits()
+        is_new_nan = result.is_nan() & ~a.is_nan() & ~b.is_nan()
+        is_new_infinity = ~result.is_finite() & a.is_finite() & b.is_finite()
+        function.finish(is_new_nan.select(bits["invalid"], is_new_infinity.select(bits["over"] | bits["divide"], 0)))
+    return "faults_of"
+
+
+def call_loop(function: Function, loop: str, count: Register, *operands: tuple[Register, Register | int]) -> None:
+    """Call a NumPy inner loop, given an address and a stride for each input and output."""
+    addresses, strides = zip(*operands, strict=True)
+    call_loop_with(function, loop, addresses, [count], strides)
+
+
+def call_loop_with(function: Function, loop: str, *arrays: Sequence[Register | int]) -> None:
+    info = function.address_of(loop)
+    entry, context, data = ((info + offset).load(POINTER) for offset in (0, 8, 16))
+    function.call(entry, None, context, *map(function.pack, arrays), data)

@@ -1,0 +1,30 @@
+"""The ways in which native code hands control back to Python."""
+
+import enum
+from dataclasses import dataclass
+
+from graphmagic.frontend.activations import Position
+from graphmagic.ir.graph import Node
+
+
+class Cause(enum.Enum):
+    FINISHED = enum.auto()
+    BROKE = enum.auto()  # Out of the outermost loop.
+    RETURNED = enum.auto()
+    PYTHON = enum.auto()  # The statement has no native form. Native code can go on after it.
+    FAULT = enum.auto()  # The statement would raise, warn, or leave the range of the machine's numbers.
+    INTERRUPT = enum.auto()  # A signal handler raised, or an input was rebound from elsewhere.
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Nothing of the statement has happened. With `at_head` it is a loop, and its next step has not begun."""
+
+    cause: Cause
+    statement: Node | None = None
+    at_head: bool = False
+
+    @property
+    def position(self) -> Position:
+        assert self.statement
+        return self.statement.attributes["position"]

@@ -1,0 +1,59 @@
+"""The processor's floating-point flags, and which of them `np.errstate` cares about."""
+
+import ctypes
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.native import numpy_internals
+
+ALWAYS = 1 << 30  # A fault that no error state ignores, such as a cast that is out of range.
+
+
+@functools.cache
+def flag_bits() -> dict[str, int]:
+    """Find C's FE_* constants, which differ between processors, by causing each error."""
+    library = ctypes.pythonapi
+    huge, tiny, infinite = 1e308, 1e-308, math.inf
+    causes = {
+        "inexact": lambda: huge / 3,
+        "over": lambda: huge * huge,
+        "under": lambda: tiny * tiny,
+        "invalid": lambda: infinite - infinite,
+        "divide": lambda: ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_double)(("log", library))(0.0),
+    }
+    bits = {}
+    for name, cause in causes.items():
+        library.feclearexcept(0xFF)
+        cause()
+        bits[name] = library.fetestexcept(0xFF)
+    inexact = bits.pop("inexact")
+    return {name: value & ~inexact for name, value in bits.items()}
+
+
+def all_flags() -> int:
+    return sum(flag_bits().values())
+
+
+@dataclass(frozen=True)
+class ErrorState:
+    mask: int  # The faults after which NumPy has to run the statement, to warn or raise.
+    raising: Any  # A state in which those same faults raise, for calls that native code makes to NumPy.
+    is_supported: bool
+
+
+def current_error_state() -> ErrorState:
+    return _describe(numpy_internals.error_state().get())
+
+
+@functools.lru_cache(maxsize=16)
+def _describe(state: object) -> ErrorState:
+    heeded = [name for name, action in np.geterr().items() if action != "ignore"]
+    with np.errstate(**dict.fromkeys(heeded, "raise")):  # type: ignore[arg-type]
+        raising = numpy_internals.error_state().get()
+    # Scalar code finds faults from the values, where underflow leaves no trace.
+    is_supported = "under" not in heeded and np.getbufsize() == numpy_internals.BUFFER_SIZE
+    return ErrorState(ALWAYS | sum(flag_bits()[name] for name in heeded), raising, is_supported)

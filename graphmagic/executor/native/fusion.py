@@ -1,0 +1,71 @@
+"""Plans how lazy arrays are computed: which share a kernel, which share a loop in it, and which are stored.
+
+A kernel works on a block of rows at a time, in stages. A stage is one vector loop, or one call of a NumPy loop.
+What passes between stages stays in a buffer of the block's size, so it is in the cache and never exists whole.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from graphmagic.executor.native.deferred import Fold, Lazy, Map, has_same_axes
+
+
+@dataclass(eq=False)
+class Stage:
+    level: int
+    roots: list[Lazy] = field(default_factory=list)  # They have the same shape. Several are always Maps.
+
+
+@dataclass
+class Plan:
+    nodes: list[Lazy]
+    stages: list[Stage]
+    stage_of: dict[Lazy, Stage]
+
+
+def connected_groups(roots: Iterable[Lazy]) -> list[list[Lazy]]:
+    """Return the roots and what they depend on, operands first, in groups that share nothing."""
+    group_of: dict[Lazy, list[Lazy]] = {}
+
+    def visit(node: Lazy) -> list[Lazy]:
+        if node not in group_of:
+            for operand in node.pending_operands():
+                visit(operand)
+            joined = {id(group_of[operand]): group_of[operand] for operand in node.pending_operands()}
+            group = [each for earlier in joined.values() for each in earlier] + [node]
+            group_of.update(dict.fromkeys(group, group))
+        return group_of[node]
+
+    for root in roots:
+        visit(root)
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def _key(node: Lazy) -> object:
+    return tuple(size.text for size in node.shape) if isinstance(node, Map) else node
+
+
+def _takes_in_registers(user: Lazy, operand: Lazy) -> bool:
+    return (
+        isinstance(user, Map) and isinstance(operand, Map) and (isinstance(user, Fold) or has_same_axes(user, operand))
+    )
+
+
+def plan(nodes: list[Lazy]) -> Plan:
+    users: dict[Lazy, list[Lazy]] = {node: [] for node in nodes}
+    levels: dict[Lazy, int] = {}
+    for node in nodes:
+        operands = list(node.pending_operands())
+        levels[node] = max((levels[each] + (_key(each) != _key(node)) for each in operands), default=0)
+        for operand in operands:
+            users[operand].append(node)
+    stages: dict[object, Stage] = {}
+    stage_of: dict[Lazy, Stage] = {}
+    for node in reversed(nodes):
+        homes = {stage_of[user] for user in users[node]}
+        if len(homes) == 1 and all(_takes_in_registers(user, node) for user in users[node]):
+            stage_of[node] = homes.pop()
+        else:
+            stage_of[node] = stages.setdefault((levels[node], _key(node)), Stage(levels[node]))
+            stage_of[node].roots.insert(0, node)
+    return Plan(nodes, sorted(stages.values(), key=lambda stage: stage.level), stage_of)

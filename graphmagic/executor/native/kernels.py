@@ -1,0 +1,291 @@
+"""Writes a planned kernel as a function over one block of rows, and launches it."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from graphmagic.executor.native import launcher
+from graphmagic.executor.native.deferred import Call, Fold, Lazy, Map, Reduce
+from graphmagic.executor.native.emitter import MASK, THREADS, Emitter, call_loop
+from graphmagic.executor.native.float_errors import ALWAYS
+from graphmagic.executor.native.fusion import Plan, Stage
+from graphmagic.executor.native.values import Array, Memory, contiguous_strides
+from graphmagic.executor.native.views import address_of
+from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.ir.observed import SMALL_AXIS
+from graphmagic.machine.function import Function, Slot
+from graphmagic.machine.registers import (
+    FLAG,
+    I64,
+    POINTER,
+    Number,
+    Register,
+    from_parts,
+    integer_kind,
+    load_number,
+    parts,
+    store_number,
+)
+
+BLOCK_BYTES = 24 * 1024
+FEWEST_SUMMED_ROWS = 4 * launcher.PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
+BUFFER_PADDING = 128  # Some NumPy loops take buffers that touch for overlapping ones, and then round differently.
+
+
+class KernelChecks:
+    """Implements `Checks` where no branch is wanted: faults are gathered, and the caller leaves afterwards."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.faults = Slot(function, I64, 0)
+        self.failed = Slot(function, FLAG, 0)
+
+    def leave_if(self, condition: Register) -> None:
+        self.failed.set(self.failed.get() | condition)
+
+    overflows_if = leave_if
+
+    def watch(self, result: Register, *operands: Register, carried: Iterable[Register] = ()) -> Register:
+        return result
+
+    def read_flags(self) -> None:
+        self.faults.set(self.faults.get() | launcher.read_flags(self.function))
+
+    def finish(self) -> None:
+        self.function.finish(self.faults.get() | self.failed.get().select(ALWAYS, 0))
+
+
+def in_memory_order(node: Lazy, array: Memory) -> Memory:
+    if not node.fortran:
+        return array
+    return replace(array, shape=array.shape[::-1], strides=array.strides[::-1], layout=C_CONTIGUOUS)
+
+
+class Kernel:
+    """`outputs` are the nodes that are stored whole, and where, in their own order of axes."""
+
+    def __init__(self, emitter: Emitter, plan: Plan, outputs: dict[Lazy, Memory]) -> None:
+        self.emitter, self.plan, self.outputs = emitter, plan, outputs
+        self.total = next((node for node in plan.nodes if isinstance(node, Reduce) and node.whole), None)
+        self.is_flat = all(node.is_flat for node in plan.nodes) and all(
+            array.layout == C_CONTIGUOUS for array in outputs.values()
+        )
+        module = emitter.function.module
+        self.function = module.function(f"kernel{len(module.functions)}", I64, [POINTER, I64, I64, POINTER, POINTER])
+        self.captures, self.first, self.rows, self.scratch, self.partial = self.function.parameters
+        self.checks = KernelChecks(self.function)
+        self.captured: dict[str, tuple[Register, Register]] = {}
+        self.blocks: dict[Array, Memory] = {}
+        self.buffered = [
+            root for stage in plan.stages for root in stage.roots if root not in outputs and root is not self.total
+        ]
+        self._elements: dict[Any, Number] = {}
+        self._kept: dict[int, Slot] = {}
+
+    def run(self) -> Register:
+        """Write the kernel and its launch. Return the address of the result of a whole reduction."""
+        rows = self.axes(self.plan.nodes[0])[0]
+        offset = self.function.word(0)
+        for node in self.buffered:
+            shape = [self.rows, *map(self.take, self.axes(node)[1:])]
+            self.blocks[node] = self._block(
+                node, shape, contiguous_strides(shape, node.dtype.itemsize), self.scratch + offset
+            )
+            offset += self.blocks[node].size * node.dtype.itemsize + BUFFER_PADDING & -64
+        for stage in self.plan.stages:
+            self.write_stage(stage)
+        self.checks.finish()
+        return self._launch(rows)
+
+    def axes(self, array: Array) -> list[Register]:
+        return [array.size] if self.is_flat else array.shape
+
+    def take(self, register: Register) -> Register:
+        """Bring a value of the caller into the kernel. Float constants come through memory too: if LLVM knew them,
+        it could fold away an operation, and its flags with it."""
+        if register.known is not None:
+            return self.function.constant(register.kind, register.known)
+        key = f"{register.kind.family}{register.typed}"
+        if key not in self.captured:
+            with self.function.on_entry():
+                self.captured[key] = register, (self.captures + 8 * len(self.captured)).load(register.kind)
+        return self.captured[key][1]
+
+    def _block(self, array: Array, shape: list[Register], strides: list[Register], data: Register) -> Memory:
+        null, zero = self.function.null, self.function.word(0)
+        return Memory(array.dtype, shape, strides, data, null, zero, zero, C_CONTIGUOUS)
+
+    def block_of(self, array: Array, rank: int) -> Memory:
+        """Return this block's rows of an operand or an output, for a user that has `rank` axes."""
+        if array in self.blocks:
+            return self.blocks[array]
+        whole = array
+        if isinstance(array, Lazy):
+            whole = self.outputs.get(array) or in_memory_order(array, array.memory)  # type: ignore[arg-type]
+        assert isinstance(whole, Memory)
+        with self.function.on_entry():
+            if self.is_flat:
+                shape, strides = [self.rows], [self.function.word(whole.dtype.itemsize)]
+            else:
+                shape, strides = [self.take(size) for size in whole.shape], [self.take(each) for each in whole.strides]
+            data = self.take(whole.data)
+            if len(shape) == rank and shape[0].known != 1:
+                shape, data = [self.rows, *shape[1:]], data + self.first * strides[0]
+        return self._block(array, shape, strides, data)
+
+    def write_stage(self, stage: Stage) -> None:
+        node = stage.roots[0]
+        if isinstance(node, Call):
+            self._write_call(node)
+        elif isinstance(node, Reduce):
+            self._write_reduce(node)
+        else:
+            self._write_loop(stage)
+        if any(each.faults for each in self.plan.nodes if self.plan.stage_of[each] is stage):
+            self.checks.read_flags()  # At once, because some of NumPy's loops clear the flags.
+
+    def _write_call(self, node: Call) -> None:
+        rank = len(self.axes(node))
+        operands: list[tuple[Register, int]] = []
+        for operand in [*node.operands, node]:
+            if isinstance(operand, Array):
+                operands.append((self.block_of(operand, rank).data, operand.dtype.itemsize))
+            else:
+                operands.append((self.function.buffer(16), 0))
+                store_number(operands[-1][0], self._take_number(operand))
+        call_loop(self.function, node.loop, self._count(self.axes(node)), *operands)
+
+    def _count(self, axes: Sequence[Register]) -> Register:
+        return functools.reduce(operator.mul, map(self.take, axes[1:]), self.rows)
+
+    def _write_reduce(self, node: Reduce) -> None:
+        (operand,) = node.operands
+        axes = self.axes(operand)
+        source = self.block_of(operand, len(axes)).data
+        if node.whole:
+            node.reduce(self.checks, source, self.rows, self.partial)
+            return
+        length, target = self.take(axes[-1]), self.block_of(node, len(node.shape)).data
+        with self.function.count(0, self._count(axes[:-1])) as row:
+            start = source + row * length * operand.dtype.itemsize
+            node.reduce(self.checks, start, length, target + row * node.dtype.itemsize)
+
+    def _write_loop(self, stage: Stage) -> None:
+        """Loop over the long axes, and unroll a short last one, so that the axis before it is the vector one."""
+        sizes = [self.rows, *map(self.take, self.axes(stage.roots[0])[1:])]
+        looped, copies = len(sizes), 1
+        while (size := sizes[looped - 1].known) and copies * size <= SMALL_AXIS:
+            looped, copies = looped - 1, copies * size
+        with ExitStack() as loops:
+            outer = [
+                loops.enter_context(self.function.count(0, size, independent=axis == looped - 1))
+                for axis, size in enumerate(sizes[:looped])
+            ]
+            self._elements = {}
+            for inner in itertools.product(*(range(size.known or 0) for size in sizes[looped:])):
+                for root in stage.roots:
+                    self.element(root, [*outer, *map(self.function.word, inner)], stage)
+        for slot in self._kept.values():
+            self.function.escape(slot.get())
+        self._kept = {}
+
+    def _take_number(self, number: Number) -> Number:
+        return from_parts([self.take(part) for part in parts(number)])
+
+    def element(self, operand: Any, index: list[Register], stage: Stage) -> Number:
+        if not isinstance(operand, Array):
+            return self._take_number(operand)
+        key = operand, *(position.text for position in index)
+        if key not in self._elements:
+            if isinstance(operand, Map) and self.plan.stage_of.get(operand) is stage:
+                self._elements[key] = self._compute(operand, index, stage)
+            else:
+                self._elements[key] = load_number(address_of(self.block_of(operand, len(index)), index), operand.dtype)
+        return self._elements[key]
+
+    def _compute(self, node: Map, index: list[Register], stage: Stage) -> Number:
+        if isinstance(node, Fold):
+            (source,) = node.operands
+            row = index[: len(source.shape) - 1]
+            numbers = [
+                self.element(source, [*row, self.function.word(at)], stage) for at in range(source.shape[-1].known)
+            ]
+        else:
+            numbers = [self.element(operand, index, stage) for operand in node.operands]
+        for operand, number in zip(itertools.cycle(node.operands), numbers):
+            is_in_register = isinstance(operand, Map) and self.plan.stage_of.get(operand) is stage
+            if is_in_register and not node.carries and _depends_on_fault(operand):
+                self._keep(number)
+        result = node.compute(self.checks, *numbers)
+        if node in self.outputs or node in self.blocks:
+            store_number(address_of(self.block_of(node, len(index)), index), result)
+        return result
+
+    def _keep(self, number: Number) -> None:
+        """Use a value for certain. In `where(c, 1 / x, 0)` LLVM would otherwise skip the division, and its flag."""
+        for part in parts(number):
+            if part.kind.family == "f":
+                kind = integer_kind("u", part.kind.bits)
+                if kind.bits not in self._kept:
+                    with self.function.on_entry():
+                        self._kept[kind.bits] = Slot(self.function, kind, 0)
+                self._kept[kind.bits].set(self._kept[kind.bits].get() | part.reinterpret(kind))
+
+    def _launch(self, rows: Register) -> Register:
+        emitter, caller = self.emitter, self.emitter.function
+
+        def per_row(nodes: Iterable[Lazy], weight: Callable[[Lazy], int]) -> Register:
+            sizes = (functools.reduce(operator.mul, self.axes(node)[1:], caller.word(weight(node))) for node in nodes)
+            return functools.reduce(operator.add, sizes, caller.word(0))
+
+        nodes = [node for node in self.plan.nodes if node is not self.total]
+        scratch = per_row(self.buffered, lambda node: node.dtype.itemsize)
+        stored = per_row(self.outputs, lambda node: node.dtype.itemsize)
+        block_rows = caller.word(BLOCK_BYTES) / (scratch + stored).larger(8 if self.total else 1)
+        block_rows = block_rows.larger(FEWEST_SUMMED_ROWS if self.total else 1)
+        work = (per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(self.total)) * rows
+        combine = _write_combine(caller, self.total) if self.total else caller.null
+        fields = {
+            launcher.TASK: caller.address_of(self.function.name),
+            launcher.COMBINE: combine,
+            launcher.CAPTURED: caller.pack([outer for outer, _ in self.captured.values()]),
+            launcher.ROWS: rows,
+            launcher.BLOCK_ROWS: block_rows,
+            launcher.SCRATCH_BYTES: scratch * block_rows.smaller(rows) + BUFFER_PADDING * len(self.buffered),
+            launcher.WORK: work,
+            launcher.THREADS: emitter.setting(THREADS),
+            launcher.MASK: emitter.setting(MASK),
+        }
+        job, result = caller.buffer(launcher.JOB_BYTES), caller.buffer(8)
+        for offset, value in fields.items():
+            (job + offset).store(value)
+        faults = caller.call("launcher.launch", I64, job, result)
+        if any(node.faults for node in self.plan.nodes) or self.buffered:
+            emitter.leave_if(faults.differs(0))
+        emitter.charge(work >> 2)
+        emitter.kernels += 1
+        return result
+
+
+def _depends_on_fault(node: Map) -> bool:
+    return node.faults or (
+        node.carries and any(isinstance(each, Map) and _depends_on_fault(each) for each in node.operands)
+    )
+
+
+def _write_combine(caller: Function, total: Reduce) -> Register:
+    """Two partial results are reduced as a row of two."""
+    function = caller.module.function(f"combine{len(caller.module.functions)}", I64, [POINTER, POINTER])
+    left, right = function.parameters
+    checks, pair = KernelChecks(function), function.buffer(16)
+    store_number(pair, load_number(left, total.dtype))
+    store_number(pair + total.dtype.itemsize, load_number(right, total.dtype))
+    total.reduce(checks, pair, function.word(2), left)
+    if total.faults:
+        checks.read_flags()
+    checks.finish()
+    return caller.address_of(function.name)

@@ -1,0 +1,221 @@
+"""Support code that runs a kernel over cache-sized blocks of rows, on one thread or on all.
+
+Blocks come from halving the rows as NumPy's pairwise sum does, so partial sums combine in NumPy's own order,
+whatever the number of threads. The caller never waits for a worker that has not started on the job.
+"""
+
+import ctypes
+import functools
+import os
+import platform
+
+from graphmagic.executor.native import linker, numpy_internals
+from graphmagic.executor.native.float_errors import ALWAYS, all_flags
+from graphmagic.machine.function import Function, Module, Slot
+from graphmagic.machine.registers import I32, I64, POINTER, Register
+
+# The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
+# meet in `faults = combine(left, right)`, which may be null. The launcher fills in the fields from LEVELS on.
+TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, SCRATCH_BYTES, WORK, THREADS, MASK, LEVELS, NEXT, FAULTS, PARTIALS = range(
+    0, 104, 8
+)
+JOB_BYTES = 104
+STACK_SCRATCH = 1 << 16
+PAIRWISE_BLOCK = 128
+WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
+PARALLEL_WORK = 4 * WORK_PER_SHARE
+MOST_LEVELS = 8
+MOST_THREADS = 64
+SPINS_BEFORE_SLEEP = 4000
+
+# The words of the shared pool, on cache lines of their own, then a lock and a sleeping flag for each worker.
+_BUSY, _CURRENT, _GENERATION, _ACTIVE, _WORKERS, _SEATS = range(0, 384, 64)
+_pool = (ctypes.c_int64 * (_SEATS // 8 + 2 * MOST_THREADS))()
+os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
+
+
+@functools.cache
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    setting = os.environ.get("GRAPHMAGIC_NUM_THREADS", "").strip()
+    if setting and not (setting.isdecimal() and int(setting) > 0):
+        raise ValueError(f"GRAPHMAGIC_NUM_THREADS must be a whole number from 1 up, not {setting!r}")
+    return min(int(setting or _available_cores()), MOST_THREADS)
+
+
+def _field(job: Register, offset: int) -> Register:
+    return (job + offset).load(I64)
+
+
+def _pool_address(function: Function) -> Register:
+    return function.address_of(numpy_internals.symbol_for_memory("pool", _pool))
+
+
+def _left_half(rows: Register) -> Register:
+    half = rows >> 1
+    return (rows > PAIRWISE_BLOCK).select(half & -8, half)
+
+
+def _pause(function: Function) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        function.call("llvm.x86.sse2.pause", None)
+
+
+@linker.support_library("launcher")
+def _write(module: Module) -> None:
+    _write_descend(module)
+    _write_take_shares(module)
+    _write_worker(module)
+    _write_run_with_workers(module)
+    _write_launch(module)
+
+
+def _write_descend(module: Module) -> None:
+    function = module.function("descend", I64, [POINTER, I64, I64, POINTER, POINTER], hints="noinline")
+    job, first, rows, scratch, partial = function.parameters
+    with function.when(rows <= _field(job, BLOCK_ROWS)):
+        task, captured = (job + TASK).load(POINTER), (job + CAPTURED).load(POINTER)
+        function.finish(function.call(task, I64, captured, first, rows, scratch, partial) & _field(job, MASK))
+    half, right, combine = _left_half(rows), function.buffer(8), (job + COMBINE).load(POINTER)
+    for start, count, result in (first, half, partial), (first + half, rows - half, right):
+        faults = function.call("descend", I64, job, start, count, scratch, result)
+        with function.when(faults.differs(0)):
+            function.finish(faults)
+    with function.when(combine.equals(function.null)):
+        function.finish(0)
+    function.finish(function.call(combine, I64, partial, right) & _field(job, MASK))
+
+
+def clear_flags(function: Function) -> None:
+    """Reading the flags is much quicker than clearing them."""
+    with function.when(read_flags(function).differs(0), rarely=True):
+        function.call("c.feclearexcept", I32, function.constant(I32, all_flags()))
+
+
+def read_flags(function: Function) -> Register:
+    return function.call("c.fetestexcept", I32, function.constant(I32, all_flags())).to(I64)
+
+
+def _write_take_shares(module: Module) -> None:
+    """Run subtrees of the job until none is left."""
+    function = module.function("take_shares", None, [POINTER], hints="noinline")
+    (job,) = function.parameters
+    size, levels = _field(job, SCRATCH_BYTES), _field(job, LEVELS)
+    scratch, heap = Slot(function, POINTER, function.buffer(STACK_SCRATCH, 64)), Slot(function, POINTER, function.null)
+    with function.when(size > STACK_SCRATCH):
+        heap.set(function.call("c.aligned_alloc", POINTER, 64, size + 63 & -64))
+        scratch.set(heap.get())
+        with function.when(heap.get().equals(function.null)):
+            (job + FAULTS).atomic("or", function.word(ALWAYS))
+    clear_flags(function)
+    with function.loop() as done:
+        share = (job + NEXT).atomic("add", function.word(1))
+        function.jump_if((share >> levels).differs(0) | (job + FAULTS).atomic_load(I64).differs(0), done)
+        first, rows = Slot(function, I64, 0), Slot(function, I64, _field(job, ROWS))
+        with function.count(0, levels) as level:
+            half, is_right = _left_half(rows.get()), (share >> levels - level - 1 & 1).differs(0)
+            first.set(first.get() + is_right.select(half, 0))
+            rows.set(is_right.select(rows.get() - half, half))
+        partial = (job + PARTIALS).load(POINTER) + share * 8
+        faults = function.call("descend", I64, job, first.get(), rows.get(), scratch.get(), partial)
+        with function.when(faults.differs(0)):
+            (job + FAULTS).atomic("or", faults)
+    function.call("c.free", None, heap.get())
+    function.finish()
+
+
+def _write_worker(module: Module) -> None:
+    function = module.function("worker", None, [POINTER])
+    (seat,) = function.parameters
+    pool, seen, spins = _pool_address(function), Slot(function, I64, -1), Slot(function, I64, 0)
+    with function.loop():
+        generation, idle = (pool + _GENERATION).atomic_load(I64), function.label()
+        function.jump_if(generation.equals(seen.get()), idle)
+        seen.set(generation)
+        spins.set(0)
+        (pool + _ACTIVE).atomic("add", function.word(1))
+        job = (pool + _CURRENT).atomic_load(I64)
+        with function.when(job.differs(0)):
+            function.call("take_shares", None, job.to(POINTER))
+        (pool + _ACTIVE).atomic("add", function.word(-1))
+        function.place(idle)
+        _pause(function)
+        spins.set(spins.get() + 1)
+        with function.when(spins.get() > SPINS_BEFORE_SLEEP):
+            # A job posted just now may find the worker awake and leave it be. That job only loses a helper.
+            (seat + 8).atomic("xchg", function.word(1))
+            function.call("py.PyThread_acquire_lock", I32, seat.load(POINTER), function.constant(I32, 1))
+            spins.set(0)
+
+
+def _write_run_with_workers(module: Module) -> None:
+    function = module.function("run_with_workers", None, [POINTER], hints="noinline")
+    (job,) = function.parameters
+    pool, helpers = _pool_address(function), _field(job, THREADS) - 1
+    with function.when((pool + _BUSY).atomic("xchg", function.word(1)).differs(0)):  # Another thread has the pool.
+        function.call("take_shares", None, job)
+        function.finish()
+    with function.count(_field(pool, _WORKERS), helpers) as index:
+        seat, lock = pool + _SEATS + index * 16, function.call("py.PyThread_allocate_lock", POINTER)
+        function.call("py.PyThread_acquire_lock", I32, lock, function.constant(I32, 1))
+        seat.store(lock)
+        function.call("py.PyThread_start_new_thread", I64, function.address_of("worker"), seat)
+        (pool + _WORKERS).store(index + 1)
+    (pool + _CURRENT).atomic("xchg", job.to(I64))
+    (pool + _GENERATION).atomic("add", function.word(1))
+    with function.count(0, helpers) as index:
+        seat = pool + _SEATS + index * 16
+        with function.when((seat + 8).atomic("xchg", function.word(0)).differs(0)):
+            function.call("py.PyThread_release_lock", None, seat.load(POINTER))
+    function.call("take_shares", None, job)
+    (pool + _CURRENT).atomic("xchg", function.word(0))
+    spins = Slot(function, I64, 0)
+    with function.loop() as done:
+        function.jump_if((pool + _ACTIVE).atomic_load(I64).equals(0), done)
+        _pause(function)
+        spins.set(spins.get() + 1)
+        with function.when(spins.get() > SPINS_BEFORE_SLEEP):  # The worker may need this core.
+            function.call("c.sched_yield", I32)
+    (pool + _BUSY).atomic("xchg", function.word(0))
+    function.finish()
+
+
+def _write_launch(module: Module) -> None:
+    """Run a job, put its combined result in `result`, and return the faults that the mask lets through."""
+    function = module.function("launcher.launch", I64, [POINTER, POINTER], exported=True)
+    job, result = function.parameters
+    rows, work = _field(job, ROWS), _field(job, WORK)
+    with function.when((work < PARALLEL_WORK) & (_field(job, SCRATCH_BYTES) <= STACK_SCRATCH)):
+        clear_flags(function)
+        function.finish(function.call("descend", I64, job, 0, rows, function.buffer(STACK_SCRATCH, 64), result))
+    levels, is_parallel = Slot(function, I64, 0), _field(job, THREADS) > 1
+    with function.loop() as done:
+        level = levels.get()
+        is_fine_enough = (rows >> level <= _field(job, BLOCK_ROWS)) | (work >> level < 2 * WORK_PER_SHARE)
+        function.jump_if(~is_parallel | is_fine_enough | level.equals(MOST_LEVELS), done)
+        levels.set(level + 1)
+    partials = function.buffer(8 << MOST_LEVELS)
+    for offset, value in (
+        (LEVELS, levels.get()),
+        (NEXT, function.word(0)),
+        (FAULTS, function.word(0)),
+        (PARTIALS, partials),
+    ):
+        (job + offset).store(value)
+    state = function.call("py.PyEval_SaveThread", POINTER)
+    function.call(
+        levels.get().equals(0).select(*map(function.address_of, ("take_shares", "run_with_workers"))), None, job
+    )
+    function.call("py.PyEval_RestoreThread", None, state)
+    faults, combine = Slot(function, I64, _field(job, FAULTS)), (job + COMBINE).load(POINTER)
+    with (
+        function.when(combine.differs(function.null) & faults.get().equals(0)),
+        function.count(0, levels.get()) as level,function.count(0, function.word(1) << levels.get() - level - 1) as pair
+    ):
+        left = partials + (pair << level + 4)
+        faults.set(faults.get() | function.call(combine, I64, left, left + (function.word(8) << level)))
+    result.store(partials.load(I64))
+    function.finish(faults.get() & _field(job, MASK))

@@ -1,0 +1,125 @@
+"""Support code for arrays: allocating them, reusing them, and turning views into objects.
+
+Each native call has a pool of the arrays that it no longer needs, so a loop's temporaries cost no page faults.
+"""
+
+import numpy as np
+
+from graphmagic.executor.native import numpy_internals as inside
+from graphmagic.executor.native.linker import support_library
+from graphmagic.machine.function import Function, Module, Slot
+from graphmagic.machine.registers import I32, I64, POINTER, Register
+
+SMALL_SLOTS, LARGE_SLOTS = 8, 3
+POOL_BYTES = 8 * (SMALL_SLOTS + LARGE_SLOTS)
+LARGE_SIZE = 16384
+_REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
+
+
+@support_library("memory")
+def _write(module: Module) -> None:
+    _write_slots_for(module)
+    _write_release(module)
+    _write_drain(module)
+    _write_allocate(module)
+    _write_view(module)
+
+
+def _write_slots_for(module: Module) -> None:
+    """Return the first of the pool's slots for arrays of a shape."""
+    function = module.function("first_slot", I64, [I64, POINTER])
+    rank, shape = function.parameters
+    size = Slot(function, I64, 1)
+    with function.count(0, rank) as axis:
+        size.set(size.get() * (shape + axis * 8).load(I64))
+    function.finish((size.get() < LARGE_SIZE).select(0, SMALL_SLOTS))
+
+
+def _slot_range(function: Function, rank: Register, shape: Register) -> tuple[Register, Register]:
+    first = function.call("first_slot", I64, rank, shape)
+    return first, first.equals(0).select(SMALL_SLOTS, SMALL_SLOTS + LARGE_SLOTS)
+
+
+def _write_release(module: Module) -> None:
+    function = module.function("memory.release", None, [POINTER, POINTER], exported=True)
+    pool, owned = function.parameters
+    drop, done = function.label(), function.label()
+    function.jump_if(owned.equals(function.null), done)
+    function.jump_if((owned + inside.REFERENCE_COUNT).load(I64).differs(1), drop)
+    function.jump_if(
+        (owned + inside.CLASS).load(POINTER).differs(function.address_of(inside.symbol_for(np.ndarray))), drop
+    )
+    is_shared = (owned + inside.BASE).load(I64) | (owned + inside.WEAK_REFERENCES).load(I64)
+    function.jump_if(is_shared.differs(0) | ((owned + inside.FLAGS).load(I32) & _REUSABLE).differs(_REUSABLE), drop)
+    first, end = _slot_range(function, (owned + inside.RANK).load(I32).to(I64), (owned + inside.SHAPE).load(POINTER))
+    with function.count(first, end) as index, function.when((pool + index * 8).load(I64).equals(0)):
+        (pool + index * 8).store(owned)
+        function.finish()
+    function.place(drop)
+    function.call("py.Py_DecRef", None, owned)
+    function.place(done)
+    function.finish()
+
+
+def _write_drain(module: Module) -> None:
+    function = module.function("memory.drain", None, [POINTER, I64, I64], exported=True)
+    pool, first, end = function.parameters
+    with function.count(first, end) as index:
+        function.call("py.Py_DecRef", None, (pool + index * 8).load(POINTER))
+        (pool + index * 8).store(function.null)
+    function.finish()
+
+
+def _new_array(function: Function, dtype: Register, rank: Register, *layout: Register) -> Register:
+    shape, strides, data, flags = layout
+    function.call("py.Py_IncRef", None, dtype)
+    cls = function.address_of(inside.symbol_for(np.ndarray))
+    arguments = cls, dtype, rank.to(I32), shape, strides, data, flags.to(I32), function.null
+    return function.call("numpy.PyArray_NewFromDescr", POINTER, *arguments)
+
+
+def _write_allocate(module: Module) -> None:
+    """Return a new reference, or null with MemoryError set."""
+    function = module.function("memory.allocate", POINTER, [POINTER, POINTER, I64, POINTER, I64], exported=True)
+    pool, dtype, rank, shape, is_fortran = function.parameters
+    first, end = _slot_range(function, rank, shape)
+    with function.count(first, is_fortran.differs(0).select(first, end)) as index:
+        spare, unfit = (pool + index * 8).load(POINTER), function.label()
+        function.jump_if(spare.equals(function.null), unfit)
+        function.jump_if((spare + inside.DESCRIPTOR).load(POINTER).differs(dtype), unfit)
+        function.jump_if((spare + inside.RANK).load(I32).to(I64).differs(rank), unfit)
+        with function.count(0, rank) as axis:
+            size = ((spare + inside.SHAPE).load(POINTER) + axis * 8).load(I64)
+            function.jump_if(size.differs((shape + axis * 8).load(I64)), unfit)
+        (pool + index * 8).store(function.null)
+        function.finish(spare)
+        function.place(unfit)
+    # Spare large arrays would add to the peak. Small ones only go once they fill the pool.
+    with function.when(first.differs(0) | (pool + (end - 1) * 8).load(I64).differs(0)):
+        function.call("memory.drain", None, pool, first, end)
+    function.finish(_new_array(function, dtype, rank, shape, function.null, function.null, is_fortran))
+
+
+def _write_view(module: Module) -> None:
+    """Return a new reference to the array that has these fields. View number 0 is the owner itself.
+
+    A view that has already been made under the same number is found again in the dict `made`, unless that is null.
+    """
+    function = module.function("memory.view", POINTER, [POINTER, POINTER, I64, POINTER], exported=True)
+    made, dtype, rank, fields = function.parameters
+    owner, data = fields.load(POINTER), (fields + 8).load(POINTER)
+    number, is_writable = (fields + 16).load(I64), (fields + 24).load(I64)
+    function.call("py.Py_IncRef", None, owner)
+    with function.when(number.equals(0)):
+        function.finish(owner)
+    shape = fields + 32
+    view = _new_array(function, dtype, rank, shape, shape + rank * 8, data, is_writable * inside.WRITEABLE)
+    function.call("numpy.PyArray_SetBaseObject", I32, view, owner)
+    with function.when(made.equals(function.null)):
+        function.finish(view)
+    key = function.call("py.PyLong_FromLongLong", POINTER, number)
+    first = function.call("py.PyDict_SetDefault", POINTER, made, key, view)
+    function.call("py.Py_IncRef", None, first)
+    function.call("py.Py_DecRef", None, key)
+    function.call("py.Py_DecRef", None, view)
+    function.finish(first)

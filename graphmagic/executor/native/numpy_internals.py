@@ -1,0 +1,110 @@
+"""Everything that native code knows about the inside of NumPy and CPython. None of it is a stable interface."""
+
+import ctypes
+import functools
+import sys
+import sysconfig
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import reasons
+from graphmagic.ir.reasons import Unsupported
+
+# Byte offsets in an object, in an ndarray, in a list or tuple, and in a float or a NumPy scalar.
+REFERENCE_COUNT, CLASS = 0, 8
+DATA, RANK, SHAPE, STRIDES, BASE, DESCRIPTOR, FLAGS, WEAK_REFERENCES = range(16, 80, 8)
+LENGTH, LIST_ITEMS = 16, 24
+SCALAR_VALUE = 16
+
+C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x1, 0x4, 0x100, 0x400, 1 << 31
+BUFFER_SIZE = 8192
+_C_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+
+_addresses: dict[str, int] = {}
+_kept_alive: list[Any] = []
+
+
+@functools.cache
+def require_known_platform() -> None:
+    probe = np.empty((2, 3))
+    words = (ctypes.c_ssize_t * 8).from_address(id(probe))
+    is_known = (
+        sys.implementation.name == "cpython"
+        and sys.platform != "win32"
+        and sys.maxsize > 2**32
+        and not sysconfig.get_config_var("Py_GIL_DISABLED")
+        and (words[DATA // 8], words[DESCRIPTOR // 8]) == (probe.ctypes.data, id(probe.dtype))
+        and error_state() is not None
+    )
+    if not is_known:
+        raise Unsupported(reasons.NOT_EXACT, "this build of Python and NumPy")
+
+
+@functools.cache
+def error_state() -> Any:
+    """Return the context variable behind `np.errstate`. Its value is another object whenever the state changes."""
+    return getattr(np._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+
+
+def _capsule_pointer(capsule: object, name: bytes | None) -> int:
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
+def address_of(symbol: str) -> int:
+    """Resolve a name of the form `c.sin`, `py.PyList_Append` or `numpy.PyArray_Scalar`, or one made here."""
+    family, _, name = symbol.partition(".")
+    if family in ("c", "py"):
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    if family == "numpy":
+        table = _capsule_pointer(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+        return ctypes.c_size_t.from_address(table + 8 * _C_API[name]).value
+    return _addresses[symbol]
+
+
+def symbol_for(value: type | np.dtype | bool | None) -> str:
+    """Name an object that lives as long as the process."""
+    symbol = f"object.{value!r}".replace("'", "")
+    _addresses[symbol] = id(value)
+    return symbol
+
+
+def symbol_for_memory(name: str, memory: ctypes.Array[Any]) -> str:
+    _addresses[name] = ctypes.addressof(memory)
+    return name
+
+
+class _CallInfo(ctypes.Structure):
+    _fields_ = (
+        ("loop", ctypes.c_void_p),
+        ("context", ctypes.c_void_p),
+        ("data", ctypes.c_void_p),
+        ("needs_interpreter", ctypes.c_bool),
+    )
+
+
+def symbol_for_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype]) -> str:
+    """Name three pointers: a ufunc's own inner loop, its context and its data."""
+    symbol = f"loop.{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"
+    if symbol not in _addresses:
+        try:
+            resolved, capsule = ufunc._resolve_dtypes_and_context(tuple(dtypes))  # type: ignore[attr-defined]
+            ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
+            address = _capsule_pointer(capsule, b"numpy_1.24_ufunc_call_info")
+        except (AttributeError, TypeError, ValueError):
+            raise Unsupported(reasons.NO_KERNEL, ufunc.__name__) from None
+        if tuple(resolved) != tuple(dtypes) or _CallInfo.from_address(address).needs_interpreter:
+            raise Unsupported(reasons.NO_KERNEL, ufunc.__name__)
+        _kept_alive.append(capsule)
+        _addresses[symbol] = address
+    return symbol
+
+
+@functools.cache
+def sums_are_one_tree() -> bool:
+    """Up to NumPy 2.2, a long sum adds one tree of BUFFER_SIZE elements after another."""
+    values = np.zeros(4 * BUFFER_SIZE, np.float32)
+    values[::BUFFER_SIZE] = 2**24, 0, 1, 1
+    return bool(values.sum() == 2**24 + 2)

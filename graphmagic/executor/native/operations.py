@@ -1,0 +1,308 @@
+"""Lowers one primitive node. One with no rule here is still run from native code, by calling its NumPy function."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.native import assigning, boxing, launcher, numpy_internals, reducing, views
+from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
+from graphmagic.executor.native.deferred import Small, is_small
+from graphmagic.executor.native.emitter import call_loop_with
+from graphmagic.executor.native.guards import checker_for
+from graphmagic.executor.native.values import Array, Items, Memory, Reference, Scalar, refine
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Effect, Node, Operation
+from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleType, leaves
+from graphmagic.machine.registers import Complex, choose, has_kind, load_number
+from graphmagic.primitives import creation, indexing, products, shapes, structures
+from graphmagic.primitives.conversions import convert_element
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.reductions import Reduction
+from graphmagic.primitives.scalar_operators import ScalarPrimitive
+from graphmagic.primitives.table import Primitive
+
+CALL_COST = 1000
+MOST_ELEMENTS_LISTED = 64
+
+Rule = Callable[..., Any]
+_RULES: dict[Operation, Rule] = {}
+
+
+def _lowers(*primitives: Operation) -> Callable[[Rule], Rule]:
+    return lambda rule: _RULES.update(dict.fromkeys(primitives, rule)) or rule
+
+
+class Declined(Exception):
+    """NumPy's result is not one that native code can go on with, so Python runs the statement."""
+
+
+def lower_primitive(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
+    """Return the node's value, or for a write, the function that makes it. Raises `Unsupported`."""
+    primitive = node.operation
+    if isinstance(primitive, Elementwise):
+        return arithmetic.elementwise(node, operands)
+    if isinstance(primitive, Reduction):
+        return reducing.reduce(arithmetic, node, *operands)
+    if isinstance(primitive, ScalarPrimitive):
+        result = node.output.type
+        assert isinstance(result, ScalarType)
+        types, numbers = [each.type for each in operands], [each.number for each in operands]
+        return Scalar(result, primitive.compute(arithmetic.emitter, result, types, numbers))
+    if primitive not in _RULES:
+        raise _no_kernel(node)
+    return _RULES[primitive](arithmetic, node, *operands)
+
+
+def _no_kernel(node: Node) -> Unsupported:
+    return Unsupported(reasons.NO_KERNEL, node.operation.name)
+
+
+def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
+    emitter = arithmetic.emitter
+    stored = arithmetic.scheduler.stored(Items(TupleType(()), operands)).items
+    callee = _checked_function(node)
+
+    def call() -> Any:
+        emitter.charge(CALL_COST)
+        return boxing.call_python(emitter, emitter.helper(callee), stored)
+
+    return call if Effect.WRITES in node.operation.effects else boxing.unbox(emitter, node.output.type, call())
+
+
+def _checked_function(node: Node) -> Callable[..., Any]:
+    primitive, types = node.operation, [value.type for value in node.inputs]
+    assert isinstance(primitive, Primitive)
+    evaluate, is_expected = functools.partial(primitive.evaluate, **node.attributes), checker_for(node.output.type)
+    has_records = any(map(boxing.has_records, types))
+    shortest = node.attributes.get("ddof", 0) + 1 if getattr(primitive, "warns_if_short", False) else 0
+
+    def call(*operands: Any) -> Any:
+        if shortest and min(np.shape(operands[0]), default=1) < shortest:
+            raise Declined
+        result = evaluate(*(map(boxing.from_tuples, types, operands) if has_records else operands))
+        if not is_expected(result):
+            raise Declined
+        return result
+
+    return call
+
+
+def _array_type(node: Node) -> ArrayType:
+    assert isinstance(node.output.type, ArrayType)
+    return node.output.type
+
+
+@_lowers(structures.TUPLE, structures.LIST, structures.SLICE, structures.ENUMERATE, structures.ZIP)
+def _items(arithmetic: Arithmetic, node: Node, *items: Any) -> Items:
+    assert isinstance(node.output.type, TupleType | RecordType)
+    return Items(node.output.type, list(items))
+
+
+@_lowers(structures.MAKE_RANGE)
+def _range(arithmetic: Arithmetic, node: Node, *bounds: Scalar) -> Items:
+    arithmetic.emitter.leave_if(bounds[2].register.equals(0))
+    return Items(RANGE, list(bounds))
+
+
+@_lowers(structures.FIELD)
+def _field(arithmetic: Arithmetic, node: Node, items: Items) -> Any:
+    return items.items[node.attributes["index"]]
+
+
+@_lowers(shapes.DIMENSION)
+def _dimension(arithmetic: Arithmetic, node: Node, array: Array) -> Scalar:
+    return arithmetic.emitter.integer(user_shape(array)[node.attributes["axis"]])
+
+
+@_lowers(shapes.LENGTH)
+def _length(arithmetic: Arithmetic, node: Node, items: Reference) -> Scalar:
+    return arithmetic.emitter.integer(assigning.list_length(items))
+
+
+@_lowers(indexing.UNPACKABLE)
+def _unpackable(arithmetic: Arithmetic, node: Node, array: Array) -> Array:
+    arithmetic.emitter.leave_if(user_shape(array)[0].differs(node.attributes["count"]))
+    return array
+
+
+@_lowers(indexing.SAME_SHAPE)
+def _same_shape(arithmetic: Arithmetic, node: Node, result: Array, target: Array) -> Array:
+    arithmetic.emitter.leave_if(arithmetic.function.flag(len(result.shape) != len(target.shape)))
+    for size, wanted in zip(user_shape(result), user_shape(target), strict=False):
+        arithmetic.emitter.leave_if(size.differs(wanted))
+    return result
+
+
+@_lowers(indexing.GETITEM)
+def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> Any:
+    emitter, result = arithmetic.emitter, node.output.type
+    if isinstance(container, Reference):
+        position = views.checked_index(emitter, key, assigning.list_length(container))
+        return assigning.list_item(emitter, container, position, result)
+    if isinstance(container, Items):
+        return (
+            _reversed_range(arithmetic, container)
+            if container.type == RANGE
+            else _pick(arithmetic, node, container, key)
+        )
+    steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
+    if steps is None:
+        raise Unsupported(reasons.NO_KERNEL, "indexing with an array")
+    if isinstance(container, Small) and isinstance(result, ScalarType):
+        known = [each.register.known for each in (key.items if isinstance(key, Items) else [key])]
+        sizes = [size.known or 0 for size in container.shape]
+        if all(index is not None and -size <= index < size for index, size in zip(known, sizes, strict=True)):
+            return Scalar(result, container.elements[np.ravel_multi_index(known, sizes, mode="wrap")])
+    selected = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
+    if isinstance(result, ScalarType):
+        return Scalar(result, load_number(selected.data, result.dtype))
+    return refine(selected, _array_type(node))
+
+
+def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:
+    start, stop, step = (each.register for each in bounds.items)
+    for bound in start, stop, step:
+        arithmetic.emitter.leave_if((bound > 2**61) | (bound < -(2**61)))
+    last = start + (views.range_length(start, stop, step) - 1) * step
+    return Items(RANGE, [arithmetic.emitter.integer(each) for each in (last, start - step, -step)])
+
+
+def _pick(arithmetic: Arithmetic, node: Node, items: Items, key: Scalar) -> Scalar:
+    result = node.output.type
+    if not isinstance(result, ScalarType):
+        raise Unsupported(reasons.NO_NATIVE_TYPE, items.type)
+    position = views.checked_index(arithmetic.emitter, key, arithmetic.function.word(len(items.items)))
+    number = items.items[0].number
+    for index, item in list(enumerate(items.items))[1:]:
+        number = choose(position.equals(index), item.number, number)
+    return Scalar(result, number)
+
+
+@_lowers(indexing.SETITEM)
+def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value: Any) -> assigning.Write:
+    emitter = arithmetic.emitter
+    if isinstance(container, Reference):
+        return assigning.assign_list_item(emitter, container, key, value)
+    steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
+    if steps is None:
+        if isinstance(value, Scalar):
+            convert_element(emitter, value.number, value.type, container.dtype)  # So that the cast cannot warn.
+        elif not np.can_cast(value.dtype, container.dtype):
+            raise Unsupported(reasons.NOT_EXACT, "a narrowing assignment through an index array")
+        raise Unsupported(reasons.NO_KERNEL, "assigning through an index array")
+    target = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
+    assert indexing.GETITEM.infer
+    selected = indexing.GETITEM.infer(*node.inputs[:2])
+    return assigning.assign(arithmetic, refine(target, selected) if isinstance(selected, ArrayType) else target, value)
+
+
+@_lowers(indexing.UPDATE)
+def _update(arithmetic: Arithmetic, node: Node, target: Array, result: Any) -> assigning.Write:
+    return assigning.assign(arithmetic, arithmetic.scheduler.stored(target), result, is_update=True)
+
+
+@_lowers(shapes.TRANSPOSE)
+def _transpose(arithmetic: Arithmetic, node: Node, array: Array) -> Memory:
+    order = shapes.permutation(len(array.shape), node.attributes.get("axes"))
+    return refine(views.permuted(arithmetic.emitter, arithmetic.scheduler.stored(array), order), _array_type(node))
+
+
+@_lowers(shapes.RESHAPE, shapes.RAVEL)
+def _reshape(arithmetic: Arithmetic, node: Node, array: Array, shape: Any = None) -> Memory:
+    emitter = arithmetic.emitter
+    sizes = [] if shape is None else shape.items if isinstance(shape, Items) else [shape]
+    is_plain = all(isinstance(size, Scalar) for size in sizes) and array.shape and _array_type(node).ndim
+    if getattr(node.inputs[0].type, "layout", None) != C_CONTIGUOUS or not is_plain:
+        raise _no_kernel(node)
+    words = [views.as_word(emitter, size) for size in sizes] or [emitter.function.word(-1)]
+    return refine(views.reshaped(emitter, arithmetic.scheduler.stored(array), words), _array_type(node))
+
+
+@_lowers(shapes.COPY)
+def _copy(arithmetic: Arithmetic, node: Node, array: Array) -> Array:
+    shape = user_shape(array)
+    if not shape or not has_kind(array.dtype):
+        raise _no_kernel(node)
+    if is_small(shape):
+        return Small(array.dtype, shape, elements=arithmetic.elements(array, shape, array.dtype))
+    return arithmetic.copy(arithmetic.operand(array, array.dtype, shape), shape)
+
+
+@_lowers(shapes.REAL, shapes.IMAG)
+def _complex_part(arithmetic: Arithmetic, node: Node, z: Any) -> Any:
+    is_imaginary, result = node.operation is shapes.IMAG, node.output.type
+    if isinstance(z, Scalar) and isinstance(z.number, Complex) and isinstance(result, ScalarType):
+        return Scalar(result, z.number.imag if is_imaginary else z.number.real)
+    if not isinstance(result, ArrayType):
+        raise _no_kernel(node)
+    array = arithmetic.scheduler.stored(z)
+    part = views.view(arithmetic.emitter, array, array.shape, list(array.strides), is_imaginary * result.dtype.itemsize)
+    part.dtype = result.dtype
+    return refine(part, result)
+
+
+@_lowers(creation.ARRAY)
+def _array(arithmetic: Arithmetic, node: Node, data: Any) -> Small:
+    result = _array_type(node)
+    has_only_scalars = all(isinstance(leaf, ScalarType) for leaf in leaves(node.inputs[0].type))
+    if (
+        not result.ndim
+        or not has_only_scalars
+        or not has_kind(result.dtype)
+        or not 0 < (result.size or 0) <= MOST_ELEMENTS_LISTED
+    ):
+        raise _no_kernel(node)
+
+    def scalars(value: Any) -> list[Scalar]:
+        return [each for item in value.items for each in scalars(item)] if isinstance(value, Items) else [value]
+
+    elements = [convert_element(arithmetic.emitter, each.number, each.type, result.dtype) for each in scalars(data)]
+    return Small(result.dtype, [arithmetic.function.word(size or 0) for size in result.shape], elements=elements)
+
+
+@_lowers(products.MATMUL, products.DOT)
+def _product(arithmetic: Arithmetic, node: Node, *operands: Any) -> Any:
+    """Call `matmul`'s own loop with the operands' own strides, on which BLAS's rounding depends."""
+    emitter, function = arithmetic.emitter, arithmetic.function
+    ranks = [len(each.shape) if isinstance(each, Array) else 0 for each in operands]
+    if not set(ranks) <= ({1} if node.operation is products.DOT else {1, 2}):
+        raise _no_kernel(node)
+    dtype = operands[0].dtype
+    if operands[1].dtype != dtype or not has_kind(dtype) or dtype.kind == "c":
+        raise _no_kernel(node)
+    loop = numpy_internals.symbol_for_loop(np.matmul, [dtype] * 3)
+    a, b = arithmetic.scheduler.stored(Items(TupleType(()), list(operands))).items
+    one, zero = function.word(1), function.word(0)
+    (rows, inner), a_strides = [one, *a.shape][-2:], [zero, *a.strides][-2:]
+    (matching, columns), b_strides = [*b.shape, one][:2], [*b.strides, zero][:2]
+    emitter.leave_if(inner.differs(matching))
+    if max(ranks) == 2:  # NumPy may give an axis of length 1 another stride, and then take another route.
+        for size in *a.shape, *b.shape:
+            emitter.leave_if(size < 2)
+    elif node.operation is products.DOT:
+        emitter.leave_if((a.strides[0] <= 0) | (b.strides[0] <= 0))
+    shape = a.shape[:-1] + b.shape[1:]
+    result = emitter.allocate(dtype, shape) if shape else None
+    data = result.data if result else function.buffer(8)
+    strides = [zero] * (2 - ranks[0]) + (result.strides if result else []) + [zero] * (2 - ranks[1])
+    launcher.clear_flags(function)
+    steps = [zero, zero, zero, *a_strides, *b_strides, *strides]
+    call_loop_with(function, loop, [a.data, b.data, data], [one, rows, inner, columns], steps)
+    arithmetic.leave_if_flags_are_set()
+    emitter.charge(rows * inner * columns >> 2)
+    if result:
+        return refine(result, _array_type(node))
+    total = load_number(data, dtype)
+    if node.operation is products.DOT and dtype.kind == "f":
+        # For one element `dot` just multiplies, where `matmul` adds the product to 0.0.
+        total = choose(
+            inner.equals(1),
+            load_number(inner.equals(1).select(a.data, data), dtype)
+            * load_number(inner.equals(1).select(b.data, data), dtype),
+            total,
+        )  # type: ignore[operator]
+    return Scalar(ScalarType(dtype.type), total)

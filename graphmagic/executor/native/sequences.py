@@ -1,0 +1,53 @@
+"""What a `for` loop runs over, in native code: each sequence has a length, and an item at each position."""
+
+import functools
+from typing import Any
+
+from graphmagic.executor.native import assigning, views
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.storage import Storage
+from graphmagic.executor.native.values import Items, Memory, Reference, Scalar, refine
+from graphmagic.ir.types import RANGE, ArrayType, ScalarType, TupleType, Type
+from graphmagic.machine.registers import Register, load_number
+
+
+def length(emitter: Emitter, sequence: Any) -> Register:
+    """The result is unsigned."""
+    if isinstance(sequence, Memory):
+        return sequence.shape[0]
+    if isinstance(sequence, Reference):
+        return assigning.list_length(sequence)
+    if sequence.type == RANGE:
+        return views.range_length(*(bound.register for bound in sequence.items))
+    if isinstance(sequence.type, TupleType):
+        return emitter.function.word(len(sequence.items))
+    parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
+    return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
+
+
+def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> Any:
+    if isinstance(sequence, Reference):
+        return assigning.list_item(emitter, sequence, position, type_)
+    if isinstance(sequence, Memory):
+        offset = position * sequence.strides[0]
+        if isinstance(type_, ScalarType):
+            return Scalar(type_, load_number(sequence.data + offset, type_.dtype))
+        assert isinstance(type_, ArrayType)
+        return refine(views.view(emitter, sequence, sequence.shape[1:], sequence.strides[1:], offset), type_)
+    if sequence.type == RANGE:
+        start, _, step = (bound.register for bound in sequence.items)
+        return emitter.integer(start + position * step)
+    if isinstance(sequence.type, TupleType):
+        chosen = Storage(emitter)
+        for index, (each, value) in enumerate(zip(sequence.type.items, sequence.items, strict=True)):
+            with emitter.function.when(position.equals(index)):
+                chosen.write(each, value)
+        return chosen.read(type_)
+    assert isinstance(type_, TupleType)
+    if sequence.type.cls is enumerate:
+        count, overflowed = sequence.items[1].register.checked("add", position)
+        emitter.leave_if(overflowed)
+        return Items(type_, [emitter.integer(count), item(emitter, sequence.items[0], position, type_.items[1])])
+    return Items(
+        type_, [item(emitter, part, position, each) for part, each in zip(sequence.items, type_.items, strict=True)]
+    )

@@ -1,0 +1,204 @@
+"""Lowers the nodes inside statements so that a statement happens whole or not at all.
+
+Assignments and writes wait until `commit`. Every check before it leaves to the start of the statement, where Python
+can run the user's own code and so raise, warn or make a big int itself. Statements whose arrays are still lazy
+share one transaction, and so can share a kernel.
+"""
+
+import collections
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphmagic.executor.native import boxing
+from graphmagic.executor.native.arithmetic import Arithmetic
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.operations import call_numpy, lower_primitive
+from graphmagic.executor.native.scheduler import Scheduler
+from graphmagic.executor.native.storage import Storage
+from graphmagic.executor.native.values import Items, Known, arrays_in, owners, require_native
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable
+from graphmagic.ir.observed import fields_of
+from graphmagic.ir.reasons import Fallback, Unsupported
+from graphmagic.ir.types import INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
+from graphmagic.machine.registers import I64
+
+
+@dataclass
+class Findings:
+    """What lowering learns about the statements of an island."""
+
+    in_python: dict[Node, Fallback | None] = field(default_factory=dict)  # With the reason, if it is not a fallback.
+    in_numpy: dict[Node, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
+    loaded: dict[Variable, None] = field(default_factory=dict)
+    calls_python: bool = False
+
+
+class Transactions:
+    def __init__(self, emitter: Emitter, graph: Graph, findings: Findings) -> None:
+        self.emitter, self.function, self.findings = emitter, emitter.function, findings
+        self.scheduler = Scheduler(emitter, self._still_needed)
+        self.arithmetic = Arithmetic(emitter, self.scheduler)
+        self.storages: dict[Variable, Storage] = {}
+        self.values: dict[Value, Any] = {}
+        self.uses = collections.Counter(value for node in graph.body.walk() for value in node.inputs)
+        self.assignments: dict[Variable, tuple[Type, Any]] = {}
+        self.writes: list[Callable[[], Any]] = []
+        self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
+        self.statement: Node | None = None
+
+    def _still_needed(self) -> list[Any]:
+        return [*self.values.values(), *(value for _, value in self.assignments.values())]
+
+    def storage(self, variable: Variable) -> Storage:
+        if variable not in self.storages:
+            self.storages[variable] = Storage(self.emitter)
+        return self.storages[variable]
+
+    def define(self, value: Value, lowered: Any) -> None:
+        if self.uses[value]:
+            self.values[value] = lowered
+
+    def take(self, value: Value) -> Any:
+        """Return an operand, and forget it after its last use, so that its array need not be stored."""
+        if isinstance(value, Constant):
+            return self._constant(value.type, value.value)
+        self.uses[value] -= 1
+        return self.values[value] if self.uses[value] else self.values.pop(value)
+
+    def _constant(self, type_: Type, value: Any) -> Any:
+        require_native(type_)
+        if type_ == INT and not I64.lowest <= value <= I64.highest:
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "int above 64 bits")
+        if isinstance(type_, ScalarType):
+            return self.emitter.scalar(type_, value)
+        if isinstance(type_, TupleType | RecordType):
+            return Items(type_, list(map(self._constant, type_.items, fields_of(value) or value)))
+        if isinstance(type_, ArrayType | ListType) or hasattr(type_, "cls"):
+            return boxing.unbox(self.emitter, type_, self.emitter.helper(value))
+        return Known(value)
+
+    def load(self, node: Node) -> None:
+        variable, type_ = node.attributes["variable"], node.output.type
+        self.findings.loaded[variable] = None
+        if variable in self.assignments:
+            self.define(node.output, self.assignments[variable][1])
+            return
+        value = self.storage(variable).read(type_, checked=node.attributes.get("checked", False))
+        if variable.private:  # It may be assigned again before the statement ends.
+            self.keep_alive(value)
+        self.define(node.output, value)
+
+    def keep_alive(self, value: Any) -> None:
+        for owner in owners(value):
+            self.emitter.hold(self.emitter.retain(owner))
+
+    def store(self, node: Node) -> None:
+        variable, type_ = node.attributes["variable"], node.inputs[0].type
+        require_native(type_)
+        if any(getattr(each, "is_list", False) for each in _nested_types(type_)):
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "list")
+        value = self.take(node.inputs[0])
+        if variable.private:
+            self.assign_now(self.storage(variable), type_, value)
+        elif self.nesting:
+            raise Unsupported(reasons.NEEDS_PYTHON, "`:=` inside a conditional expression")
+        else:
+            self.assignments[variable] = type_, value
+
+    def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
+        value = self.scheduler.stored(value)
+        storage.assign(type_, value, storage.retain(value))
+
+    def primitive(self, node: Node) -> None:
+        require_native(node.output.type)
+        writes = Effect.WRITES in node.operation.effects
+        self._require_order(node, writes)
+        operands = [self.take(value) for value in node.inputs]
+        try:
+            result = lower_primitive(self.arithmetic, node, operands)
+        except Unsupported as problem:
+            if problem.reason is not reasons.NO_KERNEL:
+                raise
+            if writes and self.writes:  # It can still fail, so it must come first.
+                raise Unsupported(reasons.SEVERAL_EFFECTS) from None
+            assert self.statement
+            self.findings.in_numpy.setdefault(self.statement, problem.at(node.span))
+            self.findings.calls_python = True
+            result = call_numpy(self.arithmetic, node, operands)
+        if writes:
+            self.writes.append(result)
+        self.define(node.output, Known(None) if writes else result)
+
+    def _require_order(self, node: Node, writes: bool) -> None:
+        """Writes wait, so nothing after one may read memory."""
+        reads_memory = any(
+            isinstance(leaf, ArrayType | ListType) for value in node.inputs[writes:] for leaf in leaves(value.type)
+        )
+        is_view = node.operation.name in ("getitem", "dimension") and not isinstance(node.output.type, ScalarType)
+        if (writes and self.nesting) or (
+            self.writes and reads_memory and not is_view and node.operation.name != "dimension"
+        ):
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+
+    def direct_call(self, node: Node) -> None:
+        if self.nesting or self.writes:
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+        operands = Items(TupleType(()), [self.take(value) for value in node.inputs])
+        if any(boxing.has_records(value.type) for value in node.inputs):
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "range")
+        self.compute_everything([operands])
+        first, *rest = self.scheduler.stored(operands).items
+        if method := node.attributes["method"]:
+            result = boxing.call_python(self.emitter, self.emitter.helper(method), [first, *rest], is_method=True)
+        else:
+            result = boxing.call_python(self.emitter, first.pointer, rest)
+        self.findings.calls_python = True
+        self.emitter.charge(100)
+        self.emitter.exit = None
+        self.define(node.output, boxing.unbox(self.emitter, node.output.type, result))
+
+    def compute_everything(self, values: list[Any]) -> None:
+        self.scheduler.finish(values)
+        self.emitter.settle()
+
+    def commit(self) -> None:
+        """Finish every check, and then make the statement's effects."""
+        self.compute_everything([value for _, value in self.assignments.values()])
+        stored = [
+            (self.storage(variable), type_, self.scheduler.stored(value))
+            for variable, (type_, value) in self.assignments.items()
+        ]
+        for write in self.writes:
+            write()
+        references = [storage.retain(value) for storage, _, value in stored]  # All first, for `a, b = b, a`.
+        for (storage, type_, value), each in zip(stored, references, strict=True):
+            storage.assign(type_, value, each)
+        self.emitter.release_held()
+        self.assignments, self.writes = {}, []
+
+    @contextmanager
+    def nested(self, node: Node) -> Iterator[None]:
+        """Enter control flow inside a statement. What it reads from outside is computed before it."""
+        inner = [each for region in node.regions for each in region.walk()]
+        read = [self.values[value] for each in inner for value in each.inputs if value in self.values]
+        loads = [each.attributes["variable"] for each in inner if each.operation is operations.LOAD]
+        read += [self.assignments[variable][1] for variable in loads if variable in self.assignments]
+        if self.nesting:
+            self.scheduler.finish()  # A `return` could skip what is still waiting.
+        self.scheduler.store([array for value in read for array in arrays_in(value)])
+        self.emitter.settle()
+        waiting, self.scheduler.waiting = self.scheduler.waiting, {}
+        self.nesting += 1
+        yield
+        self.nesting -= 1
+        self.scheduler.waiting = waiting
+
+
+def _nested_types(type_: Type) -> Iterator[Type]:
+    for member in type_.members:
+        yield member
+        for item in getattr(member, "items", ()):
+            yield from _nested_types(item)

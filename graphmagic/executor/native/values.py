@@ -1,0 +1,206 @@
+"""What the values of a graph are while it is being lowered, and how each flattens into machine words."""
+
+import functools
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import reasons
+from graphmagic.ir.layouts import Layout
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import (
+    ArrayType,
+    ConstantType,
+    ListType,
+    ObjectType,
+    RecordType,
+    ScalarType,
+    TupleType,
+    Type,
+    UnionType,
+)
+from graphmagic.machine.registers import I64, POINTER, Kind, Number, Register, from_parts, has_kind, kind_of, parts
+
+
+@dataclass(eq=False)
+class Scalar:
+    type: ScalarType
+    number: Number
+
+    @property
+    def register(self) -> Register:
+        assert isinstance(self.number, Register)
+        return self.number
+
+
+@dataclass(eq=False)
+class Known:
+    value: Any
+
+
+@dataclass(eq=False)
+class Reference:
+    """A Python object that native code only points to."""
+
+    type: ObjectType | ListType
+    pointer: Register
+
+
+@dataclass(eq=False)
+class Items:
+    type: TupleType | RecordType
+    items: list[Any]
+
+
+@dataclass(eq=False)
+class Choice:
+    """A union. `tag` is the index of the real one among the `members`."""
+
+    tag: Register
+    members: list[tuple[Type, Any]]
+
+    def holds(self, index: int) -> Register:
+        return self.tag.equals(index)
+
+
+@dataclass(eq=False)
+class Array:
+    dtype: np.dtype
+    shape: list[Register]
+
+    @property
+    def size(self) -> Register:
+        return functools.reduce(operator.mul, self.shape)
+
+
+@dataclass(eq=False)
+class Memory(Array):
+    """An array whose elements are in memory. It is the object `owner` if `number` is 0, and else a view of it.
+
+    Views are numbered as they are made, so that two names for one view still get one object.
+    """
+
+    strides: list[Register]
+    data: Register
+    owner: Register
+    number: Register
+    is_writable: Register  # As a word.
+    layout: Layout
+
+
+def contiguous_strides(shape: Sequence[Register], itemsize: int, order: str | None = "C") -> list[Register]:
+    if order == "F":
+        return contiguous_strides(shape[::-1], itemsize)[::-1]
+    strides = [size.function.word(itemsize) for size in shape[-1:]]
+    for size in shape[:0:-1]:
+        strides.insert(0, strides[0] * size)
+    return strides
+
+
+def require_native(type_: Type) -> None:
+    word_kinds(type_)
+
+
+def storage_key(type_: Type) -> Hashable:
+    """Types with the same key have the same words."""
+    if isinstance(type_, ArrayType):
+        return type_.dtype, type_.ndim
+    if isinstance(type_, TupleType | RecordType):
+        return getattr(type_, "cls", None), getattr(type_, "is_list", None), *map(storage_key, type_.items)
+    if isinstance(type_, UnionType):
+        return tuple(map(storage_key, type_.members))
+    return list if isinstance(type_, ListType) else type_
+
+
+def word_kinds(type_: Type) -> list[Kind]:
+    match type_:
+        case ScalarType() if has_kind(type_.dtype):
+            return [kind_of(type_.dtype)] * (2 if type_.dtype.kind == "c" else 1)
+        case ArrayType():
+            return [POINTER, POINTER, *[I64] * (2 + 2 * type_.ndim)]
+        case TupleType() | RecordType():
+            return [kind for item in type_.items for kind in word_kinds(item)]
+        case UnionType():
+            return [I64, *(kind for member in type_.members for kind in word_kinds(member))]
+        case ObjectType() | ListType():
+            return [POINTER]
+        case ConstantType():
+            return []
+    raise Unsupported(reasons.NO_NATIVE_TYPE, type_)
+
+
+def to_words(value: Any) -> list[Register]:
+    match value:
+        case Scalar():
+            return list(parts(value.number))
+        case Memory():
+            return [value.owner, value.data, value.number, value.is_writable, *value.shape, *value.strides]
+        case Items():
+            return [word for item in value.items for word in to_words(item)]
+        case Choice():
+            return [value.tag, *(word for _, member in value.members for word in to_words(member))]
+        case Reference():
+            return [value.pointer]
+    assert isinstance(value, Known), value
+    return []
+
+
+def from_words(type_: Type, words: Iterator[Register]) -> Any:
+    """What the type says about an array's shape and strides replaces the words, so that it folds."""
+    match type_:
+        case ScalarType():
+            return Scalar(type_, from_parts([next(words) for _ in word_kinds(type_)]))
+        case ArrayType():
+            owner, data, number, is_writable = (next(words) for _ in range(4))
+            shape, strides = ([next(words) for _ in type_.shape] for _ in range(2))
+            return refine(Memory(type_.dtype, shape, strides, data, owner, number, is_writable, type_.layout), type_)
+        case TupleType() | RecordType():
+            return Items(type_, [from_words(item, words) for item in type_.items])
+        case UnionType():
+            tag = next(words)
+            return Choice(tag, [(member, from_words(member, words)) for member in type_.members])
+        case ObjectType() | ListType():
+            return Reference(type_, next(words))
+    assert isinstance(type_, ConstantType), type_
+    return Known(type_.value)
+
+
+def refine(array: Memory, type_: ArrayType) -> Memory:
+    array.shape = [
+        real if size is None else real.like(size) for real, size in zip(array.shape, type_.shape, strict=True)
+    ]
+    array.layout = layout = type_.layout
+    if layout.contiguous:
+        array.strides = contiguous_strides(array.shape, array.dtype.itemsize, layout.order)
+    elif layout.step is not None and array.strides:
+        array.strides[-1 if layout.order == "C" else 0] = array.number.like(layout.step * array.dtype.itemsize)
+    return array
+
+
+def owners(value: Any) -> list[Register]:
+    """Return the objects that must stay alive while a value is in use. Those that a union does not hold are null."""
+    match value:
+        case Memory():
+            return [value.owner]
+        case Reference():
+            return [value.pointer]
+        case Items():
+            return [owner for item in value.items for owner in owners(item)]
+        case Choice():
+            return [
+                value.holds(index).select(owner, owner.function.null)
+                for index, (_, member) in enumerate(value.members)
+                for owner in owners(member)
+            ]
+    return []
+
+
+def arrays_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, Array):
+        yield value
+    elif isinstance(value, Items):
+        for item in value.items:
+            yield from arrays_in(item)

@@ -1,0 +1,120 @@
+"""Indexing, slicing and reshaping as arithmetic on addresses, with NumPy's bounds checks."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.values import Items, Known, Memory, Scalar, contiguous_strides
+from graphmagic.ir.layouts import ANY_LAYOUT
+from graphmagic.ir.types import TupleType
+from graphmagic.machine.registers import I64, U64, Register
+from graphmagic.primitives.conversions import require_fit
+from graphmagic.primitives.indexing import Step
+
+
+def as_word(emitter: Emitter, integer: Scalar) -> Register:
+    require_fit(emitter, integer.register, I64)
+    return integer.register.to(I64)
+
+
+def checked_index(emitter: Emitter, index: Scalar, length: Register) -> Register:
+    """Wrap a negative index once, and leave if it is then out of bounds."""
+    position = as_word(emitter, index)
+    position = (position < 0).select(position + length, position)
+    emitter.leave_if(position.to(U64) >= length.to(U64))
+    return position
+
+
+def range_length(start: Register, stop: Register, step: Register) -> Register:
+    """The step is not 0. Differences are unsigned, so that they cannot overflow."""
+    is_rising = step > 0
+    low, high = is_rising.select(start, stop), is_rising.select(stop, start)
+    if step.known in (1, -1):
+        return (high > low).select(high - low, 0)
+    return (high > low).select(((high - low - 1).to(U64) / abs(step).to(U64)).to(I64) + 1, 0)
+
+
+def _slice(emitter: Emitter, bounds: Items, length: Register) -> tuple[Register, Register, Register]:
+    """Return the start, the count and the step."""
+    start, stop, step = (None if isinstance(each, Known) else as_word(emitter, each) for each in bounds.items)
+    step = length.like(1) if step is None else step
+    emitter.leave_if(step.equals(0) | step.equals(I64.lowest))
+    if start is None and stop is None and step.known == 1:
+        return length.like(0), length, step
+    is_rising = step > 0
+    low, high = is_rising.select(0, -1), is_rising.select(length, length - 1)
+
+    def clamp(bound: Register | None, default: Register) -> Register:
+        return default if bound is None else (bound < 0).select((bound + length).larger(low), bound.smaller(high))
+
+    first, end = clamp(start, is_rising.select(low, high)), clamp(stop, is_rising.select(high, low))
+    count = range_length(first, end, step)
+    return count.equals(0).select(0, first), count, step
+
+
+def view(emitter: Emitter, array: Memory, shape: list[Register], strides: list[Register], offset: Any = 0) -> Memory:
+    data, number = array.data + offset, emitter.new_view_number()
+    return replace(array, shape=shape, strides=strides, data=data, number=number, layout=ANY_LAYOUT)
+
+
+def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any) -> Memory:
+    """Apply a basic index. One that picks an element gives a view of rank 0."""
+    items = key.items if isinstance(key, Items) and isinstance(key.type, TupleType) else [key]
+    word = emitter.function.word
+    offset, shape, strides = word(0), [], []
+    for step in steps:
+        if step.kind == "new":
+            shape.append(word(1))
+            strides.append(word(0))
+            continue
+        length, stride = array.shape[step.axis], array.strides[step.axis]
+        if step.position is not None and step.kind == "integer":
+            offset += checked_index(emitter, items[step.position], length) * stride
+            continue
+        if step.position is not None:
+            first, length, skip = _slice(emitter, items[step.position], length)
+            offset, stride = offset + first * stride, stride * skip
+        shape.append(length)
+        strides.append(stride)
+    return view(emitter, array, shape, strides, offset)
+
+
+def permuted(emitter: Emitter, array: Memory, order: Sequence[int]) -> Memory:
+    return view(emitter, array, [array.shape[axis] for axis in order], [array.strides[axis] for axis in order])
+
+
+def reshaped(emitter: Emitter, array: Memory, sizes: list[Register]) -> Memory:
+    """The array is C-contiguous. Only a constant may be the -1 that stands for the rest."""
+    given = [size for size in sizes if size.known != -1]
+    emitter.leave_if(emitter.function.flag(len(sizes) - len(given) > 1))
+    product, size = emitter.function.word(1), array.size
+    for each in given:
+        product, overflowed = product.checked("mul", each)
+        emitter.leave_if((each <= 0) | overflowed)
+    shape = [size / product if each.known == -1 else each for each in sizes]
+    emitter.leave_if(functools.reduce(operator.mul, shape).differs(size))
+    return view(emitter, array, shape, contiguous_strides(shape, array.dtype.itemsize))
+
+
+def address_of(array: Memory, index: Sequence[Register]) -> Register:
+    """Return the address of an element. The array broadcasts to the rank of the index."""
+    positions = zip(reversed(index), reversed(array.shape), reversed(array.strides), strict=False)
+    offsets = [position * stride for position, size, stride in positions if size.known != 1]
+    return functools.reduce(operator.add, reversed(offsets), array.data)
+
+
+def may_overlap(a: Memory, b: Memory) -> Register:
+    (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
+    return (a_low < b_high) & (b_low < a_high)
+
+
+def _bounds(array: Memory) -> tuple[Register, Register]:
+    low = array.data.to(I64)
+    high = low + array.dtype.itemsize
+    for size, stride in zip(array.shape, array.strides, strict=True):
+        reach = (size - 1) * stride
+        low, high = low + reach.smaller(0), high + reach.larger(0)
+    return low, high

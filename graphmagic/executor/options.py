@@ -1,0 +1,34 @@
+"""How a cell or a function is to be run."""
+
+from dataclasses import dataclass
+
+from graphmagic.ir.reasons import Fallback
+
+LEVELS = ("auto", "O0", "O1", "O2")
+
+
+@dataclass(frozen=True)
+class Options:
+    level: str = "auto"
+    strict: bool = False
+    keeps_graph: bool = False
+    checks: bool = False  # Also run native code's work on NumPy, on copies, and compare.
+
+    def __post_init__(self) -> None:
+        if self.level not in LEVELS:
+            raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {self.level!r}")
+
+
+class FallbackError(RuntimeError):
+    """Raised in strict mode, before a statement that would fall back to Python."""
+
+    def __init__(self, fallback: Fallback) -> None:
+        code = " ".join(fallback.span.text.split())
+        super().__init__(
+            f"line {fallback.span.line}: `{code}` falls back to Python [{fallback.reason.id}]."
+            f" {fallback.message} {fallback.hint}"
+        )
+        self.fallback = fallback
+
+    def __reduce__(self) -> tuple[type, tuple[Fallback]]:
+        return type(self), (self.fallback,)

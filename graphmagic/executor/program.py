@@ -1,0 +1,92 @@
+"""What is kept about one cell or one function from run to run: its sites, their native code, and its fragments."""
+
+import ast
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from types import CodeType
+
+from graphmagic.executor import fragments
+from graphmagic.executor.instrumenter import Instrumenter, as_statement
+from graphmagic.executor.loops import LoopSite
+from graphmagic.executor.statements import StatementSite, fusible_run
+from graphmagic.frontend.definitions import Definition
+from graphmagic.frontend.syntax import NEW_SCOPES, walk_scope
+from graphmagic.frontend.variables import Profile
+from graphmagic.ir.spans import Source
+
+
+class Program:
+    def __init__(self, source: Source, frame_name: str, definition: Definition | None = None) -> None:
+        self.source, self.frame_name, self.definition = source, frame_name, definition
+        self.function_name = definition.name if definition else None
+        self.variable_names = fragments.variable_names(definition) if definition else []
+        self.sites: list[StatementSite | LoopSite] = []
+        self.profile: Profile = {}
+        self.flags = 0
+        self.lock = threading.RLock()
+        self.calls_to_skip = 0  # A quick function with nothing to gain is mostly called as it is.
+        self.quick_calls = 0
+        self._numbers: dict[Hashable, int] = {}
+        self.fragments: dict[Hashable, CodeType] = {}
+
+    def instrumenter(self) -> Instrumenter:
+        code = self.definition.code if self.definition else None
+        first = code.co_varnames[0] if code and code.co_argcount and "__class__" in code.co_freevars else None
+        return Instrumenter(self, self.frame_name, in_function=code is not None, first_argument=first)
+
+    def _number(self, key: Hashable, make: Callable[[], StatementSite | LoopSite]) -> int:
+        if key not in self._numbers:
+            self._numbers[key] = len(self.sites)
+            self.sites.append(make())
+        return self._numbers[key]
+
+    def statement_site(self, block: list[ast.stmt], index: int) -> int:
+        run = fusible_run(block, index)
+        return self._number(tuple(run), lambda: StatementSite(self, run, is_top=self._is_body(block)))
+
+    def expression_site(self, owner: ast.stmt, expression: ast.expr) -> int:
+        return self._number(expression, lambda: StatementSite(self, [as_statement(owner, expression)], is_top=False))
+
+    def loop_site(self, loop: ast.For | ast.While) -> int:
+        return self._number(loop, lambda: LoopSite(self, loop))
+
+    def _is_body(self, block: list[ast.stmt]) -> bool:
+        return self.definition is not None and block is self.definition.body
+
+    @functools.cached_property
+    def dead_after_return(self) -> frozenset[str]:
+        """The locals that no closure can read once the function has returned."""
+        if self.definition is None or any(isinstance(node, NEW_SCOPES) for node in walk_scope(self.definition.body)):
+            return frozenset()
+        return self.definition.local_names - set(self.definition.code.co_cellvars)
+
+    def compile_fragment(self, key: Hashable, statements: list[ast.stmt]) -> CodeType:
+        with self.lock:
+            body = fragments.fragment_body(self.instrumenter(), statements)
+            if self.definition:
+                self.fragments[key] = fragments.compile_function_fragment(body, self.definition)
+            else:
+                self.fragments[key] = fragments.compile_cell_fragment(body, self.source.filename, self.flags)
+            return self.fragments[key]
+
+    def relocate(self, filename: str, flags: int) -> None:
+        """IPython may give a cell a new file name each time that it runs."""
+        if (filename, flags) != (self.source.filename, self.flags):
+            self.source.filename, self.flags = filename, flags
+            self.fragments.clear()
+
+    @functools.cached_property
+    def twin(self) -> CodeType:
+        assert self.definition
+        with self.lock:
+            return fragments.compile_twin(self.instrumenter().block(self.definition.body), self.definition)
+
+    @property
+    def has_hope(self) -> bool:
+        return any(site.has_hope for site in self.sites)
+
+
+@functools.lru_cache(maxsize=512)
+def program_of(definition: Definition) -> Program:
+    return Program(definition.source, fragments.FRAME, definition)

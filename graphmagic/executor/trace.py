@@ -1,0 +1,175 @@
+"""The record of one run: what happened to each statement, and where the time went."""
+
+import ast
+import contextvars
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Literal
+
+from graphmagic.executor.native.launcher import thread_count
+from graphmagic.frontend.splitting import origin_of
+from graphmagic.frontend.syntax import extent
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Graph
+from graphmagic.ir.reasons import Fallback, Unsupported
+from graphmagic.ir.spans import NOWHERE, Source, Span
+
+Decision = Literal["python", "numpy", "native", "folded"]
+DECISIONS: tuple[Decision, ...] = ("python", "numpy", "native", "folded")  # A line takes the first that applies.
+
+logger = logging.getLogger("graphmagic")
+
+
+@dataclass(frozen=True)
+class Check:
+    """The first run of a native unit against plain Python on copies of its inputs."""
+
+    differing: tuple[str, ...] = ()  # The variables whose bits differ.
+    plain_seconds: float = 0.0
+    native_seconds: float = 0.0
+    skipped_because: str | None = None
+
+
+@dataclass(eq=False)
+class NativeUnit:
+    """One version of a compiled island: a loop nest, or a run of statements. Its statements share its time."""
+
+    number: int
+    is_loop: bool
+    kernels: int
+    seconds: float = 0.0
+    runs: int = 0
+    side_exits: int = 0
+    compile_seconds: float = 0.0  # In this run.
+    recompiled_because: str | None = None
+    check: Check | None = None
+
+
+@dataclass(frozen=True)
+class TypeNote:
+    text: str
+    origin: Literal["inferred", "annotated", "seen"]
+    stated: str | None = None  # What a `@jit.typing` comment claimed, if that was wrong.
+
+
+@dataclass(eq=False)
+class Step:
+    """One statement, or the header of a compound one.
+
+    `seconds` is its time outside native code, without that of the user's functions that it calls. The steps of a
+    quick loop are not timed one by one: then the loop's header has `shared_seconds` for all of them.
+    """
+
+    span: Span
+    function: str | None = None
+    caller: "Step | None" = None
+    ran: set[Decision] = field(default_factory=set)
+    fallbacks: dict[Span, Fallback] = field(default_factory=dict)
+    note: Fallback | None = None  # Why it was not native, if that is not a fallback.
+    types: dict[str, TypeNote] = field(default_factory=dict)
+    unit: NativeUnit | None = None
+    seconds: float = 0.0
+    shared_seconds: float = 0.0
+    callees: dict["Step", None] = field(default_factory=dict)
+
+    @property
+    def decision(self) -> Decision:
+        """Where it ran, including the user's functions that it called."""
+        ran, reached = set(self.ran), [self]
+        for step in reached:
+            ran |= step.ran
+            reached.extend(callee for callee in step.callees if callee not in reached)
+        return next((decision for decision in DECISIONS if decision in ran), "folded")
+
+
+class Trace:
+    def __init__(self, source: Source, level: str) -> None:
+        self.source, self.level = source, level
+        self.steps: dict[object, Step] = {}
+        self.units: dict[object, NativeUnit] = {}
+        self.graph: Graph | None = None
+        self.seconds = self.compile_seconds = self.native_seconds = self.check_seconds = 0.0
+        self.native_runs = 0
+        self.threads = thread_count()
+        self.thread = threading.get_ident()
+        # The statements that native code would have to hand to Python, for judging a loop.
+        self.barrier_runs = 0
+        self.barrier_seconds = 0.0
+        self.visits: dict[object, int] = {}
+        self.epoch: object = None  # Limits on compiling start afresh with each.
+        self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.
+        self.probing = 0  # While it is not 0, a loop is finding out what its fallbacks give.
+        self.call_depth = 0
+        self.current = Step(NOWHERE)
+        self._started = self._last = perf_counter()
+
+    def step(self, source: Source, statement: ast.stmt, function: str | None, caller: Step | None) -> Step:
+        statement = origin_of(statement)
+        statement = origin_of(getattr(statement, "header_of", statement))
+        key = source, extent(statement)
+        if key not in self.steps:
+            self.steps[key] = Step(_header_span(source, statement), function, caller)
+        if caller:
+            caller.callees[self.steps[key]] = None
+        return self.steps[key]
+
+    def lap(self) -> float:
+        """Return the time since the last lap, which the caller accounts for."""
+        now = perf_counter()
+        elapsed, self._last = now - self._last, now
+        return elapsed
+
+    def switch_to(self, step: Step) -> float:
+        elapsed = self.lap()
+        self.current.seconds += elapsed
+        self.current = step
+        return elapsed
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        self.switch_to(self.current)
+        try:
+            yield
+        finally:
+            self.compile_seconds += self.lap()
+
+    def finish(self) -> "Trace":
+        self.switch_to(Step(NOWHERE))
+        self.seconds = self._last - self._started
+        self.visits.clear()
+        self.units = dict(enumerate(self.units.values()))  # The keys were compiled code.
+        return self
+
+
+def _header_span(source: Source, statement: ast.stmt) -> Span:
+    span = Span.of(source, statement)
+    blocks = getattr(statement, "body", None) or getattr(statement, "cases", None)
+    if not blocks:
+        return span
+    header = [each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
+    end = max([statement.lineno, *(each.end_lineno or 0 for each in header)])
+    return Span(source, span.line, span.column, end, len(source.line(end).encode()))
+
+
+def explain_failure(error: Exception) -> Unsupported:
+    """Turn whatever stopped the compiler into a reason. A bug is also logged, where tests listen for it."""
+    if isinstance(error, Unsupported):
+        return Unsupported(error.reason, error.subject)  # Without the traceback, which holds the user's frames.
+    if isinstance(error, RecursionError):
+        return Unsupported(reasons.LIMIT, "it is nested too deeply")
+    logger.debug("compiler bug", exc_info=error)
+    return Unsupported(reasons.COMPILER_BUG, f"{type(error).__name__}: {error}")
+
+
+active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("active_trace", default=None)
+
+
+class _Latest:
+    trace: Trace | None = None
+
+
+latest = _Latest()

@@ -1,0 +1,184 @@
+"""Finds the syntax of a user's function, and proves that it is the code that Python would run."""
+
+import __future__
+
+import ast
+import functools
+import inspect
+import linecache
+import os
+import sysconfig
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from graphmagic.frontend.syntax import at, contains, walk_scope
+from graphmagic.ir import reasons
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.spans import Source
+
+FUTURE_FLAGS = __future__.annotations.compiler_flag
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
+
+
+class Transparent:
+    """A callable that only calls its `function`, so the compiler may look through it."""
+
+    function: Any
+
+
+@dataclass(eq=False)
+class Definition:
+    code: CodeType
+    source: Source
+    arguments: ast.arguments
+    body: list[ast.stmt]
+    syntax: ast.FunctionDef | ast.Lambda
+
+    @property
+    def name(self) -> str:
+        return self.code.co_name
+
+    @functools.cached_property
+    def local_names(self) -> frozenset[str]:
+        return frozenset(self.code.co_varnames + self.code.co_cellvars)
+
+    @functools.cached_property
+    def rebinds_outer_names(self) -> bool:
+        return contains(self.body, (ast.Global, ast.Nonlocal))
+
+
+def is_own_file(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
+
+
+def is_user_function(function: Any) -> bool:
+    if type(function) is not FunctionType:
+        return False
+    return _is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_user_file(filename: str) -> bool:
+    return not filename.startswith(_LIBRARY_FOLDERS) and not {"site-packages", "dist-packages"} & {
+        *filename.split(os.sep)
+    }
+
+
+_generated: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()
+
+
+def register_generated(definition: Definition) -> None:
+    """Make a function that was compiled from a graph known, for as long as the caller keeps its definition."""
+    _generated[id(definition.code)] = definition
+
+
+def definition_of(code: CodeType) -> Definition:
+    """Raises `Unsupported` for a function that only Python can run."""
+    found = _generated.get(id(code)) or _find(code, code.co_filename)
+    if isinstance(found, tuple):
+        raise Unsupported(*found)
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _find(code: CodeType, filename: str) -> Definition | tuple[reasons.Reason, str]:
+    if code.co_flags & _SUSPENDS:
+        return reasons.NOT_INLINED, "is a generator or a coroutine"
+    if _LOOK_AT_THEIR_FRAME & set(code.co_names):
+        return reasons.NOT_INLINED, "looks at its own frame"
+    source, tree = _parse(filename, tuple(linecache.getlines(filename)))
+    for statement in tree.body if tree else []:
+        for syntax in _candidates(statement, code):
+            if tree and any(_compiles_to(unit, syntax, code) for unit in ([statement], tree.body)):
+                body = syntax.body if isinstance(syntax.body, list) else [at(syntax.body, ast.Return(syntax.body))]
+                if "." in code.co_qualname and _has_private_names(syntax):
+                    return reasons.NOT_INLINED, "uses a class's private names"
+                return Definition(code, source, syntax.args, body, syntax)
+    return reasons.NO_SOURCE, code.co_name
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(filename: str, lines: tuple[str, ...]) -> tuple[Source, ast.Module | None]:
+    source = Source(filename, list(lines))
+    try:
+        return source, quietly_compile("".join(lines), filename, "exec", ast.PyCF_ONLY_AST)
+    except SyntaxError:
+        return source, None
+
+
+def quietly_compile(syntax: Any, filename: str, mode: str, flags: int) -> Any:
+    """Compile the user's code once more. Python has already warned about it."""
+    with warnings.catch_warnings(action="ignore"):
+        return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _candidates(statement: ast.stmt, code: CodeType) -> Iterator[ast.FunctionDef | ast.Lambda]:
+    if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.FunctionDef | ast.Lambda) and _is_home_of(node, code):
+                yield node
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
+
+
+def _is_home_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
+    if _first_line(node) != code.co_firstlineno or getattr(node, "name", "<lambda>") != code.co_name:
+        return False
+    if isinstance(node, ast.FunctionDef):
+        return True
+    # Several lambdas can share a line. The code belongs to the one whose body it spans.
+    spans = [(line, column, end_line, end) for line, end_line, column, end in code.co_positions() if end]
+    body = node.body
+    return bool(spans) and (body.lineno, body.col_offset) == min(span[:2] for span in spans)
+
+
+def _compiles_to(unit: list[ast.stmt], syntax: ast.AST, code: CodeType) -> bool:
+    # IPython compiles a cell a statement at a time, and `import` compiles a whole file. The bytecode can differ.
+    try:
+        module = quietly_compile(ast.Module(unit, []), code.co_filename, "exec", code.co_flags & FUTURE_FLAGS)
+    except SyntaxError:
+        return False
+    return any(each == code for each in nested_code(module))
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield each
+            yield from nested_code(each)
+
+
+def _has_private_names(syntax: ast.AST) -> bool:
+    names = (getattr(node, field, None) for node in ast.walk(syntax) for field in ("id", "attr", "arg"))
+    return any(isinstance(name, str) and name.startswith("__") and not name.endswith("__") for name in names)
+
+
+def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> bool:
+    """Guess whether a function is a formula: no loop, no change to its arguments, and so safe to run twice."""
+    if function.__code__ in active:
+        return True
+    try:
+        body = definition_of(function.__code__).body
+    except Unsupported:
+        return False
+    for node in walk_scope(body):
+        if isinstance(node, ast.For | ast.While | ast.AugAssign):
+            return False
+        if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            return False
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            return False
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            callee = function.__globals__.get(node.func.id)
+            if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
+                return False
+    return True

@@ -1,0 +1,65 @@
+"""Library calls that change only their own object, so native code can make them without publishing its variables."""
+
+import random
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from graphmagic.ir.types import FLOAT, INT, NONE, ListType, ScalarType, Type
+
+# The result of one draw, and how many scalar arguments give one draw. Any more would be `size`.
+_PYTHON_DRAWS = {
+    "random": (FLOAT, 0),
+    "uniform": (FLOAT, 2),
+    "gauss": (FLOAT, 2),
+    "normalvariate": (FLOAT, 2),
+    "expovariate": (FLOAT, 1),
+    "randint": (INT, 2),
+    "randrange": (INT, 3),
+}
+_SHARED_DRAWS = {
+    "random": (FLOAT, 0),
+    "uniform": (FLOAT, 2),
+    "normal": (FLOAT, 2),
+    "standard_normal": (FLOAT, 0),
+    "exponential": (FLOAT, 1),
+    "poisson": (INT, 1),
+    "binomial": (INT, 2),
+}
+_LEGACY_DRAWS = _SHARED_DRAWS | {"rand": (FLOAT, 0), "randn": (FLOAT, 0), "randint": (INT, 2)}
+METHOD_NAMES = frozenset({"append", "integers", *_PYTHON_DRAWS, *_LEGACY_DRAWS})
+
+
+def result_of_method(owner: Type, name: str, arguments: Sequence[Type]) -> Type | None:
+    """Return the type that `owner.name(*arguments)` gives, if that is a direct call."""
+    if isinstance(owner, ListType):
+        return NONE if name == "append" and len(arguments) == 1 else None
+    result, most = _draws(getattr(owner, "cls", None)).get(name, (None, 0))
+    kinds = "iu" if name in ("randint", "randrange", "integers") else "iuf"
+    if len(arguments) > most or not all(
+        isinstance(each, ScalarType) and each.dtype.kind in kinds for each in arguments
+    ):
+        return None
+    if getattr(owner, "cls", None) is random.Random and not all(each in (INT, FLOAT) for each in arguments):
+        return None  # These are written in Python, so NumPy scalars would show in the result.
+    return result
+
+
+def _draws(cls: type | None) -> dict[str, tuple[Type, int]]:
+    numpy_random = sys.modules.get("numpy.random")
+    if cls is random.Random:
+        return dict(_PYTHON_DRAWS)
+    if numpy_random and cls is numpy_random.RandomState:
+        return dict(_LEGACY_DRAWS)
+    if numpy_random and cls is numpy_random.Generator:
+        return {**_SHARED_DRAWS, "integers": (ScalarType(sys.modules["numpy"].int64), 2)}
+    return {}
+
+
+def generator_of(function: Any) -> Any:
+    """Return the hidden generator of a function such as `random.random` or `np.random.rand`, or None."""
+    for name in "random", "numpy.random":
+        module = vars(sys.modules[name]) if name in sys.modules else {}
+        if any(module.get(draw) is function for draw in METHOD_NAMES if draw in module):
+            return getattr(function, "__self__", None)
+    return None

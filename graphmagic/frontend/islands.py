@@ -1,0 +1,69 @@
+"""An island is a run of statements or a loop nest, as a graph that is specialised on the values at its entry."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+from graphmagic.frontend.activations import Activation, Position, cursor_names
+from graphmagic.frontend.statements import StatementBuilder
+from graphmagic.frontend.syntax import assigned_names
+from graphmagic.frontend.variables import Profile
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Graph, Node, Variable
+from graphmagic.ir.observed import Sizes
+from graphmagic.ir.places import Place, Scope
+from graphmagic.ir.spans import Source
+from graphmagic.ir.types import UNKNOWN, Type
+
+
+@dataclass(eq=False)
+class Island:
+    graph: Graph
+    root: Activation
+    inputs: dict[Place, Variable]  # What the graph only reads.
+    entry_types: dict[Variable, Type]
+    pinned: dict[Variable, Any]
+    awaits_profile: bool  # Running the loop once in Python would tell more about the results of its fallbacks.
+
+    @property
+    def statements(self) -> list[Node]:
+        return self.graph.body.nodes
+
+
+class IslandBuilder(StatementBuilder):
+    def __init__(self, source: Source, scope: Scope, sizes: Sizes, profile: Profile, code: list[ast.stmt]) -> None:
+        super().__init__(Graph(f"line_{code[0].lineno}"), source, scope, sizes, profile)
+        self.code = code
+        for name in assigned_names(code):
+            self.declare(name)
+
+    def add_statement(self, index: int) -> Node:
+        """Build one of the statements as it stands, without splitting it."""
+        self.statement(Position(self.code, index, self.root, None))
+        return self.region.nodes[-1]
+
+    def add_header(self) -> Node:
+        """Build only what a `for` loop runs over."""
+        self.statement(
+            Position(self.code, 0, self.root, None), lambda loop: self.item_of(loop, self.sequence(loop.iter))
+        )
+        return self.region.nodes[-1]
+
+    def add_running_loop(self) -> Node:
+        """Build a loop that is entered at its head, with a `for` loop's cursor in temporaries, up to its `else`."""
+        (loop,) = self.code
+        if isinstance(loop, ast.For):
+            cursor = [self.declare(name) for name in cursor_names(loop)]
+            position = Position(self.code, 0, self.root, None)
+            self.statement(position, lambda node: self.for_loop(node, *map(self.load, cursor), []))  # type: ignore[arg-type,call-arg]
+        else:
+            position = Position(self.parts_of(loop), 0, self.root, None)
+            self.statement(position, lambda node: self.on_While(node, with_else=False))
+        return self.region.nodes[-1]
+
+    def finish(self) -> Island:
+        for node in self.graph.body.walk():
+            if node.operation is operations.STATEMENT and (after := node.attributes["after"]):
+                for variable, type_ in after.items():
+                    after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)
+        return Island(self.graph, self.root, self.outside, self.entry_types, self.pinned, self.awaits_profile)

@@ -1,0 +1,1 @@
+"""The typed graph: its types, nodes, source spans and fallback reasons."""

@@ -1,0 +1,95 @@
+"""Structured SSA: nodes in program order, in regions that control-flow nodes own."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphmagic.ir.places import Place
+from graphmagic.ir.spans import NOWHERE, Span
+from graphmagic.ir.types import Type
+
+
+class Effect(enum.Flag):
+    NONE = 0
+    READS = enum.auto()
+    WRITES = enum.auto()
+    RAISES = enum.auto()  # Or warns.
+    OPAQUE = READS | WRITES | RAISES | 8  # May run any code, and so rebind any variable.
+
+
+@dataclass(eq=False)
+class Operation:
+    name: str
+    effects: Effect = Effect.NONE
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False)
+class Value:
+    """The result of a node, or a parameter of a region."""
+
+    type: Type
+    node: "Node | None" = field(default=None, repr=False)
+
+
+@dataclass(eq=False)
+class Constant(Value):
+    """A value known at compile time. It belongs to no node and may be used anywhere."""
+
+    value: Any = None
+
+
+@dataclass(eq=False)
+class Variable:
+    """A mutable name, read by `load` and written by `store`.
+
+    One with a `place` is a real variable outside the graph. A `private` one is never seen by Python code.
+    """
+
+    name: str
+    place: Place | None = None
+    private: bool = False
+
+
+@dataclass(eq=False)
+class Region:
+    parameters: list[Value] = field(default_factory=list)
+    nodes: list["Node"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Node"]:
+        """Yield every node, nested ones too, in program order."""
+        for node in self.nodes:
+            yield from node.walk()
+
+
+@dataclass(eq=False)
+class Node:
+    operation: Operation
+    inputs: list[Value] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    regions: list[Region] = field(default_factory=list)
+    span: Span = NOWHERE
+    outputs: list[Value] = field(default_factory=list)
+
+    def add_output(self, type_: Type) -> Value:
+        self.outputs.append(Value(type_, self))
+        return self.outputs[-1]
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for region in self.regions:
+            yield from region.walk()
+
+
+@dataclass(eq=False)
+class Graph:
+    name: str
+    body: Region = field(default_factory=Region)

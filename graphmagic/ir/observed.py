@@ -1,0 +1,136 @@
+"""The types of real Python values."""
+
+import enum
+import types
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir.layouts import layout_of
+from graphmagic.ir.places import MISSING, Place
+from graphmagic.ir.sequences import Enumerated, Zipped
+from graphmagic.ir.types import (
+    RANGE,
+    UNKNOWN,
+    ArrayType,
+    ConstantType,
+    ListType,
+    ObjectType,
+    RecordType,
+    ScalarType,
+    TupleType,
+    Type,
+)
+
+SMALL_AXIS = 8
+LONGEST_TUPLE = 32
+DEEPEST_LIST = 3
+
+_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
+DTYPES = {np.dtype(name).num: np.dtype(name) for name in _NAMES.split()}
+SCALAR_TYPES = {cls: ScalarType(cls) for cls in (bool, int, float, complex, *(d.type for d in DTYPES.values()))}
+_CONSTANT_CLASSES = (type, str, types.ModuleType, np.ufunc, np.dtype, type(np.sum), types.NoneType, types.EllipsisType)
+
+
+class Sizes(enum.Enum):
+    """Which axis lengths a type records. Each value is the longest one that it keeps."""
+
+    ONES = 1
+    SMALL = SMALL_AXIS
+    ALL = 2**63
+
+    def of(self, shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        return tuple(size if self is Sizes.ALL or 0 < size <= self.value else None for size in shape)
+
+
+def plain_dtype(dtype: np.dtype) -> np.dtype | None:
+    """Return the standard dtype object that this one is interchangeable with, if any."""
+    return DTYPES.get(dtype.num) if dtype.isnative and dtype.metadata is None else None
+
+
+def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) -> Type:
+    """Return the type of a value, without running any of its methods and without keeping data alive."""
+    cls = type(value)
+    if type(cls) is type and cls in SCALAR_TYPES:
+        return SCALAR_TYPES[cls]
+    if cls is np.ndarray and (dtype := plain_dtype(value.dtype)) is not None and value.flags.aligned:
+        return ArrayType(dtype, sizes.of(value.shape), layout_of(value))
+    if cls is tuple and len(value) <= LONGEST_TUPLE:
+        return TupleType(tuple(type_of(item, sizes) for item in value))
+    if cls is range:
+        return RANGE
+    if cls is list:
+        return _list_type(value, DEEPEST_LIST)
+    if (fields := fields_of(value)) is not None:
+        return RecordType(getattr(cls, "stands_for", cls), tuple(type_of(item, sizes) for item in fields))
+    if value is MISSING:
+        return UNKNOWN
+    if issubclass(cls, _CONSTANT_CLASSES) or (cls is types.BuiltinFunctionType and _is_unbound(value)):
+        return ConstantType(value)
+    return ObjectType(cls, place, value.__code__ if cls is types.FunctionType else None)
+
+
+def _list_type(items: list[Any], depth: int) -> ListType:
+    cls = type(items[0]) if items else None
+    if cls is list and depth > 1:
+        return ListType(_list_type(items[0], depth - 1))
+    return ListType(SCALAR_TYPES.get(cls, UNKNOWN) if cls and type(cls) is type else UNKNOWN)
+
+
+def _is_unbound(function: types.BuiltinFunctionType) -> bool:
+    return function.__self__ is None or isinstance(function.__self__, types.ModuleType)
+
+
+def fields_of(value: Any) -> tuple[Any, ...] | None:
+    """Return the items of a value whose type is a RecordType."""
+    cls = type(value)
+    if cls is slice or cls is range:
+        return value.start, value.stop, value.step
+    return value.fields if cls is Enumerated or cls is Zipped else None
+
+
+def build_record(cls: type, fields: tuple[Any, ...]) -> Any:
+    """The inverse of `fields_of`."""
+    return Enumerated(fields) if cls is enumerate else Zipped(fields) if cls is zip else cls(*fields)
+
+
+def is_instance(value: Any, type_: Type) -> bool:
+    """Say whether a value has a type."""
+    match type_:
+        case ArrayType():
+            return (
+                type(value) is np.ndarray
+                and (value.dtype is type_.dtype or plain_dtype(value.dtype) is type_.dtype)
+                and value.ndim == len(type_.shape)
+                and all(size is None or size == real for size, real in zip(type_.shape, value.shape, strict=True))
+                and value.flags.aligned
+                and type_.layout.holds_for(value)
+            )
+        case ScalarType():
+            return type(value) is type_.cls
+        case TupleType():
+            return type(value) is (list if type_.is_list else tuple) and _are_instances(value, type_.items)
+        case RecordType():
+            fields = fields_of(value)
+            stands_for = getattr(type(value), "stands_for", type(value))
+            return fields is not None and stands_for is type_.cls and _are_instances(fields, type_.items)
+        case ListType():
+            return type(value) is list and (not value or is_instance(value[0], type_.item))
+        case ConstantType():
+            return ConstantType(value) == type_
+        case ObjectType():
+            return type(value) is type_.cls and (type_.code is None or value.__code__ == type_.code)
+    return type_ == UNKNOWN or any(is_instance(value, member) for member in type_.members)
+
+
+def _are_instances(values: Any, items: tuple[Type, ...]) -> bool:
+    return len(values) == len(items) and all(map(is_instance, values, items))
+
+
+def describe(value: Any) -> str:
+    """Name a value's type for the report, with its real shape, as in `float64[1000, 3]`."""
+    if type(value) is np.ndarray:
+        return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
+    if type(value) is tuple and len(value) > 4:
+        return "tuple"
+    return str(type_of(value, Sizes.ALL))

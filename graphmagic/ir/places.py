@@ -1,0 +1,143 @@
+"""Where a value that the graph reads from outside lives. Reading a place never runs the user's code."""
+
+import builtins
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "<unbound>"
+
+
+MISSING = _Missing()
+
+
+class Scope(Protocol):
+    """The variables of one running cell or function."""
+
+    globals: dict[str, Any]
+    cells: dict[str, Any]  # A function's local and free variables.
+
+    def read(self, name: str) -> Any:
+        """Return the variable's value, or MISSING."""
+
+
+class Place:
+    def read(self, scope: Scope) -> Any:
+        """Return the value that is there now, or MISSING."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Named(Place):
+    """A variable of the code being compiled."""
+
+    name: str
+
+    def read(self, scope: Scope) -> Any:
+        return scope.read(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Fixed(Place):
+    """A module."""
+
+    module: Any
+
+    def read(self, scope: Scope) -> Any:
+        return self.module
+
+    def __str__(self) -> str:
+        return self.module.__name__
+
+
+@dataclass(frozen=True)
+class Derived(Place):
+    """A place that is reached from the object in another place."""
+
+    parent: Place
+    key: Any
+    label: str = field(compare=False)
+
+    def read(self, scope: Scope) -> Any:
+        parent = self.parent.read(scope)
+        return MISSING if parent is MISSING else self.step(parent)
+
+    def step(self, parent: Any) -> Any:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class Attribute(Derived):
+    """An entry in the `__dict__` of a module or an instance."""
+
+    def step(self, parent: Any) -> Any:
+        return parent.__dict__.get(self.key, MISSING)
+
+
+class ClassAttribute(Derived):
+    """What the class of an instance defines under a name."""
+
+    def step(self, parent: Any) -> Any:
+        return class_attribute(type(parent), self.key)
+
+
+class Entry(Derived):
+    """The value under a constant key of a plain dict."""
+
+    def step(self, parent: Any) -> Any:
+        return parent.get(self.key, MISSING)
+
+
+class FunctionGlobal(Derived):
+    def step(self, parent: Any) -> Any:
+        value = parent.__globals__.get(self.key, MISSING)
+        return vars(builtins).get(self.key, MISSING) if value is MISSING else value
+
+
+class ClosureCell(Derived):
+    def step(self, parent: Any) -> Any:
+        return cell_contents(parent.__closure__[self.key])
+
+
+class SharedName(Derived):
+    """The variable of the running code that a function's closure cell is, by its index, or else None.
+
+    With no index, it is "globals" if the function has the same globals as the running code.
+    """
+
+    def read(self, scope: Scope) -> Any:
+        function = self.parent.read(scope)
+        if self.key is None:
+            return "globals" if function.__globals__ is scope.globals else None
+        return next((name for name, cell in scope.cells.items() if cell is function.__closure__[self.key]), None)
+
+
+class Default(Derived):
+    """A default argument: by name if it is keyword-only, else by its position from the end."""
+
+    def step(self, parent: Any) -> Any:
+        if isinstance(self.key, str):
+            return (parent.__kwdefaults__ or {}).get(self.key, MISSING)
+        defaults = parent.__defaults__ or ()
+        return defaults[self.key] if -self.key <= len(defaults) else MISSING
+
+
+def cell_contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING

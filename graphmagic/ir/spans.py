@@ -1,0 +1,41 @@
+"""Where in the user's source a node came from."""
+
+import ast
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class Source:
+    """The text of one cell or file."""
+
+    filename: str
+    lines: list[str]
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of source. As in `ast`, lines count from 1 and columns are UTF-8 byte offsets."""
+
+    source: Source
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @staticmethod
+    def of(source: Source, node: ast.stmt | ast.expr) -> "Span":
+        end_line, end_column = node.end_lineno or node.lineno, node.end_col_offset or node.col_offset
+        return Span(source, node.lineno, node.col_offset, end_line, end_column)
+
+    @property
+    def text(self) -> str:
+        lines = [self.source.line(number).encode() for number in range(self.line, self.end_line + 1)]
+        lines[-1] = lines[-1][: self.end_column]
+        lines[0] = lines[0][self.column :]
+        return b"\n".join(lines).decode(errors="replace")
+
+
+NOWHERE = Span(Source("<graph>", []), 0, 0, 0, 0)

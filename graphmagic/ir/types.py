@@ -1,0 +1,205 @@
+"""The types of graph values. Python numbers, NumPy scalars and 0-d arrays are three different types."""
+
+import math
+from dataclasses import dataclass, field, replace
+from types import CodeType
+from typing import Any, cast
+
+import numpy as np
+
+from graphmagic.ir.layouts import C_CONTIGUOUS, Layout
+from graphmagic.ir.places import Place
+
+Shape = tuple[int | None, ...]
+
+
+class Type:
+    @property
+    def members(self) -> tuple["Type", ...]:
+        """The alternatives of a union, or the type itself."""
+        return (self,)
+
+
+@dataclass(frozen=True)
+class UnknownType(Type):
+    """Any value, or none yet. Only Python can hold it."""
+
+    def __str__(self) -> str:
+        return "any"
+
+
+UNKNOWN = UnknownType()
+
+
+@dataclass(frozen=True)
+class ScalarType(Type):
+    """A Python number or a NumPy scalar, of exactly this class."""
+
+    cls: type
+    dtype: np.dtype = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", np.dtype(self.cls))
+
+    @property
+    def is_python(self) -> bool:
+        return self.cls in (bool, int, float, complex)
+
+    def __str__(self) -> str:
+        return self.cls.__name__ if self.is_python else "bool_" if self.cls is np.bool_ else self.dtype.name
+
+
+BOOL, INT, FLOAT, COMPLEX = ScalarType(bool), ScalarType(int), ScalarType(float), ScalarType(complex)
+
+
+@dataclass(frozen=True)
+class ArrayType(Type):
+    """An aligned `np.ndarray` of numbers in the machine's byte order. None in `shape` is any size."""
+
+    dtype: np.dtype
+    shape: Shape
+    layout: Layout = C_CONTIGUOUS
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int | None:
+        return None if None in self.shape else math.prod(cast(tuple[int, ...], self.shape))
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.dtype.name}[{sizes}]"
+
+
+@dataclass(frozen=True)
+class TupleType(Type):
+    """A tuple, or a list display that nothing else refers to yet."""
+
+    items: tuple[Type, ...]
+    is_list: bool = False
+
+    def __str__(self) -> str:
+        return f"{'list' if self.is_list else 'tuple'}[{', '.join(map(str, self.items))}]"
+
+
+@dataclass(frozen=True)
+class RecordType(Type):
+    """An immutable object that is fully described by its fields: a slice, a range, `enumerate(...)` or `zip(...)`."""
+
+    cls: type
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return self.cls.__name__
+
+
+RANGE = RecordType(range, (INT, INT, INT))
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantType(Type):
+    """One known object that is not a number, such as None, a string, a dtype or a library function."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ConstantType):
+            return False
+        return self.value is other.value or (type(self.value) is type(other.value) is str and self.value == other.value)
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+    def __str__(self) -> str:
+        return "None" if self.value is None else type(self.value).__name__
+
+
+NONE = ConstantType(None)
+
+
+@dataclass(frozen=True)
+class ObjectType(Type):
+    """An instance of exactly this class. With a `place`, it is the object there, and what it holds can be read."""
+
+    cls: type
+    place: Place | None = None
+    code: CodeType | None = None  # For a function.
+
+    def __str__(self) -> str:
+        return self.cls.__name__
+
+
+@dataclass(frozen=True)
+class ListType(Type):
+    """A real list. `item` is the type of its first item, and every access checks that it holds for that one too."""
+
+    item: Type
+
+    def __str__(self) -> str:
+        return "list" if self.item == UNKNOWN else f"list[{self.item}]"
+
+
+@dataclass(frozen=True)
+class UnionType(Type):
+    """One of several types, told apart at run time, as in `total = 0` followed by `total += a[i]`."""
+
+    alternatives: tuple[Type, ...]
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        return self.alternatives
+
+    def __str__(self) -> str:
+        return " | ".join(map(str, self.alternatives))
+
+
+MOST_ALTERNATIVES = 5
+
+
+def merge(a: Type, b: Type) -> Type | None:
+    """Return one type, not a union, that covers both, if there is one."""
+    if a == b:
+        return a
+    if isinstance(a, ArrayType) and isinstance(b, ArrayType) and (a.dtype, a.ndim) == (b.dtype, b.ndim):
+        shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True))
+        return ArrayType(a.dtype, shape, a.layout.join(b.layout))
+    if isinstance(a, ListType) and isinstance(b, ListType):
+        return ListType(UNKNOWN)
+    if isinstance(a, TupleType) and isinstance(b, TupleType) and (len(a.items), a.is_list) == (len(b.items), b.is_list):
+        items = [merge(x, y) for x, y in zip(a.items, b.items, strict=True)]
+        return None if None in items else replace(a, items=cast(tuple[Type, ...], tuple(items)))
+    return None
+
+
+def join(a: Type, b: Type) -> Type:
+    """Return the type of a value that is an `a` or a `b`. Joining again and again reaches a fixed point."""
+    if a == b:
+        return a
+    members = list(a.members)
+    for new in b.members:
+        for index, old in enumerate(members):
+            if (merged := merge(old, new)) is not None:
+                members[index] = merged
+                break
+        else:
+            members.append(new)
+    if len(members) > MOST_ALTERNATIVES:
+        return UNKNOWN
+    return members[0] if len(members) == 1 else UnionType(tuple(members))
+
+
+def is_numeric(type_: Type) -> bool:
+    return isinstance(type_, ScalarType | ArrayType)
+
+
+def shape_of(type_: Type) -> Shape:
+    return type_.shape if isinstance(type_, ArrayType) else ()
+
+
+def leaves(type_: Type) -> list[Type]:
+    """Return the types inside nested tuples and records, in order."""
+    if isinstance(type_, TupleType | RecordType):
+        return [leaf for item in type_.items for leaf in leaves(item)]
+    return [type_]

@@ -1,0 +1,306 @@
+"""Machine values with Python's operators. Arithmetic wraps, and never contracts or reorders floats."""
+
+import struct
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Union
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from graphmagic.machine.function import Function
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A machine type. `family` is a NumPy dtype kind, or "p" for a pointer."""
+
+    llvm: str
+    family: str
+    bits: int
+
+    @property
+    def suffix(self) -> str:
+        return f"f{self.bits}" if self.family == "f" else self.llvm
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.family == "i" else 0
+
+    @property
+    def highest(self) -> int:
+        return (1 << self.bits - (self.family == "i")) - 1
+
+    def literal(self, value: float) -> str:
+        if self.family == "f":
+            rounded = struct.unpack("f", struct.pack("f", value))[0] if self.bits == 32 else value
+            return "0x" + struct.pack(">d", rounded).hex()
+        if self.family == "p":
+            return "null"
+        if self.family == "b":
+            return "true" if value else "false"
+        half = 1 << self.bits - 1
+        return str((int(value) + half) % (2 * half) - half)
+
+
+FLAG = Kind("i1", "b", 1)
+POINTER = Kind("ptr", "p", 64)
+F32, F64 = Kind("float", "f", 32), Kind("double", "f", 64)
+_KINDS = {(family, bits): Kind(f"i{bits}", family, bits) for family in "iu" for bits in (8, 16, 32, 64)}
+_KINDS |= {("b", 8): FLAG, ("f", 32): F32, ("f", 64): F64, ("c", 64): F32, ("c", 128): F64}
+U8, I32, I64, U64 = _KINDS["u", 8], _KINDS["i", 32], _KINDS["i", 64], _KINDS["u", 64]
+
+
+def has_kind(dtype: np.dtype) -> bool:
+    return (dtype.kind, dtype.itemsize * 8) in _KINDS
+
+
+def kind_of(dtype: np.dtype) -> Kind:
+    """Return the kind of a dtype, or of each half of a complex one."""
+    return _KINDS[dtype.kind, dtype.itemsize * 8]
+
+
+def integer_kind(family: str, bits: int) -> Kind:
+    return _KINDS[family, bits]
+
+
+Operand = Union["Register", int, float]
+
+
+class Register:
+    """`known` holds the value of an integer or flag constant, so that index arithmetic folds as it is written."""
+
+    __slots__ = ("function", "kind", "known", "text")
+
+    def __init__(self, function: "Function", kind: Kind, text: str, known: int | None = None) -> None:
+        self.function, self.kind, self.text, self.known = function, kind, text, known
+
+    @property
+    def typed(self) -> str:
+        return f"{self.kind.llvm} {self.text}"
+
+    def like(self, other: Operand) -> "Register":
+        return other if isinstance(other, Register) else self.function.constant(self.kind, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a register has no value at compile time")
+
+    def binary(self, instruction: str, other: Operand) -> "Register":
+        return self.function.compute(self.kind, f"{instruction} {self.typed}, {self.like(other).text}")
+
+    def _arithmetic(self, instruction: str, other: Operand, neutral: int) -> "Register":
+        if self.kind.family == "f":
+            return self.binary("f" + instruction, other)
+        other = self.like(other)
+        if other.known == neutral:
+            return self
+        if self.known is not None and other.known is not None:
+            return self.like(getattr(int, f"__{instruction}__")(self.known, other.known))
+        return other if self.known == neutral and instruction != "sub" else self.binary(instruction, other)
+
+    def __add__(self, other: Operand) -> "Register":
+        if self.kind is not POINTER:
+            return self._arithmetic("add", other, 0)
+        offset = other if isinstance(other, Register) else self.function.constant(I64, other)
+        return (
+            self
+            if offset.known == 0
+            else self.function.compute(POINTER, f"getelementptr inbounds i8, {self.typed}, {offset.typed}")
+        )
+
+    def __sub__(self, other: Operand) -> "Register":
+        return self._arithmetic("sub", other, 0)
+
+    def __mul__(self, other: Operand) -> "Register":
+        if self.kind.family != "f" and 0 in (self.known, self.like(other).known):
+            return self.like(0)
+        return self._arithmetic("mul", other, 1)
+
+    def __truediv__(self, other: Operand) -> "Register":
+        """Divide. Integers round towards zero, and the divisor must not be 0."""
+        return self.binary({"f": "fdiv", "i": "sdiv", "u": "udiv"}[self.kind.family], other)
+
+    def __mod__(self, other: Operand) -> "Register":
+        """C's remainder of integers, which has the sign of the dividend."""
+        return self.binary("srem" if self.kind.family == "i" else "urem", other)
+
+    def __and__(self, other: Operand) -> "Register":
+        return self._logical("and", self.like(other), 1)
+
+    def __or__(self, other: Operand) -> "Register":
+        return self._logical("or", self.like(other), 0)
+
+    def _logical(self, instruction: str, other: "Register", neutral: int) -> "Register":
+        if self.kind is FLAG:
+            for first, second in (self, other), (other, self):
+                if first.known is not None:
+                    return second if first.known == neutral else first
+        return self.binary(instruction, other)
+
+    def __xor__(self, other: Operand) -> "Register":
+        return self.binary("xor", other)
+
+    def __lshift__(self, other: Operand) -> "Register":
+        return self.binary("shl", other)
+
+    def __rshift__(self, other: Operand) -> "Register":
+        return self.binary("ashr" if self.kind.family == "i" else "lshr", other)
+
+    def __invert__(self) -> "Register":
+        return self.like(not self.known) if self.kind is FLAG and self.known is not None else self ^ -1
+
+    def __neg__(self) -> "Register":
+        if self.kind.family == "f":
+            return self.function.compute(self.kind, f"fneg {self.typed}")
+        return self.like(0) - self
+
+    def __abs__(self) -> "Register":
+        if self.kind.family == "f":
+            return self.intrinsic("fabs")
+        return (self < 0).select(-self, self) if self.kind.family == "i" else self
+
+    def _compare(self, relation: str, other: Operand) -> "Register":
+        other = self.like(other)
+        if self.known is not None and other.known is not None:
+            return self.function.constant(FLAG, getattr(int, f"__{relation}__")(self.known, other.known))
+        if self.kind.family == "f":
+            instruction = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
+        elif self.text == other.text:
+            return self.function.constant(FLAG, relation in ("eq", "le", "ge"))
+        else:
+            sign = "" if relation in ("eq", "ne") else "s" if self.kind.family == "i" else "u"
+            instruction = f"icmp {sign}{relation}"
+        return self.function.compute(FLAG, f"{instruction} {self.typed}, {other.text}")
+
+    def __lt__(self, other: Operand) -> "Register":
+        return self._compare("lt", other)
+
+    def __le__(self, other: Operand) -> "Register":
+        return self._compare("le", other)
+
+    def __gt__(self, other: Operand) -> "Register":
+        return self._compare("gt", other)
+
+    def __ge__(self, other: Operand) -> "Register":
+        return self._compare("ge", other)
+
+    def equals(self, other: Operand) -> "Register":
+        return self._compare("eq", other)
+
+    def differs(self, other: Operand) -> "Register":
+        return self._compare("ne", other)
+
+    def is_nan(self) -> "Register":
+        return self.differs(self)
+
+    def is_finite(self) -> "Register":
+        return abs(self).binary_test("one", float("inf"))
+
+    def binary_test(self, predicate: str, other: Operand) -> "Register":
+        return self.function.compute(FLAG, f"fcmp {predicate} {self.typed}, {self.like(other).text}")
+
+    def select(self, chosen: Operand, otherwise: Operand) -> "Register":
+        model = next((each for each in (chosen, otherwise) if isinstance(each, Register)), self.function.word(0))
+        chosen, otherwise = model.like(chosen), model.like(otherwise)
+        if self.known is not None:
+            return chosen if self.known else otherwise
+        return self.function.compute(model.kind, f"select {self.typed}, {chosen.typed}, {otherwise.typed}")
+
+    def smaller(self, other: Operand) -> "Register":
+        return (self < other).select(self, other)
+
+    def larger(self, other: Operand) -> "Register":
+        return (self > other).select(self, other)
+
+    def intrinsic(self, name: str, *others: "Register") -> "Register":
+        return self.function.call(f"llvm.{name}.{self.kind.suffix}", self.kind, self, *others)
+
+    def checked(self, instruction: str, other: "Register") -> tuple["Register", "Register"]:
+        """Add, subtract or multiply integers, and also return whether that overflowed."""
+        pair = Kind(f"{{{self.kind.llvm}, i1}}", "pair", 0)
+        sign = "s" if self.kind.family == "i" else "u"
+        both = self.function.call(f"llvm.{sign}{instruction}.with.overflow.{self.kind.llvm}", pair, self, other)
+        compute = self.function.compute
+        return compute(self.kind, f"extractvalue {both.typed}, 0"), compute(FLAG, f"extractvalue {both.typed}, 1")
+
+    def to(self, kind: Kind) -> "Register":
+        """Convert as C does. A float must be within the range of an integer that it becomes."""
+        source = self.kind
+        if source is kind:
+            return self
+        if kind is FLAG:
+            return self.differs(0)
+        if self.known is not None and kind.family in "iu":
+            return self.function.constant(kind, self.known)
+        if source.llvm == kind.llvm:
+            return Register(self.function, kind, self.text)
+        if POINTER in (source, kind):
+            instruction = "ptrtoint" if source is POINTER else "inttoptr"
+        elif source.family == "f":
+            resize = "fpext" if kind.bits > source.bits else "fptrunc"
+            instruction = {"f": resize, "i": "fptosi", "u": "fptoui"}[kind.family]
+        elif kind.family == "f":
+            instruction = "sitofp" if source.family == "i" else "uitofp"
+        else:
+            instruction = "trunc" if kind.bits < source.bits else "sext" if source.family == "i" else "zext"
+        return self.function.compute(kind, f"{instruction} {self.typed} to {kind.llvm}")
+
+    def reinterpret(self, kind: Kind) -> "Register":
+        return self.function.compute(kind, f"bitcast {self.typed} to {kind.llvm}")
+
+    def load(self, kind: Kind) -> "Register":
+        if kind is FLAG:
+            return self.load(U8).differs(0)
+        return self.function.compute(kind, f"load {kind.llvm}, {self.typed}{self.function.access_note}")
+
+    def store(self, value: "Register") -> None:
+        stored = value.to(U8) if value.kind is FLAG else value
+        self.function.emit(f"store {stored.typed}, {self.typed}{self.function.access_note}")
+
+    def atomic_load(self, kind: Kind) -> "Register":
+        return self.function.compute(kind, f"load atomic {kind.llvm}, {self.typed} seq_cst, align 8")
+
+    def atomic(self, instruction: str, value: "Register") -> "Register":
+        """Apply `add`, `or` or `xchg` to the word at this address, and return what was there."""
+        return self.function.compute(value.kind, f"atomicrmw {instruction} {self.typed}, {value.typed} seq_cst")
+
+
+@dataclass(frozen=True, eq=False)
+class Complex:
+    real: Register
+    imag: Register
+
+    def __add__(self, other: "Complex") -> "Complex":
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: "Complex") -> "Complex":
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __neg__(self) -> "Complex":
+        return Complex(-self.real, -self.imag)
+
+
+Number = Register | Complex
+
+
+def parts(number: Number) -> tuple[Register, ...]:
+    return (number.real, number.imag) if isinstance(number, Complex) else (number,)
+
+
+def from_parts(registers: "list[Register] | tuple[Register, ...]") -> Number:
+    return Complex(*registers) if len(registers) == 2 else registers[0]
+
+
+def choose(condition: Register, chosen: Number, otherwise: Number) -> Number:
+    return from_parts([condition.select(a, b) for a, b in zip(parts(chosen), parts(otherwise), strict=True)])
+
+
+def load_number(address: Register, dtype: np.dtype) -> Number:
+    kind = kind_of(dtype)
+    if dtype.kind == "c":
+        return Complex(address.load(kind), (address + kind.bits // 8).load(kind))
+    return address.load(kind)
+
+
+def store_number(address: Register, number: Number) -> None:
+    for index, part in enumerate(parts(number)):
+        (address + index * part.kind.bits // 8).store(part)

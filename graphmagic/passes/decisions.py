@@ -1,0 +1,51 @@
+"""What a statement's graph says about where the statement runs."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Constant, Node, Region
+from graphmagic.ir.reasons import Fallback
+from graphmagic.ir.types import ArrayType, leaves
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.reductions import Reduction
+
+
+def own_nodes(region: Region) -> Iterator[Node]:
+    """Yield a statement's nodes, leaving out the statements in its blocks and in the functions that it calls."""
+    for node in region.nodes:
+        if node.operation is not operations.STATEMENT:
+            yield node
+            for inner in node.regions if node.operation is not operations.INLINE else ():
+                yield from own_nodes(inner)
+
+
+def fallbacks_of(statement: Node) -> list[Fallback]:
+    found = [
+        node.attributes["fallback"] for node in own_nodes(statement.regions[0]) if node.operation is operations.PYTHON
+    ]
+    only_raises = statement.attributes["after"] is None
+    return [each for each in found if each.reason is not reasons.RAISE or only_raises]
+
+
+def decision_without_native_code(statement: Node) -> Literal["python", "numpy", "folded"]:
+    if fallbacks_of(statement):
+        return "python"
+    return "folded" if all(map(_is_settled, own_nodes(statement.regions[0]))) else "numpy"
+
+
+def _is_settled(node: Node) -> bool:
+    """Say whether a node leaves its statement nothing to compute at run time. A callee has statements of its own."""
+    if node.operation is operations.STORE:
+        source = node.inputs[0]
+        return isinstance(source, Constant) or (source.node is not None and source.node.operation is operations.INLINE)
+    return node.operation in (operations.LOAD, operations.INLINE) or node.operation in operations.TERMINATORS
+
+
+def is_array_arithmetic(node: Node) -> bool:
+    takes_array = any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type))
+    return takes_array and isinstance(node.operation, Elementwise | Reduction)
+
+
+def repeats(node: Node) -> bool:
+    return node.operation in (operations.FOR, operations.WHILE, operations.CALL)

@@ -1,0 +1,47 @@
+"""NumPy functions that change nothing and only ever warn through `np.errstate`.
+
+Native code calls them as they are, without leaving its loop. One line adds another.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graphmagic.primitives.table import Primitive, Signature, define
+
+
+def _pure(
+    function: Any, operands: str, options: str = "", keywords: str = "", method: str = "", **details: Any
+) -> None:
+    signature = Signature(operands, options, keywords)
+    define(Primitive(function.__name__, evaluate=function, signature=signature, **details), function, method=method)
+
+
+_pure(np.nonzero, "a", method="nonzero")
+_pure(np.flatnonzero, "a")
+_pure(np.argwhere, "a")
+_pure(np.sort, "a", "axis kind")
+_pure(np.argsort, "a", "axis kind", method="argsort")
+_pure(np.searchsorted, "a v", "side", method="searchsorted")
+_pure(np.digitize, "x bins", "right")
+_pure(np.bincount, "x0 / weights minlength")
+_pure(np.diff, "a", "n axis")
+_pure(np.round, "a", "decimals", method="round")
+_pure(np.take, "a indices", "axis", method="take")
+_pure(np.repeat, "a repeats", "axis", method="repeat")
+_pure(np.tile, "A reps")
+_pure(np.append, "arr values", "axis")
+_pure(np.pad, "array pad_width", "mode", "constant_values")
+_pure(np.triu, "m / k")
+_pure(np.tril, "m / k")
+_pure(np.diag, "v / k", makes_view=True)
+_pure(np.trace, "a", "offset axis1 axis2", method="trace")
+_pure(np.interp, "x xp fp")
+_pure(np.convolve, "a v", "mode")
+_pure(np.correlate, "a v", "mode")
+_pure(np.polyval, "p x")
+_pure(np.angle, "z", "deg")
+_pure(np.sinc, "x")
+_pure(np.array_equal, "a1 a2")
+_pure(np.ascontiguousarray, "a", makes_view=True)
+_pure(np.linalg.norm, "x", "ord axis keepdims")

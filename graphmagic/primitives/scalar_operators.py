@@ -1,0 +1,350 @@
+"""Python's operators. With an array operand each is a ufunc. On scalars it has Python's or NumPy's own arithmetic."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Constant, Value
+from graphmagic.ir.observed import type_of
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type, is_numeric
+from graphmagic.machine.function import Slot
+from graphmagic.machine.registers import F32, F64, Complex, Number, Register, has_kind
+from graphmagic.primitives import elementwise
+from graphmagic.primitives.conversions import cast, convert_operand, require_exact_float
+from graphmagic.primitives.elementwise import Elementwise, floor_divide, floor_remainder
+from graphmagic.primitives.inference import attempt, constant, known_integer, require_numbers
+from graphmagic.primitives.structures import unpack
+from graphmagic.primitives.table import Checks, Primitive, Signature, define
+from graphmagic.primitives.writer import GraphWriter
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """Whose rules one operation follows: Python's raise or make big ints, and NumPy's warn."""
+
+    checks: Checks
+    is_python: bool
+
+    def overflows_if(self, condition: Register) -> None:
+        (self.checks.leave_if if self.is_python else self.checks.overflows_if)(condition)
+
+    def watch(self, result: Register, *operands: Register, carried: Sequence[Register] = ()) -> Register:
+        return result if self.is_python else self.checks.watch(result, *operands, carried=carried)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScalarPrimitive(Primitive):
+    """An operation on scalars that native code computes in registers."""
+
+    def compute(
+        self, checks: Checks, result: ScalarType, types: Sequence[ScalarType], operands: Sequence[Number]
+    ) -> Number:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Operator(ScalarPrimitive):
+    on_arrays: Elementwise
+    rules: dict[str, Callable[..., Number]] = field(default_factory=dict)  # By dtype kind. Each takes an Arithmetic.
+    compares: bool = False
+
+    def __post_init__(self) -> None:
+        self.infer = self._infer
+        self.expand = self._expand
+
+    def _expand(self, writer: GraphWriter, *operands: Value) -> Value | None:
+        types = [operand.type for operand in operands]
+        if any(isinstance(each, ArrayType) for each in types):
+            if self.on_arrays is elementwise.POWER:
+                require_numbers(*operands)
+                return elementwise.array_power(writer, *operands)
+            if all(is_numeric(each) or isinstance(each, TupleType) for each in types):
+                return writer.apply(self.on_arrays, *operands)
+        if any(isinstance(each, TupleType) for each in types):
+            return _on_tuples(writer, self, *operands)
+        if self.compares and any(isinstance(each, ConstantType) for each in types):
+            return _compare_constants(self, operands)
+        return None
+
+    def _infer(self, *operands: Value) -> Type:
+        require_numbers(*operands)
+        examples = [operand.type.cls(1) for operand in operands if isinstance(operand.type, ScalarType)]
+        if self.evaluate is operator.invert and operands[0].type == BOOL:
+            raise Unsupported(reasons.WOULD_RAISE, "~ on a bool is deprecated")
+        if self.evaluate is operator.pow and operands[0].type in (INT, BOOL) and operands[1].type == INT:
+            return FLOAT if (known_integer(operands[1]) or 0) < 0 else INT
+        return type_of(attempt(self.evaluate, *examples))
+
+    def compute(
+        self, checks: Checks, result: ScalarType, types: Sequence[ScalarType], operands: Sequence[Number]
+    ) -> Number:
+        if result.is_python:
+            common = np.result_type(np.int64, *(each.dtype for each in types))
+            is_float_power = self.evaluate is operator.pow and result == FLOAT
+            dtypes = [result.dtype if is_float_power or (result == BOOL and not self.compares) else common] * len(types)
+            if self.compares and common.kind != "i":  # Python compares an int with a float exactly.
+                for operand in operands:
+                    if isinstance(operand, Register):
+                        require_exact_float(checks, operand)
+        else:
+            dtypes = list(self.on_arrays.loop_dtypes(types)[: len(types)])
+        rule = next((rule for kinds, rule in self.rules.items() if dtypes[0].kind in kinds), None)
+        if rule is None or len(set(dtypes)) > 1 or not has_kind(dtypes[0]):
+            raise Unsupported(reasons.NO_KERNEL, f"{self.name.removeprefix('op.')} on {dtypes[0]} scalars")
+        converted = [convert_operand(checks, *each) for each in zip(operands, types, dtypes, strict=True)]
+        return cast(checks, rule(Arithmetic(checks, result.is_python), *converted), result.dtype)
+
+
+def _compare_constants(primitive: Operator, operands: Sequence[Value]) -> Value | None:
+    values = [each.type.value for each in operands if isinstance(each.type, ConstantType)]
+    is_plain = all(value is None or type(value) is str or isinstance(value, np.dtype) for value in values[:1])
+    if len(values) == 2 and is_plain and type(values[1]) in (str, type, type(None), type(values[0])):
+        return constant(attempt(primitive.evaluate, *values))
+    return None
+
+
+def _on_tuples(writer: GraphWriter, primitive: Operator, *operands: Value) -> Value | None:
+    tuples = [each for each in operands if isinstance(each.type, TupleType) and not each.type.is_list]
+    if primitive is ADD and len(tuples) == 2:
+        return writer.apply("tuple", *unpack(writer, tuples[0]), *unpack(writer, tuples[1]))
+    if primitive is MULTIPLY and tuples == [operands[0]] and operands[1].type == INT:
+        count = known_integer(operands[1])
+        return writer.apply("tuple", *unpack(writer, tuples[0]) * count) if count is not None and count < 9 else None
+    if primitive.compares and len(tuples) == 2 and all(isinstance(each, Constant) for each in tuples):
+        return constant(attempt(primitive.evaluate, *(each.value for each in tuples if isinstance(each, Constant))))
+    return None
+
+
+def _checked(instruction: str) -> Callable[..., Number]:
+    def rule(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
+        result, overflowed = a.checked(instruction, b)
+        arithmetic.overflows_if(overflowed)
+        return result
+
+    return rule
+
+
+def _float_rule(combine: Callable[[Register, Register], Register]) -> Callable[..., Register]:
+    return lambda arithmetic, a, b: arithmetic.watch(combine(a, b), a, b, carried=(a, b))
+
+
+_add, _subtract, _multiply = _float_rule(operator.add), _float_rule(operator.sub), _float_rule(operator.mul)
+
+
+def _by_parts(rule: Callable[..., Register]) -> Callable[..., Number]:
+    return lambda arithmetic, a, b: Complex(rule(arithmetic, a.real, b.real), rule(arithmetic, a.imag, b.imag))
+
+
+def _finite(arithmetic: Arithmetic, result: Complex) -> Complex:
+    """Python's and NumPy's versions differ in what they make of infinite parts."""
+    arithmetic.checks.leave_if(~(result.real.is_finite() & result.imag.is_finite()))
+    return result
+
+
+def _complex_multiply(arithmetic: Arithmetic, a: Complex, b: Complex) -> Complex:
+    _require_plain_complex_arithmetic()
+    return _finite(arithmetic, Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real))
+
+
+@functools.cache
+def _require_plain_complex_arithmetic() -> None:
+    """C compilers may fuse the multiply and the add, and Python 3.14 no longer makes a real operand complex."""
+    a, b = 1 + 2**-30, 1 - 2**-30
+    products = [cls(a, 1) * cls(b, 1) for cls in (complex, np.complex128)]
+    if any(product.real != a * b - 1 for product in products) or repr((complex(1, -0.0) + 0.0).imag) != "0.0":
+        raise Unsupported(reasons.NOT_EXACT, "complex scalars on this platform")
+
+
+def _complex_sum(rule: Callable[..., Register]) -> Callable[..., Number]:
+    def add(arithmetic: Arithmetic, a: Complex, b: Complex) -> Number:
+        _require_plain_complex_arithmetic()
+        return _by_parts(rule)(arithmetic, a, b)
+
+    return add
+
+
+def _complex_divide(arithmetic: Arithmetic, a: Complex, b: Complex) -> Complex:
+    """Smith's method. Python divides by the denominator, and NumPy multiplies by its reciprocal."""
+    _require_plain_complex_arithmetic()
+    is_wide = abs(b.real) >= abs(b.imag)
+    large, small = is_wide.select(b.real, b.imag), is_wide.select(b.imag, b.real)
+    ratio = small / large
+    denominator = large + small * ratio
+    real = is_wide.select(a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imag = is_wide.select(a.imag - a.real * ratio, a.imag * ratio - a.real)
+    arithmetic.checks.leave_if(~denominator.is_finite())
+    if arithmetic.is_python:
+        return _finite(arithmetic, Complex(real / denominator, imag / denominator))
+    scale = denominator.like(1.0) / denominator
+    return _finite(arithmetic, Complex(real * scale, imag * scale))
+
+
+def _float_divide(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
+    if arithmetic.is_python:
+        arithmetic.checks.leave_if(b.equals(0.0))
+    return arithmetic.watch(a / b, a, b, carried=(a,))
+
+
+def _integer_divide(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
+    require_exact_float(arithmetic.checks, a)
+    require_exact_float(arithmetic.checks, b)
+    arithmetic.checks.leave_if(b.equals(0))
+    return a.to(F64) / b.to(F64)
+
+
+def _floored(rule: Callable[[Register, Register], Register]) -> Callable[..., Number]:
+    def divide(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
+        arithmetic.checks.leave_if(b.equals(0))
+        if a.kind.family == "i":
+            arithmetic.checks.leave_if(b.equals(-1) & a.equals(a.kind.lowest))
+        return rule(a, b)
+
+    return divide
+
+
+def libm(name: str, *operands: Register) -> Register:
+    """Call C's maths library under a name that LLVM does not know, so that it rewrites nothing."""
+    suffix = "f" if operands[0].kind is F32 else ""
+    call = operands[0].function.call
+    return call(f"c.{name}{suffix}", operands[0].kind, *operands, hints="readnone willreturn")
+
+
+def _float_divmod(arithmetic: Arithmetic, a: Register, b: Register) -> tuple[Register, Register]:
+    arithmetic.checks.leave_if(b.equals(0.0) | ~a.is_finite() | ~b.is_finite())
+    truncated = libm("fmod", a, b)
+    is_exact = truncated.equals(0.0)
+    wrong_sign = ~is_exact & ((b < 0.0) ^ (truncated < 0.0))
+    remainder = is_exact.select(b.like(0.0).intrinsic("copysign", b), wrong_sign.select(truncated + b, truncated))
+    quotient = (a - truncated) / b
+    quotient = wrong_sign.select(quotient - 1.0, quotient)
+    floor = quotient.intrinsic("floor")
+    floor = (quotient - floor > 0.5).select(floor + 1.0, floor)
+    return quotient.equals(0.0).select(b.like(0.0).intrinsic("copysign", a / b), floor), remainder
+
+
+def _float_floor_divide(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
+    quotient, _ = _float_divmod(arithmetic, a, b)
+    arithmetic.checks.leave_if(~quotient.is_finite())
+    return quotient
+
+
+def _float_power(arithmetic: Arithmetic, base: Register, exponent: Register) -> Register:
+    result = libm("pow", base, exponent)
+    arithmetic.checks.leave_if(~result.is_finite() & ~base.is_nan())
+    return result
+
+
+def _integer_power(arithmetic: Arithmetic, base: Register, exponent: Register) -> Register:
+    checks, function = arithmetic.checks, arithmetic.checks.function
+
+    def times(a: Register, b: Register) -> Register:
+        product, overflowed = a.checked("mul", b)
+        if arithmetic.is_python:  # NumPy's power wraps in silence.
+            checks.leave_if(overflowed)
+        return product
+
+    if exponent.known is not None and 0 < exponent.known <= 4:
+        return functools.reduce(times, [base] * exponent.known)
+    checks.leave_if(exponent < 0)
+    result, factor, remaining = Slot(function, base.kind, 1), Slot(function, base.kind, base), Slot(function, base.kind)
+    remaining.set(exponent)
+    with function.loop() as done:
+        with function.when((remaining.get() & 1).differs(0)):
+            result.set(times(result.get(), factor.get()))
+        remaining.set(remaining.get() >> 1)
+        function.jump_if(remaining.get().equals(0), done)
+        factor.set(times(factor.get(), factor.get()))
+    return result.get()
+
+
+def _complex_power(arithmetic: Arithmetic, base: Complex, exponent: Complex) -> Complex:
+    """Only the square, which both compute by multiplying. Python starts from 1, which can change a zero's sign."""
+    arithmetic.checks.leave_if(exponent.real.differs(2.0) | exponent.imag.differs(0.0))
+    square = _complex_multiply(arithmetic, base, base)
+    zero, one = base.real.like(0.0), base.real.like(1.0)
+    if arithmetic.is_python:
+        return _complex_multiply(arithmetic, Complex(one, zero), square)
+    is_zero = base.real.equals(0.0) & base.imag.equals(0.0)
+    return Complex(is_zero.select(zero, square.real), is_zero.select(zero, square.imag))
+
+
+def _shift(primitive: Elementwise) -> Callable[..., Number]:
+    def shift(arithmetic: Arithmetic, a: Register, count: Register) -> Number:
+        result = primitive.rules["iu"](a, count)
+        if arithmetic.is_python:
+            arithmetic.checks.leave_if(count < 0)
+            if primitive is elementwise.LEFT_SHIFT and isinstance(result, Register):
+                arithmetic.checks.leave_if((count > 63) | (result >> (count & 63)).differs(a))
+        return result
+
+    return shift
+
+
+def _negate(arithmetic: Arithmetic, a: Register) -> Register:
+    arithmetic.overflows_if(a.differs(0) if a.kind.family == "u" else a.equals(a.kind.lowest))
+    return -a
+
+
+def _integer_abs(arithmetic: Arithmetic, a: Register) -> Register:
+    if a.kind.family == "i":
+        arithmetic.overflows_if(a.equals(a.kind.lowest))
+    return abs(a)
+
+
+def _complex_abs(arithmetic: Arithmetic, z: Complex) -> Register:
+    result = libm("hypot", z.real, z.imag)
+    arithmetic.checks.leave_if(~result.is_finite())
+    return result
+
+
+def _plain(rule: Callable[..., Number]) -> Callable[..., Number]:
+    return lambda arithmetic, *operands: rule(*operands)
+
+
+def _operator(function: Any, on_arrays: Elementwise, rules: dict[str, Callable[..., Number]], *also: Any) -> Operator:
+    name = f"op.{function.__name__.strip('_')}"
+    signature = Signature("x1 x2" if on_arrays.signature.operands != "x0" else "x")
+    primitive = Operator(name, evaluate=function, on_arrays=on_arrays, rules=rules, signature=signature)
+    return define(primitive, function, *also)
+
+
+def _comparison(function: Any, on_arrays: Elementwise, on_complex: Callable[..., Number] | None = None) -> Operator:
+    rules = {"biuf": _plain(on_arrays.rules["biuf"])} | ({"c": _plain(on_complex)} if on_complex else {})
+    primitive = _operator(function, on_arrays, rules)
+    primitive.compares = True
+    return primitive
+
+
+_or, _and = _plain(operator.or_), _plain(operator.and_)
+ADD = _operator(operator.add, elementwise.ADD, {"b": _or, "iu": _checked("add"), "f": _add, "c": _complex_sum(_add)})
+_operator(operator.sub, elementwise.SUBTRACT, {"iu": _checked("sub"), "f": _subtract, "c": _complex_sum(_subtract)})
+MULTIPLY = _operator(
+    operator.mul, elementwise.MULTIPLY, {"b": _and, "iu": _checked("mul"), "f": _multiply, "c": _complex_multiply}
+)
+_operator(operator.truediv, elementwise.DIVIDE, {"i": _integer_divide, "f": _float_divide, "c": _complex_divide})
+_operator(operator.floordiv, elementwise.FLOOR_DIVIDE, {"iu": _floored(floor_divide), "f": _float_floor_divide})
+_operator(
+    operator.mod, elementwise.REMAINDER, {"iu": _floored(floor_remainder), "f": lambda *each: _float_divmod(*each)[1]}
+)
+_operator(operator.pow, elementwise.POWER, {"iu": _integer_power, "f": _float_power, "c": _complex_power}, pow)
+_operator(operator.and_, elementwise.BITWISE_AND, {"biu": _and})
+_operator(operator.or_, elementwise.BITWISE_OR, {"biu": _or})
+_operator(operator.xor, elementwise.BITWISE_XOR, {"biu": _plain(operator.xor)})
+_operator(operator.lshift, elementwise.LEFT_SHIFT, {"iu": _shift(elementwise.LEFT_SHIFT)})
+_operator(operator.rshift, elementwise.RIGHT_SHIFT, {"iu": _shift(elementwise.RIGHT_SHIFT)})
+_operator(operator.neg, elementwise.NEGATIVE, {"iu": _negate, "fc": _plain(operator.neg)})
+_operator(operator.pos, elementwise.POSITIVE, {"iufc": _plain(lambda x: x)})
+_operator(operator.invert, elementwise.INVERT, {"biu": _plain(operator.invert)})
+_operator(operator.abs, elementwise.ABSOLUTE, {"iu": _integer_abs, "bf": _plain(abs), "c": _complex_abs}, abs)
+_comparison(operator.eq, elementwise.EQUAL, lambda a, b: a.real.equals(b.real) & a.imag.equals(b.imag))
+_comparison(operator.ne, elementwise.NOT_EQUAL, lambda a, b: a.real.differs(b.real) | a.imag.differs(b.imag))
+_comparison(operator.lt, elementwise.LESS)
+_comparison(operator.le, elementwise.LESS_EQUAL)
+_comparison(operator.gt, elementwise.GREATER)
+_comparison(operator.ge, elementwise.GREATER_EQUAL)

@@ -1,0 +1,139 @@
+"""Tuples, slices, and the things that a `for` loop runs over."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Constant, Effect, Value
+from graphmagic.ir.layouts import Layout
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import (
+    INT,
+    NONE,
+    RANGE,
+    UNKNOWN,
+    ArrayType,
+    ListType,
+    RecordType,
+    ScalarType,
+    TupleType,
+    Type,
+    join,
+)
+from graphmagic.primitives.inference import constant, is_display, is_integer, items_of
+from graphmagic.primitives.table import Primitive, Signature, define
+from graphmagic.primitives.writer import GraphWriter
+
+
+def _types(values: tuple[Value, ...]) -> tuple[Type, ...]:
+    return tuple(value.type for value in values)
+
+
+def _structure(name: str, evaluate: Any, infer: Any, *functions: Any, **details: Any) -> Primitive:
+    return define(Primitive(name, effects=Effect.NONE, evaluate=evaluate, infer=infer, **details), *functions)
+
+
+TUPLE = _structure("tuple", lambda *items: items, lambda *items: TupleType(_types(items)))
+LIST = _structure("list", lambda *items: list(items), lambda *items: TupleType(_types(items), is_list=True))
+SLICE = _structure("slice", slice, lambda *bounds: RecordType(slice, _types(bounds)))
+FIELD = _structure("field", lambda items, index: items[index], lambda items, index: items.type.items[index])
+
+
+def unpack(writer: GraphWriter, items: Value) -> list[Value]:
+    """Return the items of a tuple as values of the graph."""
+    known = items_of(items)
+    if isinstance(items, Constant) or is_display(items):
+        return list(known)
+    return [
+        item if isinstance(item, Constant) else writer.emit(FIELD, [items], item.type, index=index).output
+        for index, item in enumerate(known)
+    ]
+
+
+def _expand_range(writer: GraphWriter, *bounds: Value) -> Value | None:
+    if not 1 <= len(bounds) <= 3 or not all(is_integer(bound.type) for bound in bounds):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "range")
+    if len(bounds) == 3 and all(bound.type == INT for bound in bounds):
+        return None
+    full = [constant(0), *bounds] if len(bounds) == 1 else list(bounds)
+    return writer.apply(MAKE_RANGE, *(writer.apply("to.int", bound) for bound in [*full, constant(1)][:3]))
+
+
+MAKE_RANGE = define(Primitive("range", evaluate=range, infer=lambda *bounds: RANGE, expand=_expand_range), range)
+
+
+def item_type(sequence: Type) -> Type:
+    """Return the type of what iterating gives."""
+    if sequence == RANGE:
+        return INT
+    if isinstance(sequence, ArrayType) and sequence.ndim == 1:
+        return ScalarType(sequence.dtype.type)
+    if isinstance(sequence, ArrayType) and sequence.ndim:
+        layout = sequence.layout
+        if layout.order == "F":
+            layout = Layout("F" if sequence.ndim > 2 else "C")
+        return ArrayType(sequence.dtype, sequence.shape[1:], layout)
+    if isinstance(sequence, RecordType) and sequence.cls is enumerate:
+        return TupleType((INT, item_type(sequence.items[0])))
+    if isinstance(sequence, RecordType) and sequence.cls is zip:
+        return TupleType(tuple(map(item_type, sequence.items)))
+    if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
+        return sequence.item
+    if isinstance(sequence, TupleType) and sequence.items:
+        return functools.reduce(join, sequence.items)
+    raise Unsupported(reasons.UNSUPPORTED_TYPE, sequence)
+
+
+def _infer_record(cls: type, *fields: Value) -> Type:
+    record = RecordType(cls, _types(fields))
+    if not fields or (cls is enumerate and fields[1].type != INT):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, cls.__name__)
+    item_type(record)
+    return record
+
+
+# These stand for iterators, which change as they are used. So they only have a graph form in a `for` statement.
+ENUMERATE = _structure(
+    "enumerate",
+    enumerate,
+    functools.partial(_infer_record, enumerate),
+    signature=Signature("iterable / start"),
+    expand=lambda writer, items, *start: None if start else writer.apply(ENUMERATE, items, constant(0)),
+)
+ZIP = _structure("zip", zip, functools.partial(_infer_record, zip))
+
+
+def _expand_reversed(writer: GraphWriter, sequence: Value) -> Value:
+    if sequence.type != RANGE and not (isinstance(sequence.type, ArrayType) and sequence.type.ndim):
+        raise Unsupported(reasons.UNSUPPORTED_TYPE, sequence.type)
+    return writer.apply("getitem", sequence, constant(slice(None, None, -1)))
+
+
+REVERSED = _structure("reversed", reversed, None, signature=Signature("x0"), expand=_expand_reversed)
+ITERATORS = {enumerate: ENUMERATE, zip: ZIP, reversed: REVERSED}
+
+
+def _class_of(type_: Type) -> type:
+    if isinstance(type_, ArrayType):
+        return np.ndarray
+    if isinstance(type_, TupleType | ListType):
+        return tuple if isinstance(type_, TupleType) and not type_.is_list else list
+    if isinstance(type_, ScalarType | RecordType):
+        return type_.cls
+    if type_ == NONE:
+        return type(None)
+    raise Unsupported(reasons.UNSUPPORTED_TYPE, type_)
+
+
+def _expand_isinstance(writer: GraphWriter, value: Value, classes: Value) -> Value:
+    candidates = items_of(classes) if isinstance(classes.type, TupleType) else [classes]
+    known = tuple(each.value for each in candidates if isinstance(each, Constant) and type(each.value) is type)
+    if len(known) < len(candidates):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "isinstance")
+    return constant(issubclass(_class_of(value.type), known))
+
+
+_structure("isinstance", isinstance, None, isinstance, signature=Signature("x0 x1"), expand=_expand_isinstance)
+IS_NONE = _structure("is_none", lambda x: x is None, None, expand=lambda writer, x: constant(x.type == NONE))

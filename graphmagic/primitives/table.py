@@ -1,0 +1,103 @@
+"""What a primitive is, and the table that finds one from the function, method or attribute that the user wrote."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Effect, Operation, Value
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import Type
+from graphmagic.machine.function import Function
+from graphmagic.machine.registers import Register
+
+PRIMITIVES: dict[str, "Primitive"] = {}
+METHODS: dict[str, "Primitive"] = {}
+ATTRIBUTES: dict[str, "Primitive"] = {}
+_FUNCTIONS: dict[int, tuple[Any, "Primitive"]] = {}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The names of the arguments that a primitive takes, separated by spaces.
+
+    `operands` become a node's inputs, and those after a "/" are optional. "*" takes any number of them.
+    `options` follow them, and `keywords` can only be named. Both must be constants, and become attributes.
+    """
+
+    operands: str = "*"
+    options: str = ""
+    keywords: str = ""
+
+    def bind(
+        self, arguments: list[Value], keywords: dict[str, Value], subject: str
+    ) -> tuple[list[Value], dict[str, Value]]:
+        required = self.operands.partition("/")[0].split()
+        names = self.operands.replace("/", "").split()
+        if self.operands == "*":
+            required, names = [], [str(index) for index in range(len(arguments))]
+        bound = dict(zip(names + self.options.split(), arguments, strict=False))
+        allowed = {*names, *self.options.split(), *self.keywords.split()} - bound.keys()
+        if len(bound) < len(arguments) or not keywords.keys() <= allowed:
+            raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)
+        bound |= keywords
+        given = [name for name in names if name in bound]
+        if given != names[: len(given)] or len(given) < len(required):
+            raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)
+        return [bound.pop(name) for name in given], bound
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Primitive(Operation):
+    """An operation with a value. Every rule takes a node's inputs, then its attributes as keywords.
+
+    - `evaluate` computes it with NumPy.
+    - `infer` gives its type from `Value`s, or raises `Unsupported`. Without one, a small example is evaluated.
+    - `expand`, which first takes a `GraphWriter`, may write it in other primitives. It returns None to decline.
+    """
+
+    effects: Effect = Effect.READS | Effect.RAISES
+    evaluate: Callable[..., Any]
+    signature: Signature = Signature()
+    infer: Callable[..., Type] | None = None
+    expand: Callable[..., Value | None] | None = None
+    makes_view: bool = False  # The result may share memory with the first operand.
+
+
+class Checks(Protocol):
+    """How a scalar rule says that Python or NumPy would not simply give the value that it computed."""
+
+    function: Function
+
+    def leave_if(self, condition: Register) -> None:
+        """Hand the statement back to Python."""
+
+    def overflows_if(self, condition: Register) -> None:
+        """NumPy would report an integer overflow."""
+
+    def watch(self, result: Register, *operands: Register, carried: Iterable[Register] = ()) -> Register:
+        """NumPy would report a new NaN or infinity in `result`. One in a `carried` operand would show there too."""
+
+
+P = TypeVar("P", bound=Primitive)
+
+
+def define(primitive: P, *functions: Any, method: str = "", attribute: str = "") -> P:
+    """Add a primitive to the table, under each way to write it."""
+    if PRIMITIVES.setdefault(primitive.name, primitive) is not primitive:
+        raise ValueError(f"two primitives are named {primitive.name}")
+    for function in functions:
+        _FUNCTIONS[id(function)] = function, primitive
+    for name in method.split():
+        METHODS[name] = primitive
+    if attribute:
+        ATTRIBUTES[attribute] = primitive
+    return primitive
+
+
+def primitive_for(function: Any) -> Primitive | None:
+    return _FUNCTIONS.get(id(function), (None, None))[1]
+
+
+def functions_of(primitive: Primitive) -> list[Any]:
+    return [function for function, each in _FUNCTIONS.values() if each is primitive]

@@ -1,0 +1,114 @@
+"""Appends typed nodes to a graph, folding constants and splitting unions as it goes."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value
+from graphmagic.ir.observed import type_of
+from graphmagic.ir.spans import NOWHERE
+from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, UnionType, join, leaves
+from graphmagic.primitives.inference import by_example, constant
+from graphmagic.primitives.table import PRIMITIVES, Primitive
+
+_LARGEST_FOLDED_COUNT = 4096
+_GROW_WITH_AN_OPERAND = frozenset({"op.pow", "op.lshift", "math.factorial", "math.comb", "math.perm"})
+
+
+class GraphWriter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.region = graph.body
+        self.span = NOWHERE
+
+    def emit(
+        self,
+        operation: Operation,
+        inputs: Sequence[Value] = (),
+        result: Type | None = None,
+        regions: Sequence[Region] = (),
+        /,
+        **attributes: Any,
+    ) -> Node:
+        node = Node(operation, list(inputs), attributes, list(regions), self.span)
+        if result is not None:
+            node.add_output(result)
+        self.region.nodes.append(node)
+        return node
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        outer, self.region = self.region, region
+        try:
+            yield region
+        finally:
+            self.region = outer
+
+    def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
+        """Write one primitive and return its value. Raises `Unsupported` if it does not take these types."""
+        if isinstance(primitive, str):
+            primitive = PRIMITIVES[primitive]
+        if primitive.name not in ("tuple", "list", "choose"):
+            if any(UNKNOWN in value.type.members or UNKNOWN in leaves(value.type) for value in inputs):
+                return self.emit(primitive, inputs, UNKNOWN, **attributes).output
+            for index, value in enumerate(inputs):
+                if isinstance(value.type, UnionType):
+                    before, after = inputs[:index], inputs[index + 1 :]
+                    return self.dispatch(value, functools.partial(self._apply_to, primitive, before, after, attributes))
+        if (folded := self._fold(primitive, inputs, attributes)) is not None:
+            return folded
+        if primitive.expand and (expanded := primitive.expand(self, *inputs, **attributes)) is not None:
+            return expanded
+        if primitive.infer:
+            result = primitive.infer(*inputs, **attributes)
+        else:
+            result = by_example(primitive.evaluate, inputs, attributes)
+        return self.emit(primitive, inputs, result, **attributes).output
+
+    def _apply_to(
+        self, primitive: Primitive, before: Sequence[Value], after: Sequence[Value], options: dict[str, Any], one: Value
+    ) -> Value:
+        return self.apply(primitive, *before, one, *after, **options)
+
+    def dispatch(self, union: Value, write: Callable[[Value], Value]) -> Value:
+        """Write the same code once for each member of a union."""
+        regions, results = [], []
+        for member in union.type.members:
+            with self.inside(Region([Value(member)])) as region:
+                results.append(write(region.parameters[0]))
+                self.emit(operations.YIELD, [results[-1]])
+            regions.append(region)
+        result = functools.reduce(join, [value.type for value in results])
+        return self.emit(operations.DISPATCH, [union], result, regions).output
+
+    def _fold(self, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, Any]) -> Constant | None:
+        operands = [value.value for value in inputs if isinstance(value, Constant)]
+        if len(operands) < len(inputs) or Effect.WRITES in primitive.effects or not _is_cheap(primitive, operands):
+            return None
+        try:
+            with np.errstate(all="raise"):
+                result = primitive.evaluate(*operands, **attributes)
+        except (ArithmeticError, TypeError, ValueError, IndexError):
+            return None
+        if any(isinstance(leaf, ArrayType | ListType | ObjectType) for leaf in leaves(type_of(result))):
+            return None  # Each run needs a mutable result of its own.
+        return constant(result)
+
+
+def _is_cheap(primitive: Primitive, operands: list[Any]) -> bool:
+    """Say whether evaluating at compile time is quick and silent."""
+    family = primitive.name.partition(".")[0]
+    if primitive.name in _GROW_WITH_AN_OPERAND:
+        count = operands[-1] if family == "op" else operands[0]
+        return type(count) is not int or (count <= _LARGEST_FOLDED_COUNT and abs(operands[0]) < 2**64)
+    kinds = [type_of(operand) for operand in operands]
+    if primitive.name in ("tuple", "slice", "range", "getitem"):
+        return not any(isinstance(kind, ArrayType) for kind in kinds)
+    if any(isinstance(operand, np.complexfloating) for operand in operands):
+        return False
+    is_scalar_function = family in ("op", "math", "builtin", "to") or hasattr(primitive, "loop_dtypes")
+    return is_scalar_function and all(isinstance(each, bool | int | float | complex | np.generic) for each in operands)

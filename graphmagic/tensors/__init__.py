@@ -1,0 +1,1 @@
+"""MindSpore's graph-mode programming model."""

@@ -1,0 +1,32 @@
+import logging
+
+import pytest
+
+
+class _Bugs(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.errors = []
+
+    def emit(self, record):
+        if record.exc_info:
+            self.errors.append(record.exc_info[1])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def compiler_bugs():
+    """A bug in the compiler is only a fallback for users. Here it fails the test, unless the test clears the list."""
+    logger, handler = logging.getLogger("graphmagic"), _Bugs()
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    yield handler.errors
+    logger.removeHandler(handler)
+    if handler.errors:
+        raise handler.errors[0]
