@@ -1,0 +1,165 @@
+"""A trace's steps, laid out on the lines of their source."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from graphmagic.executor.trace import DECISIONS, Decision, NativeUnit, Step, Trace, TypeNote
+from graphmagic.ir.reasons import Fallback
+from graphmagic.ir.spans import Source, Span
+from graphmagic.report.timing import Timing
+
+
+@dataclass(eq=False)
+class Line:
+    number: int
+    text: str
+    steps: list[Step] = field(default_factory=list)  # Those that start here.
+    continued: list[Step] = field(default_factory=list)  # Those that started on an earlier line.
+    seconds: float = 0.0
+    timed_with: "Line | None" = None
+    functions: list["Listing"] = field(default_factory=list)  # Defined elsewhere, and first called here.
+    listing: "Listing | None" = field(default=None, repr=False)
+
+    @property
+    def decision(self) -> Decision | None:
+        """None if nothing on the line ran."""
+        decisions = {step.decision for step in self.steps + self.continued}
+        return next((each for each in DECISIONS if each in decisions), None)
+
+    @property
+    def units(self) -> list[NativeUnit]:
+        return list(dict.fromkeys(step.unit for step in self.steps + self.continued if step.unit))
+
+    @property
+    def types(self) -> dict[str, TypeNote]:
+        return {name: note for step in self.steps for name, note in step.types.items()}
+
+    @property
+    def fallbacks(self) -> list[Fallback]:
+        return [each for step in self.steps + self.continued for each in step.fallbacks.values()]
+
+
+@dataclass(eq=False)
+class Listing:
+    """The lines of a cell, or of one function."""
+
+    name: str | None
+    source: Source
+    lines: list[Line]
+    callers: list[Line] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Listing"]:
+        yield self
+        for line in self.lines:
+            for function in line.functions:
+                yield from function.walk()
+
+    @property
+    def seconds(self) -> float:
+        """Its time, with that of the functions that unfold in it."""
+        shared = (each for line in self.lines for each in line.functions if len(each.callers) > 1)
+        return sum(line.seconds for line in self.lines) + sum(each.seconds for each in shared)
+
+    @property
+    def decision(self) -> Decision:
+        decisions = {line.decision for line in self.lines}
+        return next((each for each in DECISIONS if each in decisions), "folded")
+
+    def line_of(self, span: Span) -> Line | None:
+        index = span.line - self.lines[0].number if self.lines else -1
+        if not 0 <= index < len(self.lines) or span.source.filename != self.source.filename:
+            return None
+        # Cells under `%%time` all have one file name.
+        return self.lines[index] if span.source.line(span.line).strip() == self.lines[index].text.strip() else None
+
+
+class Layout:
+    """The listing of a run, with the listings of the functions that it called hung on their callers' lines."""
+
+    def __init__(self, trace: Trace, timing: Timing) -> None:
+        first = next(iter(timing.steps), None)
+        if first is None or first.function is None:
+            self.root = _listing(None, trace.source, 1, len(trace.source.lines))
+        else:
+            self.root = _function_listing(first)
+        self.lines: dict[Step, Line] = {}
+        self._listings = [self.root]
+        for step in timing.steps:
+            self._place(step)
+        self._note_callers()
+        self._add_times(timing)
+
+    def find(self, span: Span) -> Line | None:
+        return next((line for listing in self._listings if (line := listing.line_of(span))), None)
+
+    def _place(self, step: Step) -> None:
+        line = self.find(step.span)
+        if line is None:
+            listing = _function_listing(step)
+            self._listings.append(listing)
+            caller = self.lines.get(step.caller) if step.caller else None
+            if caller is None and not self.root.lines:
+                self.root.lines.append(Line(1, "", listing=self.root))
+            (caller or self.root.lines[-1]).functions.append(listing)
+            line = listing.lines[step.span.line - listing.lines[0].number]
+        assert line.listing
+        self.lines[step] = line
+        line.steps.append(step)
+        start = line.number - line.listing.lines[0].number
+        for later in line.listing.lines[start + 1 : start + 1 + step.span.end_line - step.span.line]:
+            later.continued.append(step)
+
+    def _note_callers(self) -> None:
+        for step, line in self.lines.items():
+            for listing in {self.lines[callee].listing for callee in step.callees if callee in self.lines}:
+                if listing and listing is not line.listing and line not in listing.callers:
+                    listing.callers.append(line)
+
+    def _add_times(self, timing: Timing) -> None:
+        holders: dict[Line, set[Line]] = defaultdict(set)
+        for step, line in self.lines.items():
+            line.seconds += timing.seconds[step]
+            holders[line].add(self.lines[timing.holder(step)])
+        for line, others in holders.items():
+            if line not in others:
+                line.timed_with = min(others, key=lambda each: each.number)
+        # A function's time is its caller's only if it has just one. Callees come later than their callers.
+        for listing in reversed(self._listings):
+            for line in listing.lines:
+                line.seconds += sum(each.seconds for each in line.functions if len(each.callers) <= 1)
+
+
+def _listing(name: str | None, source: Source, first: int, last: int) -> Listing:
+    while last > first and not source.line(last).strip():
+        last -= 1
+    while first < last and not source.line(first).strip():
+        first += 1
+    listing = Listing(name, source, [])
+    listing.lines = [Line(number, source.line(number), listing=listing) for number in range(first, last + 1)]
+    return listing
+
+
+def _function_listing(step: Step) -> Listing:
+    """List the function around a step. Its file may not parse, so this goes by indentation."""
+    source, span, name = step.span.source, step.span, step.function or "<module>"
+    header = re.compile(rf"\s*(async\s+)?def\s+{re.escape(name.rpartition('.')[2])}\b")
+    first = next((number for number in range(span.line, 0, -1) if header.match(source.line(number))), None)
+    last = span.end_line
+    if first is not None:
+        indent = _indent(source.line(first))
+        for number in range(span.end_line + 1, len(source.lines) + 1):
+            text = source.line(number)
+            if text.strip() and not text.lstrip().startswith("#"):
+                if _indent(text) <= indent:
+                    break
+                last = number
+    listing = Listing(name, source, [])
+    numbers = range(first or span.line, max(last, span.line) + 1)
+    listing.lines = [Line(number, source.line(number), listing=listing) for number in numbers]
+    return listing
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
