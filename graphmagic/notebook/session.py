@@ -1,0 +1,231 @@
+"""Follows the cells that a shell runs, and hands the chosen ones to the executor."""
+
+import ast
+import logging
+import re
+import sys
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
+from graphmagic.notebook import header, selection
+from graphmagic.notebook.flags import Flags, parse_flags
+from graphmagic.notebook.showing import Outcome, show
+
+if TYPE_CHECKING:
+    from graphmagic.executor.cells import CellRun
+
+logger = logging.getLogger("graphmagic")
+
+
+@dataclass
+class _RunningCell:
+    info: ExecutionInfo
+    has_tree: bool = False  # Any later tree comes from a magic in the cell, such as `%timeit`.
+    is_timed: bool = False  # It is only a `%time`, whose code is the next tree.
+    is_wrapped: bool = False  # Another magic runs its code, perhaps many times: only the last run is shown.
+    run: "CellRun | None" = None
+    outcome: Outcome | None = None
+
+
+@dataclass
+class _ThreadState(threading.local):
+    """Each subshell of a kernel is a thread."""
+
+    text: str = ""  # The last input that was turned into Python.
+    cells: list[_RunningCell] = field(default_factory=list)
+
+
+class Session:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.automatic: Flags | None = None  # For cells without the magic.
+        self._state = _ThreadState()
+
+    def attach(self) -> None:
+        for hooks, hook in self._hooks():
+            hooks.append(hook)
+        self.shell.events.callbacks["post_execute"].insert(0, self._stop_clock)  # Before plots are drawn.
+
+    def detach(self) -> None:
+        for hooks, hook in [*self._hooks(), (self.shell.events.callbacks["post_execute"], self._stop_clock)]:
+            if hook in hooks:
+                hooks.remove(hook)
+        # The cell that unloads the extension may itself be compiled, and must be able to finish.
+        if any(cell.run for cell in self._state.cells):
+            self.shell.events.register("post_run_cell", self._end_last_cells)
+
+    def _hooks(self) -> list[tuple[list[Any], Any]]:
+        shell = self.shell
+        return [
+            (shell.input_transformers_cleanup, header.mark),
+            (shell.input_transformers_post, self._remember_text),
+            (shell.ast_transformers, self),
+            (shell.events.callbacks["pre_run_cell"], self._begin_cell),
+            (shell.events.callbacks["post_run_cell"], self._end_cell),
+        ]
+
+    def _remember_text(self, lines: list[str]) -> list[str]:
+        self._state.text = "".join(lines)
+        return lines
+
+    def _begin_cell(self, info: ExecutionInfo) -> None:
+        cells, transformers = self._state.cells, self.shell.ast_transformers
+        if cells and self._has_ended(cells[-1]):  # `run_cell_async` leaves the closing events to its caller.
+            self._finish(cells.pop())
+        cells.append(_RunningCell(info))
+        if self in transformers[:-1]:  # Other extensions must see the user's syntax, not the instrumented one.
+            transformers.remove(self)
+            transformers.append(self)
+
+    def _has_ended(self, cell: _RunningCell) -> bool:
+        return getattr(self.shell.last_execution_result, "info", None) is cell.info
+
+    def _stop_clock(self) -> None:
+        cells = self._state.cells
+        if cells and self._has_ended(cells[-1]):
+            self._finish(cells[-1])
+
+    def _finish(self, cell: _RunningCell) -> None:
+        run, cell.run = cell.run, None
+        if run:
+            run.finish()
+
+    def _end_cell(self, result: ExecutionResult | None) -> None:
+        is_blank = result is not None and not (result.info.raw_cell or "").strip()  # Such a cell never began.
+        if is_blank or not self._state.cells:
+            return
+        cell = self._state.cells.pop()
+        self._finish(cell)
+        if cell.outcome and result is not None and result.success:
+            show(cell.outcome)
+
+    def _end_last_cells(self, result: ExecutionResult | None) -> None:
+        self._end_cell(result)
+        if not self._state.cells:
+            self.shell.events.unregister("post_run_cell", self._end_last_cells)
+
+    def visit(self, tree: ast.Module) -> ast.Module:
+        """IPython's AST hook. It would be unregistered if it raised."""
+        cell = self._state.cells[-1] if self._state.cells else None
+        line, text = header.marked_flags(tree), self._state.text
+        if cell is None or cell.has_tree:
+            return self._visit_inner(tree, text, line, cell)
+        cell.has_tree = True
+        if line is None:
+            cell.is_timed = len(tree.body) == 1 and selection.magic_name(tree.body[0]) == "time"
+            if self.automatic is None or not selection.has_work(tree, text):
+                return tree
+            flags = self.automatic
+        else:
+            try:
+                flags = parse_flags(expanded := self.shell.var_expand(line))
+            except UsageError:
+                return _magic_call("graphjit", expanded, text)  # Which raises it where IPython expects it.
+            tree, text = ast.Module(tree.body[1:], []), _without_marker(text, line)
+        tree = self._with_shown_assignment(tree)
+        cell.run = self._start(text, tree, flags, is_automatic=line is None)
+        if cell.run is None:
+            return tree
+        cell.outcome = Outcome(cell.run.trace, flags, is_automatic=line is None)
+        return cell.run.tree
+
+    def _visit_inner(self, tree: ast.Module, text: str, line: str | None, cell: _RunningCell | None) -> ast.Module:
+        """Another magic will run this tree, in a scope and under a file name of its own. So ours runs it instead."""
+        is_timed = cell is not None and cell.is_timed
+        if cell:
+            cell.is_timed = False
+        if line is not None:
+            call = _magic_call("graphjit", line, text.partition("\n")[2])
+        elif is_timed and self.automatic is not None and selection.has_work(tree, text):
+            call = ast.parse(f"get_ipython().magics_manager.registry['GraphMagics'].session.run_timed({text!r})")
+        else:
+            return tree
+        if cell:
+            cell.is_wrapped = True
+        return call
+
+    def run_timed(self, text: str) -> Any:
+        __tracebackhide__ = True
+        return self._run(text, self.automatic or Flags(), is_automatic=True)
+
+    def run_magic(self, line: str, body: str) -> Any:
+        """Run a cell for `run_cell_magic`, and return the value of its last expression."""
+        __tracebackhide__ = True
+        flags = parse_flags(line)
+        if body.lstrip().startswith("%%"):
+            name = body.split()[0]
+            raise UsageError(f"%%graphjit compiles Python, and cannot be put above {name}")
+        blank_lines = "\n" * body[: len(body) - len(body.lstrip())].count("\n")
+        text = f"# %%graphjit {line}".rstrip() + f"\n{blank_lines}{self.shell.transform_cell(body)}"
+        return self._run(text, flags, is_automatic=False)
+
+    def _run(self, text: str, flags: Flags, *, is_automatic: bool) -> Any:
+        __tracebackhide__ = True
+        shell = self.shell
+        number = getattr(shell.displayhook.exec_result, "execution_count", None) or shell.execution_count
+        filename = shell.compile.cache(text, number)
+        tree = shell.compile.ast_parse(text, filename)
+        run = self._start(text, tree, flags, is_automatic=is_automatic)
+        statements, value = (run.tree if run else tree).body, None
+        try:
+            for statement in statements:
+                if statement is statements[-1] and isinstance(statement, ast.Expr):
+                    code = shell.compile(ast.Expression(statement.value), filename, "eval")
+                else:
+                    code = shell.compile(ast.Module([statement], []), filename, "exec")
+                value = eval(code, shell.user_global_ns, shell.user_ns)
+        finally:
+            if run:
+                run.finish()
+        if run:
+            outcome, cells = Outcome(run.trace, flags, is_automatic), self._state.cells
+            if cells and cells[-1].is_wrapped:
+                cells[-1].outcome = outcome
+            else:
+                show(outcome)
+        return value
+
+    def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | None":
+        obstacle = self._obstacle(tree, text)
+        if obstacle is None:
+            try:
+                from graphmagic.executor.cells import CellRun
+                from graphmagic.executor.options import Options
+
+                options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
+                return CellRun(re.sub(r"\r\n?", "\n", text), tree, self.shell.user_ns, options)
+            except Exception as error:
+                logger.debug("compiler bug", exc_info=error)
+                obstacle = f"the compiler failed with {type(error).__name__}: {error}"
+        if not is_automatic and not flags.quiet:
+            print(f"graphjit: this cell runs as plain Python, because {obstacle}.", file=sys.stderr)
+        return None
+
+    def _obstacle(self, tree: ast.Module, text: str) -> str | None:
+        debugger = getattr(getattr(self.shell, "kernel", None), "debugger", None)
+        if getattr(debugger, "is_started", False) or selection.starts_debugger(tree, text):
+            return "a debugger cannot stop in native code"
+        if self.shell.user_ns is not self.shell.user_global_ns:
+            return "this shell is embedded in a function"
+        return None
+
+    def _with_shown_assignment(self, tree: ast.Module) -> ast.Module:
+        """In this mode IPython shows what a last assignment binds, which it would not find once instrumented."""
+        if self.shell.ast_node_interactivity == "last_expr_or_assign" and tree.body:
+            match last := tree.body[-1]:
+                case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) | ast.AnnAssign(ast.Name(name)):
+                    value = ast.copy_location(ast.Name(name, ast.Load()), last)
+                    return ast.Module([*tree.body, ast.copy_location(ast.Expr(value), last)], [])
+        return tree
+
+
+def _without_marker(text: str, line: str) -> str:
+    return f"# %%graphjit {line}".rstrip() + "\n" + text.partition("\n")[2]
+
+
+def _magic_call(name: str, line: str, body: str) -> ast.Module:
+    return ast.parse(f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})")

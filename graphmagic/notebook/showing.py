@@ -1,0 +1,27 @@
+"""Puts a run's report under its cell."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from IPython.display import display
+
+from graphmagic.notebook.flags import Flags
+
+if TYPE_CHECKING:
+    from graphmagic.executor.trace import Trace
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trace: "Trace"
+    flags: Flags
+    is_automatic: bool  # The cell did not ask to be compiled.
+
+
+def show(outcome: Outcome) -> None:
+    flags = outcome.flags
+    if flags.quiet or (outcome.is_automatic and not outcome.trace.native_runs):
+        return
+    from graphmagic.report import Report
+
+    display(Report(outcome.trace))
