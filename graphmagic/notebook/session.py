@@ -124,7 +124,7 @@ class Session:
             try:
                 flags = parse_flags(expanded := self.shell.var_expand(line))
             except UsageError:
-                return _magic_call("graphjit", expanded, text)  # Which raises it where IPython expects it.
+                return _magic_call(expanded, text)  # Which raises it where IPython expects it.
             tree, text = ast.Module(tree.body[1:], []), _without_marker(text, line)
         tree = self._with_shown_assignment(tree)
         cell.run = self._start(text, tree, flags, is_automatic=line is None)
@@ -139,7 +139,7 @@ class Session:
         if cell:
             cell.is_timed = False
         if line is not None:
-            call = _magic_call("graphjit", line, text.partition("\n")[2])
+            call = _magic_call(line, text.partition("\n")[2])
         elif is_timed and self.automatic is not None and selection.has_work(tree, text):
             call = ast.parse(f"get_ipython().magics_manager.registry['GraphMagics'].session.run_timed({text!r})")
         else:
@@ -227,5 +227,5 @@ def _without_marker(text: str, line: str) -> str:
     return f"# %%graphjit {line}".rstrip() + "\n" + text.partition("\n")[2]
 
 
-def _magic_call(name: str, line: str, body: str) -> ast.Module:
-    return ast.parse(f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})")
+def _magic_call(line: str, body: str) -> ast.Module:
+    return ast.parse(f"get_ipython().run_cell_magic('graphjit', {line!r}, {body!r})")

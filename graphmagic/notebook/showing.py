@@ -20,8 +20,11 @@ class Outcome:
 
 def show(outcome: Outcome) -> None:
     flags = outcome.flags
-    if flags.quiet or (outcome.is_automatic and not outcome.trace.native_runs):
+    if flags.quiet:
         return
     from graphmagic.report import Report
 
-    display(Report(outcome.trace))
+    wants_details = flags.graph or flags.ir or flags.check
+    report = Report(outcome.trace, ir=flags.ir, graph=flags.graph, folded=outcome.is_automatic and not wants_details)
+    if not outcome.is_automatic or wants_details or report.changed_anything:
+        display(report)
