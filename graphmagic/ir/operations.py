@@ -10,19 +10,23 @@ STORE = Operation("store", Effect.WRITES)
 # Attributes: `syntax`, `position` (where it stands in its blocks), and `after` (the variables' types after it).
 STATEMENT = Operation("statement")
 
-# Input: a Python bool. Regions: then, else.
+# Input: a Python bool. Regions: then, else. If it has outputs, each region ends in a `yield` of as many values.
 IF = Operation("if")
 # Regions: the test, which ends in a `yield` of a Python bool, the body, and the `else` clause.
 WHILE = Operation("while")
 # Input: what to iterate over. Regions: the body, whose parameter is the item, and the `else` clause.
 FOR = Operation("for", Effect.RAISES)
+# The value form's only loop. Inputs: the first state. Regions: the test and the body, which both take the state as
+# parameters, and yield a Python bool and the next state. Outputs: the last state.
+LOOP = Operation("loop")
 BREAK = Operation("break")
 CONTINUE = Operation("continue")
 YIELD = Operation("yield")
 
 # The body of a user's function, in a region. Its `return` nodes give the output. Attribute `activation`.
 INLINE = Operation("inline")
-# Attribute `graph`, whose body's parameters take the inputs. This is how a function calls itself.
+# Attribute `graph`, whose body's parameters take the inputs, and whose `return` gives the outputs.
+# This is how a function calls itself.
 CALL = Operation("call", Effect.RAISES)
 RETURN = Operation("return")
 

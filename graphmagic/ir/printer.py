@@ -80,6 +80,7 @@ class _Printer:
 _REGION_LABELS = {
     operations.IF: ("then", "else"),
     operations.WHILE: ("test", "body", "else"),
+    operations.LOOP: ("test", "body"),
     operations.FOR: ("body", "else"),
     operations.INLINE: ("body",),
 }

@@ -1,15 +1,16 @@
 """Checks that a graph is well formed. A failure is a bug in the compiler."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
-from graphmagic.ir.types import BOOL, Type
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value
+from graphmagic.ir.types import BOOL, ArrayType, ScalarType, Type
 
 _REGION_COUNTS = {
     operations.IF: 2,
     operations.WHILE: 3,
     operations.FOR: 2,
+    operations.LOOP: 2,
     operations.INLINE: 1,
 }
 _LOOP_BODIES = {operations.WHILE: 1, operations.FOR: 0}
@@ -59,6 +60,62 @@ def _verify_node(node: Node, visible: set[Value], in_loop: bool) -> None:
         raise MalformedGraph(node, "tests a value that is not a bool")
     if operation in (operations.BREAK, operations.CONTINUE) and not in_loop:
         raise MalformedGraph(node, "is outside a loop")
+    if operation is operations.LOOP:
+        _verify_flow(node)
     for index, region in enumerate(node.regions):
         is_body = _LOOP_BODIES.get(operation) == index
         _verify_region(region, visible, is_body or (in_loop and operation is not operations.INLINE))
+
+
+def verify_value_form(graph: Graph) -> None:
+    """Check a graph, and those that it calls, for what `passes.values.to_value_form` promises."""
+    graphs = [graph]
+    for each in graphs:
+        verify(each)
+        last = each.body.nodes[-1]
+        if last.operation is not operations.RETURN:
+            raise MalformedGraph(last, "ends a graph, and is not a `return`")
+        for node in each.body.walk():
+            if node.operation in (operations.IF, operations.LOOP):
+                _verify_flow(node)
+            elif node.operation is operations.CALL:
+                callee = node.attributes["graph"]
+                graphs += [] if callee in graphs else [callee]
+                _verify_passing(node, node.inputs, callee.body.parameters)
+                _verify_passing(node, callee.body.nodes[-1].inputs, node.outputs)
+            elif node is not last and node.operation is not operations.YIELD:
+                is_structural = type(node.operation) is Operation
+                if is_structural or Effect.WRITES in node.operation.effects or len(node.output.type.members) > 1:
+                    raise MalformedGraph(node, "has no place in the value form")
+
+
+def _yielded(node: Node, region: Region) -> list[Value]:
+    if not region.nodes or region.nodes[-1].operation is not operations.YIELD:
+        raise MalformedGraph(node, "has a region that does not end in a `yield`")
+    return region.nodes[-1].inputs
+
+
+def _verify_flow(node: Node) -> None:
+    first, second = node.regions
+    _verify_passing(node, _yielded(node, second), node.outputs)
+    if node.operation is operations.IF:
+        _verify_passing(node, _yielded(node, first), node.outputs)
+        return
+    for state in node.inputs, first.parameters, second.parameters:
+        _verify_passing(node, state, node.outputs)
+    if [value.type for value in _yielded(node, first)] != [BOOL]:
+        raise MalformedGraph(node, "tests a value that is not a bool")
+
+
+def _verify_passing(node: Node, given: Sequence[Value], taken: Sequence[Value]) -> None:
+    if len(given) != len(taken):
+        raise MalformedGraph(node, f"passes {len(given)} values where {len(taken)} are taken")
+    for source, target in zip(given, taken, strict=True):
+        if not _can_be(source.type, target.type):
+            raise MalformedGraph(node, f"passes {source.type} where {target.type} is taken")
+
+
+def _can_be(a: Type, b: Type) -> bool:
+    if isinstance(a, ArrayType) and isinstance(b, ArrayType) and (a.dtype, a.ndim) == (b.dtype, b.ndim):
+        return all(m == n or None in (m, n) for m, n in zip(a.shape, b.shape, strict=True))
+    return isinstance(a, ScalarType) and a == b

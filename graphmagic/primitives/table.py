@@ -54,6 +54,13 @@ class Primitive(Operation):
     - `evaluate` computes it with NumPy.
     - `infer` gives its type from `Value`s, or raises `Unsupported`. Without one, a small example is evaluated.
     - `expand`, which first takes a `GraphWriter`, may write it in other primitives. It returns None to decline.
+
+    The rules for `grad` and `vmap` are written in NumPy, and get `Symbol`s.
+
+    - `gradient` has a rule for each operand, or None where the derivative is zero. It first takes the result's
+      cotangent and the result, and gives the operand's cotangent. The last rule serves any further operands.
+    - `batch` gets some operands as `Batched`, and gives all the results, along a new first axis.
+    - `composite` computes the same in simpler primitives, and so stands in for a missing `gradient` or `batch`.
     """
 
     effects: Effect = Effect.READS | Effect.RAISES
@@ -62,6 +69,9 @@ class Primitive(Operation):
     infer: Callable[..., Type] | None = None
     expand: Callable[..., Value | None] | None = None
     makes_view: bool = False  # The result may share memory with the first operand.
+    gradient: tuple[Callable[..., Any] | None, ...] = ()
+    batch: Callable[..., Any] | None = None
+    composite: Callable[..., Any] | None = None
 
 
 class Checks(Protocol):
@@ -101,3 +111,17 @@ def primitive_for(function: Any) -> Primitive | None:
 
 def functions_of(primitive: Primitive) -> list[Any]:
     return [function for function, each in _FUNCTIONS.values() if each is primitive]
+
+
+def add_rules(
+    primitive: Primitive | str,
+    *gradient: Callable[..., Any] | None,
+    batch: Callable[..., Any] | None = None,
+    composite: Callable[..., Any] | None = None,
+) -> None:
+    """Give a primitive its rules for `grad` and `vmap`."""
+    if isinstance(primitive, str):
+        primitive = PRIMITIVES[primitive]
+    primitive.gradient = gradient or primitive.gradient
+    primitive.batch = batch or primitive.batch
+    primitive.composite = composite or primitive.composite
