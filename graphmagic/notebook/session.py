@@ -43,6 +43,7 @@ class Session:
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
         self.automatic: Flags | None = None  # For cells without the magic.
+        self.folds_reports = True  # Those of cells without the magic.
         self._state = _ThreadState()
 
     def attach(self) -> None:
@@ -101,7 +102,7 @@ class Session:
         cell = self._state.cells.pop()
         self._finish(cell)
         if cell.outcome and result is not None and result.success:
-            show(cell.outcome)
+            show(cell.outcome, may_fold=self.folds_reports)
 
     def _end_last_cells(self, result: ExecutionResult | None) -> None:
         self._end_cell(result)
@@ -186,7 +187,7 @@ class Session:
             if cells and cells[-1].is_wrapped:
                 cells[-1].outcome = outcome
             else:
-                show(outcome)
+                show(outcome, may_fold=self.folds_reports)
         return value
 
     def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | None":

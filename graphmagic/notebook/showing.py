@@ -18,13 +18,14 @@ class Outcome:
     is_automatic: bool  # The cell did not ask to be compiled.
 
 
-def show(outcome: Outcome) -> None:
+def show(outcome: Outcome, *, may_fold: bool) -> None:
     flags = outcome.flags
     if flags.quiet:
         return
     from graphmagic.report import Report
 
     wants_details = flags.graph or flags.ir or flags.check
-    report = Report(outcome.trace, ir=flags.ir, graph=flags.graph, folded=outcome.is_automatic and not wants_details)
-    if not outcome.is_automatic or wants_details or report.changed_anything:
+    is_discreet = outcome.is_automatic and not wants_details
+    report = Report(outcome.trace, ir=flags.ir, graph=flags.graph, folded=is_discreet and may_fold)
+    if not is_discreet or report.changed_anything:
         display(report)
