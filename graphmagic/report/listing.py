@@ -1,5 +1,7 @@
 """A trace's steps, laid out on the lines of their source."""
 
+import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +10,9 @@ from dataclasses import dataclass, field
 from graphmagic.executor.trace import DECISIONS, Decision, NativeUnit, Step, Trace, TypeNote
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Source, Span
-from graphmagic.report.timing import Timing
+from graphmagic.report.timing import Timing, reached_from
+
+LONGEST_IDLE_STRETCH = 5
 
 
 @dataclass(eq=False)
@@ -22,7 +26,7 @@ class Line:
     functions: list["Listing"] = field(default_factory=list)  # Defined elsewhere, and first called here.
     listing: "Listing | None" = field(default=None, repr=False)
 
-    @property
+    @functools.cached_property
     def decision(self) -> Decision | None:
         """None if nothing on the line ran."""
         decisions = {step.decision for step in self.steps + self.continued}
@@ -39,6 +43,14 @@ class Line:
     @property
     def fallbacks(self) -> list[Fallback]:
         return [each for step in self.steps + self.continued for each in step.fallbacks.values()]
+
+    @property
+    def why(self) -> Fallback | None:
+        """The main reason that the line, or a function that it calls, was not native."""
+        steps = reached_from(self.steps + self.continued)
+        fallbacks = [each for step in steps for each in step.fallbacks.values()]
+        notes = [step.note for step in steps if step.note and (step.decision == "numpy" or step in self.steps)]
+        return next(iter(sorted(fallbacks, key=lambda each: each.reason.allowed) + notes), None)
 
 
 @dataclass(eq=False)
@@ -67,8 +79,18 @@ class Listing:
         decisions = {line.decision for line in self.lines}
         return next((each for each in DECISIONS if each in decisions), "folded")
 
+    @property
+    def indent(self) -> int:
+        return _indent(self.lines[0].text) if self.name else 0
+
+    def shown_lines(self) -> Iterator["Line | int"]:
+        """Yield the lines, with a long stretch on which nothing ran replaced by its length."""
+        for has_run, group in itertools.groupby(self.lines, lambda line: bool(line.decision or line.functions)):
+            lines = list(group)
+            yield from lines if has_run or len(lines) <= LONGEST_IDLE_STRETCH else (lines[0], len(lines) - 1)
+
     def line_of(self, span: Span) -> Line | None:
-        index = span.line - self.lines[0].number if self.lines else -1
+        index = span.line - self.lines[0].number
         if not 0 <= index < len(self.lines) or span.source.filename != self.source.filename:
             return None
         # Cells under `%%time` all have one file name.
@@ -81,7 +103,7 @@ class Layout:
     def __init__(self, trace: Trace, timing: Timing) -> None:
         first = next(iter(timing.steps), None)
         if first is None or first.function is None:
-            self.root = _listing(None, trace.source, 1, len(trace.source.lines))
+            self.root = _cell_listing(trace.source)
         else:
             self.root = _function_listing(first)
         self.lines: dict[Step, Line] = {}
@@ -100,8 +122,6 @@ class Layout:
             listing = _function_listing(step)
             self._listings.append(listing)
             caller = self.lines.get(step.caller) if step.caller else None
-            if caller is None and not self.root.lines:
-                self.root.lines.append(Line(1, "", listing=self.root))
             (caller or self.root.lines[-1]).functions.append(listing)
             line = listing.lines[step.span.line - listing.lines[0].number]
         assert line.listing
@@ -131,14 +151,13 @@ class Layout:
                 line.seconds += sum(each.seconds for each in line.functions if len(each.callers) <= 1)
 
 
-def _listing(name: str | None, source: Source, first: int, last: int) -> Listing:
+def _cell_listing(source: Source) -> Listing:
+    first, last = 1, len(source.lines)
     while last > first and not source.line(last).strip():
         last -= 1
-    while first < last and not source.line(first).strip():
+    while first < last and source.line(first).strip().removeprefix("# ").partition(" ")[0] in ("", "%%graphjit"):
         first += 1
-    listing = Listing(name, source, [])
-    listing.lines = [Line(number, source.line(number), listing=listing) for number in range(first, last + 1)]
-    return listing
+    return _listing(None, source, first, last)
 
 
 def _function_listing(step: Step) -> Listing:
@@ -155,9 +174,14 @@ def _function_listing(step: Step) -> Listing:
                 if _indent(text) <= indent:
                     break
                 last = number
+    return _listing(name, source, first or span.line, last)
+
+
+def _listing(name: str | None, source: Source, first: int, last: int) -> Listing:
     listing = Listing(name, source, [])
-    numbers = range(first or span.line, max(last, span.line) + 1)
-    listing.lines = [Line(number, source.line(number), listing=listing) for number in numbers]
+    listing.lines = [
+        Line(number, source.line(number), listing=listing) for number in range(first, max(first, last) + 1)
+    ]
     return listing
 
 

@@ -1,5 +1,6 @@
 """Where a run's time went. Time that was measured for several statements together is never split between them."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ from graphmagic.executor.trace import NativeUnit, Step, Trace
 
 # A statement that ran outside native code keeps its own time if that is this much of what it shares with others.
 OWN_SHARE = 0.1
+
+_LOOP = re.compile(r"(for|while)\b")
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,21 @@ class Timing:
     def __init__(self, trace: Trace) -> None:
         self.steps = list(trace.steps.values())
         self.seconds = {step: step.seconds + step.shared_seconds for step in self.steps}
+        self._bodies = _loop_bodies(self.steps)
         self.timed_with: dict[Step, Step] = {}
-        self.entries: dict[NativeUnit, Step] = {}
+        self.entries: dict[NativeUnit, Step] = {}  # Where each unit's time is counted.
         members: dict[NativeUnit, list[Step]] = defaultdict(list)
         for step in self.steps:
             if step.unit:
                 members[step.unit].append(step)
-        for unit, steps in members.items():
-            entry = self.entries[unit] = min(steps, key=lambda each: (_depth(each), each.span.line))
-            self.seconds[entry] += unit.seconds
-            self._pool(entry, steps, unit.seconds)
+        for unit in trace.units.values():
+            outermost = min(members[unit], key=lambda each: (_depth(each), each.span.line), default=None)
+            entry = getattr(unit, "entry", None) or outermost
+            if entry in self.seconds:
+                self.entries[unit] = entry
+                self.seconds[entry] += unit.seconds
+        for unit, entry in self.entries.items():
+            self._pool(entry, members[unit], unit.seconds)
 
         python = sum(step.seconds for step in self.steps if "python" in step.ran)
         numpy = sum(step.seconds for step in self.steps if "python" not in step.ran)
@@ -54,6 +62,17 @@ class Timing:
             step = self.timed_with[step]
         return step
 
+    def seconds_around(self, steps: list[Step]) -> float:
+        """Return the least time that was measured for all of these steps, and of the loops that they head."""
+        inside = [each for step in steps for each in (step, *self._body_of(step))]
+        return sum(self.seconds[holder] for holder in {self.holder(step) for step in inside})
+
+    def seconds_outside_native_code(self, step: Step) -> float:
+        return sum(each.seconds + each.shared_seconds for each in (step, *self._body_of(step)))
+
+    def is_in_loop(self, step: Step) -> bool:
+        return any(step in body for body in self._bodies.values())
+
     def _pool(self, entry: Step, steps: list[Step], shared_seconds: float) -> None:
         holder = self.holder(entry)
         for step in steps:
@@ -63,20 +82,23 @@ class Timing:
                 self.seconds[holder] += self.seconds[step]
                 self.seconds[step], self.timed_with[step] = 0.0, holder
 
-    def _body_of(self, loop: Step) -> list[Step]:
-        """Return the steps inside a loop, with those of the functions that they call."""
-        start = loop.span.line, loop.span.column
-        later = [
-            step
-            for step in self.steps
-            if step.span.source is loop.span.source and (step.span.line, step.span.column) > start
-        ]
-        body: dict[Step, None] = {}
-        for step in sorted(later, key=lambda each: (each.span.line, each.span.column)):
-            if step.span.column <= loop.span.column:
-                break
-            body[step] = None
-        return [step for step in reached_from([*body]) if step is not loop]
+    def _body_of(self, step: Step) -> list[Step]:
+        return self._bodies.get(step, [])
+
+
+def _loop_bodies(steps: list[Step]) -> dict[Step, list[Step]]:
+    """Find the steps inside each loop, with those of the functions that they call."""
+    bodies: dict[Step, list[Step]] = {}
+    around: list[Step] = []
+    for step in sorted(steps, key=lambda each: (id(each.span.source), each.span.line, each.span.column)):
+        span = step.span
+        around = [loop for loop in around if loop.span.source is span.source and loop.span.column < span.column]
+        for loop in around:
+            bodies[loop].append(step)
+        if step.shared_seconds or _LOOP.match(span.text):
+            around.append(step)
+            bodies[step] = []
+    return {loop: [each for each in reached_from(body) if each is not loop] for loop, body in bodies.items()}
 
 
 def reached_from(steps: list[Step]) -> list[Step]:

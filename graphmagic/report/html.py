@@ -1,0 +1,247 @@
+"""The report for a notebook.
+
+An untrusted notebook keeps only inline styles, and the theme is unknown. So text has no colour of its own, tints are
+translucent, and folding is `<details>`. Styles are kept short, because each is saved in the notebook once per use.
+"""
+
+import base64
+from collections.abc import Iterator
+from html import escape
+from typing import TYPE_CHECKING
+
+from graphmagic.ir.printer import format_graph
+from graphmagic.report import wording
+from graphmagic.report.findings import Finding
+from graphmagic.report.highlighting import Highlighter, Run, printable, prose
+from graphmagic.report.listing import Line, Listing
+
+if TYPE_CHECKING:
+    from graphmagic.report.record import Report
+
+FINDINGS_UNFOLDED = 4
+BAR_PIXELS = 64
+
+_GREY, _RED = "128,128,128", "230,60,60"
+_COLOURS = {"native": "30,170,100", "numpy": "60,140,240", "python": "240,150,20", "folded": "160,110,230"}
+_FINDING_COLOURS = {
+    "fallback": _COLOURS["python"],
+    "output": _COLOURS["python"],
+    "not fused": _COLOURS["numpy"],
+    "recompiled": _COLOURS["folded"],
+    "mismatch": _RED,
+    "wrong annotation": _RED,
+}
+_MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
+# Jupyter aligns cells right, pads them, and stripes the rows.
+_CELL = "padding:2px 6px;text-align:left;vertical-align:top"
+_FAINT = "opacity:.65"
+_TOKENS = {
+    "keyword": "<b>{}</b>",
+    "definition": "<b>{}</b>",
+    "comment": f"<i style='{_FAINT}'>{{}}</i>",
+    "string": f"<span style='background:rgba({_COLOURS['folded']},.16)'>{{}}</span>",
+    "code": f"<span style='{_MONOSPACE}'>{{}}</span>",
+}
+
+
+def as_html(report: "Report") -> str:
+    summary = _summary(report)
+    if not report.has_details:
+        content = f"<div>{summary}</div>"
+    else:
+        state = "" if report.is_folded else " open"
+        body = "".join(_Body(report).parts())
+        content = f"<details{state}><summary style='cursor:pointer'>{summary}</summary>{body}</details>"
+    # The classes keep MathJax from typesetting what stands between two dollar signs.
+    classes = "graphmagic-report tex2jax_ignore mathjax_ignore"
+    return f"<div class='{classes}' style='font-size:13px;line-height:1.5;max-width:1100px'>{content}</div>"
+
+
+def _text(text: str) -> str:
+    return escape(printable(text), quote=False)
+
+
+def _attribute(text: str) -> str:
+    return escape(printable(text))
+
+
+def _tag(text: str, colour: str) -> str:
+    return f"<span style='background:rgba({colour},.24);border-radius:4px;padding:1px 6px'>{_text(text)}</span>"
+
+
+def _bar(pixels: int, colour: str) -> str:
+    return f"<span style='display:inline-block;height:9px;width:{pixels}px;background:rgba({colour},.85)'></span>"
+
+
+def _summary(report: "Report") -> str:
+    shares = wording.percentages(report.timing.shares)
+    bar = "".join(_bar(share, _COLOURS[place]) for place, share in shares.items())
+    parts = []
+    for topic, text in report.summary():
+        if topic in _COLOURS:
+            parts.append(_tag(text, _COLOURS[topic]))
+        elif topic == "time":
+            parts.append(f"<b>{text}</b>&ensp;{bar}")
+        else:
+            parts.append(f"<b>{_tag(text, _RED)}</b>" if topic == "fault" else f"·&ensp;{text}")
+    level = f"level {report.trace.level}, up to {wording.count(report.trace.threads, 'thread')}"
+    return f"<span title='{_attribute(level)}' style='{_FAINT}'>graphmagic</span>&ensp;{'&ensp;'.join(parts)}"
+
+
+def _runs(runs: list[Run], underline: str = _COLOURS["python"]) -> str:
+    parts, is_underlined = [], False
+    for run in runs:
+        if run.is_underlined != is_underlined:
+            is_underlined = run.is_underlined
+            parts.append(f"<span style='border-bottom:2px solid rgb({underline})'>" if is_underlined else "</span>")
+        parts.append(_TOKENS.get(run.kind, "{}").format(_text(run.text)))
+    return "".join(parts) + "</span>" * is_underlined
+
+
+class _Body:
+    def __init__(self, report: "Report") -> None:
+        self.report, self.highlighter = report, Highlighter()
+        lines = [line for listing in report.layout.root.walk() for line in listing.lines]
+        types = [
+            len(f"{name}: {note.text} {wording.origin_mark(note)}")
+            for line in lines
+            for name, note in line.types.items()
+        ]
+        # Every table has the same fixed columns, so that those of an unfolded function line up with its caller's.
+        widths = [
+            20 + 8 * len(str(max(line.number for line in lines))),
+            70 + 8 * max(len(wording.kernel_names(line.units)) for line in lines),
+            None,
+            min(16 + 15 * max(types, default=0) // 2, 260),
+            BAR_PIXELS + 76,
+        ]
+        self.columns = "".join(f"<col style='width:{width}px'>" if width else "<col>" for width in widths)
+
+    def parts(self) -> Iterator[str]:
+        report = self.report
+        rule = f"1px solid rgba({_GREY},.3)"
+        yield f"<div style='overflow-x:auto;margin:6px 0;border-top:{rule};border-bottom:{rule}'>"
+        yield self._table(report.layout.root)
+        yield "</div>"
+        yield self._footnotes()
+        yield from map(self._finding, report.findings[:FINDINGS_UNFOLDED])
+        if rest := report.findings[FINDINGS_UNFOLDED:]:
+            yield _fold(f"{len(rest)} more", "".join(map(self._finding, rest)), is_open=False)
+        if report.shows_graph or report.shows_ir:
+            yield from self._graph()
+
+    def _table(self, listing: Listing) -> str:
+        style = f"{_MONOSPACE};width:100%;min-width:680px;margin:0;table-layout:fixed;border-collapse:collapse"
+        return f"<table style='{style}'><colgroup>{self.columns}</colgroup>{''.join(self._rows(listing))}</table>"
+
+    def _rows(self, listing: Listing) -> Iterator[str]:
+        for line in listing.shown_lines():
+            if isinstance(line, int):
+                note = f"<td colspan='3' style='{_CELL};{_FAINT}'>… {line} more lines on which nothing ran</td>"
+                yield f"<tr style='background:none'><td colspan='2'></td>{note}</tr>"
+                continue
+            yield self._row(line, listing)
+            yield from map(self._function, line.functions)
+
+    def _row(self, line: Line, listing: Listing) -> str:
+        spans = [each.span for each in line.fallbacks if not each.reason.allowed]
+        source = _runs(self.highlighter.runs(line, spans, dedent=listing.indent))
+        colour = _COLOURS.get(line.decision or "")
+        background = f"rgba({colour},.07)" if colour else "none"
+        decision = f"{line.decision or ''} {wording.kernel_names(line.units)}".strip()
+        tint = f";background:rgba({colour},.2)" if colour else ""
+        told = any(finding.line is line for finding in self.report.findings)
+        title = f" title='{_attribute(line.why.message)}'" if line.why and not told else ""
+        return (
+            f"<tr style='background:{background}'>"
+            f"<td style='padding:2px 6px;text-align:right;vertical-align:top;opacity:.55'>{line.number}</td>"
+            f"<td{title} style='{_CELL}{tint}'>{decision}</td>"
+            f"<td style='{_CELL};white-space:pre-wrap;overflow-wrap:break-word'>{source}</td>"
+            f"<td style='{_CELL}'>{_types(line)}</td>"
+            f"<td style='{_CELL}'>{self._time(line)}</td></tr>"
+        )
+
+    def _time(self, line: Line) -> str:
+        if line.timed_with and not line.seconds:
+            return f"<span style='opacity:.55'>┆ {wording.shared_time(line)}</span>"
+        if not line.steps:
+            return ""
+        pixels = round(BAR_PIXELS * min(1.0, line.seconds / (self.report.seconds or 1.0)))
+        bar = _bar(pixels, _COLOURS[line.decision or "folded"]) if pixels else ""
+        return f"{wording.duration(line.seconds).rjust(6, chr(0xA0))} {bar}"
+
+    def _function(self, function: Listing) -> str:
+        label = (
+            f"<b>{_text(str(function.name))}</b> <span style='{_FAINT}'>{wording.describe_function(function)}</span>"
+        )
+        within = set(function.walk())
+        is_open = self.report.is_full or any(finding.line.listing in within for finding in self.report.findings)
+        return (
+            f"<tr style='background:rgba({_GREY},.1)'><td colspan='5' style='padding:0;text-align:left'>"
+            f"<details{' open' * is_open}><summary style='cursor:pointer;padding:2px 34px'>{label}</summary>"
+            f"{self._table(function)}</details></td></tr>"
+        )
+
+    def _footnotes(self) -> str:
+        report, notes = self.report, []
+        for unit in report.units:
+            note = f"<b>{wording.kernel_name(unit)}</b> <span style='{_FAINT}'>{wording.describe_kernel(unit)}</span>"
+            if report.was_checked:
+                check = unit.check
+                colour = (
+                    _GREY if not check or check.skipped_because else _RED if check.differing else _COLOURS["native"]
+                )
+                note += f" {_tag(wording.describe_check(check), colour)}"
+            notes.append(note)
+        if legend := wording.legend(report.layout.root):
+            notes.append(f"<span style='{_FAINT}'>{legend}</span>")
+        return f"<div style='font-size:12px'>{'<br>'.join(notes)}</div>"
+
+    def _finding(self, finding: Finding) -> str:
+        colour = _FINDING_COLOURS[finding.kind]
+        name = f" <span style='{_FAINT}'>[{finding.reason_id}]</span>" if finding.reason_id else ""
+        parts = [f"<b>{finding.kind.capitalize()}</b> · {_text(finding.heading)}{name}"]
+        if finding.span:
+            lines = [_runs(self.highlighter.excerpt(line, finding.span), colour) for line in finding.excerpt_lines()]
+            parts.append(f"<div style='{_MONOSPACE};white-space:pre-wrap;padding:3px 0 5px'>{'<br>'.join(lines)}</div>")
+        else:
+            parts.append("<br>")
+        parts.append(f"{_runs(prose(finding.message))} {_runs(prose(finding.hint))}")
+        if finding.annotation:
+            parts.append(f"<br>{finding.annotation_advice} {_runs([Run(finding.annotation, 'code')])}")
+        style = f"margin-top:6px;padding:4px 10px;border-left:3px solid rgb({colour});background:rgba({colour},.07)"
+        return f"<div style='{style}'>{''.join(parts)}</div>"
+
+    def _graph(self) -> Iterator[str]:
+        from graphmagic.report.picture import picture
+
+        report, graph = self.report, self.report.trace.graph
+        if graph is None:
+            yield f"<div style='margin-top:6px;{_FAINT}'>{wording.NO_GRAPH}</div>"
+            return
+        if report.shows_graph:
+            data = base64.b64encode(picture(report, graph).encode()).decode()
+            image = f"<img alt='The graph of this code' style='max-width:none' src='data:image/svg+xml;base64,{data}'>"
+            yield _fold("Graph", f"<div style='overflow-x:auto'>{image}</div>", is_open=True)
+        if report.shows_ir:
+            lines = [
+                f"<i style='{_FAINT}'>{_text(line)}</i>" if line.lstrip().startswith("#") else _text(line)
+                for line in format_graph(graph).splitlines()
+            ]
+            style = f"{_MONOSPACE};white-space:pre;overflow:auto;max-height:480px;padding:6px 10px"
+            listing = f"<div style='{style};background:rgba({_GREY},.08)'>{chr(10).join(lines)}</div>"
+            yield _fold("IR", listing, is_open=True)
+
+
+def _types(line: Line) -> str:
+    parts = []
+    for name, note in line.types.items():
+        mark = wording.origin_mark(note)
+        mark = mark and f" {_tag(mark, _RED) if note.stated else f'<i>{mark}</i>'}"
+        parts.append(f"<span style='{_FAINT}'>{_text(name)}:</span> {_text(note.text)}{mark}")
+    return "<br>".join(parts)
+
+
+def _fold(label: str, content: str, *, is_open: bool) -> str:
+    summary = f"<summary style='cursor:pointer'><b>{label}</b></summary>"
+    return f"<details{' open' * is_open} style='margin-top:6px'>{summary}{content}</details>"

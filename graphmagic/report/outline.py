@@ -1,0 +1,2 @@
+def outline(report, graph):
+    return ""

@@ -1,0 +1,117 @@
+"""The phrases that the text and the HTML have in common."""
+
+from collections.abc import Iterable
+
+from graphmagic.executor.trace import Check, NativeUnit, TypeNote
+from graphmagic.report.listing import Line, Listing
+from graphmagic.report.timing import Shares
+
+PLACES = {"native": "native", "numpy": "NumPy", "python": "Python"}
+NO_GRAPH = "No graph was kept for this run. Run the cell with --graph or --ir."
+ORIGINS = {
+    "seen": "known only at run time",
+    "annotated": "stated by a @jit.typing comment",
+    "inferred": "inferred by the compiler",
+}
+
+
+def duration(seconds: float) -> str:
+    """Give two or three digits, in the unit that suits."""
+    for unit, scale in (("µs", 1e6), ("ms", 1e3), ("s", 1.0)):
+        amount = seconds * scale
+        if amount < 999.5 or unit == "s":
+            return f"{amount:.1f} {unit}" if amount < 9.95 and unit != "µs" else f"{amount:.0f} {unit}"
+    raise AssertionError("seconds is the last unit")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percentages(shares: Shares) -> dict[str, int]:
+    """Round the shares so that they add up to 100, and leave out those that round to nothing."""
+    if shares.total <= 0:
+        return {}
+    exact = {place: 100 * getattr(shares, place) / shares.total for place in PLACES}
+    rounded = {place: int(share) for place, share in exact.items()}
+    for place in sorted(exact, key=lambda each: rounded[each] - exact[each])[: 100 - sum(rounded.values())]:
+        rounded[place] += 1
+    return {place: share for place, share in rounded.items() if share}
+
+
+def kernel_name(unit: NativeUnit) -> str:
+    return f"K{unit.number}"
+
+
+def kernel_names(units: Iterable[NativeUnit]) -> str:
+    return " ".join(map(kernel_name, units))
+
+
+def describe_kernel(unit: NativeUnit) -> str:
+    parts = ["native loop" if unit.is_loop else "native code" if not unit.kernels else "fused kernel"]
+    if unit.kernels > (not unit.is_loop):
+        parts[0] = f"native {'loop' if unit.is_loop else 'code'} with {count(unit.kernels, 'fused kernel')}"
+    parts.append(f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}")
+    if unit.side_exits:
+        parts.append(f"handed back to NumPy {count(unit.side_exits, 'time')}")
+    parts.append(f"compiled in {duration(unit.compile_seconds)}" if unit.compile_seconds else "compiled earlier")
+    return ", ".join(parts)
+
+
+def describe_check(check: Check | None) -> str:
+    if check is None:
+        return "not checked"
+    if check.skipped_because:
+        return f"not checked: {check.skipped_because}"
+    if check.differing:
+        return f"✗ THE BITS DIFFER in {', '.join(check.differing)}"
+    times = f"{duration(check.plain_seconds)} plain, {duration(check.native_seconds)} native"
+    if min(check.plain_seconds, check.native_seconds) <= 0:
+        return f"✓ same bits ({times})"
+    ratio = check.plain_seconds / check.native_seconds
+    factor = max(ratio, 1 / ratio)
+    speed = f"{factor:.{int(factor < 9.95)}f}\N{MULTIPLICATION SIGN} {'faster' if ratio >= 1 else 'slower'}"
+    return f"✓ same bits, {speed} ({times})"
+
+
+def origin_mark(note: TypeNote) -> str:
+    """An inferred type, which is the usual kind, has no mark."""
+    if note.stated:
+        return f"not {note.stated}"
+    return "" if note.origin == "inferred" else note.origin
+
+
+def place_of(line: Line, *, seen_from: Line | None = None) -> str:
+    """Name a line, and its function if that is not plain."""
+    listing = line.listing
+    is_plain = listing is None or listing.name is None or (seen_from is not None and seen_from.listing is listing)
+    return f"line {line.number}" if is_plain or listing is None else f"line {line.number} of {listing.name}"
+
+
+def shared_time(line: Line) -> str:
+    """Say where the time of a line without its own is counted."""
+    holder = line.timed_with
+    assert holder
+    if holder.listing is line.listing:
+        return f"with line {holder.number}"
+    return f"in {kernel_names(line.units[:1])}" if line.units else "with its caller"
+
+
+def describe_function(function: Listing) -> str:
+    """Say how a function ran, after its name."""
+    is_inlined = any(
+        unit in line.units for caller in function.callers for unit in caller.units for line in function.lines
+    )
+    numbers = sorted({caller.number for caller in function.callers})
+    callers = f" at lines {', '.join(map(str, numbers))}" if len(numbers) > 1 else ""
+    seconds = f", {duration(function.seconds)}" if function.seconds else ""
+    return f"{'inlined' if is_inlined else 'called'}{callers}{seconds}"
+
+
+def legend(root: Listing) -> str:
+    """Explain the marks on the types that are shown."""
+    origins = {note.origin for listing in root.walk() for line in listing.lines for note in line.types.values()}
+    marks = [f"{origin}: {meaning}" for origin, meaning in ORIGINS.items() if origin in origins - {"inferred"}]
+    if not marks:
+        return "Types are inferred." if origins else ""
+    return f"Types are inferred unless marked ({'; '.join(marks)})."
