@@ -1,16 +1,74 @@
 """The report of one call of a function."""
 
+import inspect
 from collections.abc import Callable
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
+from graphmagic.executor.descriptions import builder_for
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.functions import CompiledFunction
 from graphmagic.executor.options import Options
-from graphmagic.report.record import Report, last_report
+from graphmagic.executor.program import program_of
+from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
+from graphmagic.frontend.definitions import definition_of
+from graphmagic.ir.graph import Graph
+from graphmagic.ir.observed import Sizes
+from graphmagic.passes.cleanup import remove_dead_stores
+from graphmagic.report.record import Report
 
 
-def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Report | None:
-    if hasattr(type(fn), "_run_explained"):
-        fn._run_explained(*arguments, **keywords)  # type: ignore[attr-defined]
-    else:
-        CompiledFunction(fn, Options("O2"))(*arguments, **keywords)
-    return last_report()
+def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Report:
+    """Call a function, a jit function or a Cell once, and return the report. Its `result` is what the call returned.
+
+    A plain function is compiled at level O2, so that the report shows what can be native however small the input is.
+    """
+    __tracebackhide__ = True
+    if isinstance(fn, MethodType):
+        return explain(fn.__func__, fn.__self__, *arguments, **keywords)
+    run_explained = getattr(type(fn), "_run_explained", None)
+    if run_explained is None and not isinstance(fn, FunctionType | CompiledFunction):
+        raise TypeError(f"explain takes a Python function, a jit function or a Cell, not {type(fn).__name__}")
+    function: Any = fn.function if isinstance(fn, CompiledFunction) else fn
+    before = latest.trace
+    token = active_trace.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
+    try:
+        if run_explained:
+            result = run_explained(fn, *arguments, **keywords)
+        else:
+            options = fn.options if isinstance(fn, CompiledFunction) else Options("O2")
+            result = CompiledFunction(function, options)(*arguments, **keywords)
+    finally:
+        active_trace.reset(token)
+    trace = latest.trace
+    if trace is None or trace is before:
+        raise RuntimeError(f"there is nothing to explain, because {fn!r} did not run through the compiler")
+    if trace.graph is None and isinstance(function, FunctionType):
+        trace.graph = _graph_of(function, arguments, keywords, trace)
+    report = Report(trace, full=True)
+    report.result = result
+    return report
+
+
+def _graph_of(
+    function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any], trace: Trace
+) -> Graph | None:
+    """Build the whole body for these arguments. The call has shown what its fallbacks give."""
+    try:
+        definition = definition_of(function.__code__)
+        program = program_of(definition)
+        bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+        bound.apply_defaults()
+        cells = {name: CellType() for name in program.variable_names}
+        cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells.update((name, CellType(value)) for name, value in bound.arguments.items())
+        frame = Frame(program, Options(trace.level), trace, function.__globals__, cells)
+        builder = builder_for(frame, Sizes.ALL, definition.body)
+        builder.block(builder.code)
+        graph = builder.finish().graph
+        remove_dead_stores(graph)
+    except Exception as error:
+        explain_failure(error)
+        return None
+    graph.name = function.__name__
+    return graph

@@ -1,5 +1,6 @@
 """What a report tells the user to look at, with the costliest first."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from graphmagic.report.timing import Timing
 
 # A line matters if it takes this share of the run, and this long.
 SHARE_THAT_MATTERS = 0.1
-SECONDS_THAT_MATTER = 1e-3
+SECONDS_THAT_MATTER = 5e-3
 LONGEST_EXCERPT = 4
 
 Kind = Literal["mismatch", "wrong annotation", "fallback", "not fused", "output", "recompiled"]
@@ -43,6 +44,7 @@ class Finding:
     seconds: float | None = None
     shares_time: bool = False  # `seconds` was measured for more than this.
     annotation: str | None = None
+    is_hint_repeated: bool = False  # An earlier finding gave the same hint.
     other_lines: list[Line] = field(default_factory=list)  # The same is true of them.
 
     @property
@@ -71,12 +73,22 @@ def find(timing: Timing, layout: Layout) -> list[Finding]:
     """Faults come first, then fallbacks and other slow lines by their cost, then recompilations."""
     threshold = max(SECONDS_THAT_MATTER, SHARE_THAT_MATTERS * timing.shares.total)
     fallbacks = [each for step in timing.steps for each in _fallbacks(step, timing, layout, threshold)]
-    return [
+    findings = [
         *_mismatches(timing, layout),
         *_wrong_annotations(layout),
         *sorted([*fallbacks, *_unfused(timing, layout, threshold)], key=lambda each: -(each.seconds or 0.0)),
         *_recompilations(timing, layout),
     ]
+    hints: set[str] = set()
+    for finding in findings:
+        finding.is_hint_repeated = finding.hint in hints
+        hints.add(finding.hint)
+    return findings
+
+
+def by_line(findings: list[Finding]) -> list[list[Finding]]:
+    """Put neighbours that would have the same heading together."""
+    return [list(group) for _, group in itertools.groupby(findings, lambda each: (each.kind, each.line, each.heading))]
 
 
 def annotation_for(type_text: str) -> str | None:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding
-from graphmagic.report.highlighting import Highlighter, Run, printable, prose
+from graphmagic.report.findings import Finding, by_line
+from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, indent_of, printable, prose
 from graphmagic.report.listing import Line, Listing
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 FINDINGS_UNFOLDED = 4
 BAR_PIXELS = 64
+CHARACTER_PIXELS = 7.2
+SHORT_LINE, DEEPEST_HANG = 40, 24  # In characters.
 
 _GREY, _RED = "128,128,128", "230,60,60"
 _COLOURS = {"native": "30,170,100", "numpy": "60,140,240", "python": "240,150,20", "folded": "160,110,230"}
@@ -102,19 +104,12 @@ class _Body:
     def __init__(self, report: "Report") -> None:
         self.report, self.highlighter = report, Highlighter()
         lines = [line for listing in report.layout.root.walk() for line in listing.lines]
-        types = [
-            len(f"{name}: {note.text} {wording.origin_mark(note)}")
-            for line in lines
-            for name, note in line.types.items()
-        ]
+        types = [each for line in lines for each in wording.grouped_types(line)]
+        longest_type = max((len(names + note.text + wording.origin_mark(note)) + 5 for names, note in types), default=0)
         # Every table has the same fixed columns, so that those of an unfolded function line up with its caller's.
-        widths = [
-            20 + 8 * len(str(max(line.number for line in lines))),
-            70 + 8 * max(len(wording.kernel_names(line.units)) for line in lines),
-            None,
-            min(16 + 15 * max(types, default=0) // 2, 260),
-            BAR_PIXELS + 76,
-        ]
+        number = 20 + 8 * len(str(max(line.number for line in lines)))
+        decision = 70 + 8 * max(len(wording.kernel_names(line.units)) for line in lines)
+        widths = [number, decision, None, min(16 + round(CHARACTER_PIXELS * longest_type), 280), BAR_PIXELS + 76]
         self.columns = "".join(f"<col style='width:{width}px'>" if width else "<col>" for width in widths)
 
     def parts(self) -> Iterator[str]:
@@ -124,14 +119,15 @@ class _Body:
         yield self._table(report.layout.root)
         yield "</div>"
         yield self._footnotes()
-        yield from map(self._finding, report.findings[:FINDINGS_UNFOLDED])
-        if rest := report.findings[FINDINGS_UNFOLDED:]:
-            yield _fold(f"{len(rest)} more", "".join(map(self._finding, rest)), is_open=False)
+        groups = by_line(report.findings)
+        yield from map(self._findings, groups[:FINDINGS_UNFOLDED])
+        if rest := groups[FINDINGS_UNFOLDED:]:
+            yield _fold(f"{sum(map(len, rest))} more", "".join(map(self._findings, rest)), is_open=False)
         if report.shows_graph or report.shows_ir:
             yield from self._graph()
 
     def _table(self, listing: Listing) -> str:
-        style = f"{_MONOSPACE};width:100%;min-width:680px;margin:0;table-layout:fixed;border-collapse:collapse"
+        style = f"{_MONOSPACE};width:100%;min-width:680px;margin:0;overflow-wrap:break-word;table-layout:fixed;border-collapse:collapse"
         return f"<table style='{style}'><colgroup>{self.columns}</colgroup>{''.join(self._rows(listing))}</table>"
 
     def _rows(self, listing: Listing) -> Iterator[str]:
@@ -150,13 +146,17 @@ class _Body:
         background = f"rgba({colour},.07)" if colour else "none"
         decision = f"{line.decision or ''} {wording.kernel_names(line.units)}".strip()
         tint = f";background:rgba({colour},.2)" if colour else ""
+        # The rest of a long line is indented further than its start.
+        indent = len(line.text[: indent_of(line)].expandtabs(TAB_SIZE)) - listing.indent
+        hang = round(CHARACTER_PIXELS * (2 + min(max(indent, 0), DEEPEST_HANG)))
+        hanging = f";padding-left:{6 + hang}px;text-indent:-{hang}px" if len(line.text) > SHORT_LINE else ""
         told = any(finding.line is line for finding in self.report.findings)
         title = f" title='{_attribute(line.why.message)}'" if line.why and not told else ""
         return (
             f"<tr style='background:{background}'>"
             f"<td style='padding:2px 6px;text-align:right;vertical-align:top;opacity:.55'>{line.number}</td>"
             f"<td{title} style='{_CELL}{tint}'>{decision}</td>"
-            f"<td style='{_CELL};white-space:pre-wrap;overflow-wrap:break-word'>{source}</td>"
+            f"<td style='{_CELL};white-space:pre-wrap{hanging}'>{source}</td>"
             f"<td style='{_CELL}'>{_types(line)}</td>"
             f"<td style='{_CELL}'>{self._time(line)}</td></tr>"
         )
@@ -197,20 +197,25 @@ class _Body:
             notes.append(f"<span style='{_FAINT}'>{legend}</span>")
         return f"<div style='font-size:12px'>{'<br>'.join(notes)}</div>"
 
-    def _finding(self, finding: Finding) -> str:
-        colour = _FINDING_COLOURS[finding.kind]
-        name = f" <span style='{_FAINT}'>[{finding.reason_id}]</span>" if finding.reason_id else ""
-        parts = [f"<b>{finding.kind.capitalize()}</b> · {_text(finding.heading)}{name}"]
+    def _findings(self, group: list[Finding]) -> str:
+        kind, colour = group[0].kind, _FINDING_COLOURS[group[0].kind]
+        style = f"margin-top:6px;padding:4px 10px;border-left:3px solid rgb({colour});background:rgba({colour},.07)"
+        content = "".join(self._finding(each, colour) for each in group)
+        return f"<div style='{style}'><b>{kind.capitalize()}</b> · {_text(group[0].heading)}{content}</div>"
+
+    def _finding(self, finding: Finding, colour: str) -> str:
+        excerpt = ""
         if finding.span:
             lines = [_runs(self.highlighter.excerpt(line, finding.span), colour) for line in finding.excerpt_lines()]
-            parts.append(f"<div style='{_MONOSPACE};white-space:pre-wrap;padding:3px 0 5px'>{'<br>'.join(lines)}</div>")
-        else:
-            parts.append("<br>")
-        parts.append(f"{_runs(prose(finding.message))} {_runs(prose(finding.hint))}")
+            excerpt = f"<div style='{_MONOSPACE};white-space:pre-wrap;padding:6px 0 3px'>{'<br>'.join(lines)}</div>"
+        text = _runs(prose(finding.message))
+        if not finding.is_hint_repeated:
+            text += f" {_runs(prose(finding.hint))}"
+        if finding.reason_id:
+            text += f" <span style='{_FAINT};white-space:nowrap'>[{finding.reason_id}]</span>"
         if finding.annotation:
-            parts.append(f"<br>{finding.annotation_advice} {_runs([Run(finding.annotation, 'code')])}")
-        style = f"margin-top:6px;padding:4px 10px;border-left:3px solid rgb({colour});background:rgba({colour},.07)"
-        return f"<div style='{style}'>{''.join(parts)}</div>"
+            text += f"<br>{finding.annotation_advice} {_runs([Run(finding.annotation, 'code')])}"
+        return f"{excerpt}<div>{text}</div>"
 
     def _graph(self) -> Iterator[str]:
         from graphmagic.report.picture import picture
@@ -219,8 +224,8 @@ class _Body:
         if graph is None:
             yield f"<div style='margin-top:6px;{_FAINT}'>{wording.NO_GRAPH}</div>"
             return
-        if report.shows_graph:
-            data = base64.b64encode(picture(report, graph).encode()).decode()
+        if report.shows_graph and report.diagram:
+            data = base64.b64encode(picture(report.diagram).encode()).decode()
             image = f"<img alt='The graph of this code' style='max-width:none' src='data:image/svg+xml;base64,{data}'>"
             yield _fold("Graph", f"<div style='overflow-x:auto'>{image}</div>", is_open=True)
         if report.shows_ir:
@@ -235,9 +240,9 @@ class _Body:
 
 def _types(line: Line) -> str:
     parts = []
-    for name, note in line.types.items():
+    for name, note in wording.grouped_types(line):
         mark = wording.origin_mark(note)
-        mark = mark and f" {_tag(mark, _RED) if note.stated else f'<i>{mark}</i>'}"
+        mark = mark and f" {_tag(mark, _RED) if note.stated else f'<i>({mark})</i>'}"
         parts.append(f"<span style='{_FAINT}'>{_text(name)}:</span> {_text(note.text)}{mark}")
     return "<br>".join(parts)
 

@@ -13,6 +13,8 @@ from graphmagic.report.timing import Timing
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from graphmagic.report.diagram import Diagram
+
 
 class Report:
     """What happened to each line of a cell or a function. It displays itself in a notebook and in a terminal.
@@ -26,6 +28,15 @@ class Report:
     ) -> None:
         self.trace = trace
         self.shows_ir, self.shows_graph, self.is_folded, self.is_full = ir, graph, folded, full
+        self.result: Any = None  # What the call returned, for `explain`.
+
+    def with_graph(self) -> "Report":
+        """Return the report with the picture of the graph."""
+        return Report(self.trace, ir=self.shows_ir, graph=True, full=True)
+
+    def with_ir(self) -> "Report":
+        """Return the report with the printed graph."""
+        return Report(self.trace, ir=True, graph=self.shows_graph, full=True)
 
     @functools.cached_property
     def timing(self) -> Timing:
@@ -38,6 +49,12 @@ class Report:
     @functools.cached_property
     def findings(self) -> list[Finding]:
         return findings.find(self.timing, self.layout)
+
+    @functools.cached_property
+    def diagram(self) -> "Diagram | None":
+        from graphmagic.report.diagram import Diagram
+
+        return Diagram(self.trace.graph, self.layout) if self.trace.graph else None
 
     @property
     def units(self) -> list[NativeUnit]:
@@ -72,7 +89,8 @@ class Report:
         shares = wording.percentages(self.timing.shares)
         parts = [("time", wording.duration(self.seconds))]
         parts += [(place, f"{share}% {wording.PLACES[place]}") for place, share in shares.items()]
-        parts.append(("compiling", f"+{wording.duration(self.trace.compile_seconds)} compiling"))
+        if self.trace.compile_seconds:
+            parts.append(("compiling", f"+{wording.duration(self.trace.compile_seconds)} compiling"))
         kinds = [finding.kind for finding in self.findings]
         fallbacks = kinds.count("fallback")
         parts.append(("fallbacks", wording.count(fallbacks, "fallback") if fallbacks else "no fallbacks"))

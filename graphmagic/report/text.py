@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -12,7 +13,7 @@ from rich.text import Text
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding
+from graphmagic.report.findings import Finding, by_line
 from graphmagic.report.highlighting import Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from graphmagic.report.record import Report
 
 BAR_WIDTH = 8
+NARROWEST_SOURCE = 20
 NARROWEST_WITH_TYPES_COLUMN = 96
 
 _STYLES = {
@@ -69,61 +71,55 @@ class TextReport:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         report = self.report
         parts = [Text(text, _STYLES.get(topic, "")) for topic, text in report.summary()]
-        yield Text.assemble(("graphmagic", "bold"), "  ", Text(" · ").join(parts))
+        summary, name = Text(" · ").join(parts), Text("graphmagic  ", "dim")
+        yield Text.assemble(name, summary) if name.cell_len + summary.cell_len <= options.max_width else summary
         if report.is_folded or not report.has_details:
             return
         yield Text()
-        yield self._source(options.max_width)
+        yield self._source(console, options.max_width)
         yield from self._footnotes()
-        for finding in report.findings:
+        for group in by_line(report.findings):
             yield Text()
-            yield from self._finding(finding, options.max_width)
+            yield from self._findings(group, options.max_width)
         if report.shows_graph or report.shows_ir:
             yield Text()
             yield from self._graph()
 
-    def _source(self, width: int) -> Table:
-        is_wide = width >= NARROWEST_WITH_TYPES_COLUMN
-        rows = list(self._rows(self.report.layout.root, "", is_wide=is_wide))
+    def _source(self, console: Console, width: int) -> Table:
+        rows = list(self._rows(self.report.layout.root, ""))
+        has_types_column = width >= NARROWEST_WITH_TYPES_COLUMN
+        cells = [[*row.before, Text("\n").join(row.types if has_types_column else []), *row.after] for row in rows]
+        widths = [max(cell_len(part) for row in cells for part in row[index].plain.split("\n")) for index in range(6)]
+        widths[3] = min(widths[3], width // 3)
+        room = max(NARROWEST_SOURCE, width - sum(size + 1 for size in widths if size) - 1)
+        for row, each in zip(rows, cells, strict=True):
+            each.insert(3, row.wrapped(console, room, with_types=not has_types_column))
+        widths.insert(3, 1 + max(cell_len(part) for row in cells for part in row[3].plain.split("\n")))
         table = Table.grid(padding=(0, 1, 0, 0))
-        widths = [max(row[index].cell_len for row in rows) for index in range(len(rows[0]))]
-        widths[4] = min(max(cell_len(part) for row in rows for part in row[4].plain.split("\n")), width // 3)
-        widths[3] = max(cell_len(part) for row in rows for part in row[3].plain.split("\n"))
         kept = [index for index, size in enumerate(widths) if size]
-        widths[3] = max(10, min(widths[3] + 1, width - sum(widths[index] + 1 for index in kept if index != 3)))
         for index in kept:
             table.add_column(width=widths[index], overflow="fold", justify="right" if index in (0, 5) else "left")
-        for row in rows:
-            table.add_row(*(row[index] for index in kept))
+        for each in cells:
+            table.add_row(*(each[index] for index in kept))
         return table
 
-    def _rows(self, listing: Listing, margin: str, *, is_wide: bool) -> Iterator[list[Text]]:
-        """The columns are number, decision, kernel, source, types, time and bar."""
+    def _rows(self, listing: Listing, margin: str) -> Iterator["_Row"]:
         for line in listing.shown_lines():
             if isinstance(line, int):
-                yield _aside(Text(f"{margin}… {line} more lines on which nothing ran", "dim"))
+                yield _Row(margin, Text(f"… {line} more lines on which nothing ran", "dim"))
                 continue
             spans = [each.span for each in line.fallbacks if not each.reason.allowed]
-            source = Text.assemble((margin, "dim"), _code(self.highlighter.runs(line, spans, dedent=listing.indent)))
-            types = _types(line)
-            if types and not is_wide:
-                indent = " " * (len(line.text.expandtabs(4)) - len(line.text.lstrip()) - listing.indent)
-                for each in types:
-                    source += Text.assemble("\n", (f"{margin}{indent}  ↳ ", "dim"), each)
-            yield [
+            before = (
                 Text(str(line.number), "dim"),
                 Text(line.decision or "", _STYLES.get(line.decision or "", "")),
                 Text(wording.kernel_names(line.units), "green"),
-                source,
-                Text("\n").join(types if is_wide else []),
-                *self._time(line),
-            ]
+            )
+            source = _code(self.highlighter.runs(line, spans, dedent=listing.indent))
+            yield _Row(margin, source, before, _types(line), self._time(line))
             for function in line.functions:
-                name = Text(printable(f"{function.name}"), "bold")
-                yield _aside(
-                    Text.assemble((f"{margin}╭ ", "dim"), name, (f" {wording.describe_function(function)}", "dim"))
-                )
-                yield from self._rows(function, f"{margin}│ ", is_wide=is_wide)
+                name = (printable(str(function.name)), "bold")
+                yield _Row(f"{margin}╭ ", Text.assemble(name, (f" {wording.describe_function(function)}", "dim")))
+                yield from self._rows(function, f"{margin}│ ")
 
     def _time(self, line: Line) -> tuple[Text, Text]:
         if line.timed_with and not line.seconds:
@@ -147,21 +143,26 @@ class TextReport:
         if legend:
             yield Text(legend, "dim")
 
-    def _finding(self, finding: Finding, width: int) -> Iterator[RenderableType]:
-        style = _STYLES[finding.kind]
-        heading = Text.assemble((finding.kind.capitalize(), f"bold {style}"), " · ", printable(finding.heading))
-        yield heading.append(f" [{finding.reason_id}]", "dim") if finding.reason_id else heading
-        body = []
+    def _findings(self, group: list[Finding], width: int) -> Iterator[RenderableType]:
+        kind = group[0].kind
+        yield Text.assemble((kind.capitalize(), f"bold {_STYLES[kind]}"), " · ", printable(group[0].heading))
+        for finding in group:
+            yield from (Padding(each, (0, 0, 0, 2), expand=False) for each in self._finding(finding, width - 4))
+
+    def _finding(self, finding: Finding, width: int) -> Iterator[Text]:
         for line in finding.excerpt_lines():
             assert finding.span
-            for piece in _cut(self.highlighter.excerpt(line, finding.span), max(width - 4, 8)):
+            for piece in _cut(self.highlighter.excerpt(line, finding.span), max(width, 8)):
+                yield Text.assemble("  ", _code(piece))
                 marks = "".join(("^" if run.is_underlined else " ") * cell_len(run.text) for run in piece).rstrip()
-                body.append(Text.assemble("  ", _code(piece)))
-                body += [Text(f"  {marks}", style)] if marks else []
-        body += [_prose(finding.message), _prose(finding.hint)]
+                if marks:
+                    yield Text(f"  {marks}", _STYLES[finding.kind])
+        yield _prose(finding.message).append(f" [{finding.reason_id}]" if finding.reason_id else "", "dim")
+        if not finding.is_hint_repeated:
+            yield _prose(finding.hint)
         if finding.annotation:
-            body.append(Text.assemble(finding.annotation_advice, " ", (finding.annotation, "cyan")))
-        yield from (Padding(each, (0, 0, 0, 2), expand=False) for each in body)
+            fits = len(f"{finding.annotation_advice} {finding.annotation}") <= width
+            yield Text.assemble(finding.annotation_advice, " " if fits else "\n  ", (finding.annotation, "cyan"))
 
     def _graph(self) -> Iterator[RenderableType]:
         from graphmagic.report.outline import outline
@@ -170,15 +171,35 @@ class TextReport:
         if graph is None:
             yield Text(wording.NO_GRAPH, "dim")
             return
-        if report.shows_graph:
-            yield outline(report, graph)
+        if report.shows_graph and report.diagram:
+            yield outline(report.diagram, _STYLES)
         if report.shows_ir:
             for line in format_graph(graph).splitlines():
                 yield Text(printable(line), "dim" if line.lstrip().startswith("#") else "")
 
 
-def _aside(text: Text) -> list[Text]:
-    return [Text(), Text(), Text(), text, Text(), Text(), Text()]
+@dataclass
+class _Row:
+    margin: str
+    source: Text
+    before: tuple[Text, Text, Text] = (Text(), Text(), Text())  # Number, decision and kernel.
+    types: list[Text] = field(default_factory=list)
+    after: tuple[Text, Text] = (Text(), Text())  # Time and bar.
+
+    def wrapped(self, console: Console, width: int, *, with_types: bool) -> Text:
+        """Return the source, with the rest of a long line indented further than its start."""
+        blanks = len(self.source) - len(self.source.plain.lstrip())
+        start = Text(self.margin + " " * min(blanks, width // 3), "dim")
+        room = max(width - len(start), NARROWEST_SOURCE // 2)
+        pieces = [self.source[blanks:]]
+        if pieces[0].cell_len > room:
+            first, *rest = pieces[0].wrap(console, room - 2, overflow="fold")
+            pieces = [first, *(Text.assemble("  ", each) for each in rest)]
+        for each in self.types if with_types else ():
+            pieces += [Text.assemble(("  ↳ ", "dim"), part) for part in each.wrap(console, room - 4, overflow="fold")]
+        for piece in pieces:
+            piece.rstrip()
+        return Text("\n").join(Text.assemble(start, piece) for piece in pieces)
 
 
 def _code(runs: list[Run]) -> Text:
@@ -193,7 +214,7 @@ def _prose(message: str) -> Text:
 
 def _types(line: Line) -> list[Text]:
     types = []
-    for name, note in line.types.items():
+    for name, note in wording.grouped_types(line):
         types.append(Text.assemble((f"{name}: ", "dim"), printable(note.text)))
         if mark := wording.origin_mark(note):
             types[-1].append(f" ({printable(mark)})", "bold red" if note.stated else "dim italic")

@@ -1,5 +1,6 @@
 """The phrases that the text and the HTML have in common."""
 
+import re
 from collections.abc import Iterable
 
 from graphmagic.executor.trace import Check, NativeUnit, TypeNote
@@ -7,7 +8,7 @@ from graphmagic.report.listing import Line, Listing
 from graphmagic.report.timing import Shares
 
 PLACES = {"native": "native", "numpy": "NumPy", "python": "Python"}
-NO_GRAPH = "No graph was kept for this run. Run the cell with --graph or --ir."
+NO_GRAPH = "No graph was kept for this run."
 ORIGINS = {
     "seen": "known only at run time",
     "annotated": "stated by a @jit.typing comment",
@@ -17,11 +18,15 @@ ORIGINS = {
 
 def duration(seconds: float) -> str:
     """Give two or three digits, in the unit that suits."""
-    for unit, scale in (("µs", 1e6), ("ms", 1e3), ("s", 1.0)):
-        amount = seconds * scale
-        if amount < 999.5 or unit == "s":
-            return f"{amount:.1f} {unit}" if amount < 9.95 and unit != "µs" else f"{amount:.0f} {unit}"
-    raise AssertionError("seconds is the last unit")
+    if seconds < 999.5e-6:
+        return f"{seconds * 1e6:.0f} µs"
+    amount, unit = (seconds * 1e3, "ms") if seconds < 0.9995 else (seconds, "s")
+    return f"{amount:.{int(amount < 9.95)}f} {unit}"
+
+
+def shortened(text: str, longest: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def count(number: int, noun: str) -> str:
@@ -47,11 +52,15 @@ def kernel_names(units: Iterable[NativeUnit]) -> str:
     return " ".join(map(kernel_name, units))
 
 
+def kernel_kind(unit: NativeUnit) -> str:
+    if unit.kernels == 1 and not unit.is_loop:
+        return "fused kernel"
+    kind = "native loop" if unit.is_loop else "native code"
+    return f"{kind} with {count(unit.kernels, 'fused kernel')}" if unit.kernels else kind
+
+
 def describe_kernel(unit: NativeUnit) -> str:
-    parts = ["native loop" if unit.is_loop else "native code" if not unit.kernels else "fused kernel"]
-    if unit.kernels > (not unit.is_loop):
-        parts[0] = f"native {'loop' if unit.is_loop else 'code'} with {count(unit.kernels, 'fused kernel')}"
-    parts.append(f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}")
+    parts = [kernel_kind(unit), f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}"]
     if unit.side_exits:
         parts.append(f"handed back to NumPy {count(unit.side_exits, 'time')}")
     parts.append(f"compiled in {duration(unit.compile_seconds)}" if unit.compile_seconds else "compiled earlier")
@@ -72,6 +81,15 @@ def describe_check(check: Check | None) -> str:
     factor = max(ratio, 1 / ratio)
     speed = f"{factor:.{int(factor < 9.95)}f}\N{MULTIPLICATION SIGN} {'faster' if ratio >= 1 else 'slower'}"
     return f"✓ same bits, {speed} ({times})"
+
+
+def grouped_types(line: Line) -> list[tuple[str, TypeNote]]:
+    """List the names in the order in which they are written, with those of one type together."""
+    names: dict[TypeNote, list[str]] = {}
+    positions = {name: index for index, name in reversed(list(enumerate(re.findall(r"\w+", line.text))))}
+    for name in sorted(line.types, key=lambda each: positions.get(each, len(line.text))):
+        names.setdefault(line.types[name], []).append(name)
+    return [(", ".join(each), note) for note, each in names.items()]
 
 
 def origin_mark(note: TypeNote) -> str:
