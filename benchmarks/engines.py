@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -102,12 +103,15 @@ class UnchangedNumba(Peer):
         return partial(self.call, self.bind(self.entry))
 
     def call(self, entry: Callable[[], Any]) -> Any:
-        errors = self.numba.core.errors
         try:
             return entry()[0]
-        except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        except Exception as error:
+            # Some unsupported sources trip an assertion inside Numba, so the place tells a refusal, not the type.
+            if not any(frame.name == "_compile_for_args" for frame in traceback.extract_tb(error.__traceback__)):
+                raise
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-            raise Refusal(" ".join([line for line in lines if not line.startswith("Failed in")][:2])) from error
+            causes = [line for line in lines if not line.startswith(("Failed in", "File ", "- Resolution"))]
+            raise Refusal(" ".join(causes[:2]) or f"{type(error).__name__} while compiling") from error
 
     def cell_as_function(self) -> Callable[..., Any]:
         names, tree = self.shell.user_ns, ast.parse(self.workload.cell)
