@@ -16,5 +16,5 @@ class GraphKernel(IPythonKernel):
         session_of(self.shell).automatic = Flags()
 
     @property
-    def banner(self) -> str:
+    def banner(self) -> str:  # type: ignore[override]
         return f"{super().banner}graphmagic compiles every cell. Type '%graphjit?' for help.\n"

@@ -5,7 +5,6 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class
-from IPython.display import display
 
 from graphmagic.notebook.flags import parse_flags
 from graphmagic.notebook.session import Session
@@ -38,7 +37,7 @@ class GraphMagics(Magics):
           %graphjit on [flags]   Compile every cell from now on.
           %graphjit off          Compile only the cells that start with %%graphjit.
           %graphjit report       Show the last report again.
-          %graphjit clear        Forget all compiled code.
+          %graphjit clear        Forget compiled code, also that on disk.
         """
         __tracebackhide__ = True
         if cell is not None:
@@ -49,7 +48,7 @@ class GraphMagics(Magics):
             case ["off"]:
                 self.session.automatic = None
             case ["report"]:
-                _show_last_report()
+                self.session.show_last()
             case ["clear"]:
                 _forget_compiled_code()
             case _:
@@ -57,20 +56,14 @@ class GraphMagics(Magics):
         return None
 
 
-def _show_last_report() -> None:
-    from graphmagic.report import last_report
-
-    if (report := last_report()) is None:
-        raise UsageError("there is no report yet, because nothing has been compiled")
-    display(report)
-
-
 def _forget_compiled_code() -> None:
     from graphmagic.executor.cells import forget_cells
+    from graphmagic.executor.native import disk_cache
     from graphmagic.executor.program import program_of
 
     forget_cells()
     program_of.cache_clear()
+    disk_cache.clear()
 
 
 def session_of(shell: Any) -> Session:

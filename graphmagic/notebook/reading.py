@@ -28,38 +28,46 @@ class Notebook:
 
 
 def read_notebook(path: Path) -> Notebook:
-    """Read any nbformat version, and leave out the cells that have nothing to run or show."""
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise NotebookError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise NotebookError(f"{path} is not a notebook, because it is not valid JSON: {error}") from None
+    """Read nbformat 2, 3 or 4, and leave out the cells that have nothing to run or show."""
+    content = _read_json(path)
     if not isinstance(content, dict) or not {"cells", "worksheets"} & content.keys():
         raise NotebookError(f"{path} is not a notebook, because it has no list of cells")
-    if "nbformat" not in content and "worksheets" not in content:
+    if "nbformat" not in content:
         raise NotebookError(f'{path} does not say which format it has: its "nbformat" field is missing')
+    if content["nbformat"] not in (2, 3, 4):
+        raise NotebookError(f"{path} has nbformat {content['nbformat']!r}, and graphmagic reads 2, 3 and 4")
     try:
-        with warnings.catch_warnings(action="ignore"):  # Cell ids and the like do not matter for a run.
-            version = nbformat.versions[content.get("nbformat", 1)]
-            notebook = nbformat.convert(version.to_notebook_json(content), 4)
-        kernel = notebook.metadata.get("kernelspec") or {}
-        language = kernel.get("language") or notebook.metadata.get("language_info", {}).get("name") or "python"
-        cells = [_cell(each) for each in notebook.cells if _is_wanted(each)]
+        if content["nbformat"] != 4:
+            with warnings.catch_warnings(action="ignore"):
+                content = nbformat.convert(nbformat.versions[content["nbformat"]].to_notebook_json(content), 4)
+        metadata = content.get("metadata") or {}
+        kernel = metadata.get("kernelspec") or {}
+        language = kernel.get("language") or metadata.get("language_info", {}).get("name") or "python"
+        cells = [cell for each in content["cells"] if (cell := _cell(each))]
     except (AttributeError, KeyError, TypeError, ValueError, nbformat.ValidationError) as error:
-        if content.get("nbformat") not in list(nbformat.versions):
-            raise NotebookError(f"{path} has nbformat {content.get('nbformat')!r}, and 4 is the newest known") from None
-        raise NotebookError(f"{path} is a damaged notebook: {type(error).__name__}: {error}") from None
+        detail = f"the field {error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise NotebookError(f"{path} is a damaged notebook: {detail}") from None
     if "python" not in str(language).lower():
         raise NotebookError(f"{path} is written in {language}, and graphmagic runs Python")
     return Notebook(path, kernel.get("name", ""), cells)
 
 
-def _is_wanted(cell: Any) -> bool:
-    is_skipped = "skip-execution" in cell.metadata.get("tags", ())
-    return cell.cell_type in ("code", "markdown") and bool(cell.source.strip()) and not is_skipped
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise NotebookError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise NotebookError(f"{path} is not a notebook, because byte {error.start} is not valid UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise NotebookError(f"{path} is not a notebook, because it is not valid JSON: {error}") from None
 
 
-def _cell(cell: Any) -> Cell:
-    source = cell.source.replace("\r\n", "\n")
-    return Cell(cell.cell_type == "code", source, "raises-exception" in cell.metadata.get("tags", ()))
+def _cell(cell: dict[str, Any]) -> Cell | None:
+    kind, source = cell["cell_type"], "".join(cell["source"]).replace("\r\n", "\n")
+    tags = (cell.get("metadata") or {}).get("tags") or ()
+    if kind not in ("code", "markdown", "raw"):
+        raise ValueError(f"a cell has the unknown type {kind!r}")
+    if kind == "raw" or not source.strip() or "skip-execution" in tags:
+        return None
+    return Cell(kind == "code", source, "raises-exception" in tags)

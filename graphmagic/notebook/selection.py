@@ -30,6 +30,17 @@ def starts_debugger(tree: ast.Module, text: str) -> bool:
     return any(getattr(each, "id", getattr(each, "attr", "")) in ("breakpoint", "set_trace") for each in called)
 
 
+def has_generated_syntax(tree: ast.Module) -> bool:
+    """Say whether expressions or statements share a place in the source, by which the compiler tells them apart."""
+    places = [
+        (isinstance(node, ast.stmt), node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.stmt | ast.expr)
+        and not isinstance(node, ast.Constant | ast.JoinedStr | ast.FormattedValue)
+    ]
+    return len(set(places)) < len(places)
+
+
 def _executed(tree: ast.Module) -> Iterator[ast.AST]:
     pending: list[ast.AST] = list(tree.body)
     while pending:

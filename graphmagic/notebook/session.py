@@ -1,6 +1,7 @@
 """Follows the cells that a shell runs, and hands the chosen ones to the executor."""
 
 import ast
+import importlib
 import logging
 import re
 import sys
@@ -13,7 +14,8 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 
 from graphmagic.notebook import header, selection
 from graphmagic.notebook.flags import Flags, parse_flags
-from graphmagic.notebook.showing import Outcome, show
+from graphmagic.notebook.interactivity import with_shown_values
+from graphmagic.notebook.showing import Outcome, show, show_again
 
 if TYPE_CHECKING:
     from graphmagic.executor.cells import CellRun
@@ -39,17 +41,30 @@ class _ThreadState(threading.local):
     cells: list[_RunningCell] = field(default_factory=list)
 
 
-class Session:
+class Session(ast.NodeTransformer):
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
         self.automatic: Flags | None = None  # For cells without the magic.
         self.folds_reports = True  # Those of cells without the magic.
         self._state = _ThreadState()
+        self._last: Outcome | None = None
+        self._is_warm = False
 
     def attach(self) -> None:
         for hooks, hook in self._hooks():
             hooks.append(hook)
         self.shell.events.callbacks["post_execute"].insert(0, self._stop_clock)  # Before plots are drawn.
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Start the compiler, so that the first compiled cell need not.
+
+        It waits for the user to import NumPy, which reads its environment variables only then.
+        """
+        if not self._is_warm and "numpy" in sys.modules:
+            self._is_warm = True
+            importlib.import_module("graphmagic.executor.cells")
+            importlib.import_module("graphmagic.executor.native.linker").warm_up()
 
     def detach(self) -> None:
         for hooks, hook in [*self._hooks(), (self.shell.events.callbacks["post_execute"], self._stop_clock)]:
@@ -96,20 +111,26 @@ class Session:
             run.finish()
 
     def _end_cell(self, result: ExecutionResult | None) -> None:
-        is_blank = result is not None and not (result.info.raw_cell or "").strip()  # Such a cell never began.
-        if is_blank or not self._state.cells:
-            return
-        cell = self._state.cells.pop()
-        self._finish(cell)
-        if cell.outcome and result is not None and result.success:
-            show(cell.outcome, may_fold=self.folds_reports)
+        info: Any = result and result.info
+        if info and not (info.raw_cell or "").strip():
+            return  # A blank cell never began.
+        if self._state.cells:
+            cell = self._state.cells.pop()
+            self._finish(cell)
+            if cell.outcome and result is not None and result.success:
+                show(cell.outcome, may_fold=self.folds_reports)
+        if not self._state.cells:
+            self._warm_up()
+
+    def show_last(self) -> None:
+        show_again(self._last)
 
     def _end_last_cells(self, result: ExecutionResult | None) -> None:
         self._end_cell(result)
         if not self._state.cells:
             self.shell.events.unregister("post_run_cell", self._end_last_cells)
 
-    def visit(self, tree: ast.Module) -> ast.Module:
+    def visit_Module(self, tree: ast.Module) -> ast.Module:
         """IPython's AST hook. It would be unregistered if it raised."""
         cell = self._state.cells[-1] if self._state.cells else None
         line, text = header.marked_flags(tree), self._state.text
@@ -127,11 +148,17 @@ class Session:
             except UsageError:
                 return _magic_call(expanded, text)  # Which raises it where IPython expects it.
             tree, text = ast.Module(tree.body[1:], []), _without_marker(text, line)
-        tree = self._with_shown_assignment(tree)
-        cell.run = self._start(text, tree, flags, is_automatic=line is None)
+        if len(self.shell.ast_transformers) > 1 and selection.has_generated_syntax(ast.fix_missing_locations(tree)):
+            _explain_plain_run("another extension has rewritten it", flags, is_automatic=line is None)
+            return tree
+        tree = with_shown_values(tree, self.shell.ast_node_interactivity)
+        try:
+            cell.run = self._start(text, tree, flags, is_automatic=line is None)
+        except SyntaxError:  # A malformed annotation.
+            return _magic_call(expanded, text.partition("\n")[2])
         if cell.run is None:
             return tree
-        cell.outcome = Outcome(cell.run.trace, flags, is_automatic=line is None)
+        cell.outcome = self._last = Outcome(cell.run.trace, flags, is_automatic=line is None)
         return cell.run.tree
 
     def _visit_inner(self, tree: ast.Module, text: str, line: str | None, cell: _RunningCell | None) -> ast.Module:
@@ -183,7 +210,8 @@ class Session:
             if run:
                 run.finish()
         if run:
-            outcome, cells = Outcome(run.trace, flags, is_automatic), self._state.cells
+            outcome = self._last = Outcome(run.trace, flags, is_automatic)
+            cells = self._state.cells
             if cells and cells[-1].is_wrapped:
                 cells[-1].outcome = outcome
             else:
@@ -191,6 +219,7 @@ class Session:
         return value
 
     def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | None":
+        __tracebackhide__ = True
         obstacle = self._obstacle(tree, text)
         if obstacle is None:
             try:
@@ -199,11 +228,15 @@ class Session:
 
                 options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
                 return CellRun(re.sub(r"\r\n?", "\n", text), tree, self.shell.user_ns, options)
+            except SyntaxError as error:
+                if not is_automatic:
+                    raise error.with_traceback(None) from None
+                print(f"graphjit: this cell runs as plain Python. Line {error.lineno}: {error.msg}", file=sys.stderr)
+                return None
             except Exception as error:
                 logger.debug("compiler bug", exc_info=error)
                 obstacle = f"the compiler failed with {type(error).__name__}: {error}"
-        if not is_automatic and not flags.quiet:
-            print(f"graphjit: this cell runs as plain Python, because {obstacle}.", file=sys.stderr)
+        _explain_plain_run(obstacle, flags, is_automatic=is_automatic)
         return None
 
     def _obstacle(self, tree: ast.Module, text: str) -> str | None:
@@ -214,14 +247,10 @@ class Session:
             return "this shell is embedded in a function"
         return None
 
-    def _with_shown_assignment(self, tree: ast.Module) -> ast.Module:
-        """In this mode IPython shows what a last assignment binds, which it would not find once instrumented."""
-        if self.shell.ast_node_interactivity == "last_expr_or_assign" and tree.body:
-            match last := tree.body[-1]:
-                case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) | ast.AnnAssign(ast.Name(name)):
-                    value = ast.copy_location(ast.Name(name, ast.Load()), last)
-                    return ast.Module([*tree.body, ast.copy_location(ast.Expr(value), last)], [])
-        return tree
+
+def _explain_plain_run(obstacle: str, flags: Flags, *, is_automatic: bool) -> None:
+    if not is_automatic and not flags.quiet:
+        print(f"graphjit: this cell runs as plain Python, because {obstacle}.", file=sys.stderr)
 
 
 def _without_marker(text: str, line: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from IPython.core.error import UsageError
 from IPython.display import display
 
 from graphmagic.notebook.flags import Flags
@@ -29,3 +30,14 @@ def show(outcome: Outcome, *, may_fold: bool) -> None:
     report = Report(outcome.trace, ir=flags.ir, graph=flags.graph, folded=is_discreet and may_fold)
     if not is_discreet or report.changed_anything:
         display(report)
+
+
+def show_again(last_cell: Outcome | None) -> None:
+    """Show the last report in full. It may be that of a jit function, which ran after the last cell."""
+    from graphmagic.report import Report, last_report
+
+    if (report := last_report()) is None:
+        raise UsageError("there is no report yet, because nothing has been compiled")
+    if last_cell and last_cell.trace is report.trace:
+        report = Report(report.trace, ir=last_cell.flags.ir, graph=last_cell.flags.graph, full=True)
+    display(report)
