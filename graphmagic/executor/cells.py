@@ -13,6 +13,7 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
+from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import FUTURE_FLAGS, quietly_compile
 from graphmagic.frontend.syntax import at
 from graphmagic.ir import reasons
@@ -66,12 +67,15 @@ class _Cell(Program):
 
 class _CellFrame(Frame):
     program: _Cell
-    _outlined = 0
+    _outlined, _has_started = 0, False
 
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
         code = sys._getframe(1).f_code
         self.program.relocate(code.co_filename, code.co_flags & FUTURE_FLAGS)
+        if not self._has_started:
+            self._has_started = True
+            check_annotations(self.program.source)
         if self.trace.graph is not None and index >= self._outlined:
             with self.trace.compiling():
                 self._extend(self.trace.graph, index)
@@ -103,10 +107,9 @@ class CellRun:
         self.trace.graph = Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.instrumented), [])
         self._frame = _CellFrame(cell, options, self.trace, namespace, {})
-        for statement in cell.body if cell.problem else ():
-            step = self._frame.step_of(statement)
-            step.ran.add("python")
-            step.fallbacks[step.span] = cell.problem.at(step.span)  # type: ignore[union-attr]
+        if cell.problem:
+            for statement in cell.body:
+                self._frame.step_of(statement).fall_back(cell.problem)
         self._outer = active_trace.get()
         active_trace.set(self.trace)
         setattr(builtins, cell.frame_name, self._frame)

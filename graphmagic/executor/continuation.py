@@ -22,22 +22,19 @@ def side_exit() -> Unsupported:
     return Unsupported(reasons.SIDE_EXIT, "it would warn, raise, or outgrow a 64-bit int")
 
 
-def resume(
-    frame: "Frame", outcome: Outcome, until: Position, *, includes_it: bool = False, jump: Jump | None = None
-) -> Jump:
-    """Run on until control reaches the end of one of the blocks of `until`, and return how it does.
+def resume(frame: "Frame", outcome: Outcome, jump: Jump | None = None) -> Jump:
+    """Finish the step of the island's loop that native code was in, and return how that step ends.
 
-    With `includes_it`, `until` is the statement that called a function, and is finished too. A `jump` says that the
-    exit's own statement has been run already, and how that ended.
+    A `jump` says that the exit's own statement has been run already, and how that ended.
     """
     path: list[Position] = []
-    position: Position | None = outcome.exit.position
-    while position is not None and (position is not until or includes_it):
+    position = outcome.exit.position
+    while position.parent is not None:
         path.insert(0, position)
         position = position.parent
     frame.trace.patience += 1
     try:
-        return _Continuation(frame, outcome, jump).run(frame, path, is_alone=includes_it)
+        return _Continuation(frame, outcome, jump).run(frame, path)
     finally:
         frame.trace.patience -= 1
 
@@ -46,12 +43,12 @@ class _Continuation:
     def __init__(self, root: "Frame", outcome: Outcome, jump: Jump | None) -> None:
         self.root, self.outcome, self.jump = root, outcome, jump
 
-    def run(self, frame: "Frame", path: list[Position], *, is_alone: bool = False) -> Jump:
-        """Finish the first statement of the path, and unless it `is_alone`, its block."""
+    def run(self, frame: "Frame", path: list[Position]) -> Jump:
+        """Finish the first statement of the path, and then its block."""
         position = path[0]
         jump = self._finish(frame, position, path[1:])
         rest = position.block[position.index + 1 :]
-        return frame.run(tuple(rest)) if jump is Jump.NEXT and rest and not is_alone else jump
+        return frame.run(tuple(rest)) if jump is Jump.NEXT and rest else jump
 
     def _finish(self, frame: "Frame", position: Position, inner: list[Position]) -> Jump:
         statement = position.statement
@@ -59,7 +56,7 @@ class _Continuation:
             if self.jump is not None:
                 return self.jump
             if self.outcome.exit.at_head:
-                return _remaining_steps(frame, statement)
+                return remaining_steps(frame, statement)
             frame.refused = statement
             return frame.run((statement,))
         if inner[0].activation is not position.activation:
@@ -71,7 +68,7 @@ class _Continuation:
             or jump is Jump.RETURN
         ):
             return jump
-        return Jump.NEXT if jump is Jump.BREAK else _remaining_steps(frame, statement)
+        return Jump.NEXT if jump is Jump.BREAK else remaining_steps(frame, statement)
 
     def _finish_call(self, frame: "Frame", statement: ast.stmt, inner: list[Position]) -> Jump:
         """Run the caller's statement with the rest of the call in place of the call, so a traceback has both."""
@@ -101,15 +98,13 @@ class _Continuation:
         return frame.run((statement, _CALL), with_rest_of_call)
 
 
-def _remaining_steps(frame: "Frame", loop: ast.stmt) -> Jump:
-    if not isinstance(loop, ast.For):
-        frame.refused = loop
-        return frame.run((loop,))
-
+def remaining_steps(frame: "Frame", loop: ast.stmt, *, with_else: bool = True) -> Jump:
     def over_the_rest() -> list[ast.stmt]:
-        changed = with_operands(loop, {loop.iter: at(loop.iter, ast.Name(_REST, ast.Load()))})
-        changed.origin, changed.is_resumed = loop, True
+        rest = {loop.iter: at(loop.iter, ast.Name(_REST, ast.Load()))} if isinstance(loop, ast.For) else {}
+        changed = with_operands(loop, rest)
+        changed.origin, changed.is_resumed, changed.orelse = loop, True, changed.orelse if with_else else []
         return [changed]
 
-    frame.temporaries[_REST] = Resumed(*map(frame.temporaries.get, cursor_names(loop)))
-    return frame.run((loop, _REST), over_the_rest)
+    if isinstance(loop, ast.For):
+        frame.temporaries[_REST] = Resumed(*(frame.temporaries[name] for name in cursor_names(loop)))
+    return frame.run((loop, _REST, with_else), over_the_rest)

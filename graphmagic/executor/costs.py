@@ -1,26 +1,42 @@
 """The estimates from which level `auto` decides whether compiling will pay. They only ever affect speed."""
 
+import enum
+
 from graphmagic.executor.native import linker
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
 from graphmagic.passes.decisions import is_array_arithmetic
 
-STARTING_LLVM = 0.06
+STARTING_LLVM = 0.2
 COMPILING_ANYTHING = 0.012
-COMPILING_A_NODE = 0.0001
-COMPILING_AN_ARRAY_NODE = 0.002
+COMPILING_A_NODE = 0.00015
+COMPILING_AN_ARRAY_NODE = 0.0018
+SHARE_BEFORE_LLVM = 0.15  # Of compiling. It is Python code, so it cannot be done in the background.
+UNNOTICED = 0.012
 NUMPY_PER_BYTE = 0.2e-9  # For each byte of an operation's largest array, page faults included.
-ENTERING_NATIVE_CODE = 12e-6
+ENTERING_NATIVE_CODE = 10e-6
+HANDING_OVER = 12e-6  # One statement, from a native loop to Python and back.
 SHARE_SAVED = 0.7
 
 
+class Plan(enum.Enum):
+    WAIT = enum.auto()
+    BACKGROUND = enum.auto()  # Python goes on meanwhile.
+
+
+def plan(saving: float, compiling: float) -> Plan | None:
+    """A cell that is run once is often run again, so even a small saving is worth a delay that nobody notices."""
+    compiling = max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
+    if saving > 1.2 * compiling:
+        return Plan.WAIT
+    is_unnoticed = SHARE_BEFORE_LLVM * compiling < UNNOTICED + 0.1 * saving
+    return Plan.BACKGROUND if saving > (0.3 if is_unnoticed else 0.7) * compiling else None
+
+
 def compile_seconds(nodes: list[Node]) -> float:
-    per_node = sum(COMPILING_AN_ARRAY_NODE if is_array_arithmetic(node) else COMPILING_A_NODE for node in nodes)
-    return least_compile_seconds() + per_node
-
-
-def least_compile_seconds() -> float:
-    return COMPILING_ANYTHING + (0 if linker.is_started() else STARTING_LLVM)
+    return COMPILING_ANYTHING + sum(
+        COMPILING_AN_ARRAY_NODE if is_array_arithmetic(node) else COMPILING_A_NODE for node in nodes
+    )
 
 
 def numpy_seconds(nodes: list[Node]) -> float:

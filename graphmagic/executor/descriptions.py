@@ -21,7 +21,8 @@ from graphmagic.passes.decisions import (
     decision_without_native_code,
     fallbacks_of,
     is_array_arithmetic,
-    own_nodes,
+    is_library_work,
+    is_procedure,
     repeats,
 )
 
@@ -37,6 +38,8 @@ class Description:
     is_barrier: bool = True  # Native code would have to hand it to Python.
     can_gain: bool = False
     has_loops: bool = False
+    has_parts: bool = False  # Splitting it may let some of it be compiled.
+    calls_library: bool = False
     inferred: set[str] = field(default_factory=set)
     # Estimates for the whole run of statements that would be compiled with it.
     numpy_seconds: float = 0.0
@@ -62,13 +65,22 @@ def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
     nodes: list[Node] = []
     for index, statement in enumerate(builder.code):
         node = builder.add_statement(index)
-        if not isinstance(statement, SIMPLE_STATEMENTS) or needs_python(node, allow_direct=allow_direct):
+        if (
+            not isinstance(statement, SIMPLE_STATEMENTS)
+            or needs_python(node, allow_direct=allow_direct)
+            or _calls_procedure(node)
+        ):
             builder.region.nodes.pop()
             break
         nodes.append(node)
         if builder.flow is None:
             break
     return nodes
+
+
+def _calls_procedure(statement: Node) -> bool:
+    """Outside a loop, a function that is more than a formula is best run by its twin, with islands of its own."""
+    return any(is_procedure(node) for node in statement.walk() if node.operation is operations.INLINE)
 
 
 def can_gain(statement: Node) -> bool:
@@ -80,12 +92,14 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         builder = builder_for(frame, sizes, run[:1])
         node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
         description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
-        stores = [each for each in own_nodes(node.regions[0]) if each.operation is operations.STORE]
-        description.inferred = {each.attributes["variable"].name for each in stores if is_typed(each.inputs[0].type)}
+        description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
         description.is_barrier = needs_python(node, allow_direct=True)
-        description.can_gain = not description.is_barrier and isinstance(run[0], SIMPLE_STATEMENTS) and can_gain(node)
-        description.has_loops = any(map(repeats, node.walk()))
+        description.has_parts = description.is_barrier or bool(description.fallbacks) or _calls_procedure(node)
+        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not _calls_procedure(node)
+        description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
+        description.has_loops = any(map(repeats, nodes))
+        description.calls_library = any(map(is_library_work, nodes))
         if description.can_gain and len(run) > 1 and costs.numpy_seconds(nodes) > costs.ENTERING_NATIVE_CODE:
             nodes = [
                 each for later in build_run(builder_for(frame, sizes, run), allow_direct=True) for each in later.walk()

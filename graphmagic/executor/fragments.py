@@ -46,7 +46,7 @@ def compile_cell_fragment(body: list[ast.stmt], filename: str, flags: int) -> Co
 
 
 def compile_function_fragment(body: list[ast.stmt], definition: Definition) -> CodeType:
-    """The code takes the frame, and returns it if the user's code does not return. Its variables are the frame's cells."""
+    """The code takes the frame, and returns it if the user's code does not return. Its variables are cells."""
     finish = ast.Return(ast.Name(FRAME, ast.Load()))
     return _compile_function(definition, _arguments([ast.arg(FRAME)]), [*body, finish], variable_names(definition))
 

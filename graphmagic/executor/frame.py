@@ -2,16 +2,21 @@
 
 import ast
 import builtins
+import contextlib
 import functools
+import itertools
+import os
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from types import CellType, FunctionType, MethodType, TracebackType
+from types import CellType, CodeType, FunctionType, MethodType, TracebackType
 from typing import Any
 
 from graphmagic.executor import fragments
+from graphmagic.executor.claims import check_claim
+from graphmagic.executor.cursors import open_iterable
 from graphmagic.executor.fragments import Jump
-from graphmagic.executor.loops import LoopRun, open_iterable
+from graphmagic.executor.loops import LoopRun
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
@@ -22,10 +27,10 @@ from graphmagic.ir import reasons
 from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
 
-DEEPEST_TWIN = 40  # Deeper recursion runs as it is, so that it has all of Python's stack.
+DEEPEST_TWIN = 12  # Deeper recursion runs as it is, so that it has all of Python's stack.
 QUICK_CALL = 100e-6
 MOST_SKIPPED_CALLS = 4096
-_BUILTINS = vars(builtins)
+_EXECUTOR = os.path.dirname(__file__)
 
 
 class Frame:
@@ -40,6 +45,7 @@ class Frame:
     ) -> None:
         self.program, self.options, self.trace = program, options, trace
         self.globals, self.cells, self.caller = globals_, cells, caller
+        self._builtins = getattr(found := globals_.get("__builtins__", builtins), "__dict__", found)
         self.temporaries: dict[str, Any] = {}
         self.take = self.temporaries.pop
         self.loops: dict[int, LoopRun] = {}
@@ -56,13 +62,19 @@ class Frame:
         if name[0] == "$":
             return self.temporaries.get(name, MISSING)
         value = self.globals.get(name, MISSING)
-        return _BUILTINS.get(name, MISSING) if value is MISSING else value
+        return self._builtins.get(name, MISSING) if value is MISSING else value
 
     def write(self, name: str, value: Any) -> None:
         if name in self.cells:
             self.cells[name].cell_contents = value
         else:
             (self.temporaries if name[0] == "$" else self.globals)[name] = value
+
+    def unbind(self, name: str) -> None:
+        if name in self.cells:
+            del self.cells[name].cell_contents
+        else:
+            (self.temporaries if name[0] == "$" else self.globals).pop(name, None)
 
     @property
     def is_eager(self) -> bool:
@@ -88,6 +100,11 @@ class Frame:
             self.done.clear()
         self.settle()
         return site.enter(self)
+
+    def verify(self, number: int, value: Any) -> Any:
+        self.settle()
+        check_claim(self, self.program.sites[number].statement, value)
+        return value
 
     def announce(self, number: int) -> int:
         self.settle()
@@ -130,18 +147,7 @@ class Frame:
                 code = self.program.compile_fragment(key, statements() if statements else list(key))
         self.jumps.append(Jump.BREAK)
         try:
-            if self.program.definition is None:
-                exec(code, self.globals)
-                result = self
-            else:
-                result = FunctionType(code, self.globals, closure=tuple(map(self.cells.__getitem__, code.co_freevars)))(
-                    self
-                )
-        except BaseException as error:
-            self._escaped = error.__traceback__ and error.__traceback__.tb_next
-            if (unbound := self._as_unbound_local(error)) is not None:
-                raise unbound from error.__context__
-            raise
+            result = self._execute(code)
         finally:
             jump = Jump(self.jumps.pop())
         self.settle()
@@ -150,20 +156,31 @@ class Frame:
         self.temporaries[RESULT] = result
         return Jump.RETURN
 
-    def _as_unbound_local(self, error: BaseException) -> UnboundLocalError | None:
-        """In a fragment every variable is a free one, for which Python has another error."""
-        definition, name = self.program.definition, getattr(error, "name", None)
-        is_here = self._escaped is not None and self._escaped.tb_next is None
-        if type(error) is not NameError or not is_here or definition is None or name not in definition.local_names:
-            return None
-        return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+    def _execute(self, code: CodeType) -> Any:
+        definition = self.program.definition
+        try:
+            if definition is None:
+                exec(code, self.globals)
+                return self
+            closure = tuple(self.cells[name] for name in code.co_freevars)
+            return FunctionType(code, self.globals, closure=closure)(self)
+        except BaseException as error:
+            self._escaped, name = error.__traceback__ and error.__traceback__.tb_next, getattr(error, "name", None)
+            is_from_here = type(error) is NameError and self._escaped and not self._escaped.tb_next
+            if not (is_from_here and definition and name in definition.local_names):
+                raise
+        # In a fragment every variable is a free one, for which Python has another error.
+        raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+
+    def forget_progress(self) -> None:
+        self.running, self.refused = None, None
+        self.done.clear()
 
     def trim(self, error: BaseException | None = None) -> None:
         """Make the traceback of the exception being handled the one that plain Python would have."""
         error = error or sys.exception()
         assert error
-        self.running, self.refused = None, None
-        self.done.clear()
+        self.forget_progress()
         entries, entry = [], error.__traceback__
         while entry:
             entries.append(entry)
@@ -173,21 +190,21 @@ class Frame:
             error.__traceback__ = escaped  # The fragment stands for this frame.
             return
         # Drop the executor's frames between this one and the next of the user's.
-        first_other = next((each for each in entries[1:] if not _is_executor(each)), None)
-        entries[0].tb_next = first_other
+        own = sum(1 for _ in itertools.takewhile(_is_executor, entries[1:]))
+        while own and not is_own_file(entries[own].tb_frame.f_code.co_filename):
+            own -= 1
+        entries[0].tb_next = entries[own].tb_next
 
     def close(self) -> None:
         self.settle()
         self.loops.clear()
         self.temporaries.clear()
-        self.unused = None
+        self.unused, self.cells = None, {}  # The compiler may still refer to the frame, but not keep its values.
 
 
 def _is_executor(entry: TracebackType) -> bool:
-    code = entry.tb_frame.f_code
-    return (is_own_file(code.co_filename) and "executor" in code.co_filename) or code.co_filename.endswith(
-        "contextlib.py"
-    )
+    filename = entry.tb_frame.f_code.co_filename
+    return filename.startswith(_EXECUTOR) or filename == contextlib.__file__
 
 
 class _Call(Frame):
@@ -233,8 +250,7 @@ def twin_of(function: FunctionType, options: Options, trace: Trace, caller: Step
             explain_failure(error) if not isinstance(error, SyntaxError) else Unsupported(reasons.LIMIT, error.msg)
         )
         if caller and not caller.fallbacks:
-            caller.ran.add("python")
-            caller.fallbacks[caller.span] = problem.at(caller.span)
+            caller.fall_back(problem)
         return function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, trace, caller))

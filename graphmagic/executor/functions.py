@@ -10,6 +10,7 @@ from graphmagic.executor.frame import twin_of
 from graphmagic.executor.options import FallbackError, Options
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, latest
+from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import Transparent, definition_of
 from graphmagic.ir.spans import Source, Span
 
@@ -50,7 +51,7 @@ class CompiledFunction(Transparent):
     def _start(self) -> Trace:
         code = self.function.__code__
         try:
-            self._program = program_of(definition_of(code))
+            definition = definition_of(code)
         except Exception as error:
             self._program, source = None, Source(code.co_filename, [])
             span = Span(source, code.co_firstlineno, 0, code.co_firstlineno, 0)
@@ -60,4 +61,7 @@ class CompiledFunction(Transparent):
             trace = Trace(source, self.options.level)
             trace.current = trace.steps[span] = Step(span, code.co_name, ran={"python"}, fallbacks={span: fallback})
             return trace
+        if self._program is None or self._program.definition is not definition:
+            check_annotations(definition.source, definition.syntax.lineno, definition.syntax.end_lineno)
+            self._program = program_of(definition)
         return Trace(self._program.source, self.options.level)

@@ -12,6 +12,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from graphmagic.executor.claims import claimed_name
 from graphmagic.frontend.splitting import is_kept
 from graphmagic.frontend.syntax import (
     COMPREHENSIONS,
@@ -31,6 +32,8 @@ class Sites(Protocol):
     def statement_site(self, block: list[ast.stmt], index: int) -> int: ...
 
     def expression_site(self, owner: ast.stmt, expression: ast.expr) -> int: ...
+
+    def has_claim(self, statement: ast.stmt) -> bool: ...
 
     def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
@@ -112,9 +115,21 @@ class Instrumenter:
             return self._loop(node) if can_be_split_up else [self.plain(node)]
         if isinstance(node, ast.If):
             return [at(node, ast.If(self.expression(node, node.test), self.block(node.body), self.block(node.orelse)))]
-        enter = self.ask("enter", self.sites.statement_site(block, index))
-        instead = [ast.Return(self.ask("take", RESULT))] if isinstance(node, ast.Return) else []
-        return [at(node, ast.If(enter, [self._with_blocks(node)], list(instead)))]
+        number = self.sites.statement_site(block, index)
+        in_python, enter = self._with_blocks(node), self.ask("enter", number)
+        instead: list[ast.stmt] = [ast.Return(self.ask("take", RESULT))] if isinstance(node, ast.Return) else []
+        if not self.sites.has_claim(node):
+            return [at(node, ast.If(enter, [in_python], instead))]
+        if isinstance(in_python, ast.Return) and in_python.value:
+            return [
+                at(
+                    node,
+                    ast.Return(self.ask("verify", number, ast.IfExp(enter, in_python.value, self.ask("take", RESULT)))),
+                )
+            ]
+        name = claimed_name(node) or ""
+        verify = self.ask("verify", number, ast.Name(name, ast.Load()))
+        return [at(node, ast.If(enter, [in_python], [])), at(node, ast.Assign([ast.Name(name, ast.Store())], verify))]
 
     def _with_blocks(self, node: Any) -> ast.stmt:
         if not isinstance(node, ast.With | ast.AsyncWith | ast.Try | ast.TryStar | ast.Match | ast.AsyncFor):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from types import CodeType
 
 from graphmagic.executor import fragments
+from graphmagic.executor.claims import claim_of
 from graphmagic.executor.instrumenter import Instrumenter, as_statement
 from graphmagic.executor.loops import LoopSite
 from graphmagic.executor.statements import StatementSite, fusible_run
@@ -43,13 +44,17 @@ class Program:
 
     def statement_site(self, block: list[ast.stmt], index: int) -> int:
         run = fusible_run(block, index)
+        run = run[: next((count for count, each in enumerate(run, 1) if self.has_claim(each)), None)]
         return self._number(tuple(run), lambda: StatementSite(self, run, is_top=self._is_body(block)))
 
     def expression_site(self, owner: ast.stmt, expression: ast.expr) -> int:
         return self._number(expression, lambda: StatementSite(self, [as_statement(owner, expression)], is_top=False))
 
     def loop_site(self, loop: ast.For | ast.While) -> int:
-        return self._number(loop, lambda: LoopSite(self, loop))
+        return self._number(loop, lambda: LoopSite(loop))
+
+    def has_claim(self, statement: ast.stmt) -> bool:
+        return claim_of(self.source, statement) is not None
 
     def _is_body(self, block: list[ast.stmt]) -> bool:
         return self.definition is not None and block is self.definition.body

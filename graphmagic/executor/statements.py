@@ -1,18 +1,21 @@
 """The site of one statement: runs it natively with those after it, or in parts, or lets Python run it."""
 
 import ast
+import functools
 import itertools
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor import costs
-from graphmagic.executor.continuation import resume, side_exit
+from graphmagic.executor.continuation import side_exit
+from graphmagic.executor.costs import Plan
 from graphmagic.executor.descriptions import Description, build_run, builder_for, can_gain, describe_statement
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
 from graphmagic.executor.profiling import learn_types
+from graphmagic.executor.recording import record_native
 from graphmagic.executor.trace import Step, TypeNote
-from graphmagic.executor.versions import Version, Versions, record_native
+from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.splitting import is_kept, split
 from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, suspends, walk_scope
@@ -20,7 +23,6 @@ from graphmagic.ir import reasons
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.passes.cleanup import remove_dead_stores
 
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
@@ -71,10 +73,9 @@ class StatementSite:
             description = self._describe(frame)
         if options.strict:
             description.refuse_fallbacks()
-        if may_compile and found is None and description.can_gain and self._is_worth_compiling(frame, description):
-            found = self.versions.compile(
-                frame, lambda sizes: self._build(frame, sizes), lambda each: self._lower(frame, each)
-            )
+        if may_compile and found is None and description.can_gain and (plan := self._plan(frame, description)):
+            build, lower_run = functools.partial(self._build, frame), functools.partial(self._lower, frame, description)
+            found = self.versions.compile(frame, build, lambda island: plan, lower_run)
         if isinstance(found, tuple):
             return self._run_natively(frame, step, *found)
         if may_compile and self._should_split(frame, description):
@@ -98,12 +99,11 @@ class StatementSite:
         if is_first or problem:
             description.record(step)
             if problem and problem.reason.decision == "python":
-                step.ran.add("python")
-                step.fallbacks[step.span] = problem.at(step.span)
-            elif "native" not in step.ran and description.decision == "numpy":
+                step.fall_back(problem)
+            elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
                 step.note = (problem or self._why_not_native(frame, description)).at(step.span)
         trace.barrier_runs += description.is_barrier
-        self._started = perf_counter() - trace.compile_seconds - trace.native_seconds
+        self._started = trace.python_clock()
         frame.running = self
 
     def _why_not_native(self, frame: "Frame", description: Description) -> Unsupported:
@@ -113,7 +113,7 @@ class StatementSite:
 
     def finished(self, frame: "Frame") -> None:
         trace, description = frame.trace, self.description
-        elapsed = perf_counter() - trace.compile_seconds - trace.native_seconds - self._started
+        elapsed = trace.python_clock() - self._started
         self.seconds, self.runs = self.seconds + elapsed, self.runs + 1
         if description and description.is_barrier:
             trace.barrier_seconds += elapsed
@@ -123,77 +123,70 @@ class StatementSite:
             for name in self._names():
                 if not is_temporary(name) and (value := frame.read(name)) is not MISSING:
                     is_inferred = description is not None and name in description.inferred
-                    step.types[name] = TypeNote(describe(value), "inferred" if is_inferred else "seen")
+                    step.note_type(name, TypeNote(describe(value), "inferred" if is_inferred else "seen"))
 
     def _names(self) -> list[str]:
         if self.names is None:
             self.names = assigned_names([self.statement]) if isinstance(self.statement, SIMPLE_STATEMENTS) else []
         return self.names
 
-    def _is_worth_compiling(self, frame: "Frame", description: Description) -> bool:
+    def _plan(self, frame: "Frame", description: Description) -> Plan | None:
         if frame.is_eager:
-            return True
-        each_time = max(description.numpy_seconds, self.seconds / max(self.runs, 1))
+            return Plan.WAIT
+        measured = self.seconds / max(self.runs, 1)
+        if description.calls_library and not description.has_loops:  # Its time may be in what stays as it is.
+            measured = min(measured, 4 * description.numpy_seconds)
+        each_time = max(description.numpy_seconds, measured)
         self.has_hope = description.has_loops or each_time > 3 * costs.ENTERING_NATIVE_CODE
-        expected = costs.SHARE_SAVED * (self.seconds + description.numpy_seconds * (1 + bool(self.runs)))
-        return self.has_hope and not frame.trace.probing and expected > description.compile_seconds
+        if not self.has_hope or frame.trace.probing:
+            return None
+        expected = each_time * (1 if frame.trace.hopeful_loops else 1 + self.runs)
+        return costs.plan(costs.SHARE_SAVED * expected, description.compile_seconds)
 
     def _build(self, frame: "Frame", sizes: Sizes) -> Island:
         builder = builder_for(frame, sizes, self.run)
         statements = build_run(builder, allow_direct=not frame.options.strict)
-        while (
-            statements
-            and not can_gain(statements[-1])
-            and not isinstance(statements[-1].attributes["syntax"], ast.Return)
-        ):
+        while statements and not can_gain(statements[-1]) and not isinstance(self.run[len(statements) - 1], ast.Return):
             builder.region.nodes.remove(statements.pop())
         return builder.finish()
 
-    def _lower(self, frame: "Frame", island: Island) -> Lowered:
+    def _lower(self, frame: "Frame", description: Description, island: Island) -> Lowered:
         if not island.statements:
             raise Unsupported(reasons.NOTHING_TO_FUSE)
-        remove_dead_stores(island.graph)
-        dead = self.program.dead_after_return if self.is_top else frozenset()
+        dead = self.program.dead_after_return if self.is_top and not frame.options.checks else frozenset()
         lowered = lower(island, allow_direct=not frame.options.strict, dead_after_return=dead)
         first, findings = island.statements[0], lowered.findings
-        if (fallback := findings.in_python.get(first)) is not None:
+        fallback = findings.in_python.get(first)
+        if not lowered.kernels and not description.has_loops:
+            fallback = fallback or findings.in_numpy.get(first)
+        if fallback:
             raise Unsupported(fallback.reason, fallback.subject)
-        if (fallback := findings.in_numpy.get(first)) and not lowered.kernels and not self.description.has_loops:  # type: ignore[union-attr]
-            raise Unsupported(fallback.reason, fallback.subject)
+        if not description.has_loops:
+            lowered.skip_optimising()
         return lowered
 
     def _run_natively(self, frame: "Frame", step: Step, version: Version, inputs: list[Any]) -> bool:
         self.has_hope = True
-        unit = version.unit_in(frame, is_loop=False)
-        outcome = version.run(frame, unit, inputs)
-        statements, cause = version.compiled.island.statements, outcome.exit.cause
-        stopped_at = None if cause in (Cause.FINISHED, Cause.RETURNED) else outcome.exit.position
-        while stopped_at and stopped_at.parent:
-            stopped_at = stopped_at.parent
-        is_inside_call = stopped_at is not None and stopped_at is not outcome.exit.position
-        count = len(statements) if stopped_at is None else stopped_at.index + is_inside_call
+        unit, statements = version.unit_in(frame, is_loop=False), version.compiled.island.statements
+        stopped = version.run(frame, unit, inputs).exit
+        count = len(statements) if stopped.statement is None else stopped.position.index
         if count and step.unit is not unit:
-            record_native(frame, version, unit, statements[:count])
-        problem = side_exit()
-        if cause is Cause.FAULT and stopped_at:
-            unit.side_exits += 1
-            version.faults += 1
-            frame.step_of(stopped_at.statement).note = problem.at(frame.step_of(stopped_at.statement).span)
-            frame.refused = stopped_at.statement
-            if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
-                version.abandoned = problem
-        if is_inside_call:
-            resume(frame, outcome, until=stopped_at, includes_it=True)
+            record_native(frame, version.compiled.lowered.findings, unit, statements[:count])
         _drop_temporaries(frame, self.run[:count])
-        frame.done = self.run[count - 1 : 0 : -1] if count else []
+        frame.done = self.run[1:count][::-1]
+        if stopped.cause is Cause.FAULT:
+            unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
+            frame.refused = self.run[count] if count else None
+            handed_back = frame.step_of(self.run[count])
+            handed_back.note = side_exit().at(handed_back.span)
+            if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
+                version.abandoned = side_exit()
         if not count:
-            self._leave_to_python(frame, step, self.description or self._describe(frame), problem, is_first=True)
+            self._leave_to_python(frame, step, self.description or self._describe(frame), side_exit(), is_first=True)
         return not count
 
     def _should_split(self, frame: "Frame", description: Description) -> bool:
-        if not isinstance(self.statement, SIMPLE_STATEMENTS) or not (
-            description.is_barrier or description.fallbacks or description.has_loops
-        ):
+        if not isinstance(self.statement, SIMPLE_STATEMENTS) or not description.has_parts:
             return False
         is_quick = self.runs and self.seconds / self.runs < WORTH_SPLITTING
         if is_quick and not (frame.is_eager or frame.trace.probing):

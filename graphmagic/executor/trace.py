@@ -41,6 +41,7 @@ class NativeUnit:
     number: int
     is_loop: bool
     kernels: int
+    entry: "Step | None" = None
     seconds: float = 0.0
     runs: int = 0
     side_exits: int = 0
@@ -76,6 +77,14 @@ class Step:
     shared_seconds: float = 0.0
     callees: dict["Step", None] = field(default_factory=dict)
 
+    def note_type(self, name: str, note: TypeNote) -> None:
+        if name not in self.types or self.types[name].origin != "annotated":
+            self.types[name] = note
+
+    def fall_back(self, problem: Unsupported) -> None:
+        self.ran.add("python")
+        self.fallbacks[self.span] = problem.at(self.span)
+
     @property
     def decision(self) -> Decision:
         """Where it ran, including the user's functions that it called."""
@@ -103,6 +112,7 @@ class Trace:
         self.epoch: object = None  # Limits on compiling start afresh with each.
         self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.
         self.probing = 0  # While it is not 0, a loop is finding out what its fallbacks give.
+        self.hopeful_loops = 0  # Loops around this point that may yet be compiled whole.
         self.call_depth = 0
         self.current = Step(NOWHERE)
         self._started = self._last = perf_counter()
@@ -116,6 +126,10 @@ class Trace:
         if caller:
             caller.callees[self.steps[key]] = None
         return self.steps[key]
+
+    def python_clock(self) -> float:
+        """A clock that stands still while the compiler or native code runs."""
+        return perf_counter() - self.compile_seconds - self.native_seconds - self.check_seconds
 
     def lap(self) -> float:
         """Return the time since the last lap, which the caller accounts for."""

@@ -18,7 +18,10 @@ from graphmagic.ir.observed import type_of
 from graphmagic.ir.places import MISSING, Attribute, ClassAttribute, Default, Place
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, ObjectType, Type, is_numeric, join
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.inference import constant
+from graphmagic.primitives.library import ufunc_outer
 from graphmagic.primitives.table import METHODS, Primitive, primitive_for
 
 DEEPEST_INLINING = 12
@@ -80,13 +83,16 @@ class CallBuilder(ExpressionBuilder):
         arguments = [value.type for _, value in operands[1:]]
         details: dict[str, Any] = {"method": method}
         if not method and isinstance(owner, ObjectType):
-            function = owner.place.read(self.scope) if owner.place else getattr(operands[0][1], "value", None)
+            function: Any = owner.place.read(self.scope) if owner.place else getattr(operands[0][1], "value", None)
             if (generator := direct_calls.generator_of(function)) is None:
                 return None
             if owner.place:
                 self.pinned[self.input(owner.place)] = function
             owner, method = type_of(generator), function.__name__
         result = direct_calls.result_of_method(owner, method, arguments) if method and not node.keywords else None
+        place = getattr(operands[0][1].type, "place", None)
+        if result is not None and details["method"] and place and direct_calls.is_patched(place.read(self.scope)):
+            return None
         if result is None or not all(map(is_typed, arguments)):
             return None
         problem = Unsupported(reasons.UNKNOWN_CALL, self._subject(node))
@@ -96,6 +102,14 @@ class CallBuilder(ExpressionBuilder):
         has_methods = [is_numeric(each) and not getattr(each, "is_python", False) for each in owner.type.members]
         if name in METHODS and (all(has_methods) or owner.type == UNKNOWN):
             return self.call_primitive(METHODS[name], arguments.after(owner), name)
+        ufunc = primitive_for(getattr(owner, "value", None))
+        if (
+            name == "outer"
+            and isinstance(ufunc, Elementwise)
+            and len(arguments.positional) == 2
+            and not arguments.named
+        ):
+            return ufunc_outer(self, ufunc, *arguments.positional)
         place = self.place_of_attribute(owner.type, name)
         if place is not None and is_user_function(place.read(self.scope)):
             is_bound = isinstance(place, ClassAttribute)
@@ -113,7 +127,7 @@ class CallBuilder(ExpressionBuilder):
             if primitive_for(function):  # One that NumPy wrote in Python.
                 self.pinned[self.input(held.place)] = function
                 callee = Constant(ConstantType(function), None, function)
-        if isinstance(callee, Constant) and (primitive := primitive_for(callee.value)):
+        if isinstance(callee, Constant) and (primitive := find_primitive(callee.value)):
             return self.call_primitive(primitive, arguments, self._subject(node))
         subject = self._subject(node)
         raise Unsupported(reasons.OUTPUT if subject in _OUTPUT_FUNCTIONS else reasons.UNKNOWN_CALL, subject)

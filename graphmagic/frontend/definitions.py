@@ -7,13 +7,14 @@ import functools
 import inspect
 import linecache
 import os
+import re
 import sysconfig
 import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from graphmagic.frontend.syntax import at, contains, walk_scope
 from graphmagic.ir import reasons
@@ -23,6 +24,10 @@ from graphmagic.ir.spans import Source
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+_COMPILER_WARNINGS = [
+    ("ignore", None, SyntaxWarning, None, 0),
+    ("ignore", re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning, None, 0),
+]
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
 
@@ -58,7 +63,7 @@ def is_own_file(filename: str) -> bool:
     return filename.startswith(_PACKAGE)
 
 
-def is_user_function(function: Any) -> bool:
+def is_user_function(function: Any) -> TypeGuard[FunctionType]:
     if type(function) is not FunctionType:
         return False
     return _is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
@@ -97,7 +102,9 @@ def _find(code: CodeType, filename: str) -> Definition | tuple[reasons.Reason, s
     for statement in tree.body if tree else []:
         for syntax in _candidates(statement, code):
             if tree and any(_compiles_to(unit, syntax, code) for unit in ([statement], tree.body)):
-                body = syntax.body if isinstance(syntax.body, list) else [at(syntax.body, ast.Return(syntax.body))]
+                body: list[ast.stmt] = (
+                    syntax.body if isinstance(syntax.body, list) else [at(syntax.body, ast.Return(syntax.body))]
+                )
                 if "." in code.co_qualname and _has_private_names(syntax):
                     return reasons.NOT_INLINED, "uses a class's private names"
                 return Definition(code, source, syntax.args, body, syntax)
@@ -115,8 +122,14 @@ def _parse(filename: str, lines: tuple[str, ...]) -> tuple[Source, ast.Module | 
 
 def quietly_compile(syntax: Any, filename: str, mode: str, flags: int) -> Any:
     """Compile the user's code once more. Python has already warned about it."""
-    with warnings.catch_warnings(action="ignore"):
+    # `catch_warnings` would make Python forget which warnings it has shown, and would silence other threads.
+    filters: Any = warnings.filters
+    filters[:0] = _COMPILER_WARNINGS
+    try:
         return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    finally:
+        for each in _COMPILER_WARNINGS:
+            del filters[next(index for index, other in enumerate(filters) if other is each)]
 
 
 def _candidates(statement: ast.stmt, code: CodeType) -> Iterator[ast.FunctionDef | ast.Lambda]:

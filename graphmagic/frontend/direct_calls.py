@@ -63,3 +63,7 @@ def generator_of(function: Any) -> Any:
         if any(module.get(draw) is function for draw in METHOD_NAMES if draw in module):
             return getattr(function, "__self__", None)
     return None
+
+
+def is_patched(generator: Any) -> bool:
+    return not METHOD_NAMES.isdisjoint(getattr(generator, "__dict__", ()))

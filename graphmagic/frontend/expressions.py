@@ -122,10 +122,9 @@ class ExpressionBuilder(VariableBuilder):
 
     def _pin_shortcut(self, exponent: Value) -> Value:
         variable = exponent.node.attributes.get("variable") if exponent.node else None
-        if variable and self.is_input(variable) and isinstance(exponent.type, ScalarType):
-            if variable.place.read(self.scope) in SHORTCUT_EXPONENTS:
-                return self.pin(exponent) or exponent
-        return exponent
+        is_number = variable and self.is_input(variable) and isinstance(exponent.type, ScalarType)
+        is_shortcut = variable and is_number and variable.place.read(self.scope) in SHORTCUT_EXPONENTS
+        return (self.pin(exponent) if is_shortcut else None) or exponent
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
@@ -210,20 +209,20 @@ class ExpressionBuilder(VariableBuilder):
         return self.attempt(node, self.operands(node.value, node.slice), self.subscript)
 
     def subscript(self, container: Value, key: Value) -> Value:
-        held = container.type
-        if isinstance(held, ObjectType) and held.cls is dict and held.place and isinstance(key, Constant):
-            if type(key.value) is str and held.place.read(self.scope) is not self.scope.globals:
-                return self._present(Entry(held.place, key.value, f"{held.place}[{key.value!r}]"))
+        held, name = container.type, getattr(key, "value", None)
+        is_entry = isinstance(held, ObjectType) and held.cls is dict and type(name) is str
+        if is_entry and (place := getattr(held, "place", None)) and place.read(self.scope) is not self.scope.globals:
+            return self._present(Entry(place, name, f"{place}[{name!r}]"))
         return self.apply("getitem", container, key)
 
     def on_Attribute(self, node: ast.Attribute) -> Value:
         return self.attempt(node, self.operands(node.value), lambda owner: self.attribute(owner, node.attr))
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Constant) and type(module := owner.value) is types.ModuleType:
-            if vars(module) is not self.scope.globals:
-                value = self._present(Attribute(Fixed(module), name, f"{module.__name__}.{name}"))
-                return (self.pin(value) or value) if module.__name__ in _MODULES_OF_CONSTANTS else value
+        module = getattr(owner, "value", None)
+        if type(module) is types.ModuleType and vars(module) is not self.scope.globals:
+            value = self._present(Attribute(Fixed(module), name, f"{module.__name__}.{name}"))
+            return (self.pin(value) or value) if module.__name__ in _MODULES_OF_CONSTANTS else value
         if name in ATTRIBUTES and all(is_numeric(each) or each == UNKNOWN for each in owner.type.members):
             return self.apply(ATTRIBUTES[name], owner)
         if (place := self.place_of_attribute(owner.type, name)) is not None:
@@ -237,6 +236,8 @@ class ExpressionBuilder(VariableBuilder):
         if not isinstance(owner, ObjectType) or owner.place is None or not has_plain_attributes(owner.cls):
             return None
         if class_attribute(type(class_attribute(owner.cls, name)), "__set__") is not MISSING:
+            return None
+        if getattr(owner.place.read(self.scope), "__dict__", None) is self.scope.globals:
             return None
         own = Attribute(owner.place, name, f"{owner.place}.{name}")
         if own.read(self.scope) is not MISSING:

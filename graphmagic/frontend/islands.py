@@ -9,11 +9,13 @@ from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.frontend.syntax import assigned_names
 from graphmagic.frontend.variables import Profile
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Graph, Node, Variable
+from graphmagic.ir.graph import Graph, Node, Value, Variable
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.spans import Source
 from graphmagic.ir.types import UNKNOWN, Type
+from graphmagic.passes.rewrites import REWRITES
+from graphmagic.primitives.table import Primitive
 
 
 @dataclass(eq=False)
@@ -23,7 +25,7 @@ class Island:
     inputs: dict[Place, Variable]  # What the graph only reads.
     entry_types: dict[Variable, Type]
     pinned: dict[Variable, Any]
-    awaits_profile: bool  # Running the loop once in Python would tell more about the results of its fallbacks.
+    unprofiled: set[tuple[Any, str]]  # The results of fallbacks whose types one step in Python would tell.
 
     @property
     def statements(self) -> list[Node]:
@@ -36,6 +38,10 @@ class IslandBuilder(StatementBuilder):
         self.code = code
         for name in assigned_names(code):
             self.declare(name)
+
+    def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
+        rewrite = REWRITES.get(primitive if isinstance(primitive, str) else primitive.name)
+        return (rewrite and rewrite(self, *inputs, **attributes)) or super().apply(primitive, *inputs, **attributes)
 
     def add_statement(self, index: int) -> Node:
         """Build one of the statements as it stands, without splitting it."""
@@ -66,4 +72,4 @@ class IslandBuilder(StatementBuilder):
             if node.operation is operations.STATEMENT and (after := node.attributes["after"]):
                 for variable, type_ in after.items():
                     after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)
-        return Island(self.graph, self.root, self.outside, self.entry_types, self.pinned, self.awaits_profile)
+        return Island(self.graph, self.root, self.outside, self.entry_types, self.pinned, self.unprofiled)

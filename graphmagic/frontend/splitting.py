@@ -19,9 +19,10 @@ from graphmagic.frontend.definitions import Transparent, is_user_function, only_
 from graphmagic.frontend.syntax import COMPREHENSIONS, assignment, at, contains, extent, suspends, top_call
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.places import MISSING, Scope, class_attribute
-from graphmagic.ir.types import ObjectType
+from graphmagic.ir.types import ObjectType, is_numeric
+from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.structures import ITERATORS
-from graphmagic.primitives.table import METHODS, primitive_for
+from graphmagic.primitives.table import METHODS
 
 
 class _Kind(enum.Enum):
@@ -208,7 +209,7 @@ class _Splitter:
         if not any(wanted):
             return node
         last = max(index for index, is_wanted in enumerate(wanted) if is_wanted)
-        replacements = {}
+        replacements: dict[ast.expr, ast.expr] = {}
         for index, operand in enumerate(operands[: last + 1]):
             is_method = isinstance(node, ast.Call) and index == 0 and isinstance(operand, ast.Attribute)
             if is_method and isinstance(operand, ast.Attribute) and not is_fallback:
@@ -245,13 +246,15 @@ class _Splitter:
         function = self.guess(call.func)
         if issubclass(type(function), Transparent):
             function = function.function
-        if primitive_for(function) or any(function is each for each in ITERATORS):
+        if find_primitive(function) or any(function is each for each in ITERATORS):
             return _Kind.COMPILED
         if is_user_function(function):
             return _Kind.COMPILED if only_computes(function) else _Kind.STATEMENT
         if function is MISSING and isinstance(call.func, ast.Attribute):
             owner = self.guess(call.func.value)
-            if call.func.attr in METHODS and not _is_foreign(owner) and not isinstance(owner, types.ModuleType):
+            if call.func.attr == "outer" and type(owner) is np.ufunc:
+                return _Kind.COMPILED
+            if call.func.attr in METHODS and (owner is MISSING or is_numeric(type_of(owner))):
                 return _Kind.COMPILED
             if call.func.attr in direct_calls.METHOD_NAMES:
                 return _Kind.STATEMENT
@@ -263,10 +266,9 @@ class _Splitter:
         """Return what a name or a chain of attributes holds now, or MISSING."""
         if isinstance(node, ast.Name):
             return self.scope.read(node.id)
-        if isinstance(node, ast.Attribute) and (owner := self.guess(node.value)) is not MISSING:
-            if type(owner) is types.ModuleType or has_plain_attributes(type(owner)):
-                return vars(owner).get(node.attr, MISSING)
-        return MISSING
+        owner = self.guess(node.value) if isinstance(node, ast.Attribute) else MISSING
+        is_readable = type(owner) is types.ModuleType or (owner is not MISSING and has_plain_attributes(type(owner)))
+        return vars(owner).get(node.attr, MISSING) if is_readable and isinstance(node, ast.Attribute) else MISSING
 
 
 def has_plain_attributes(cls: type) -> bool:

@@ -15,7 +15,7 @@ from graphmagic.frontend.syntax import RESULT, assigned_names, describe_syntax, 
 from graphmagic.frontend.variables import State, Unreachable, join_states
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value
-from graphmagic.ir.places import MISSING
+from graphmagic.ir.places import MISSING, Attribute, class_attribute
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import NONE, UNKNOWN, ArrayType, ScalarType, TupleType, Type, is_numeric
 from graphmagic.primitives.indexing import basic_steps
@@ -67,8 +67,8 @@ class StatementBuilder(CallBuilder):
 
     def statement(self, position: Position, build: Callable[[Any], object] | None = None) -> None:
         syntax = position.statement
-        outer = self.position, self.span
-        self.position, self.span = position, self.span_of(syntax)
+        outer = self.position, self.span, self.assigned
+        self.position, self.span, self.assigned = position, self.span_of(syntax), {}
         if self.activation is self.root:
             for name in assigned_names([syntax]) if hasattr(syntax, "origin") else ():
                 self.declare(name)
@@ -77,8 +77,9 @@ class StatementBuilder(CallBuilder):
             self._drop_temporaries(syntax)
         after = self.flow and dict(self.flow.types)
         self.span = self.span_of(syntax)
-        self.emit(operations.STATEMENT, (), None, [region], syntax=syntax, position=position, after=after)
-        self.position, self.span = outer
+        details = {"syntax": syntax, "position": position, "after": after, "assigned": self.assigned}
+        self.emit(operations.STATEMENT, (), None, [region], **details)
+        self.position, self.span, self.assigned = outer
 
     def _drop_temporaries(self, syntax: ast.stmt) -> None:
         if hasattr(syntax, "origin") and self.flow is not None:
@@ -174,6 +175,7 @@ class StatementBuilder(CallBuilder):
             result = self.attempt(node, operands, functools.partial(self.in_place, node.op))
             if result is not operands[0][1]:
                 self.store(self.variable_named(target.id), result)
+            self.note_assignment(self.variable_named(target.id), result.type)
         elif isinstance(target, ast.Subscript):
             operands = self.operands(target.value, target.slice)
             try:
@@ -183,8 +185,20 @@ class StatementBuilder(CallBuilder):
                 return
             operands += self.operands(node.value)
             self.attempt(node, operands, functools.partial(self._update_item, node.op, current))
-        else:
+        elif not self._update_attribute(node):
             self.on_other_statement(node)
+
+    def _update_attribute(self, node: ast.AugAssign) -> bool:
+        """`self.x += y` on an array stores the same array again, which changes nothing."""
+        assert isinstance(node.target, ast.Attribute)
+        with self.inside(Region()):
+            owner, current = self.expression(node.target.value).type, self.expression(node.target)
+        is_plain = class_attribute(getattr(owner, "cls", object), "__setattr__") is object.__setattr__
+        is_own = isinstance(self.place_of_attribute(owner, node.target.attr), Attribute)
+        if is_plain and is_own and isinstance(current.type, ArrayType):
+            self.attempt(node, self.operands(node.target, node.value), functools.partial(self.in_place, node.op))
+            return True
+        return False
 
     def _update_item(self, operator: ast.operator, current: Value, container: Value, key: Value, value: Value) -> Value:
         if not isinstance(current.type, ArrayType) or not isinstance(container.type, ArrayType):

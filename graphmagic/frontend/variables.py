@@ -1,13 +1,15 @@
 """Reading and writing names, and following the type of each variable through the control flow."""
 
 import ast
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from graphmagic.frontend.activations import Activation, Position
-from graphmagic.frontend.syntax import extent, is_temporary
+from graphmagic.frontend.annotations import AnnotationError, annotation_of
+from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, extent, is_temporary
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Value, Variable
 from graphmagic.ir.observed import Sizes, type_of
@@ -73,7 +75,8 @@ class VariableBuilder(GraphWriter):
         self.outside: dict[Place, Variable] = {}
         self.entry_types: dict[Variable, Type] = {}
         self.pinned: dict[Variable, Any] = {}  # Numbers whose value, and not only type, the graph relies on.
-        self.awaits_profile = False
+        self.assigned: dict[str, Type] = {}  # By the current statement.
+        self.unprofiled: set[tuple[Any, str]] = set()
 
     @property
     def state(self) -> State:
@@ -160,7 +163,7 @@ class VariableBuilder(GraphWriter):
         if isinstance(value, Constant):
             return value
         node = value.node
-        if node and node.operation.name in ("tuple", "list"):
+        if node and node.operation.name == "tuple":
             items = [self.pin(item) for item in node.inputs]
             return constant(tuple(item.value for item in items if item)) if all(items) else None
         if (
@@ -176,6 +179,7 @@ class VariableBuilder(GraphWriter):
 
     def store(self, variable: Variable, value: Value) -> None:
         self.emit(operations.STORE, [value], variable=variable)
+        self.note_assignment(variable, value.type)
         is_list = isinstance(value.type, TupleType) and value.type.is_list
         if not is_typed(value.type) or (is_list and not variable.private):
             self.forget(variable)
@@ -186,11 +190,25 @@ class VariableBuilder(GraphWriter):
         if variable.private or (variable.place is None and isinstance(value, Constant)):
             self.state.values[variable] = value
 
+    def note_assignment(self, variable: Variable, type_: Type) -> None:
+        if self.position and self.position.activation is self.activation and not is_temporary(variable.name):
+            self.assigned[variable.name] = type_
+
+    def _stated_type(self, statement: ast.stmt) -> Type | None:
+        """A `@jit.typing` comment is only a first guess, which native code checks like any other."""
+        with contextlib.suppress(AnnotationError):
+            claim = annotation_of(self.activation.source, statement) if not hasattr(statement, "origin") else None
+            stated = claim.resolved(self.scope.read).stated_type() if claim else UNKNOWN
+            return None if stated == UNKNOWN else stated
+        return None
+
     def forget(self, variable: Variable) -> None:
         """Python has assigned a variable. Expect the type that it got last time, which native code will check."""
         self.state.values.pop(variable, None)
         self.state.types[variable] = UNKNOWN
         if variable.place and self.position:
-            seen = self.profile.get((extent(self.position.statement), variable.name))
-            self.awaits_profile |= seen is None
-            self.state.types[variable] = seen or UNKNOWN
+            key = extent(self.position.statement), variable.name
+            expected = self.profile.get(key) or self._stated_type(self.position.statement)
+            self.state.types[variable] = expected or UNKNOWN
+            if expected is None and isinstance(self.position.statement, SIMPLE_STATEMENTS):
+                self.unprofiled.add(key)

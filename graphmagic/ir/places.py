@@ -1,6 +1,5 @@
 """Where a value that the graph reads from outside lives. Reading a place never runs the user's code."""
 
-import builtins
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -98,7 +97,7 @@ class Entry(Derived):
 class FunctionGlobal(Derived):
     def step(self, parent: Any) -> Any:
         value = parent.__globals__.get(self.key, MISSING)
-        return vars(builtins).get(self.key, MISSING) if value is MISSING else value
+        return parent.__builtins__.get(self.key, MISSING) if value is MISSING else value
 
 
 class ClosureCell(Derived):

@@ -1,7 +1,9 @@
 """Functions and modules of machine code, with structured control flow."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from graphmagic.machine.registers import FLAG, I64, POINTER, Kind, Operand, Register
 
@@ -14,6 +16,14 @@ _METADATA = """
 !5 = !{!"llvm.loop.interleave.count", i32 1}
 """
 _FIRST_LOOP_NOTE = 6
+_LOOP_NOTE = re.compile(r"!llvm.loop !\d+")
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    imports: list[str]
+    exports: list[str]
 
 
 class Module:
@@ -21,6 +31,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self.loop_notes: list[str] = []
+        self._names_by_body: dict[str, str] = {}
 
     def function(
         self, name: str, result: Kind | None, parameters: Sequence[Kind], *, exported: bool = False, hints: str = ""
@@ -28,22 +39,24 @@ class Module:
         self.functions[name] = Function(self, name, result, parameters, exported, hints)
         return self.functions[name]
 
-    @property
-    def imports(self) -> list[str]:
-        return [name for name in self.declarations if name not in self.functions and not name.startswith("llvm.")]
-
-    @property
-    def exports(self) -> list[str]:
-        return [name for name, function in self.functions.items() if function.exported]
+    def share(self, function: "Function") -> str:
+        """Return the name of a finished function, or that of an earlier one with the same body, which replaces it."""
+        body = _LOOP_NOTE.sub("", str(function).replace(f'@"{function.name}"', ""))
+        name = self._names_by_body.setdefault(body, function.name)
+        if name != function.name:
+            del self.functions[function.name]
+        return name
 
     def loop_note(self, properties: str) -> str:
         name = f"!{_FIRST_LOOP_NOTE + len(self.loop_notes)}"
         self.loop_notes.append(f"{name} = distinct !{{{name}, {properties}}}")
         return f", !llvm.loop {name}"
 
-    def __str__(self) -> str:
-        declared = [text for name, text in self.declarations.items() if name not in self.functions]
-        return "\n".join([*declared, *map(str, self.functions.values()), _METADATA, *self.loop_notes])
+    def finish(self) -> Code:
+        declared = {name: text for name, text in self.declarations.items() if name not in self.functions}
+        text = "\n".join([*declared.values(), *map(str, self.functions.values()), _METADATA, *self.loop_notes])
+        exports = [name for name, function in self.functions.items() if function.exported]
+        return Code(text, [name for name in declared if not name.startswith("llvm.")], exports)
 
 
 class Slot:
@@ -70,9 +83,10 @@ class Function:
         self.module, self.name, self.result, self.exported = module, name, result, exported
         self.parameters = [Register(self, kind, f"%p{index}") for index, kind in enumerate(parameters)]
         self.access_note = ""
+        self.hints = hints
         self._header = (
             f'define {"" if exported else "internal "}{result.llvm if result else "void"} @"{name}"'
-            f"({', '.join(parameter.typed for parameter in self.parameters)}) nounwind {hints}"
+            f"({', '.join(parameter.typed for parameter in self.parameters)}) nounwind"
         )
         self._reserved: list[str] = []
         self._lines: list[str] = []
@@ -81,7 +95,7 @@ class Function:
 
     def __str__(self) -> str:
         ending = ["unreachable"] if self.is_open else []
-        return "\n".join([self._header + " {", *self._reserved, *self._lines, *ending, "}"])
+        return "\n".join([f"{self._header} {self.hints} {{", *self._reserved, *self._lines, *ending, "}"])
 
     def emit(self, instruction: str) -> None:
         if not self.is_open:  # Code after a jump is unreachable, but still needs a block.

@@ -33,7 +33,7 @@ class Kind:
     def literal(self, value: float) -> str:
         if self.family == "f":
             rounded = struct.unpack("f", struct.pack("f", value))[0] if self.bits == 32 else value
-            return "0x" + struct.pack(">d", rounded).hex()
+            return "0x" + struct.pack(">d", float(rounded)).hex()
         if self.family == "p":
             return "null"
         if self.family == "b":
@@ -229,7 +229,7 @@ class Register:
             return self
         if kind is FLAG:
             return self.differs(0)
-        if self.known is not None and kind.family in "iu":
+        if self.known is not None and (kind.family in "iu" or kind is F64):
             return self.function.constant(kind, self.known)
         if source.llvm == kind.llvm:
             return Register(self.function, kind, self.text)
@@ -247,10 +247,11 @@ class Register:
     def reinterpret(self, kind: Kind) -> "Register":
         return self.function.compute(kind, f"bitcast {self.typed} to {kind.llvm}")
 
-    def load(self, kind: Kind) -> "Register":
+    def load(self, kind: Kind, *, aligned: bool = True) -> "Register":
         if kind is FLAG:
             return self.load(U8).differs(0)
-        return self.function.compute(kind, f"load {kind.llvm}, {self.typed}{self.function.access_note}")
+        notes = ("" if aligned else ", align 1") + self.function.access_note
+        return self.function.compute(kind, f"load {kind.llvm}, {self.typed}{notes}")
 
     def store(self, value: "Register") -> None:
         stored = value.to(U8) if value.kind is FLAG else value

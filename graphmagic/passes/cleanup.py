@@ -24,8 +24,11 @@ def remove_dead_stores(graph: Graph) -> None:
     loaded = {node.attributes["variable"] for node in all_nodes(graph) if node.operation is operations.LOAD}
 
     def is_dead(node: Node) -> bool:
-        variable = node.attributes.get("variable")
-        return node.operation is operations.STORE and variable.private and variable not in loaded
+        return (
+            node.operation is operations.STORE
+            and (stored := node.attributes["variable"]).private
+            and stored not in loaded
+        )
 
     def sweep(region: Region) -> None:
         region.nodes = [node for node in region.nodes if not is_dead(node)]

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Value
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.inference import constant, require_array
 from graphmagic.primitives.table import Primitive, Signature, define
+from graphmagic.primitives.writer import GraphWriter
 
 
 def _pure(
@@ -45,3 +51,10 @@ _pure(np.sinc, "x")
 _pure(np.array_equal, "a1 a2")
 _pure(np.ascontiguousarray, "a", makes_view=True)
 _pure(np.linalg.norm, "x", "ord axis keepdims")
+
+
+def ufunc_outer(writer: GraphWriter, ufunc: Elementwise, a: Value, b: Value) -> Value:
+    """`np.add.outer(a, b)` and its kin give `a` a new axis for each of those of `b`."""
+    if ufunc.ufunc is None or ufunc.ufunc.nin != 2 or not require_array(a).ndim:
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "outer")
+    return writer.apply(ufunc, writer.apply("getitem", a, constant((..., *[None] * require_array(b).ndim))), b)

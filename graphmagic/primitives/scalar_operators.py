@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -234,8 +235,26 @@ def _float_floor_divide(arithmetic: Arithmetic, a: Register, b: Register) -> Reg
     return quotient
 
 
+@functools.cache
+def _has_accurate_pow() -> bool:
+    """Since 2.28, the error of glibc's `pow` before its last rounding is under 0.02 ulp for moderate results."""
+    name, version = platform.libc_ver()
+    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
+
+
+def _square_as_pow(base: Register) -> Register:
+    """`pow(x, 2)` is `x * x` unless the exact square is within its error of halfway between two floats."""
+    function, square = base.function, base * base
+    error, result = base.intrinsic("fma", base, -square), Slot(function, F64, square)
+    is_certain = (square + error * (0.5 / 0.47)).equals(square) & (square > 2.0**-128) & (square < 2.0**128)
+    with function.when(~is_certain, rarely=True):
+        result.set(libm("pow", base, base.like(2.0)))
+    return result.get()
+
+
 def _float_power(arithmetic: Arithmetic, base: Register, exponent: Register) -> Register:
-    result = libm("pow", base, exponent)
+    is_square = exponent.text == exponent.like(2.0).text and base.kind is F64 and _has_accurate_pow()
+    result = _square_as_pow(base) if is_square else libm("pow", base, exponent)
     arithmetic.checks.leave_if(~result.is_finite() & ~base.is_nan())
     return result
 
@@ -264,14 +283,23 @@ def _integer_power(arithmetic: Arithmetic, base: Register, exponent: Register) -
 
 
 def _complex_power(arithmetic: Arithmetic, base: Complex, exponent: Complex) -> Complex:
-    """Only the square, which both compute by multiplying. Python starts from 1, which can change a zero's sign."""
-    arithmetic.checks.leave_if(exponent.real.differs(2.0) | exponent.imag.differs(0.0))
-    square = _complex_multiply(arithmetic, base, base)
+    """Both multiply for a small whole exponent. Python starts from 1, which can change the sign of a zero."""
     zero, one = base.real.like(0.0), base.real.like(1.0)
-    if arithmetic.is_python:
-        return _complex_multiply(arithmetic, Complex(one, zero), square)
-    is_zero = base.real.equals(0.0) & base.imag.equals(0.0)
-    return Complex(is_zero.select(zero, square.real), is_zero.select(zero, square.imag))
+    count = next((each for each in range(2, 17) if exponent.real.text == zero.like(float(each)).text), None)
+    if count is None or exponent.imag.text != zero.text:
+        raise Unsupported(reasons.NO_KERNEL, "** on complex scalars")
+    times = functools.partial(_complex_multiply, arithmetic)
+    if arithmetic.is_python or count > 3:
+        result, factor = Complex(one, zero), base
+        for bit in range(count.bit_length()):
+            factor = times(factor, factor) if bit else factor
+            result = times(result, factor) if count >> bit & 1 else result
+    else:
+        result = times(base, base) if count == 2 else times(base, times(base, base))
+    if not arithmetic.is_python:
+        is_zero = base.real.equals(0.0) & base.imag.equals(0.0)
+        result = Complex(is_zero.select(zero, result.real), is_zero.select(zero, result.imag))
+    return result
 
 
 def _shift(primitive: Elementwise) -> Callable[..., Number]:

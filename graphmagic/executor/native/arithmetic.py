@@ -1,7 +1,6 @@
 """Lowers element-wise operations: to registers for scalars and tiny arrays, and else to lazy arrays."""
 
 import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +22,8 @@ from graphmagic.machine.registers import Number, Register, has_kind, load_number
 from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import can_fault, cast, convert_operand
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.inference import known_integer, may_be_temporary
+from graphmagic.primitives.foreign import special_functions_are_silent
+from graphmagic.primitives.inference import dtype_of, known_integer, may_be_temporary
 
 ELIDED_BYTES = 256 * 1024
 LOOP_COST = 12
@@ -43,6 +43,16 @@ def transposed(array: Memory, rank: int) -> Memory:
     return replace(array, shape=shape[::-1], strides=strides[::-1], layout=layout)
 
 
+def _may_swap_complex_factors(node: Node, right: Any) -> bool:
+    """NumPy may compute into a large right operand that has no name, and swaps the operands to do so."""
+    producer = node.inputs[1].node
+    is_view = (
+        isinstance(right, Memory) and right.number.known != 0 and producer and producer.operation.name == "getitem"
+    )
+    are_complex = all(dtype_of(value.type).kind == "c" for value in node.inputs)
+    return are_complex and isinstance(right, Array) and not is_view and may_be_temporary(node.inputs[1])
+
+
 class Arithmetic:
     def __init__(self, emitter: Emitter, scheduler: Scheduler) -> None:
         self.emitter, self.scheduler, self.function = emitter, scheduler, emitter.function
@@ -54,10 +64,7 @@ class Arithmetic:
             raise Unsupported(reasons.MEMORY_ORDER)
         dtypes = primitive.loop_dtypes([value.type for value in node.inputs], **node.attributes)
         has_one_result = isinstance(result, ScalarType) or (isinstance(result, ArrayType) and result.ndim)
-        if not has_one_result or not all(
-            has_kind(each.dtype if isinstance(each, Array) else each)
-            for each in [*dtypes, *(o for o in operands if isinstance(o, Array))]
-        ):
+        if not has_one_result or not all(map(has_kind, [*dtypes, *(dtype_of(value.type) for value in node.inputs)])):
             raise Unsupported(reasons.NO_KERNEL, primitive.name)
         rule = primitive.rule_for(dtypes[:-1], [known_integer(value) for value in node.inputs])
         loop = "" if rule else self._loop_for(primitive, dtypes, result)
@@ -99,6 +106,8 @@ class Arithmetic:
         raises_midway = primitive.ufunc is np.power and dtypes[1].kind == "i"
         if raises_midway or (isinstance(result, ScalarType) and dtypes[0].kind == "c"):
             raise Unsupported(reasons.NO_KERNEL, primitive.name)
+        if primitive.name.startswith("special."):
+            self.emitter.conditions.add(special_functions_are_silent)
         return numpy_internals.symbol_for_loop(primitive.ufunc, dtypes)
 
     def _require_usual_path(
@@ -120,17 +129,17 @@ class Arithmetic:
         if shape and (dtypes[0].kind == "c" or (primitive.notices_broadcasting and later_arrays)):
             leave_if(result.size.equals(1))
         if primitive is elementwise.ARRAY_POWER and isinstance(exponent := operands[1], Scalar):
+            if getattr(node.inputs[1], "value", None) in elementwise.SHORTCUT_EXPONENTS:
+                raise Unsupported(reasons.NO_KERNEL, "**")
             value = parts(cast(self.emitter, exponent.number, np.dtype(complex)))[0]
-            leave_if(
-                functools.reduce(operator.or_, [value.equals(float(each)) for each in elementwise.SHORTCUT_EXPONENTS])
-            )
-        if primitive is elementwise.MULTIPLY and isinstance(operands[1], Array) and may_be_temporary(node.inputs[1]):
-            # NumPy may compute into a large right operand that has no name, and swaps the operands to do so.
-            if all(
-                each.type.dtype.kind == "c" if isinstance(each, Scalar) else each.dtype.kind == "c" for each in operands
-            ):
-                if not isinstance(operands[1], Memory) or operands[1].number.known == 0:
-                    leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
+            for shortcut in elementwise.SHORTCUT_EXPONENTS:
+                leave_if(value.equals(float(shortcut)))
+        if primitive is elementwise.MULTIPLY and _may_swap_complex_factors(node, operands[1]):
+            leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
+
+    @staticmethod
+    def casts_quietly(source: np.dtype, target: np.dtype) -> bool:
+        return has_kind(source) and not can_fault(source, target) and (source.kind != "c" or target.kind == "c")
 
     def as_scalar(self, array: Array) -> Scalar:
         assert isinstance(array, Memory)

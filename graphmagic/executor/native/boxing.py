@@ -137,6 +137,7 @@ def call_python(
 ) -> Register:
     """Return a borrowed reference to the result. If the call raises, leave with the exception still set."""
     function = emitter.function
+    emitter.calls_python = True
     boxed = [box(emitter, operand) for operand in operands]
     entry = "py.PyObject_VectorcallMethod" if is_method else "py.PyObject_Vectorcall"
     result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed), function.null)

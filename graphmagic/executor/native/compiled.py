@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from graphmagic.executor.native import boxing, linker, numpy_internals
 from graphmagic.executor.native.exits import Cause, Exit
-from graphmagic.executor.native.float_errors import current_error_state
+from graphmagic.executor.native.float_errors import WARNINGS_RAISE, current_error_state, warnings_raise
 from graphmagic.executor.native.guards import Checker, checker_for, same_value_checker
 from graphmagic.executor.native.lowering import ENTRY, Lowered
 from graphmagic.executor.native.operations import Declined
@@ -15,6 +15,7 @@ from graphmagic.frontend.islands import Island
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
 from graphmagic.ir.types import ObjectType, Type
+from graphmagic.machine.function import Module
 
 DEEPEST_RECURSION = 4000  # Far below what the smallest thread stack holds.
 _FRAMES_IN_RESERVE = 20
@@ -55,6 +56,7 @@ class CompiledIsland:
         ]
         self._slots = 2 * len(lowered.variables)
         self._function: Any = None
+        self._code, lowered.module = lowered.module.finish(), Module()
 
     def _input_guards(self) -> list[_Guard]:
         """Guard what native code reads, each after the object that it is read from."""
@@ -88,10 +90,15 @@ class CompiledIsland:
             variable.place, self.lowered.slot_of(variable), checkers, any(map(boxing.has_records, fits.values()))
         )
 
-    def link(self) -> None:
-        self._library = linker.load(self.lowered.module)
-        self._function = _PROTOTYPE(self._library[ENTRY])
-        self.lowered.module.functions.clear()
+    @property
+    def is_linked(self) -> bool:
+        return self._function is not None
+
+    def link(self, *, only_if_ready: bool = False) -> bool:
+        library = linker.load(self._code, only_if_ready=only_if_ready)
+        if library:
+            self._library, self._function = library, _PROTOTYPE(library[ENTRY])
+        return library is not None
 
     def arguments(self, scope: Scope, entry: int = 0) -> list[Any] | None:
         """Return what to pass to `run`, or None if the variables are not of the types that this was compiled for."""
@@ -108,6 +115,9 @@ class CompiledIsland:
                 return None
         return inputs
 
+    def suits_error_state(self) -> bool:
+        return current_error_state().is_supported and all(holds() for holds in self.lowered.conditions)
+
     def first_mismatch(self, scope: Scope) -> Place | None:
         failing = (g.place for g in self._entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
         return next(failing, None)
@@ -115,6 +125,7 @@ class CompiledIsland:
     def run(self, scope: WritableScope, inputs: list[Any], threads: int, entry: int = 0) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit."""
         state, outputs = current_error_state(), [MISSING] * (1 + self._slots)
+        mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
         depth = _spare_depth() if self.lowered.function_names else 0
 
         def poll() -> bool | None:
@@ -123,9 +134,9 @@ class CompiledIsland:
         variable = numpy_internals.error_state()
         usual = variable.get()
         try:
-            if self.lowered.findings.calls_python:
+            if self.lowered.calls_python:
                 variable.set(state.raising)
-            self._function(entry, state.mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
+            self._function(entry, mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
         except _RAISED_AGAIN:
             if outputs[0] is MISSING or self.lowered.exits[outputs[0]].cause is not Cause.FAULT:  # type: ignore[call-overload]
                 raise

@@ -1,11 +1,10 @@
 """Arrays that have not been computed into memory yet, so that the operations on them can still be fused."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from graphmagic.executor.native.values import Array, Memory
 from graphmagic.ir.layouts import C_CONTIGUOUS
@@ -35,6 +34,7 @@ class Lazy(Deferred):
 
     operands: list[Any]
     faults: bool = False  # It may raise floating-point flags, so it must run even if nothing uses it.
+    raises: bool = False  # Its faults are exceptions, whatever the error state.
     cost: int = 1
     is_flat: bool = field(init=False)
 
@@ -53,7 +53,6 @@ class Map(Lazy):
 
     compute: Callable[..., Number]
     carries: bool = False  # Its result always depends on each operand, so LLVM cannot drop their computation.
-    destination: Memory | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -73,16 +72,42 @@ class Call(Lazy):
 
 @dataclass(eq=False, kw_only=True)
 class Reduce(Lazy):
-    """A reduction over the last axis of a contiguous operand, or with `whole` over all of it.
+    """A reduction over the last `axes` axes of a contiguous operand, or with `whole` over all of it.
 
     `reduce` takes the checks, the address and the length of a row, and the address for its result.
     """
 
     reduce: Callable[..., None]
+    axes: int = 1
     whole: bool = False
 
     def __post_init__(self) -> None:
         self.is_flat = self.whole
+
+
+@dataclass(eq=False, kw_only=True)
+class Accumulate(Lazy):
+    """A sum over neighbouring `axes` of a contiguous operand, with others after them. It adds slices in turn.
+
+    If they include the first axis, every block adds to `total`, one after another.
+    """
+
+    axes: range
+    total: Memory | None = None
+
+    def __post_init__(self) -> None:
+        self.is_flat = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Rows(Lazy):
+    """A copy of a Memory whose last axis is contiguous, rolled by one shift for each axis."""
+
+    shifts: list[Register]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.is_flat &= all(shift.known == 0 for shift in self.shifts)
 
 
 def has_same_axes(a: Array, b: Array) -> bool:
@@ -94,10 +119,15 @@ def _is_flat(array: Array) -> bool:
     return array.is_flat if isinstance(array, Lazy) else isinstance(array, Memory) and array.layout == C_CONTIGUOUS
 
 
+def has_long_rows(array: Memory) -> bool:
+    """Say whether the last axis is contiguous, and may be long enough for `memcpy`."""
+    return array.strides[-1].known == array.dtype.itemsize and (array.shape[-1].known or SMALL_SIZE) >= SMALL_SIZE
+
+
 def indices_of(shape: Sequence[Register]) -> list[tuple[int, ...]]:
     return list(itertools.product(*(range(size.known or 0) for size in shape)))
 
 
 def is_small(shape: Sequence[Register]) -> bool:
-    sizes = [size.known for size in shape]
-    return all(sizes) and np.prod(sizes, dtype=float) <= SMALL_SIZE  # type: ignore[arg-type]
+    sizes = [size.known or 0 for size in shape]
+    return all(size > 0 for size in sizes) and math.prod(sizes) <= SMALL_SIZE

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Emitter:
         self.held: list[Slot] = []  # Those that the current statement has filled.
         self.uses_pool = False
         self.kernels = 0
+        self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
+        self.calls_python = self.writes_early = False
+        # The owners of the arrays that the current statement has read, or None if that depends on a branch.
+        self.reads: dict[str, Register] | None = {}
         self._watched: list[Sequence[Register]] = []
         self._untested: dict[Register, None] = {}
         with function.on_entry():

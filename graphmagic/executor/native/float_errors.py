@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from graphmagic.executor.native import numpy_internals
 
 ALWAYS = 1 << 30  # A fault that no error state ignores, such as a cast that is out of range.
+WARNINGS_RAISE = 1 << 29  # In a mask: NumPy's report of a fault may be an exception.
 
 
 @functools.cache
@@ -56,4 +58,13 @@ def _describe(state: object) -> ErrorState:
         raising = numpy_internals.error_state().get()
     # Scalar code finds faults from the values, where underflow leaves no trace.
     is_supported = "under" not in heeded and np.getbufsize() == numpy_internals.BUFFER_SIZE
-    return ErrorState(ALWAYS | sum(flag_bits()[name] for name in heeded), raising, is_supported)
+    only_warns = set(np.geterr().values()) <= {"ignore", "warn"}
+    return ErrorState(
+        ALWAYS | sum(flag_bits()[name] for name in heeded) | WARNINGS_RAISE * (not only_warns), raising, is_supported
+    )
+
+
+def warnings_raise() -> bool:
+    return any(
+        action == "error" and issubclass(RuntimeWarning, category) for action, _, category, *_ in warnings.filters
+    )

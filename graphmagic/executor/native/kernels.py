@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphmagic.executor.native import launcher
-from graphmagic.executor.native.deferred import Call, Fold, Lazy, Map, Reduce
+from graphmagic.executor.native.deferred import Accumulate, Call, Fold, Lazy, Map, Reduce, Rows
 from graphmagic.executor.native.emitter import MASK, THREADS, Emitter, call_loop
 from graphmagic.executor.native.float_errors import ALWAYS
 from graphmagic.executor.native.fusion import Plan, Stage
@@ -20,17 +20,21 @@ from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import (
     FLAG,
+    I32,
     I64,
     POINTER,
     Number,
     Register,
     from_parts,
     integer_kind,
+    kind_of,
     load_number,
     parts,
     store_number,
 )
 
+# Wider vectors gain little on memory-bound loops, and take a third longer to compile.
+VECTOR_WIDTH = '"prefer-vector-width"="256"'
 BLOCK_BYTES = 24 * 1024
 FEWEST_SUMMED_ROWS = 4 * launcher.PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
 BUFFER_PADDING = 128  # Some NumPy loops take buffers that touch for overlapping ones, and then round differently.
@@ -75,14 +79,16 @@ class Kernel:
             array.layout == C_CONTIGUOUS for array in outputs.values()
         )
         module = emitter.function.module
-        self.function = module.function(f"kernel{len(module.functions)}", I64, [POINTER, I64, I64, POINTER, POINTER])
+        self.function = module.function(
+            f"kernel{len(module.functions)}", I64, [POINTER, I64, I64, POINTER, POINTER], hints=VECTOR_WIDTH
+        )
         self.captures, self.first, self.rows, self.scratch, self.partial = self.function.parameters
         self.checks = KernelChecks(self.function)
         self.captured: dict[str, tuple[Register, Register]] = {}
         self.blocks: dict[Array, Memory] = {}
-        self.buffered = [
-            root for stage in plan.stages for root in stage.roots if root not in outputs and root is not self.total
-        ]
+        self.is_serial = any(isinstance(node, Accumulate) and node.total for node in plan.nodes)
+        roots = [root for stage in plan.stages for root in stage.roots if root is not self.total]
+        self.buffered = [root for root in roots if root not in outputs and not getattr(root, "total", None)]
         self._elements: dict[Any, Number] = {}
         self._kept: dict[int, Slot] = {}
 
@@ -143,6 +149,10 @@ class Kernel:
             self._write_call(node)
         elif isinstance(node, Reduce):
             self._write_reduce(node)
+        elif isinstance(node, Accumulate):
+            self._write_accumulate(node)
+        elif isinstance(node, Rows):
+            self._write_rows(node)
         else:
             self._write_loop(stage)
         if any(each.faults for each in self.plan.nodes if self.plan.stage_of[each] is stage):
@@ -160,7 +170,11 @@ class Kernel:
         call_loop(self.function, node.loop, self._count(self.axes(node)), *operands)
 
     def _count(self, axes: Sequence[Register]) -> Register:
-        return functools.reduce(operator.mul, map(self.take, axes[1:]), self.rows)
+        """Return how many elements these leading axes have in this block."""
+        return self.rows * self._product(axes[1:])
+
+    def _product(self, sizes: Sequence[Register]) -> Register:
+        return functools.reduce(operator.mul, map(self.take, sizes), self.function.word(1))
 
     def _write_reduce(self, node: Reduce) -> None:
         (operand,) = node.operands
@@ -169,10 +183,58 @@ class Kernel:
         if node.whole:
             node.reduce(self.checks, source, self.rows, self.partial)
             return
-        length, target = self.take(axes[-1]), self.block_of(node, len(node.shape)).data
-        with self.function.count(0, self._count(axes[:-1])) as row:
+        length, target = self._product(axes[-node.axes :]), self.block_of(node, len(node.shape)).data
+        with self.function.count(0, self._count(axes[: -node.axes])) as row:
             start = source + row * length * operand.dtype.itemsize
             node.reduce(self.checks, start, length, target + row * node.dtype.itemsize)
+
+    def _write_accumulate(self, node: Accumulate) -> None:
+        function, (operand,), kind, size = self.function, node.operands, kind_of(node.dtype), node.dtype.itemsize
+        axes, source = operand.shape, self.block_of(operand, len(operand.shape)).data
+        width = self._product(axes[node.axes.stop :])
+        if node.total:
+            count, length, target = function.word(1), self._count(axes[: node.axes.stop]), self.take(node.total.data)
+        else:
+            count, length = self._count(axes[: node.axes.start]), self._product(axes[node.axes.start : node.axes.stop])
+            target = self.block_of(node, len(node.shape)).data
+            function.call("c.memset", POINTER, target, function.constant(I32, 0), count * width * size)
+        with function.count(0, count) as outer:
+            sums, slices = target + outer * width * size, source + outer * length * width * size
+            if width.known is None or width.known > SMALL_AXIS:
+                with function.count(0, length) as row, function.count(0, width, independent=True) as column:
+                    total = sums + column * size
+                    total.store(total.load(kind) + (slices + (row * width + column) * size).load(kind))
+                return
+            slots = [Slot(function, kind, (sums + column * size).load(kind)) for column in range(width.known)]
+            with function.count(0, length) as row:
+                for position, slot in enumerate(slots):
+                    slot.set(slot.get() + (slices + (row * width + position) * size).load(kind))
+            for position, slot in enumerate(slots):
+                (sums + position * size).store(slot.get())
+
+    def _write_rows(self, node: Rows) -> None:
+        function, (source,), size = self.function, node.operands, node.dtype.itemsize
+        lengths = [self.take(each) for each in self.axes(node)]
+        target, zero = self.block_of(node, len(lengths)), function.word(0)
+        shifts = [zero] if self.is_flat else [self.take(shift) for shift in node.shifts]
+        firsts, counts = [self.first] + [zero] * (len(lengths) - 1), [self.rows, *lengths[1:]]
+
+        def rolled(axis: int, position: Register) -> Register:
+            moved = firsts[axis] + position - shifts[axis]
+            return moved if shifts[axis].known == 0 else (moved < 0).select(moved + lengths[axis], moved)
+
+        with ExitStack() as loops:
+            outer = [loops.enter_context(function.count(0, count)) for count in counts[:-1]]
+            offsets = [rolled(axis, position) * self.take(source.strides[axis]) for axis, position in enumerate(outer)]
+            row, into = (
+                functools.reduce(operator.add, offsets, self.take(source.data)),
+                address_of(target, [*outer, zero]),
+            )
+            start = rolled(len(lengths) - 1, zero)
+            head = counts[-1].smaller(lengths[-1] - start)
+            function.call("c.memcpy", POINTER, into, row + start * size, head * size)
+            if shifts[-1].known != 0:
+                function.call("c.memcpy", POINTER, into + head * size, row, (counts[-1] - head) * size)
 
     def _write_loop(self, stage: Stage) -> None:
         """Loop over the long axes, and unroll a short last one, so that the axis before it is the vector one."""
@@ -250,21 +312,21 @@ class Kernel:
         work = (per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(self.total)) * rows
         combine = _write_combine(caller, self.total) if self.total else caller.null
         fields = {
-            launcher.TASK: caller.address_of(self.function.name),
+            launcher.TASK: caller.address_of(caller.module.share(self.function)),
             launcher.COMBINE: combine,
             launcher.CAPTURED: caller.pack([outer for outer, _ in self.captured.values()]),
             launcher.ROWS: rows,
             launcher.BLOCK_ROWS: block_rows,
             launcher.SCRATCH_BYTES: scratch * block_rows.smaller(rows) + BUFFER_PADDING * len(self.buffered),
             launcher.WORK: work,
-            launcher.THREADS: emitter.setting(THREADS),
+            launcher.THREADS: caller.word(1) if self.is_serial else emitter.setting(THREADS),
             launcher.MASK: emitter.setting(MASK),
         }
         job, result = caller.buffer(launcher.JOB_BYTES), caller.buffer(8)
         for offset, value in fields.items():
             (job + offset).store(value)
         faults = caller.call("launcher.launch", I64, job, result)
-        if any(node.faults for node in self.plan.nodes) or self.buffered:
+        if any(node.faults for node in self.plan.nodes) or self.buffered:  # Buffers may not fit in memory.
             emitter.leave_if(faults.differs(0))
         emitter.charge(work >> 2)
         emitter.kernels += 1
@@ -288,4 +350,4 @@ def _write_combine(caller: Function, total: Reduce) -> Register:
     if total.faults:
         checks.read_flags()
     checks.finish()
-    return caller.address_of(function.name)
+    return caller.address_of(caller.module.share(function))

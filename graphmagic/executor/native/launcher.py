@@ -31,7 +31,8 @@ SPINS_BEFORE_SLEEP = 4000
 # The words of the shared pool, on cache lines of their own, then a lock and a sleeping flag for each worker.
 _BUSY, _CURRENT, _GENERATION, _ACTIVE, _WORKERS, _SEATS = range(0, 384, 64)
 _pool = (ctypes.c_int64 * (_SEATS // 8 + 2 * MOST_THREADS))()
-os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
+if hasattr(os, "register_at_fork"):  # A child has none of the workers.
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
 
 
 @functools.cache
@@ -213,7 +214,8 @@ def _write_launch(module: Module) -> None:
     faults, combine = Slot(function, I64, _field(job, FAULTS)), (job + COMBINE).load(POINTER)
     with (
         function.when(combine.differs(function.null) & faults.get().equals(0)),
-        function.count(0, levels.get()) as level,function.count(0, function.word(1) << levels.get() - level - 1) as pair
+        function.count(0, levels.get()) as level,
+        function.count(0, function.word(1) << levels.get() - level - 1) as pair,
     ):
         left = partials + (pair << level + 4)
         faults.set(faults.get() | function.call(combine, I64, left, left + (function.word(8) << level)))

@@ -1,22 +1,29 @@
 """Compiles a module with LLVM and loads it into the process."""
 
 import collections
+import contextlib
 import functools
 import hashlib
+import importlib
 import itertools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from graphmagic.executor.native import numpy_internals
-from graphmagic.machine.function import Module
+from graphmagic.executor.native import disk_cache, numpy_internals
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
+PIPELINE_VERSION = 1  # Raise it when the same text should compile to other code.
 
 _lock = threading.RLock()
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
 _support: dict[str, Callable[[], "Library"]] = {}
 _serial_numbers = itertools.count()
+if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM halfway through another thread's work.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Library:
@@ -44,20 +51,20 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _target(effort: int) -> Any:
+def _target() -> Any:
     llvm = _llvm()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(cpu=cpu, features=features, opt=effort, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu=cpu, features=features, opt=1, reloc="pic", codemodel="small")
 
 
 @functools.cache
 def _jit() -> Any:
-    return _llvm().create_lljit_compiler(_target(2), use_jit_link=True)
+    return _llvm().create_lljit_compiler(_target(), use_jit_link=True)
 
 
 def _compile(text: str, effort: int) -> bytes:
-    llvm, target = _llvm(), _target(effort)
+    llvm, target = _llvm(), _target()
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
@@ -76,7 +83,9 @@ def support_library(prefix: str) -> Callable[[Callable[[Module], None]], None]:
         def library() -> Library:
             module = Module()
             write(module)
-            return load(module, effort=1)
+            loaded = load(module.finish(), effort=1)
+            assert loaded
+            return loaded
 
         _support[prefix] = library
 
@@ -88,17 +97,49 @@ def address_of(symbol: str) -> int:
     return library()[symbol] if library else numpy_internals.address_of(symbol)
 
 
-def load(module: Module, effort: int = 2) -> Library:
-    text = str(module)
-    key = hashlib.sha256(text.encode()).hexdigest()
-    with _lock:
+@functools.cache
+def _toolchain() -> str:
+    llvm = _llvm()
+    return repr(
+        (llvm.llvm_version_info, llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features())
+    )
+
+
+def _identity(text: str, effort: int) -> str:
+    """Code reaches Python and NumPy only through named symbols, so its text and the toolchain say everything."""
+    return hashlib.sha256(f"{PIPELINE_VERSION} {effort} {_toolchain()} {text}".encode()).hexdigest()
+
+
+def load(code: Code, effort: int = 2, *, only_if_ready: bool = False) -> Library | None:
+    """With `only_if_ready`, return None rather than compile, or wait for another thread that does."""
+    text = code.text
+    if not _lock.acquire(blocking=not only_if_ready):
+        return None
+    try:
+        key = _identity(text, effort)
         if key not in _libraries:
-            imports = {symbol: address_of(symbol) for symbol in module.imports}
-            _libraries[key] = Library(_compile(text, effort), imports, module.exports)
+            if (machine_code := disk_cache.read(key)) is None:
+                if only_if_ready:
+                    return None
+                disk_cache.write(key, machine_code := _compile(text, effort))
+            _libraries[key] = Library(
+                machine_code, {symbol: address_of(symbol) for symbol in code.imports}, code.exports
+            )
             while len(_libraries) > MOST_LIBRARIES_KEPT:
                 _libraries.popitem(last=False)
         _libraries.move_to_end(key)
         return _libraries[key]
+    finally:
+        _lock.release()
+
+
+def warm_up() -> None:
+    """Start LLVM and load the support code, so that the first cell need not."""
+    importlib.import_module("graphmagic.executor.native.lowering")  # It registers the support code.
+    with contextlib.suppress(Unsupported):
+        numpy_internals.require_known_platform()
+        for library in _support.values():
+            library()
 
 
 def is_started() -> bool:

@@ -1,5 +1,6 @@
 """Lowers a whole island to one native function, with its entries from Python and its exits back to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,9 +40,16 @@ class Lowered:
     members: dict[Variable, dict[int, Type]] = field(default_factory=dict)
     # For each entry, the types that it takes for each variable, by tag. Tag 0 is there if any value will do.
     entries: list[dict[Variable, dict[int, Type]]] = field(default_factory=list)
-    entry_after: dict[Node, int] = field(default_factory=dict)
+    entry_after: dict[Node | None, int] = field(default_factory=dict)
+    conditions: set[Callable[[], bool]] = field(default_factory=set)
     kernels: int = 0
+    calls_python: bool = False
+    writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
     function_names: dict[Graph, str] = field(default_factory=dict)  # Of the recursive functions.
+
+    def skip_optimising(self) -> None:
+        """For an island whose time is all in its kernels. The code around them then compiles several times faster."""
+        self.module.functions[ENTRY].hints = "noinline optnone"
 
     def slot_of(self, variable: Variable) -> int:
         if variable not in self.variables:
@@ -92,6 +100,10 @@ class _Lowering(ControlFlow):
         inputs = (self.emitter.context + context.INPUTS).load(POINTER)
         return (inputs + 8 * (self.lowered.slot_of(variable) + offset)).load(POINTER)
 
+    def report_needs(self) -> None:
+        self.lowered.calls_python |= self.emitter.calls_python
+        self.lowered.conditions |= self.emitter.conditions
+
     def read_inputs(self) -> None:
         for variable, storage in self.storages.items():
             if self.is_input(variable) and not isinstance(type_ := self.island.entry_types[variable], ConstantType):
@@ -99,7 +111,7 @@ class _Lowering(ControlFlow):
 
     def call_graph(self, node: Node) -> None:
         graph, function = node.attributes["graph"], self.function
-        names = self.lowered.function_names
+        names, self.emitter.reads = self.lowered.function_names, None
         is_new = graph not in names
         name = names.setdefault(graph, f"function{len(names)}")
         if is_new:
@@ -158,6 +170,7 @@ class _RecursiveLowering(_Lowering):
         emitter.budget.set(emitter.setting(context.BUDGET))
         self.read_inputs()
         function.jump(self.body)
+        self.report_needs()
         reads_changing = any(variable.place and not self.is_input(variable) for variable in self.storages)
         if emitter.uses_pool or reads_changing:
             raise Unsupported(reasons.NEEDS_PYTHON, "a recursive function that makes arrays or reads a changing global")
@@ -199,7 +212,9 @@ class _IslandLowering(_Lowering):
         self.function.jump(self.exit_label(Exit(Cause.FINISHED)))
         self._write_prologue()
         self._write_exits()
-        self.lowered.kernels = self.emitter.kernels
+        self.report_needs()
+        emitter, lowered = self.emitter, self.lowered
+        lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
 
     def _shared_variables(self) -> list[Variable]:
         return [variable for variable in self.storages if not variable.private and not self.is_input(variable)]

@@ -8,7 +8,7 @@ import numpy as np
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.linker import support_library
 from graphmagic.machine.function import Function, Module, Slot
-from graphmagic.machine.registers import I32, I64, POINTER, Register
+from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 
 SMALL_SLOTS, LARGE_SLOTS = 8, 3
 POOL_BYTES = 8 * (SMALL_SLOTS + LARGE_SLOTS)
@@ -23,6 +23,7 @@ def _write(module: Module) -> None:
     _write_drain(module)
     _write_allocate(module)
     _write_view(module)
+    _write_overlap(module)
 
 
 def _write_slots_for(module: Module) -> None:
@@ -123,3 +124,20 @@ def _write_view(module: Module) -> None:
     function.call("py.Py_DecRef", None, key)
     function.call("py.Py_DecRef", None, view)
     function.finish(first)
+
+
+def _write_overlap(module: Module) -> None:
+    """Say whether two array objects may share memory."""
+    function = module.function("memory.overlap", FLAG, [POINTER, POINTER], exported=True)
+    bounds = []
+    for array in function.parameters:
+        start = (array + inside.DATA).load(I64)
+        low, high = Slot(function, I64, start), Slot(function, I64, start + 16)  # No element is longer.
+        shape, strides = (array + inside.SHAPE).load(POINTER), (array + inside.STRIDES).load(POINTER)
+        with function.count(0, (array + inside.RANK).load(I32).to(I64)) as axis:
+            reach = ((shape + axis * 8).load(I64) - 1) * (strides + axis * 8).load(I64)
+            low.set(low.get() + reach.smaller(0))
+            high.set(high.get() + reach.larger(0))
+        bounds.append((low.get(), high.get()))
+    (a_low, a_high), (b_low, b_high) = bounds
+    function.finish((a_low < b_high) & (b_low < a_high))

@@ -108,3 +108,11 @@ def sums_are_one_tree() -> bool:
     values = np.zeros(4 * BUFFER_SIZE, np.float32)
     values[::BUFFER_SIZE] = 2**24, 0, 1, 1
     return bool(values.sum() == 2**24 + 2)
+
+
+@functools.cache
+def windows_are_one_tree() -> bool:
+    """Say whether a 2-D view that fits in NumPy's buffer is summed as its contiguous copy is."""
+    values = np.sin(np.arange(20000.0)) * 1e3
+    views = [values.reshape(-1, width)[:rows, 1:-1] for rows, width in ((3, 5), (40, 200), (2, 4000), (2000, 5))]
+    return sums_are_one_tree() and all(view.sum() == view.copy().sum() for view in views)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import assigning, boxing, launcher, numpy_internals, reducing, views
+from graphmagic.executor.native import assigning, boxing, multiplying, reducing, selecting, views
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
-from graphmagic.executor.native.deferred import Small, is_small
-from graphmagic.executor.native.emitter import call_loop_with
+from graphmagic.executor.native.deferred import Rows, Small, is_small
 from graphmagic.executor.native.guards import checker_for
 from graphmagic.executor.native.values import Array, Items, Memory, Reference, Scalar, refine
 from graphmagic.ir import reasons
@@ -20,13 +19,15 @@ from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleT
 from graphmagic.machine.registers import Complex, choose, has_kind, load_number
 from graphmagic.primitives import creation, indexing, products, shapes, structures
 from graphmagic.primitives.conversions import convert_element
-from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.elementwise import Elementwise, floor_remainder
+from graphmagic.primitives.inference import is_integer
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.table import Primitive
 
 CALL_COST = 1000
 MOST_ELEMENTS_LISTED = 64
+LONGEST_NEW_AXIS = 1 << 40
 
 Rule = Callable[..., Any]
 _RULES: dict[Operation, Rule] = {}
@@ -63,7 +64,7 @@ def _no_kernel(node: Node) -> Unsupported:
 
 def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
     emitter = arithmetic.emitter
-    stored = arithmetic.scheduler.stored(Items(TupleType(()), operands)).items
+    stored = arithmetic.scheduler.all_stored(operands)
     callee = _checked_function(node)
 
     def call() -> Any:
@@ -151,7 +152,7 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> An
         )
     steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
     if steps is None:
-        raise Unsupported(reasons.NO_KERNEL, "indexing with an array")
+        return selecting.read(arithmetic, node, container, key)
     if isinstance(container, Small) and isinstance(result, ScalarType):
         known = [each.register.known for each in (key.items if isinstance(key, Items) else [key])]
         sizes = [size.known or 0 for size in container.shape]
@@ -189,11 +190,7 @@ def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value
         return assigning.assign_list_item(emitter, container, key, value)
     steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
     if steps is None:
-        if isinstance(value, Scalar):
-            convert_element(emitter, value.number, value.type, container.dtype)  # So that the cast cannot warn.
-        elif not np.can_cast(value.dtype, container.dtype):
-            raise Unsupported(reasons.NOT_EXACT, "a narrowing assignment through an index array")
-        raise Unsupported(reasons.NO_KERNEL, "assigning through an index array")
+        return selecting.write(arithmetic, node, container, key, value)
     target = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
     assert indexing.GETITEM.infer
     selected = indexing.GETITEM.infer(*node.inputs[:2])
@@ -264,45 +261,51 @@ def _array(arithmetic: Arithmetic, node: Node, data: Any) -> Small:
     return Small(result.dtype, [arithmetic.function.word(size or 0) for size in result.shape], elements=elements)
 
 
-@_lowers(products.MATMUL, products.DOT)
-def _product(arithmetic: Arithmetic, node: Node, *operands: Any) -> Any:
-    """Call `matmul`'s own loop with the operands' own strides, on which BLAS's rounding depends."""
-    emitter, function = arithmetic.emitter, arithmetic.function
-    ranks = [len(each.shape) if isinstance(each, Array) else 0 for each in operands]
-    if not set(ranks) <= ({1} if node.operation is products.DOT else {1, 2}):
+@_lowers(creation.EMPTY, creation.EMPTY_LIKE, creation.ZEROS, creation.ZEROS_LIKE)
+def _new_array(arithmetic: Arithmetic, node: Node, model: Any) -> Array:
+    """Large zeros are left to NumPy, which gets them from the system for nothing."""
+    result, emitter = _array_type(node), arithmetic.emitter
+    sizes = [] if isinstance(model, Array) else model.items if isinstance(model, Items) else [model]
+    if (
+        not result.ndim
+        or result.layout != C_CONTIGUOUS
+        or not has_kind(result.dtype)
+        or not all(isinstance(each, Scalar) for each in sizes)
+    ):
         raise _no_kernel(node)
-    dtype = operands[0].dtype
-    if operands[1].dtype != dtype or not has_kind(dtype) or dtype.kind == "c":
+    shape = user_shape(model) if isinstance(model, Array) else [views.as_word(emitter, size) for size in sizes]
+    if node.operation in (creation.EMPTY, creation.EMPTY_LIKE):
+        for size in shape:
+            emitter.leave_if((size < 0) | (size > LONGEST_NEW_AXIS))
+        return refine(emitter.allocate(result.dtype, shape), result)
+    if not is_small(shape):
         raise _no_kernel(node)
-    loop = numpy_internals.symbol_for_loop(np.matmul, [dtype] * 3)
-    a, b = arithmetic.scheduler.stored(Items(TupleType(()), list(operands))).items
-    one, zero = function.word(1), function.word(0)
-    (rows, inner), a_strides = [one, *a.shape][-2:], [zero, *a.strides][-2:]
-    (matching, columns), b_strides = [*b.shape, one][:2], [*b.strides, zero][:2]
-    emitter.leave_if(inner.differs(matching))
-    if max(ranks) == 2:  # NumPy may give an axis of length 1 another stride, and then take another route.
-        for size in *a.shape, *b.shape:
-            emitter.leave_if(size < 2)
-    elif node.operation is products.DOT:
-        emitter.leave_if((a.strides[0] <= 0) | (b.strides[0] <= 0))
-    shape = a.shape[:-1] + b.shape[1:]
-    result = emitter.allocate(dtype, shape) if shape else None
-    data = result.data if result else function.buffer(8)
-    strides = [zero] * (2 - ranks[0]) + (result.strides if result else []) + [zero] * (2 - ranks[1])
-    launcher.clear_flags(function)
-    steps = [zero, zero, zero, *a_strides, *b_strides, *strides]
-    call_loop_with(function, loop, [a.data, b.data, data], [one, rows, inner, columns], steps)
-    arithmetic.leave_if_flags_are_set()
-    emitter.charge(rows * inner * columns >> 2)
-    if result:
-        return refine(result, _array_type(node))
-    total = load_number(data, dtype)
-    if node.operation is products.DOT and dtype.kind == "f":
-        # For one element `dot` just multiplies, where `matmul` adds the product to 0.0.
-        total = choose(
-            inner.equals(1),
-            load_number(inner.equals(1).select(a.data, data), dtype)
-            * load_number(inner.equals(1).select(b.data, data), dtype),
-            total,
-        )  # type: ignore[operator]
-    return Scalar(ScalarType(dtype.type), total)
+    zero = emitter.scalar(ScalarType(result.dtype.type), 0).number
+    return Small(result.dtype, shape, elements=arithmetic.elements(zero, shape, result.dtype))
+
+
+@_lowers(shapes.ROLL)
+def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array:
+    rank, axis, layout = len(array.shape), node.attributes.get("axis"), getattr(node.inputs[0].type, "layout", None)
+    axes = [0] if axis is None and rank == 1 else list(axis) if isinstance(axis, tuple) else [axis]
+    amounts = shift.items if isinstance(shift, Items) else [shift] * len(axes)
+    is_plain = all(isinstance(each, Scalar) and is_integer(each.type) for each in amounts) and len(amounts) == len(axes)
+    if (
+        None in axes
+        or not is_plain
+        or layout is None
+        or (layout.order, layout.step) != ("C", 1)
+        or not has_kind(array.dtype)
+    ):
+        raise _no_kernel(node)
+    source, shifts = arithmetic.scheduler.stored(array), [arithmetic.function.word(0)] * rank
+    arithmetic.emitter.leave_if(source.size.equals(0))
+    for each, amount in zip(axes, amounts, strict=True):
+        length = source.shape[each]
+        shifts[each] = floor_remainder(
+            shifts[each] + floor_remainder(views.as_word(arithmetic.emitter, amount), length), length
+        )
+    return arithmetic.scheduler.defer(Rows(source.dtype, source.shape, operands=[source], shifts=shifts, cost=0))
+
+
+_lowers(products.MATMUL, products.DOT)(multiplying.product)

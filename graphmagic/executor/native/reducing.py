@@ -1,4 +1,4 @@
-"""Lowers reductions over the axis that is last in memory, or over a whole contiguous array, in NumPy's own order."""
+"""Lowers reductions over neighbouring axes, in NumPy's own order."""
 
 import functools
 import operator
@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import numpy_internals
-from graphmagic.executor.native.arithmetic import Arithmetic
-from graphmagic.executor.native.deferred import Fold, Lazy, Map, Reduce
+from graphmagic.executor.native import boxing, numpy_internals
+from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
+from graphmagic.executor.native.deferred import Accumulate, Fold, Lazy, Map, Reduce
 from graphmagic.executor.native.emitter import call_loop
-from graphmagic.executor.native.values import Scalar
+from graphmagic.executor.native.values import Array, Scalar
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import F64, FLAG, I64, Register, has_kind, integer_kind, kind_of
+from graphmagic.machine.registers import F64, FLAG, I32, I64, POINTER, Register, has_kind, integer_kind, kind_of, parts
 from graphmagic.primitives import reductions
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.table import Checks
@@ -36,70 +36,134 @@ _SEARCHES = {reductions.ARGMAX: operator.gt, reductions.ARGMIN: operator.lt}
 
 
 def reduce(arithmetic: Arithmetic, node: Node, operand: Any) -> Any:
-    primitive, source, result = node.operation, node.inputs[0].type, node.output.type
-    no_kernel = Unsupported(reasons.NO_KERNEL, primitive.name)
+    source = node.inputs[0].type
     if not isinstance(source, ArrayType) or not source.ndim or not _has_kernel(node, source):
-        raise no_kernel
-    fortran = source.layout.order == "F" and source.ndim > 1
-    axes = reductions.reduced_axes(source.ndim, node.attributes.get("axis"))
-    whole = len(axes) == source.ndim
-    if whole:
-        if (
-            isinstance(result, ArrayType)
-            or primitive in _SEARCHES
-            or not (source.layout.contiguous or source.ndim == 1)
-        ):
-            raise no_kernel
-    elif axes != (0 if fortran else source.ndim - 1,) or (fortran and source.ndim > 2):
-        raise no_kernel
-    dtype = source.dtype if primitive in _SEARCHES else dtype_of(result)
-    is_float_sum = _UFUNCS.get(primitive) is np.add and dtype.kind == "f"
-    short = source.shape[0 if fortran else -1] if source.ndim == 1 or not whole else None
-    is_short = short is not None and short <= SMALL_AXIS and primitive not in _SEARCHES
-    if is_float_sum and whole and not is_short and not numpy_internals.sums_are_one_tree():
-        raise no_kernel
-    emitter, scheduler = arithmetic.emitter, arithmetic.scheduler
-    if is_short and whole:
-        elements = arithmetic.elements(
-            operand, operand.shape, np.dtype(bool) if primitive is reductions.COUNT_NONZERO else dtype
+        raise Unsupported(reasons.NO_KERNEL, node.operation.name)
+    return _Reduction(arithmetic, node, source).lower(operand)
+
+
+class _Reduction:
+    """Axes are counted in memory order here, so a Fortran array's are reversed."""
+
+    def __init__(self, arithmetic: Arithmetic, node: Node, source: ArrayType) -> None:
+        self.arithmetic, self.emitter, self.scheduler = arithmetic, arithmetic.emitter, arithmetic.scheduler
+        self.node, self.primitive, self.source = node, node.operation, source
+        self.fortran = source.layout.order == "F" and source.ndim > 1
+        axes = reductions.reduced_axes(source.ndim, node.attributes.get("axis"))
+        axes = tuple(sorted(source.ndim - 1 - axis for axis in axes)) if self.fortran else axes
+        self.axes = range(axes[0], axes[-1] + 1) if axes else range(0)
+        self.is_whole, self.is_last = len(axes) == source.ndim, self.axes.stop == source.ndim
+        self.is_search = self.primitive in _SEARCHES
+        self.dtype = source.dtype if self.is_search else dtype_of(node.output.type)
+        self.is_sum = _UFUNCS.get(self.primitive) is np.add
+        self.is_ordered = self.is_sum and self.dtype.kind == "f"
+        last = source.shape[0 if self.fortran else -1]
+        self.is_short = self.is_last and len(axes) == 1 and 0 < (last or 0) <= SMALL_AXIS and not self.is_search
+        if tuple(self.axes) != axes or not axes or not self._follows_numpy():
+            raise Unsupported(reasons.NO_KERNEL, self.primitive.name)
+
+    def _follows_numpy(self) -> bool:
+        source = self.source
+        if self.is_last and len(self.axes) > 1 and self.is_ordered and not source.layout.contiguous:
+            return self._is_window()  # NumPy sums it through its buffer, a few rows at a time.
+        if self.is_whole:
+            is_one_tree = not self.is_ordered or self.is_short or numpy_internals.sums_are_one_tree()
+            return isinstance(self.node.output.type, ScalarType) and not self.is_search and is_one_tree
+        return (self.is_last or self.is_sum) and not (self.fortran and source.ndim > 2)
+
+    def _is_window(self) -> bool:
+        """One that fits in NumPy's buffer is a single tree."""
+        is_scalar = self.is_whole and isinstance(self.node.output.type, ScalarType)
+        return is_scalar and self.source.ndim == 2 and numpy_internals.windows_are_one_tree()
+
+    def lower(self, operand: Any) -> Any:
+        if not (self.is_whole and self.is_ordered and self.source.ndim > 1 and not self.source.layout.contiguous):
+            return self._lower(operand)
+        function, result_type = self.emitter.function, self.node.output.type
+        result, done = Slot(function, kind_of(self.dtype)), function.label()
+        with function.when(operand.size > numpy_internals.BUFFER_SIZE, rarely=True):
+            evaluate = self.emitter.helper(self.primitive.evaluate)  # type: ignore[attr-defined]
+            result.set(
+                boxing.unbox(self.emitter, result_type, boxing.call_python(self.emitter, evaluate, [operand])).register
+            )
+            function.jump(done)
+        total = self._lower(operand)
+        result.set(total.register)
+        function.place(done)
+        return Scalar(total.type, result.get())
+
+    def _lower(self, operand: Any) -> Any:
+        arithmetic, emitter, dtype = self.arithmetic, self.emitter, self.dtype
+        first_dtype = np.dtype(bool) if self.primitive is reductions.COUNT_NONZERO else dtype
+        if self.is_whole and self.is_short:
+            elements = [
+                parts(each)[0].to(kind_of(dtype)) for each in arithmetic.elements(operand, operand.shape, first_dtype)
+            ]
+            return self._scalar(
+                _fold(_UFUNCS[self.primitive], emitter, *elements), emitter.function.word(len(elements))
+            )
+        shape = user_shape(operand)[:: -1 if self.fortran else 1]
+        operand = arithmetic.operand(
+            arithmetic.operand(operand, first_dtype, shape, self.fortran), dtype, shape, self.fortran
         )
-        total = _fold(_UFUNCS[primitive], emitter, *(each.to(kind_of(dtype)) for each in elements))  # type: ignore[union-attr]
-        return _scalar(node, total, emitter.function.word(len(elements)))
-    if whole and isinstance(operand, Lazy) and source.ndim > 1 and not operand.is_flat:
-        operand = scheduler.stored(operand)
-    shape = operand.shape if isinstance(operand, Lazy) or not fortran else operand.shape[::-1]
-    if primitive is reductions.COUNT_NONZERO:
-        operand = arithmetic.operand(operand, np.dtype(bool), shape, fortran)
-    operand = arithmetic.operand(operand, dtype, shape, fortran)
-    length = operand.size if whole else shape[-1]
-    if primitive not in (reductions.SUM, reductions.COUNT_NONZERO, reductions.ANY, reductions.ALL):
-        emitter.leave_if(length.equals(0))
-    if is_float_sum and not numpy_internals.sums_are_one_tree():
-        emitter.leave_if(length > numpy_internals.BUFFER_SIZE)
-    keepdims = bool(node.attributes.get("keepdims")) and not whole
-    details: dict[str, Any] = {
-        "fortran": fortran and keepdims,
-        "faults": dtype.kind == "f" and primitive not in _SEARCHES,
-    }
-    kept = shape if whole else [*shape[:-1], *[length.like(1)] * keepdims]
-    if is_short:
-        compute = functools.partial(_fold, _UFUNCS[primitive])
-        reduced: Lazy = Fold(dtype, kept, operands=[operand], compute=compute, carries=is_float_sum, **details)
-    else:
-        row = _search(_SEARCHES[primitive], dtype) if primitive in _SEARCHES else _with_loop(_UFUNCS[primitive], dtype)
-        operands = [arithmetic.contiguous(operand, shape, fortran)]
-        reduced = Reduce(dtype_of(result), kept, operands=operands, reduce=row, whole=whole, **details)
-        if isinstance(reduced, Reduce) and whole:
-            total = scheduler.total(reduced)
-            assert isinstance(total, Register)
-            return _scalar(node, total, length)
-    scheduler.defer(reduced)
-    if primitive is not reductions.MEAN:
-        return reduced
-    details["faults"] = True
-    return scheduler.defer(
-        Map(dtype, kept, operands=[reduced, length], compute=lambda checks, *each: _mean(*each), **details)
-    )
+        length = functools.reduce(operator.mul, shape[self.axes.start : self.axes.stop])
+        if self.primitive not in (reductions.SUM, reductions.COUNT_NONZERO, reductions.ANY, reductions.ALL):
+            emitter.leave_if(length.equals(0))
+        if self.is_ordered and self.is_last and not numpy_internals.sums_are_one_tree():
+            emitter.leave_if(length > numpy_internals.BUFFER_SIZE)
+        if not self.is_short:
+            operand = arithmetic.contiguous(operand, shape, self.fortran)
+        if self.is_whole:
+            return self._scalar(self._total(operand, shape), length)
+        keepdims = bool(self.node.attributes.get("keepdims"))
+        kept = [*shape[: self.axes.start], *[length.like(1)] * (keepdims * len(self.axes)), *shape[self.axes.stop :]]
+        fortran = self.fortran and keepdims
+        reduced = self._along_axes(operand, shape, kept, fortran)
+        if self.primitive is not reductions.MEAN:
+            return reduced
+        operands = [arithmetic.operand(reduced, dtype, kept, fortran), length]
+        mean = Map(
+            dtype, kept, operands=operands, compute=lambda checks, *each: _mean(*each), fortran=fortran, faults=True
+        )
+        return self.scheduler.defer(mean)
+
+    def _total(self, operand: Any, shape: list[Register]) -> Register:
+        if isinstance(operand, Lazy) and len(shape) > 1 and not operand.is_flat:
+            operand = self.arithmetic.operand(self.scheduler.stored(operand), self.dtype, shape, self.fortran)
+        row = _with_loop(_UFUNCS[self.primitive], self.dtype)
+        total = Reduce(self.dtype, shape, operands=[operand], reduce=row, whole=True, faults=self.dtype.kind == "f")
+        return parts(self.scheduler.total(total))[0]
+
+    def _along_axes(self, operand: Any, shape: list[Register], kept: list[Register], fortran: bool) -> Array:
+        dtype, defer, function = self.dtype, self.scheduler.defer, self.emitter.function
+        details: dict[str, Any] = {
+            "operands": [operand],
+            "fortran": fortran,
+            "faults": dtype.kind == "f" and not self.is_search,
+        }
+        if self.is_short:
+            fold = functools.partial(_fold, _UFUNCS[self.primitive])
+            return defer(Fold(dtype, kept, compute=fold, carries=self.is_ordered, **details))
+        if self.is_last:
+            row = (
+                _search(_SEARCHES[self.primitive], dtype)
+                if self.is_search
+                else _with_loop(_UFUNCS[self.primitive], dtype)
+            )
+            return defer(Reduce(dtype_of(self.node.output.type), kept, reduce=row, axes=len(self.axes), **details))
+        if self.is_ordered:  # With nothing after the summed axes, NumPy would sum them pairwise.
+            self.emitter.leave_if(functools.reduce(operator.mul, shape[self.axes.stop :]).equals(1))
+        if self.axes.start:
+            return defer(Accumulate(dtype, kept, axes=self.axes, **details))
+        total = self.emitter.allocate(dtype, kept[:: -1 if fortran else 1])
+        function.call("c.memset", POINTER, total.data, function.constant(I32, 0), total.size * dtype.itemsize)
+        self.scheduler.write(Accumulate(dtype, shape, axes=self.axes, total=total, **details), None)
+        return total
+
+    def _scalar(self, total: Register, count: Register) -> Scalar:
+        result = self.node.output.type
+        assert isinstance(result, ScalarType)
+        return Scalar(result, _mean(total, count) if self.primitive is reductions.MEAN else total)
 
 
 def _has_kernel(node: Node, source: ArrayType) -> bool:
@@ -110,12 +174,6 @@ def _has_kernel(node: Node, source: ArrayType) -> bool:
         return False
     # A mean of integers adds them as floats in blocks. The order cannot matter while every sum is exact.
     return primitive is not reductions.MEAN or source.dtype.kind == "f" or source.dtype.itemsize <= 2
-
-
-def _scalar(node: Node, total: Register, count: Register) -> Scalar:
-    result = node.output.type
-    assert isinstance(result, ScalarType)
-    return Scalar(result, _mean(total, count) if node.operation is reductions.MEAN else total)
 
 
 def _mean(total: Register, count: Register) -> Register:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from graphmagic.executor.native import fusion
-from graphmagic.executor.native.deferred import Deferred, Lazy, Map, Reduce, Small, indices_of
+from graphmagic.executor.native.deferred import Deferred, Lazy, Reduce, Small, indices_of
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.kernels import Kernel, in_memory_order
 from graphmagic.executor.native.values import Array, Items, Memory, arrays_in
 from graphmagic.executor.native.views import address_of
+from graphmagic.ir.types import TupleType
 from graphmagic.machine.registers import Number, Register, load_number, store_number
 
 L = TypeVar("L", bound=Lazy)
@@ -49,23 +50,28 @@ class Scheduler:
         self.store(arrays)
         self.waiting.clear()
 
-    def total(self, node: Reduce) -> Number:
-        (group,) = fusion.connected_groups([node])
-        return load_number(self._launch(group, set()), node.dtype)
+    def all_stored(self, values: Iterable[Any]) -> list[Any]:
+        return self.stored(Items(TupleType(()), list(values))).items
 
-    def write(self, node: Map) -> None:
-        """Compute a node straight into its destination."""
+    def total(self, node: Reduce) -> Number:
+        return load_number(self.write(node, None), node.dtype)
+
+    def write(self, node: Lazy, destination: Memory | None) -> Register:
+        """Compute a node now, straight into a destination that has its order of axes."""
         (group,) = fusion.connected_groups([node])
-        self._launch(group, set())
+        return self._launch(group, set(), {node: destination} if destination else {})
+
+    def is_needed(self, node: Lazy) -> bool:
+        return node in self._needed() or any(node in each.operands for each in self.waiting)
 
     def _needed(self) -> list[Array]:
         return [array for value in self.still_needed() for array in arrays_in(value)]
 
     def _run(self, roots: list[Lazy], wanted: set[Array]) -> None:
         for group in fusion.connected_groups(roots):
-            self._launch(group, wanted)
+            self._launch(group, wanted, {})
 
-    def _launch(self, group: list[Lazy], wanted: set[Array]) -> Register:
+    def _launch(self, group: list[Lazy], wanted: set[Array], destinations: dict[Lazy, Memory]) -> Register:
         for node in group:
             self.waiting.pop(node, None)
         wanted = {*wanted, *self._needed(), *(each for node in self.waiting for each in node.pending_operands())}
@@ -75,7 +81,7 @@ class Scheduler:
             if node in wanted
         }
         outputs = {node: in_memory_order(node, array) for node, array in stored.items()}
-        outputs |= {node: node.destination for node in group if isinstance(node, Map) and node.destination}
+        outputs |= destinations
         result = Kernel(self.emitter, fusion.plan(group), outputs).run()
         for node, array in stored.items():
             node.memory = array

@@ -17,13 +17,14 @@ from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.operations import call_numpy, lower_primitive
 from graphmagic.executor.native.scheduler import Scheduler
 from graphmagic.executor.native.storage import Storage
-from graphmagic.executor.native.values import Items, Known, arrays_in, owners, require_native
+from graphmagic.executor.native.values import Items, Known, Memory, Scalar, arrays_in, owners, require_native
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
-from graphmagic.ir.types import INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
+from graphmagic.ir.types import FLOAT, INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
 from graphmagic.machine.registers import I64
+from graphmagic.primitives.scalar_operators import ScalarPrimitive
 
 
 @dataclass
@@ -33,7 +34,6 @@ class Findings:
     in_python: dict[Node, Fallback | None] = field(default_factory=dict)  # With the reason, if it is not a fallback.
     in_numpy: dict[Node, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
     loaded: dict[Variable, None] = field(default_factory=dict)
-    calls_python: bool = False
 
 
 class Transactions:
@@ -48,6 +48,7 @@ class Transactions:
         self.writes: list[Callable[[], Any]] = []
         self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
         self.statement: Node | None = None
+        self._loaded: dict[tuple[Variable, Type], Any] = {}
 
     def _still_needed(self) -> list[Any]:
         return [*self.values.values(), *(value for _, value in self.assignments.values())]
@@ -86,9 +87,13 @@ class Transactions:
         if variable in self.assignments:
             self.define(node.output, self.assignments[variable][1])
             return
-        value = self.storage(variable).read(type_, checked=node.attributes.get("checked", False))
+        value = self._loaded.get((variable, type_))
+        if value is None:
+            value = self.storage(variable).read(type_, checked=node.attributes.get("checked", False))
         if variable.private:  # It may be assigned again before the statement ends.
             self.keep_alive(value)
+        elif not self.nesting:
+            self._loaded[variable, type_] = value
         self.define(node.output, value)
 
     def keep_alive(self, value: Any) -> None:
@@ -106,7 +111,20 @@ class Transactions:
         elif self.nesting:
             raise Unsupported(reasons.NEEDS_PYTHON, "`:=` inside a conditional expression")
         else:
+            self._keep_nan_identity(node.inputs[0], value)
             self.assignments[variable] = type_, value
+
+    def _keep_nan_identity(self, source: Value, value: Any) -> None:
+        """`x is np.nan` and `x in items` can tell one NaN object from another, so Python passes those on itself."""
+        is_computed = source.node is not None and isinstance(source.node.operation, ScalarPrimitive)
+        is_resumed = source.node is not None and self.emitter.exit is None
+        if is_computed or is_resumed or FLOAT not in source.type.members:
+            return
+        if isinstance(value, Scalar):
+            self.emitter.leave_if(value.register.is_nan())
+        for index, (type_, member) in enumerate(getattr(value, "members", ())):
+            if type_ == FLOAT and source.node and source.node.operation is not operations.DISPATCH:
+                self.emitter.leave_if(value.holds(index) & member.register.is_nan())
 
     def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
         value = self.scheduler.stored(value)
@@ -117,6 +135,10 @@ class Transactions:
         writes = Effect.WRITES in node.operation.effects
         self._require_order(node, writes)
         operands = [self.take(value) for value in node.inputs]
+        if writes:
+            self._note_reads(operands[1:], None)
+            if isinstance(node.inputs[0].type, ListType):
+                self._keep_nan_identity(node.inputs[-1], operands[-1])
         try:
             result = lower_primitive(self.arithmetic, node, operands)
         except Unsupported as problem:
@@ -126,11 +148,18 @@ class Transactions:
                 raise Unsupported(reasons.SEVERAL_EFFECTS) from None
             assert self.statement
             self.findings.in_numpy.setdefault(self.statement, problem.at(node.span))
-            self.findings.calls_python = True
             result = call_numpy(self.arithmetic, node, operands)
         if writes:
             self.writes.append(result)
+        self._note_reads(operands, result)
         self.define(node.output, Known(None) if writes else result)
+
+    def _note_reads(self, operands: list[Any], result: Any) -> None:
+        """Making a view reads nothing."""
+        for array in (each for operand in operands for each in arrays_in(operand)):
+            is_viewed = isinstance(result, Memory) and isinstance(array, Memory) and result.owner is array.owner
+            if isinstance(array, Memory) and not is_viewed and self.emitter.reads is not None:
+                self.emitter.reads = None if self.nesting else self.emitter.reads | {array.owner.text: array.owner}
 
     def _require_order(self, node: Node, writes: bool) -> None:
         """Writes wait, so nothing after one may read memory."""
@@ -146,16 +175,17 @@ class Transactions:
     def direct_call(self, node: Node) -> None:
         if self.nesting or self.writes:
             raise Unsupported(reasons.SEVERAL_EFFECTS)
-        operands = Items(TupleType(()), [self.take(value) for value in node.inputs])
+        operands = [self.take(value) for value in node.inputs]
         if any(boxing.has_records(value.type) for value in node.inputs):
             raise Unsupported(reasons.NO_NATIVE_TYPE, "range")
-        self.compute_everything([operands])
-        first, *rest = self.scheduler.stored(operands).items
+        if node.attributes["method"] == "append":
+            self._keep_nan_identity(node.inputs[-1], operands[-1])
+        self.compute_everything(operands)
+        first, *rest = self.scheduler.all_stored(operands)
         if method := node.attributes["method"]:
             result = boxing.call_python(self.emitter, self.emitter.helper(method), [first, *rest], is_method=True)
         else:
             result = boxing.call_python(self.emitter, first.pointer, rest)
-        self.findings.calls_python = True
         self.emitter.charge(100)
         self.emitter.exit = None
         self.define(node.output, boxing.unbox(self.emitter, node.output.type, result))
@@ -177,7 +207,7 @@ class Transactions:
         for (storage, type_, value), each in zip(stored, references, strict=True):
             storage.assign(type_, value, each)
         self.emitter.release_held()
-        self.assignments, self.writes = {}, []
+        self.assignments, self.writes, self._loaded, self.emitter.reads = {}, [], {}, {}
 
     @contextmanager
     def nested(self, node: Node) -> Iterator[None]:

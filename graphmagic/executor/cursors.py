@@ -1,0 +1,144 @@
+"""Where a running loop is in what it runs over, in a form that both Python and native code can go on from."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import sequences
+from graphmagic.ir.places import MISSING, class_attribute
+from graphmagic.ir.sequences import Enumerated, Resumed, Zipped
+
+BAR_UPDATE_SECONDS = 0.05
+
+
+def is_sequence(value: Any) -> bool:
+    cls = type(value)
+    return cls in (range, list, tuple, Enumerated, Zipped) or (cls is np.ndarray and value.ndim > 0)
+
+
+def _can_be_sliced(value: Any) -> bool:
+    return is_sequence(value) and type(value) in (range, np.ndarray)
+
+
+def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call `enumerate`, `zip` or `reversed` for a `for` statement, and give a sequence where that is the same."""
+    if function is enumerate and len(arguments) + len(keywords) <= 2 and keywords.keys() <= {"start"} and arguments:
+        start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
+        if is_sequence(arguments[0]) and type(start) is int:
+            return Enumerated((arguments[0], start))
+    if function is zip and arguments and not keywords and all(map(is_sequence, arguments)):
+        return Zipped(arguments)
+    if function is reversed and len(arguments) == 1 and not keywords and _can_be_sliced(arguments[0]):
+        return arguments[0][::-1]
+    opened = (sequences.iterate_from(each, 0) if type(each) in (Enumerated, Zipped) else each for each in arguments)
+    return function(*opened, **keywords)
+
+
+class Cursor:
+    """That of a `while` loop, which has no end of its own. Python takes its steps from `items`."""
+
+    can_be_native = True
+
+    def __init__(self) -> None:
+        self.items: Iterator[Any] = itertools.repeat(None)
+        self.taken = 0
+
+    @property
+    def is_at_end(self) -> bool:
+        return False
+
+    @property
+    def remaining(self) -> int:
+        """How many steps are known to be left."""
+        return 0
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        """Return the values of the loop's cursor variables."""
+        return ()
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        """Native code has gone on to this many items."""
+
+    @property
+    def ends_with_native_code(self) -> bool:
+        return True
+
+
+class _SequenceCursor(Cursor):
+    def __init__(self, sequence: Any, taken: int) -> None:
+        self.sequence, self.taken = sequence, taken
+        self.items = sequences.iterate_from(sequence, taken)
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.remaining <= 0
+
+    @property
+    def remaining(self) -> int:
+        return sequences.length(self.sequence) - self.taken
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        return self.sequence, self.taken
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        self.taken, self.items = taken, sequences.iterate_from(self.sequence, taken)
+
+
+class _IteratorCursor(Cursor):
+    can_be_native = False
+
+    def __init__(self, iterable: Any) -> None:
+        self.ended: list[None] = []
+        # No reference leads back to the cursor, so a generator is closed as soon as the loop drops it.
+        self.items, self.taken = (
+            itertools.chain(iterable, iter(functools.partial(self.ended.append, None), None)),
+            0,
+        )
+
+    @property
+    def is_at_end(self) -> bool:
+        return bool(self.ended)
+
+
+class _ProgressBarCursor(_IteratorCursor):
+    """Native code runs over the sequence inside a tqdm bar, a stretch at a time, and then the bar is moved along."""
+
+    can_be_native = True
+
+    def __init__(self, bar: Any) -> None:
+        super().__init__(bar)
+        self.sequence, self.stretch = bar.iterable, 1
+
+    @property
+    def remaining(self) -> int:
+        return sequences.length(self.sequence) - self.taken
+
+    @property
+    def ends_with_native_code(self) -> bool:
+        return False
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        return self.sequence[: self.taken + self.stretch], self.taken
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        collections.deque(itertools.islice(self.items, taken - self.taken), maxlen=0)
+        self.taken, self.stretch = taken, self.stretch * (4 if seconds < BAR_UPDATE_SECONDS / 4 else 1)
+
+
+def is_progress_bar(value: Any) -> bool:
+    module = getattr(class_attribute(type(value), "__iter__"), "__module__", None)
+    return module in ("tqdm.std", "tqdm.notebook") and _can_be_sliced(vars(value).get("iterable"))
+
+
+def cursor_over(iterable: Any) -> Cursor:
+    if iterable is MISSING:
+        return Cursor()
+    if type(iterable) is Resumed:
+        return _SequenceCursor(*iterable)
+    if is_sequence(iterable):
+        return _SequenceCursor(iterable, 0)
+    return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iterable)

@@ -1,0 +1,149 @@
+"""Builds the island of a running loop, runs it, and deals with each of its exits."""
+
+import ast
+import enum
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from graphmagic.executor import costs
+from graphmagic.executor.continuation import resume, side_exit
+from graphmagic.executor.descriptions import builder_for
+from graphmagic.executor.fragments import Jump
+from graphmagic.executor.native.compiled import Outcome
+from graphmagic.executor.native.exits import Cause
+from graphmagic.executor.native.lowering import Lowered, lower
+from graphmagic.executor.profiling import learn_types
+from graphmagic.executor.recording import record_native
+from graphmagic.executor.trace import NativeUnit
+from graphmagic.executor.versions import Version, Versions
+from graphmagic.frontend.islands import Island
+from graphmagic.frontend.syntax import assigned_names, suspends
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Constant
+from graphmagic.ir.observed import Sizes
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import ArrayType
+from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, is_array_arithmetic, repeats
+from graphmagic.primitives.indexing import GETITEM, SETITEM
+
+if TYPE_CHECKING:
+    from graphmagic.executor.frame import Frame
+
+FAULTS_TO_ABANDON = 12
+BARRIERS_TO_JUDGE = 200
+LARGE_ARRAY = 10_000
+LARGEST_LOOP = 8000  # Syntax nodes: about 400 lines.
+
+
+class Ending(enum.Enum):
+    EXHAUSTED = enum.auto()
+    BROKE = enum.auto()
+    RETURNED = enum.auto()
+    STEP_DONE = enum.auto()  # Python finished a step, and the loop goes on.
+    STUCK = enum.auto()  # Native code cannot begin the next step.
+
+
+_ENDINGS = {Cause.FINISHED: Ending.EXHAUSTED, Cause.BROKE: Ending.BROKE, Cause.RETURNED: Ending.RETURNED}
+
+
+def build(frame: "Frame", loop: ast.For | ast.While, sizes: Sizes) -> Island:
+    if suspends([loop]):
+        raise Unsupported(reasons.NEEDS_PYTHON, "a loop that awaits")
+    if sum(1 for _ in ast.walk(loop)) > LARGEST_LOOP:
+        raise Unsupported(reasons.LIMIT, f"a loop of {LARGEST_LOOP} syntax nodes")
+    builder = builder_for(frame, sizes, [loop])
+    builder.add_running_loop()
+    return builder.finish()
+
+
+def lower_loop(frame: "Frame", island: Island) -> Lowered:
+    lowered = lower(island, allow_direct=not frame.options.strict)
+    (loop,), in_python = island.statements, lowered.findings.in_python
+    if loop in in_python:
+        fallback = in_python[loop] or next(iter(fallbacks_of(loop)), None)
+        raise Unsupported(fallback.reason, fallback.subject) if fallback else Unsupported(reasons.NO_NATIVE_TYPE, "any")
+    inner = [node for node in loop.regions[0].walk() if node.operation is operations.STATEMENT]
+    if in_python and not any(node not in in_python and decision_without_native_code(node) == "numpy" for node in inner):
+        raise Unsupported(reasons.NOTHING_TO_FUSE)
+    if _works_on_whole_large_arrays(frame, island):
+        lowered.skip_optimising()
+    return lowered
+
+
+def _works_on_whole_large_arrays(frame: "Frame", island: Island) -> bool:
+    nodes = list(island.graph.body.walk())
+    is_whole = all(isinstance(node.inputs[1], Constant) for node in nodes if node.operation in (GETITEM, SETITEM))
+    loops = [node for node in nodes if repeats(node)]
+    arrays = [
+        variable.place.read(frame)
+        for variable, type_ in island.entry_types.items()
+        if variable.place and isinstance(type_, ArrayType)
+    ]
+    has_kernels = all(any(map(is_array_arithmetic, loop.walk())) for loop in loops)
+    return is_whole and has_kernels and min((array.size for array in arrays), default=0) >= LARGE_ARRAY
+
+
+def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any]) -> Ending:
+    """Run natively until the loop ends, or until Python has had to finish a step of it."""
+    (loop,), entry = version.compiled.island.statements, 0
+    unit = version.unit_in(frame, is_loop=True)
+    while True:
+        try:
+            outcome = version.run(frame, unit, inputs, entry)
+        finally:
+            if unit.runs == 1:
+                record_native(frame, version.compiled.lowered.findings, unit, [loop])
+        if outcome.exit.cause in _ENDINGS:
+            return _ENDINGS[outcome.exit.cause]
+        if outcome.exit.cause is not Cause.PYTHON:
+            return _after_side_exit(frame, version, unit, outcome)
+        statement = outcome.exit.position.statement
+        jump = frame.run((statement,))
+        entry = version.compiled.lowered.entry_after.get(outcome.exit.statement, 0)
+        found = _way_back(frame, versions, version, statement, entry) if jump is Jump.NEXT and entry else None
+        if found is None:
+            return _ending(resume(frame, outcome, jump))
+        inputs = found
+
+
+def _ending(jump: Jump) -> Ending:
+    return {Jump.BREAK: Ending.BROKE, Jump.RETURN: Ending.RETURNED}.get(jump, Ending.STEP_DONE)
+
+
+def _way_back(
+    frame: "Frame", versions: Versions, version: Version, statement: ast.stmt, entry: int
+) -> list[Any] | None:
+    """Return the arguments with which native code goes on after a statement that Python ran."""
+    version.barriers += 1
+    if version.barriers == BARRIERS_TO_JUDGE:
+        if frame.options.level == "auto" and version.native_seconds < BARRIERS_TO_JUDGE * costs.HANDING_OVER / 2:
+            _abandon(frame, version, Unsupported(reasons.SIDE_EXIT, "its fallbacks cost more than it saved"))
+            return None
+        if version.compiled.island.unprofiled & frame.program.profile.keys():
+            versions.discard(version)
+            return None
+    inputs = version.compiled.arguments(frame, entry) if version.compiled.suits_error_state() else None
+    if inputs is None and learn_types(frame, statement, assigned_names([statement])):
+        versions.discard(version)
+    return inputs
+
+
+def _after_side_exit(frame: "Frame", version: Version, unit: NativeUnit, outcome: Outcome) -> Ending:
+    is_fault, is_at_head = outcome.exit.cause is Cause.FAULT, outcome.exit.position.parent is None
+    started = perf_counter() - frame.trace.compile_seconds
+    ending = (Ending.STUCK if is_fault else Ending.STEP_DONE) if is_at_head else _ending(resume(frame, outcome))
+    if is_fault:
+        unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
+        version.handed_back_seconds += perf_counter() - frame.trace.compile_seconds - started
+        is_losing = is_at_head or version.handed_back_seconds > 4 * version.native_seconds
+        if version.faults >= FAULTS_TO_ABANDON and is_losing:
+            _abandon(frame, version, side_exit())
+    return ending
+
+
+def _abandon(frame: "Frame", version: Version, problem: Unsupported) -> None:
+    version.abandoned = problem
+    for step in frame.trace.steps.values():
+        if step.unit is frame.trace.units[version]:
+            step.ran.add("numpy")
+            step.note = problem.at(step.span)

@@ -1,0 +1,74 @@
+"""NumPy functions that are themselves written in simpler ones, spelt out the same way, so that their steps fuse.
+
+Each rewrite makes the very calls that NumPy makes, and so gives its bits. It returns None where it does not apply.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir.graph import Value
+from graphmagic.ir.types import ArrayType
+from graphmagic.primitives.inference import constant
+from graphmagic.primitives.reductions import reduced_axes
+from graphmagic.primitives.writer import GraphWriter
+
+Rewrite = Callable[..., Value | None]
+_WHOLE, _REVERSED = slice(None), slice(None, None, -1)
+
+
+def _array(value: Value, kinds: str = "biufc") -> ArrayType | None:
+    type_ = value.type
+    is_plain = isinstance(type_, ArrayType) and type_.ndim and type_.layout.order == "C" and type_.dtype != np.float16
+    return type_ if isinstance(type_, ArrayType) and is_plain and type_.dtype.kind in kinds else None
+
+
+def _along(writer: GraphWriter, array: Value, rank: int, axes: tuple[int, ...], index: slice) -> Value:
+    return writer.apply("getitem", array, constant(tuple(index if axis in axes else _WHOLE for axis in range(rank))))
+
+
+def _outer(writer: GraphWriter, a: Value, b: Value) -> Value | None:
+    if not all((array := _array(each, "biuf")) and array.ndim == 1 for each in (a, b)):
+        return None
+    return writer.apply("multiply", writer.apply("getitem", a, constant((_WHOLE, None))), b)
+
+
+def _flip(writer: GraphWriter, m: Value, axis: Any = None) -> Value | None:
+    array = _array(m)
+    return array and _along(writer, m, array.ndim, reduced_axes(array.ndim, axis), _REVERSED)
+
+
+def _diff(writer: GraphWriter, a: Value, n: Any = 1, axis: Any = -1) -> Value | None:
+    if not (array := _array(a, "iufc")) or n != 1 or type(axis) is not int:
+        return None
+    axes = reduced_axes(array.ndim, axis)
+    later, earlier = (_along(writer, a, array.ndim, axes, index) for index in (slice(1, None), slice(None, -1)))
+    return writer.apply("subtract", later, earlier)
+
+
+def _norm(writer: GraphWriter, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value | None:
+    if not (array := _array(x, "f")) or ord is not None:
+        return None
+    if type(axis) is int:
+        return writer.apply("sqrt", writer.apply("sum", writer.apply("multiply", x, x), axis=axis, keepdims=keepdims))
+    if axis is not None or keepdims or not array.layout.contiguous:
+        return None
+    flat = writer.apply("ravel", x)
+    return writer.apply("sqrt", writer.apply("dot", flat, flat))
+
+
+def _var(writer: GraphWriter, a: Value, axis: Any = None, keepdims: Any = False, **others: Any) -> Value | None:
+    if others or not (array := _array(a, "f")) or (keepdims and axis is None):
+        return None
+    options = {} if axis is None or array.ndim == 1 else {"axis": axis, "keepdims": True}
+    centred = writer.apply("subtract", a, writer.apply("mean", a, **options))
+    return writer.apply("mean", writer.apply("multiply", centred, centred), axis=axis, keepdims=keepdims)
+
+
+def _std(writer: GraphWriter, a: Value, **options: Any) -> Value | None:
+    variance = _var(writer, a, **options)
+    return variance and writer.apply("sqrt", variance)
+
+
+REWRITES: dict[str, Rewrite] = {"outer": _outer, "flip": _flip, "diff": _diff, "norm": _norm, "var": _var, "std": _std}
