@@ -45,7 +45,6 @@ class Frame:
     ) -> None:
         self.program, self.options, self.trace = program, options, trace
         self.globals, self.cells, self.caller = globals_, cells, caller
-        self._builtins = getattr(found := globals_.get("__builtins__", builtins), "__dict__", found)
         self.temporaries: dict[str, Any] = {}
         self.take = self.temporaries.pop
         self.loops: dict[int, LoopRun] = {}
@@ -62,7 +61,10 @@ class Frame:
         if name[0] == "$":
             return self.temporaries.get(name, MISSING)
         value = self.globals.get(name, MISSING)
-        return self._builtins.get(name, MISSING) if value is MISSING else value
+        if value is not MISSING:
+            return value
+        found = self.globals.get("__builtins__", builtins)
+        return (found if type(found) is dict else vars(found)).get(name, MISSING)
 
     def write(self, name: str, value: Any) -> None:
         if name in self.cells:

@@ -1,6 +1,7 @@
 """Runs a function on plain NumPy arrays through the executor, as `graphmagic.jit` does."""
 
 import functools
+import linecache
 import threading
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -53,7 +54,7 @@ class CompiledFunction(Transparent):
         try:
             definition = definition_of(code)
         except Exception as error:
-            self._program, source = None, Source(code.co_filename, [])
+            self._program, source = None, Source(code.co_filename, linecache.getlines(code.co_filename))
             span = Span(source, code.co_firstlineno, 0, code.co_firstlineno, 0)
             fallback = explain_failure(error).at(span)
             if self.options.strict:

@@ -12,6 +12,8 @@ import copy
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from graphmagic.executor.claims import claimed_name
 from graphmagic.frontend.splitting import is_kept
 from graphmagic.frontend.syntax import (
@@ -98,6 +100,8 @@ class Instrumenter:
     def _route_call(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Name) and node.func.id == "super"):
             return node
+        if node.keywords and hasattr(np.ndarray, getattr(node.func, "attr", "")):
+            return node  # Called as a bound method, it would word its refusal of a keyword differently.
         return ast.copy_location(ast.Call(at(node.func, self.ask("callee", node.func)), node.args, node.keywords), node)
 
     def guarded(self, body: list[ast.stmt]) -> list[ast.stmt]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from graphmagic.executor.native.transactions import Findings
 from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Node, Region
+from graphmagic.ir.graph import Graph, Node, Region
 from graphmagic.ir.observed import describe, is_instance
 from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def record_native(frame: "Frame", findings: Findings, unit: NativeUnit, statements: list[Node]) -> None:
     """Record these statements and those inside them. One that was left to Python has a site that records it."""
     native: list[tuple[Step, Node]] = []
+    called: set[Graph] = set()
 
     def visit(region: Region, caller: Step | None, enclosing: Step | None) -> None:
         for node in region.nodes:
@@ -31,6 +32,9 @@ def record_native(frame: "Frame", findings: Findings, unit: NativeUnit, statemen
                     else frame.trace.step(activation.source, syntax, activation.name, caller)
                 )
                 native.append((step, node))
+            if (graph := node.attributes.get("graph")) and graph not in called:
+                called.add(graph)
+                visit(graph.body, step, step)
             for inner in node.regions:
                 visit(inner, step if node.operation is operations.INLINE else caller, step)
 
@@ -45,7 +49,11 @@ def record_native(frame: "Frame", findings: Findings, unit: NativeUnit, statemen
 
 def _record_decision(step: Step, node: Node, unit: NativeUnit, findings: Findings) -> None:
     step.unit = unit
-    step.ran.add("folded" if decision_without_native_code(node) == "folded" and not unit.is_loop else "native")
+    step.ran.add(
+        "folded"
+        if decision_without_native_code(node) == "folded" and not unit.is_loop and not step.function
+        else "native"
+    )
     if node in findings.in_numpy:
         step.ran.add("numpy")
         step.note = findings.in_numpy[node]

@@ -3,8 +3,12 @@
 import ast
 import contextlib
 import functools
+import inspect
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from graphmagic.frontend import direct_calls
 from graphmagic.frontend.activations import Activation
@@ -17,7 +21,7 @@ from graphmagic.ir.graph import Constant, Graph, Region, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.places import MISSING, Attribute, ClassAttribute, Default, Place
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, ConstantType, ObjectType, Type, is_numeric, join
+from graphmagic.ir.types import UNKNOWN, ConstantType, ObjectType, ScalarType, Type, is_numeric, join
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.inference import constant
@@ -43,6 +47,30 @@ class Arguments:
 class _Recursion:
     graph: Graph
     result: Type | None = None
+
+
+def _has_array_method(type_: Type, name: str) -> bool:
+    return not isinstance(type_, ScalarType) or (not type_.is_python and hasattr(type_.cls, name))
+
+
+@functools.cache
+def _signature_of(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return None
+
+
+def _require_keywords(function: Any, primitive: Primitive, names: Iterable[str], subject: str) -> None:
+    """A primitive names all its operands, but the real function may take some only by position."""
+    signature, options = (
+        _signature_of(function),
+        f"{primitive.signature.options} {primitive.signature.keywords}".split(),
+    )
+    for name in names:
+        parameter = signature.parameters.get(name) if signature else None
+        if parameter.kind is parameter.POSITIONAL_ONLY if parameter else name not in options:
+            raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)
 
 
 class CallBuilder(ExpressionBuilder):
@@ -99,8 +127,10 @@ class CallBuilder(ExpressionBuilder):
         return self.fallback(node, problem, operands, result, direct=True, **details)
 
     def call_method(self, node: ast.Call, owner: Value, name: str, arguments: Arguments) -> Value:
-        has_methods = [is_numeric(each) and not getattr(each, "is_python", False) for each in owner.type.members]
+        has_methods = [is_numeric(each) and _has_array_method(each, name) for each in owner.type.members]
         if name in METHODS and (all(has_methods) or owner.type == UNKNOWN):
+            if owner.type != UNKNOWN and arguments.named:
+                _require_keywords(getattr(np.ndarray, name), METHODS[name], arguments.named, name)
             return self.call_primitive(METHODS[name], arguments.after(owner), name)
         ufunc = primitive_for(getattr(owner, "value", None))
         if (
@@ -128,6 +158,8 @@ class CallBuilder(ExpressionBuilder):
                 self.pinned[self.input(held.place)] = function
                 callee = Constant(ConstantType(function), None, function)
         if isinstance(callee, Constant) and (primitive := find_primitive(callee.value)):
+            if arguments.named:
+                _require_keywords(callee.value, primitive, arguments.named, self._subject(node))
             return self.call_primitive(primitive, arguments, self._subject(node))
         subject = self._subject(node)
         raise Unsupported(reasons.OUTPUT if subject in _OUTPUT_FUNCTIONS else reasons.UNKNOWN_CALL, subject)

@@ -240,10 +240,13 @@ class ExpressionBuilder(VariableBuilder):
         if getattr(owner.place.read(self.scope), "__dict__", None) is self.scope.globals:
             return None
         own = Attribute(owner.place, name, f"{owner.place}.{name}")
-        if own.read(self.scope) is not MISSING:
-            return own
-        self.read(own)  # The graph now relies on its absence.
-        return ClassAttribute(owner.place, name, f"{owner.cls.__name__}.{name}")
+        shared, lookup = (
+            ClassAttribute(owner.place, each, f"{owner.cls.__name__}.{each}") for each in (name, "__getattribute__")
+        )
+        is_own = own.read(self.scope) is not MISSING
+        self.read(lookup)  # The graph relies on these staying as they are, which is mostly absent.
+        self.read(shared if is_own else own)
+        return own if is_own else shared
 
     def _present(self, place: Place) -> Value:
         if place.read(self.scope) is MISSING:

@@ -3,6 +3,7 @@
 Each rewrite makes the very calls that NumPy makes, and so gives its bits. It returns None where it does not apply.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -71,4 +72,19 @@ def _std(writer: GraphWriter, a: Value, **options: Any) -> Value | None:
     return variance and writer.apply("sqrt", variance)
 
 
-REWRITES: dict[str, Rewrite] = {"outer": _outer, "flip": _flip, "diff": _diff, "norm": _norm, "var": _var, "std": _std}
+def _search_columns(name: str, writer: GraphWriter, a: Value, axis: Any = None, **others: Any) -> Value | None:
+    if others or not (array := _array(a, "biuf")) or array.ndim != 2 or axis not in (0, -2) or type(axis) is not int:
+        return None
+    return writer.apply(name, writer.apply("copy", writer.apply("transpose", a)), axis=1)
+
+
+REWRITES: dict[str, Rewrite] = {
+    "outer": _outer,
+    "flip": _flip,
+    "diff": _diff,
+    "norm": _norm,
+    "var": _var,
+    "std": _std,
+    "argmax": functools.partial(_search_columns, "argmax"),
+    "argmin": functools.partial(_search_columns, "argmin"),
+}

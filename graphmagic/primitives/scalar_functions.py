@@ -175,7 +175,7 @@ class Conversion(ScalarPrimitive):
         if x.type == self.target:
             return x
         if isinstance(x.type, ConstantType) and type(x.type.value) is str and self.target == FLOAT:
-            return constant(float(x.type.value)) if x.type.value.lower().lstrip("+-") in ("inf", "nan") else None
+            return constant(float(x.type.value)) if x.type.value.lower() in ("inf", "+inf", "-inf") else None
         if self.target == BOOL and isinstance(x.type, TupleType):
             return constant(bool(x.type.items))
         if self.target == BOOL and isinstance(x.type, ConstantType) and type(x.type.value) in (str, type(None)):

@@ -104,7 +104,8 @@ class Arithmetic:
     def _loop_for(self, primitive: Elementwise, dtypes: Sequence[np.dtype], result: Any) -> str:
         assert primitive.ufunc
         raises_midway = primitive.ufunc is np.power and dtypes[1].kind == "i"
-        if raises_midway or (isinstance(result, ScalarType) and dtypes[0].kind == "c"):
+        has_other_tail = primitive.ufunc in (np.fmax, np.fmin) and dtypes[0].kind == "f"  # For 0.0 against -0.0.
+        if raises_midway or has_other_tail or (isinstance(result, ScalarType) and dtypes[0].kind == "c"):
             raise Unsupported(reasons.NO_KERNEL, primitive.name)
         if primitive.name.startswith("special."):
             self.emitter.conditions.add(special_functions_are_silent)
@@ -172,14 +173,16 @@ class Arithmetic:
         if not is_aligned:
             value = self.scheduler.stored(value)
             value = transposed(value, len(shape)) if fortran else value
-        if value.dtype == dtype:
-            return value
-        own_shape = value.shape if is_aligned else shape
-        compute = functools.partial(cast, dtype=dtype)
-        faults = can_fault(value.dtype, dtype)
-        carries = dtype.kind in "fc"
+        return self.converted(value, dtype, shape, fortran)
+
+    def converted(self, array: Array, dtype: np.dtype, shape: list[Register], fortran: bool) -> Array:
+        """Cast an array that `operand` has given."""
+        if array.dtype == dtype:
+            return array
+        own_shape, compute = array.shape if isinstance(array, Lazy) else shape, functools.partial(cast, dtype=dtype)
+        faults, carries = can_fault(array.dtype, dtype), dtype.kind in "fc"
         return self.scheduler.defer(
-            Map(dtype, own_shape, operands=[value], compute=compute, fortran=fortran, faults=faults, carries=carries)
+            Map(dtype, own_shape, operands=[array], compute=compute, fortran=fortran, faults=faults, carries=carries)
         )
 
     def contiguous(self, array: Array, shape: list[Register], fortran: bool = False) -> Array:

@@ -87,12 +87,14 @@ class Reduce(Lazy):
 
 @dataclass(eq=False, kw_only=True)
 class Accumulate(Lazy):
-    """A sum over neighbouring `axes` of a contiguous operand, with others after them. It adds slices in turn.
+    """A reduction over neighbouring `axes` of a contiguous operand, with others after them. It takes slices in turn.
 
-    If they include the first axis, every block adds to `total`, one after another.
+    They are added, unless there is a NumPy `loop`. If the axes include the first, the blocks go to `total` in order.
     """
 
     axes: range
+    initial: Register
+    loop: str | None
     total: Memory | None = None
 
     def __post_init__(self) -> None:

@@ -20,7 +20,6 @@ from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import (
     FLAG,
-    I32,
     I64,
     POINTER,
     Number,
@@ -197,9 +196,16 @@ class Kernel:
         else:
             count, length = self._count(axes[: node.axes.start]), self._product(axes[node.axes.start : node.axes.stop])
             target = self.block_of(node, len(node.shape)).data
-            function.call("c.memset", POINTER, target, function.constant(I32, 0), count * width * size)
+            with function.count(0, count * width, independent=True) as index:
+                (target + index * size).store(self.take(node.initial))
         with function.count(0, count) as outer:
             sums, slices = target + outer * width * size, source + outer * length * width * size
+            if node.loop:
+                with function.count(0, length) as row:
+                    call_loop(
+                        function, node.loop, width, (sums, size), (slices + row * width * size, size), (sums, size)
+                    )
+                return
             if width.known is None or width.known > SMALL_AXIS:
                 with function.count(0, length) as row, function.count(0, width, independent=True) as column:
                     total = sums + column * size

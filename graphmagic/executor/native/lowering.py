@@ -291,9 +291,7 @@ class _IslandLowering(_Lowering):
         for owner in emitter.owner_slots:
             function.call("py.Py_DecRef", None, owner.get())
         if emitter.uses_pool:
-            function.call(
-                "memory.drain", None, emitter.context + context.POOL, 0, memory.SMALL_SLOTS + memory.LARGE_SLOTS
-            )
+            function.call("memory.drain", None, emitter.context + context.POOL, 0, memory.POOL_SLOTS)
         function.finish()
 
 

@@ -3,6 +3,8 @@
 Each native call has a pool of the arrays that it no longer needs, so a loop's temporaries cost no page faults.
 """
 
+import itertools
+
 import numpy as np
 
 from graphmagic.executor.native import numpy_internals as inside
@@ -10,15 +12,16 @@ from graphmagic.executor.native.linker import support_library
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 
-SMALL_SLOTS, LARGE_SLOTS = 8, 3
-POOL_BYTES = 8 * (SMALL_SLOTS + LARGE_SLOTS)
-LARGE_SIZE = 16384
+# Arrays below each number of elements share that many slots.
+_CLASSES = ((4096, 8), (1 << 18, 12), (1 << 63, 3))
+POOL_SLOTS = sum(slots for _, slots in _CLASSES)
+POOL_BYTES = 8 * POOL_SLOTS
 _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
 
 
 @support_library("memory")
 def _write(module: Module) -> None:
-    _write_slots_for(module)
+    _write_element_count(module)
     _write_release(module)
     _write_drain(module)
     _write_allocate(module)
@@ -26,19 +29,21 @@ def _write(module: Module) -> None:
     _write_overlap(module)
 
 
-def _write_slots_for(module: Module) -> None:
-    """Return the first of the pool's slots for arrays of a shape."""
-    function = module.function("first_slot", I64, [I64, POINTER])
+def _write_element_count(module: Module) -> None:
+    function = module.function("element_count", I64, [I64, POINTER])
     rank, shape = function.parameters
     size = Slot(function, I64, 1)
     with function.count(0, rank) as axis:
         size.set(size.get() * (shape + axis * 8).load(I64))
-    function.finish((size.get() < LARGE_SIZE).select(0, SMALL_SLOTS))
+    function.finish(size.get())
 
 
 def _slot_range(function: Function, rank: Register, shape: Register) -> tuple[Register, Register]:
-    first = function.call("first_slot", I64, rank, shape)
-    return first, first.equals(0).select(SMALL_SLOTS, SMALL_SLOTS + LARGE_SLOTS)
+    size = function.call("element_count", I64, rank, shape)
+    first, end = function.word(0), function.word(_CLASSES[0][1])
+    for (limit, _), (_, slots) in itertools.pairwise(_CLASSES):
+        first, end = (size >= limit).select(end, first), (size >= limit).select(end + slots, end)
+    return first, end
 
 
 def _write_release(module: Module) -> None:
@@ -95,8 +100,8 @@ def _write_allocate(module: Module) -> None:
         (pool + index * 8).store(function.null)
         function.finish(spare)
         function.place(unfit)
-    # Spare large arrays would add to the peak. Small ones only go once they fill the pool.
-    with function.when(first.differs(0) | (pool + (end - 1) * 8).load(I64).differs(0)):
+    # Spare large arrays would add to the peak. Others only go once they fill their slots.
+    with function.when(end.equals(POOL_SLOTS) | (pool + (end - 1) * 8).load(I64).differs(0)):
         function.call("memory.drain", None, pool, first, end)
     function.finish(_new_array(function, dtype, rank, shape, function.null, function.null, is_fortran))
 

@@ -10,24 +10,26 @@ from graphmagic.executor.native import assigning, boxing, multiplying, reducing,
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.deferred import Rows, Small, is_small
 from graphmagic.executor.native.guards import checker_for
-from graphmagic.executor.native.values import Array, Items, Memory, Reference, Scalar, refine
+from graphmagic.executor.native.values import Array, Items, Known, Memory, Reference, Scalar, refine
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Effect, Node, Operation
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleType, leaves
-from graphmagic.machine.registers import Complex, choose, has_kind, load_number
+from graphmagic.machine.function import Slot
+from graphmagic.machine.registers import I32, POINTER, Complex, choose, has_kind, load_number
 from graphmagic.primitives import creation, indexing, products, shapes, structures
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.elementwise import Elementwise, floor_remainder
 from graphmagic.primitives.inference import is_integer
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
-from graphmagic.primitives.table import Primitive
+from graphmagic.primitives.table import METHODS, Primitive
 
 CALL_COST = 1000
 MOST_ELEMENTS_LISTED = 64
 LONGEST_NEW_AXIS = 1 << 40
+MOST_ZEROS_WRITTEN = 1 << 18
 
 Rule = Callable[..., Any]
 _RULES: dict[Operation, Rule] = {}
@@ -77,7 +79,9 @@ def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
 def _checked_function(node: Node) -> Callable[..., Any]:
     primitive, types = node.operation, [value.type for value in node.inputs]
     assert isinstance(primitive, Primitive)
-    evaluate, is_expected = functools.partial(primitive.evaluate, **node.attributes), checker_for(node.output.type)
+    has_method = isinstance(primitive, Reduction) and isinstance(types[0], ArrayType) and primitive.name in METHODS
+    function = getattr(np.ndarray, primitive.name) if has_method else primitive.evaluate  # It saves a microsecond.
+    evaluate, is_expected = functools.partial(function, **node.attributes), checker_for(node.output.type)
     has_records = any(map(boxing.has_records, types))
     shortest = node.attributes.get("ddof", 0) + 1 if getattr(primitive, "warns_if_short", False) else 0
 
@@ -274,14 +278,24 @@ def _new_array(arithmetic: Arithmetic, node: Node, model: Any) -> Array:
     ):
         raise _no_kernel(node)
     shape = user_shape(model) if isinstance(model, Array) else [views.as_word(emitter, size) for size in sizes]
-    if node.operation in (creation.EMPTY, creation.EMPTY_LIKE):
-        for size in shape:
-            emitter.leave_if((size < 0) | (size > LONGEST_NEW_AXIS))
+    is_zeros, function = node.operation in (creation.ZEROS, creation.ZEROS_LIKE), emitter.function
+    if is_zeros and is_small(shape):
+        zero = emitter.scalar(ScalarType(result.dtype.type), 0).number
+        return Small(result.dtype, shape, elements=arithmetic.elements(zero, shape, result.dtype))
+    for size in shape:
+        emitter.leave_if((size < 0) | (size > LONGEST_NEW_AXIS))
+    if not is_zeros:
         return refine(emitter.allocate(result.dtype, shape), result)
-    if not is_small(shape):
-        raise _no_kernel(node)
-    zero = emitter.scalar(ScalarType(result.dtype.type), 0).number
-    return Small(result.dtype, shape, elements=arithmetic.elements(zero, shape, result.dtype))
+    owner, done = Slot(function, POINTER), function.label()
+    with function.when(Array(result.dtype, shape).size > MOST_ZEROS_WRITTEN):
+        arguments = [Items(TupleType(()), [emitter.integer(size) for size in shape]), Known(result.dtype)]
+        owner.set(boxing.call_python(emitter, emitter.helper(np.zeros), arguments))
+        function.jump(done)
+    array = emitter.allocate(result.dtype, shape)
+    function.call("c.memset", POINTER, array.data, function.constant(I32, 0), array.size * result.dtype.itemsize)
+    owner.set(array.owner)
+    function.place(done)
+    return boxing.unbox(emitter, result, owner.get())
 
 
 @_lowers(shapes.ROLL)

@@ -1,6 +1,7 @@
 """Lowers reductions over neighbouring axes, in NumPy's own order."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import F64, FLAG, I32, I64, POINTER, Register, has_kind, integer_kind, kind_of, parts
+from graphmagic.machine.registers import F64, FLAG, I64, Register, has_kind, integer_kind, kind_of, parts
 from graphmagic.primitives import reductions
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.table import Checks
@@ -69,7 +70,7 @@ class _Reduction:
         if self.is_whole:
             is_one_tree = not self.is_ordered or self.is_short or numpy_internals.sums_are_one_tree()
             return isinstance(self.node.output.type, ScalarType) and not self.is_search and is_one_tree
-        return (self.is_last or self.is_sum) and not (self.fortran and source.ndim > 2)
+        return (self.is_last or not self.is_search) and not (self.fortran and source.ndim > 2)
 
     def _is_window(self) -> bool:
         """One that fits in NumPy's buffer is a single tree."""
@@ -103,7 +104,7 @@ class _Reduction:
                 _fold(_UFUNCS[self.primitive], emitter, *elements), emitter.function.word(len(elements))
             )
         shape = user_shape(operand)[:: -1 if self.fortran else 1]
-        operand = arithmetic.operand(
+        operand = arithmetic.converted(
             arithmetic.operand(operand, first_dtype, shape, self.fortran), dtype, shape, self.fortran
         )
         length = functools.reduce(operator.mul, shape[self.axes.start : self.axes.stop])
@@ -151,13 +152,17 @@ class _Reduction:
                 else _with_loop(_UFUNCS[self.primitive], dtype)
             )
             return defer(Reduce(dtype_of(self.node.output.type), kept, reduce=row, axes=len(self.axes), **details))
-        if self.is_ordered:  # With nothing after the summed axes, NumPy would sum them pairwise.
+        if dtype.kind == "f":  # With nothing after the reduced axes, NumPy would treat them as the last.
             self.emitter.leave_if(functools.reduce(operator.mul, shape[self.axes.stop :]).equals(1))
+        ufunc = _UFUNCS[self.primitive]
+        details |= {"axes": self.axes, "initial": function.constant(kind_of(dtype), _neutral(ufunc, dtype))}
+        details["loop"] = None if self.is_sum else numpy_internals.symbol_for_loop(ufunc, [dtype] * 3)
         if self.axes.start:
-            return defer(Accumulate(dtype, kept, axes=self.axes, **details))
+            return defer(Accumulate(dtype, kept, **details))
         total = self.emitter.allocate(dtype, kept[:: -1 if fortran else 1])
-        function.call("c.memset", POINTER, total.data, function.constant(I32, 0), total.size * dtype.itemsize)
-        self.scheduler.write(Accumulate(dtype, shape, axes=self.axes, total=total, **details), None)
+        with function.count(0, total.size, independent=True) as index:
+            (total.data + index * dtype.itemsize).store(details["initial"])
+        self.scheduler.write(Accumulate(dtype, shape, total=total, **details), None)
         return total
 
     def _scalar(self, total: Register, count: Register) -> Scalar:
@@ -174,6 +179,13 @@ def _has_kernel(node: Node, source: ArrayType) -> bool:
         return False
     # A mean of integers adds them as floats in blocks. The order cannot matter while every sum is exact.
     return primitive is not reductions.MEAN or source.dtype.kind == "f" or source.dtype.itemsize <= 2
+
+
+def _neutral(ufunc: np.ufunc, dtype: np.dtype) -> float:
+    if ufunc.identity is not None:
+        return ufunc.identity
+    lowest, highest = (-math.inf, math.inf) if dtype.kind == "f" else (kind_of(dtype).lowest, kind_of(dtype).highest)
+    return lowest if ufunc is np.maximum else highest
 
 
 def _mean(total: Register, count: Register) -> Register:
