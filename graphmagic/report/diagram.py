@@ -39,8 +39,8 @@ _SYMBOLS = {
         ">=": "greater_equal ge",
         "==": "equal eq",
         "!=": "not_equal ne",
-        "&": "bitwise_and and_",
-        "|": "bitwise_or or_",
+        "&": "bitwise_and and",
+        "|": "bitwise_or or",
         "^": "bitwise_xor xor",
     }.items()
     for name in names.split()
@@ -113,12 +113,18 @@ class Diagram:
         for index, parameter in enumerate(graph.body.parameters, 1):
             self._names[parameter] = f"input {index}"
         self._add_region(graph.body, self.root, None)
+        own_items = len(self.root.items)
         for called in self._called:
             self.root.items.append(frame := Frame(f"{called.name}, as a graph of its own"))
             self._arguments.update(called.body.parameters)
             self._add_region(called.body, frame, None)
         self._connect()
-        _frame_kernels(self.root, None)
+        functions = self.root.items[own_items:]
+        del self.root.items[own_items:]
+        for each in (self.root, *functions):
+            assert isinstance(each, Frame)
+            _frame_kernels(each, None)
+        self.root.items += functions
 
     def _add_region(self, region: Region, frame: Frame, card: Card | None) -> None:
         """Without a card, nodes that stand outside any statement get one for each line."""
@@ -277,7 +283,7 @@ class _Terms:
             del operands[1]
         elif name in _SYMBOLS and len(texts) == 2:
             label = _SYMBOLS[name] if texts == [HOLE, HOLE] else f" {_SYMBOLS[name]} ".join(texts)
-        elif name.startswith("to.") and [each.type for each in operands] == [type_]:
+        elif name == "to.bool" and len(operands) == 1:
             return operands[0]
         elif set(texts) <= {HOLE}:
             label = name

@@ -18,6 +18,8 @@ from graphmagic.report.timing import Timing
 SHARE_THAT_MATTERS = 0.1
 SECONDS_THAT_MATTER = 5e-3
 LONGEST_EXCERPT = 4
+TOLD_AT_LENGTH, TOLD_BRIEFLY = 5, 10  # These keep a report small, however many findings it has.
+LONGEST_BRIEF_EXPRESSION = 32
 
 Kind = Literal["mismatch", "wrong annotation", "fallback", "not fused", "output", "recompiled"]
 
@@ -61,6 +63,10 @@ class Finding:
     def annotation_advice(self) -> str:
         return "The right comment is" if self.kind == "wrong annotation" else "To state its type, paste above the line:"
 
+    @property
+    def brief_expression(self) -> str:
+        return wording.shortened(self.span.text, LONGEST_BRIEF_EXPRESSION) if self.span else ""
+
     def excerpt_lines(self) -> list[Line]:
         """Return the first few lines of the span."""
         if self.span is None or self.line.listing is None:
@@ -86,9 +92,22 @@ def find(timing: Timing, layout: Layout) -> list[Finding]:
     return findings
 
 
-def by_line(findings: list[Finding]) -> list[list[Finding]]:
-    """Put neighbours that would have the same heading together."""
-    return [list(group) for _, group in itertools.groupby(findings, lambda each: (each.kind, each.line, each.heading))]
+@dataclass(frozen=True)
+class Selection:
+    groups: list[list[Finding]]  # Told at length. Those in a group have one heading.
+    brief: list[Finding]
+    left_out: int
+
+    @property
+    def remainder(self) -> str:
+        return f"… and {self.left_out} more, which graphmagic.last_report() lists."
+
+
+def select(findings: list[Finding], *, wants_all: bool) -> Selection:
+    first, rest = findings[:TOLD_AT_LENGTH], findings[TOLD_AT_LENGTH:]
+    brief = rest if wants_all else rest[:TOLD_BRIEFLY]
+    groups = [list(group) for _, group in itertools.groupby(first, lambda each: (each.kind, each.line, each.heading))]
+    return Selection(groups, brief, len(rest) - len(brief))
 
 
 def annotation_for(type_text: str) -> str | None:
@@ -131,7 +150,7 @@ def _unfused(timing: Timing, layout: Layout, threshold: float) -> list[Finding]:
     """Lines with the same reason make one finding."""
     groups: dict[str, list[tuple[Step, Fallback]]] = {}
     for step in timing.steps:
-        if step.note and (step.note.reason in _ALWAYS_TOLD or _matters(step, step.note, timing, threshold)):
+        if step.note and _matters(step, step.note, timing, threshold):
             groups.setdefault(step.note.message, []).append((step, step.note))
     findings = []
     for group in groups.values():
@@ -149,6 +168,8 @@ def _unfused(timing: Timing, layout: Layout, threshold: float) -> list[Finding]:
 
 
 def _matters(step: Step, note: Fallback, timing: Timing, threshold: float) -> bool:
+    if note.reason in _ALWAYS_TOLD or (step.unit and step.unit.side_exits and "numpy" not in step.ran):
+        return True
     if "numpy" not in step.ran or "python" in step.ran:
         return False
     if step.unit:

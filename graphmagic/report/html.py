@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding, by_line
+from graphmagic.report.findings import Finding, select
 from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, indent_of, printable, prose
 from graphmagic.report.listing import Line, Listing
 
 if TYPE_CHECKING:
     from graphmagic.report.record import Report
 
-FINDINGS_UNFOLDED = 4
 BAR_PIXELS = 64
 CHARACTER_PIXELS = 7.2
-SHORT_LINE, DEEPEST_HANG = 40, 24  # In characters.
+SHORT_LINE, DEEPEST_HANG = 48, 24  # In characters.
 
 _GREY, _RED = "128,128,128", "230,60,60"
 _COLOURS = {"native": "30,170,100", "numpy": "60,140,240", "python": "240,150,20", "folded": "160,110,230"}
@@ -35,14 +34,15 @@ _FINDING_COLOURS = {
 }
 _MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
 # Jupyter aligns cells right, pads them, and stripes the rows.
-_CELL = "padding:2px 6px;text-align:left;vertical-align:top"
+_CELL = "padding:2px 6px;text-align:left"
+_TABLE = "width:100%;min-width:680px;margin:0;overflow-wrap:break-word;table-layout:fixed;border-collapse:collapse"
 _FAINT = "opacity:.65"
 _TOKENS = {
     "keyword": "<b>{}</b>",
     "definition": "<b>{}</b>",
     "comment": f"<i style='{_FAINT}'>{{}}</i>",
     "string": f"<span style='background:rgba({_COLOURS['folded']},.16)'>{{}}</span>",
-    "code": f"<span style='{_MONOSPACE}'>{{}}</span>",
+    "code": "<samp>{}</samp>",
 }
 
 
@@ -119,16 +119,17 @@ class _Body:
         yield self._table(report.layout.root)
         yield "</div>"
         yield self._footnotes()
-        groups = by_line(report.findings)
-        yield from map(self._findings, groups[:FINDINGS_UNFOLDED])
-        if rest := groups[FINDINGS_UNFOLDED:]:
-            yield _fold(f"{sum(map(len, rest))} more", "".join(map(self._findings, rest)), is_open=False)
+        selection = select(report.findings, wants_all=report.is_full)
+        yield from map(self._findings, selection.groups)
+        if selection.brief:
+            lines = [*map(_brief, selection.brief), *[selection.remainder] * bool(selection.left_out)]
+            yield _fold(f"{len(selection.brief) + selection.left_out} more", "<br>".join(lines), is_open=False)
         if report.shows_graph or report.shows_ir:
             yield from self._graph()
 
     def _table(self, listing: Listing) -> str:
-        style = f"{_MONOSPACE};width:100%;min-width:680px;margin:0;overflow-wrap:break-word;table-layout:fixed;border-collapse:collapse"
-        return f"<table style='{style}'><colgroup>{self.columns}</colgroup>{''.join(self._rows(listing))}</table>"
+        rows = "".join(self._rows(listing))
+        return f"<table style='{_MONOSPACE};{_TABLE}'><colgroup>{self.columns}</colgroup>{rows}</table>"
 
     def _rows(self, listing: Listing) -> Iterator[str]:
         for line in listing.shown_lines():
@@ -152,13 +153,14 @@ class _Body:
         hanging = f";padding-left:{6 + hang}px;text-indent:-{hang}px" if len(line.text) > SHORT_LINE else ""
         told = any(finding.line is line for finding in self.report.findings)
         title = f" title='{_attribute(line.why.message)}'" if line.why and not told else ""
+        cell = f"{_CELL};vertical-align:top" if hanging or len(line.types) > 1 else _CELL
         return (
             f"<tr style='background:{background}'>"
-            f"<td style='padding:2px 6px;text-align:right;vertical-align:top;opacity:.55'>{line.number}</td>"
-            f"<td{title} style='{_CELL}{tint}'>{decision}</td>"
-            f"<td style='{_CELL};white-space:pre-wrap{hanging}'>{source}</td>"
-            f"<td style='{_CELL}'>{_types(line)}</td>"
-            f"<td style='{_CELL}'>{self._time(line)}</td></tr>"
+            f"<td style='{cell.replace('left', 'right')};opacity:.55'>{line.number}</td>"
+            f"<td{title} style='{cell}{tint}'>{decision}</td>"
+            f"<td style='{cell};white-space:pre-wrap{hanging}'>{source}</td>"
+            f"<td style='{cell}'>{_types(line)}</td>"
+            f"<td style='{cell}'>{self._time(line)}</td></tr>"
         )
 
     def _time(self, line: Line) -> str:
@@ -176,9 +178,11 @@ class _Body:
         )
         within = set(function.walk())
         is_open = self.report.is_full or any(finding.line.listing in within for finding in self.report.findings)
+        edge = f"solid rgba({_GREY},.55)"
+        style = f"padding:0;text-align:left;border-left:4px {edge};border-top:1px {edge};border-bottom:1px {edge}"
         return (
-            f"<tr style='background:rgba({_GREY},.1)'><td colspan='5' style='padding:0;text-align:left'>"
-            f"<details{' open' * is_open}><summary style='cursor:pointer;padding:2px 34px'>{label}</summary>"
+            f"<tr style='background:rgba({_GREY},.1)'><td colspan='5' style='{style}'>"
+            f"<details{' open' * is_open}><summary style='cursor:pointer;padding:2px 32px'>{label}</summary>"
             f"{self._table(function)}</details></td></tr>"
         )
 
@@ -243,8 +247,20 @@ def _types(line: Line) -> str:
     for name, note in wording.grouped_types(line):
         mark = wording.origin_mark(note)
         mark = mark and f" {_tag(mark, _RED) if note.stated else f'<i>({mark})</i>'}"
-        parts.append(f"<span style='{_FAINT}'>{_text(name)}:</span> {_text(note.text)}{mark}")
+        parts.append(f"{_text(name)}: {_text(note.text)}{mark}")
     return "<br>".join(parts)
+
+
+def _brief(finding: Finding) -> str:
+    parts = [f"<b>{finding.kind.capitalize()}</b> · {_text(finding.heading)}:"]
+    if finding.span:
+        parts.append(f"<samp><u>{_text(finding.brief_expression)}</u></samp>")
+    parts.append(_runs(prose(finding.message)))
+    if not finding.is_hint_repeated:
+        parts.append(_runs(prose(finding.hint)))
+    if finding.annotation:
+        parts.append(f"<samp>{_text(finding.annotation)}</samp>")
+    return " ".join(parts)
 
 
 def _fold(label: str, content: str, *, is_open: bool) -> str:

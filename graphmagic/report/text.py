@@ -13,7 +13,7 @@ from rich.text import Text
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding, by_line
+from graphmagic.report.findings import Finding, select
 from graphmagic.report.highlighting import Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing
 
@@ -78,9 +78,15 @@ class TextReport:
         yield Text()
         yield self._source(console, options.max_width)
         yield from self._footnotes()
-        for group in by_line(report.findings):
+        selection = select(report.findings, wants_all=report.is_full)
+        for group in selection.groups:
             yield Text()
             yield from self._findings(group, options.max_width)
+        if selection.brief:
+            yield Text()
+            yield from (piece for finding in selection.brief for piece in _brief(finding))
+        if selection.left_out:
+            yield Text(selection.remainder, "dim")
         if report.shows_graph or report.shows_ir:
             yield Text()
             yield from self._graph()
@@ -144,8 +150,7 @@ class TextReport:
             yield Text(legend, "dim")
 
     def _findings(self, group: list[Finding], width: int) -> Iterator[RenderableType]:
-        kind = group[0].kind
-        yield Text.assemble((kind.capitalize(), f"bold {_STYLES[kind]}"), " · ", printable(group[0].heading))
+        yield _heading(group[0])
         for finding in group:
             yield from (Padding(each, (0, 0, 0, 2), expand=False) for each in self._finding(finding, width - 4))
 
@@ -200,6 +205,21 @@ class _Row:
         for piece in pieces:
             piece.rstrip()
         return Text("\n").join(Text.assemble(start, piece) for piece in pieces)
+
+
+def _heading(finding: Finding) -> Text:
+    return Text.assemble(
+        (finding.kind.capitalize(), f"bold {_STYLES[finding.kind]}"), " · ", printable(finding.heading)
+    )
+
+
+def _brief(finding: Finding) -> Iterator[RenderableType]:
+    expression = Text.assemble(" · ", (printable(finding.brief_expression), "underline")) if finding.span else ""
+    yield Text.assemble(_heading(finding), expression)
+    text = _prose(finding.message if finding.is_hint_repeated else f"{finding.message} {finding.hint}")
+    yield Padding(
+        text.append(f" {finding.annotation}" if finding.annotation else "", "cyan"), (0, 0, 0, 2), expand=False
+    )
 
 
 def _code(runs: list[Run]) -> Text:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from graphmagic.executor.trace import NativeUnit, Step, Trace
 
-# A statement that ran outside native code keeps its own time if that is this much of what it shares with others.
+# A statement of native code that also ran outside it keeps that time, if it is this much of the native code's.
 OWN_SHARE = 0.1
 
 _LOOP = re.compile(r"(for|while)\b")
@@ -38,12 +38,12 @@ class Timing:
                 members[step.unit].append(step)
         for unit in trace.units.values():
             outermost = min(members[unit], key=lambda each: (_depth(each), each.span.line), default=None)
-            entry = getattr(unit, "entry", None) or outermost
+            entry = unit.entry or outermost
             if entry in self.seconds:
                 self.entries[unit] = entry
                 self.seconds[entry] += unit.seconds
         for unit, entry in self.entries.items():
-            self._pool(entry, members[unit], unit.seconds)
+            self._pool(entry, members[unit], OWN_SHARE * unit.seconds)
 
         python = sum(step.seconds for step in self.steps if "python" in step.ran)
         numpy = sum(step.seconds for step in self.steps if "python" not in step.ran)
@@ -73,11 +73,12 @@ class Timing:
     def is_in_loop(self, step: Step) -> bool:
         return any(step in body for body in self._bodies.values())
 
-    def _pool(self, entry: Step, steps: list[Step], shared_seconds: float) -> None:
+    def _pool(self, entry: Step, steps: list[Step], most_seconds: float) -> None:
+        """Count the steps' time at the entry, unless a step's own is more than `most_seconds`."""
         holder = self.holder(entry)
         for step in steps:
             is_native = step.unit is not None and step.ran <= {"native", "folded"} and step.unit is entry.unit
-            is_slight = is_native or self.seconds[step] <= OWN_SHARE * shared_seconds
+            is_slight = is_native or self.seconds[step] <= most_seconds
             if is_slight and step is not holder and step not in self.timed_with:
                 self.seconds[holder] += self.seconds[step]
                 self.seconds[step], self.timed_with[step] = 0.0, holder

@@ -1,0 +1,135 @@
+"""Writes docs/fallbacks.md and docs/operations.md from the code. Run it after adding a reason or a primitive."""
+
+import builtins
+import math
+import textwrap
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphmagic.primitives  # noqa: F401  (Importing it fills the table.)
+from graphmagic.ir.reasons import CATALOGUE, Reason
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.reductions import Reduction
+from graphmagic.primitives.scalar_operators import ScalarPrimitive
+from graphmagic.primitives.table import ATTRIBUTES, METHODS, PRIMITIVES, Primitive, functions_of
+
+NOTICE = "<!-- Written by docs/generate.py from {}. Edit that, then run the script. -->"
+NAMESPACES = {"": builtins, "math.": math, "np.": np, "np.linalg.": np.linalg}
+
+FALLBACKS = """\
+# Why code is not compiled
+
+Every reason that a [report](report.md) can give. The id is the one in square brackets there, and the `reason_id` in
+`to_dict()`. `…` stands for a name, a type or a detail from your code. None of these changes a result.
+"""
+REASON_GROUPS: dict[str, tuple[str, Callable[[Reason], bool]]] = {
+    "Fallbacks to Python": (
+        "Python runs the expression, and its line is marked `python`. These are counted in the summary, and `--strict`"
+        " makes each an error.",
+        lambda reason: reason.decision == "python" and not reason.allowed,
+    ),
+    "Python's own work": (
+        "The line is marked `python`, but it is not counted as a fallback, and `--strict` allows it.",
+        lambda reason: reason.decision == "python" and reason.allowed,
+    ),
+    "Left to NumPy": (
+        "The code is in the graph, but NumPy runs it in place of native code. Its line is marked `numpy`.",
+        lambda reason: reason.decision == "numpy",
+    ),
+}
+
+OPERATIONS = """\
+# Supported operations
+
+The functions, methods and attributes that have a graph form, with the arguments that each takes. Any other call, or
+any other argument, [falls back](fallbacks.md) to Python and still gives the same result.
+
+Operators, indexing and assignment to an index have graph forms too. An argument shown as `name=` must be a
+constant, and one in square brackets may be left out. `x0`, `x1` and `x2` can only be given by position.
+
+Having a graph form does not always mean native code. Where a kernel cannot give NumPy's exact bits for some dtype or
+memory layout, NumPy runs that one operation, and the [report](report.md) says so.
+"""
+FAMILIES: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
+    "Element-wise": (
+        "Runs of these are fused into one kernel, without temporary arrays.",
+        lambda primitive: isinstance(primitive, Elementwise),
+    ),
+    "Reductions": (
+        "One that has a kernel is fused with the element-wise operations that feed it.",
+        lambda primitive: isinstance(primitive, Reduction),
+    ),
+    "Numbers": (
+        "These take Python numbers and NumPy scalars, as in the body of a loop.",
+        lambda primitive: isinstance(primitive, ScalarPrimitive) or primitive.name.startswith("math."),
+    ),
+    "Views": ("The result may share memory with the operand, as in NumPy.", lambda primitive: primitive.makes_view),
+    "Shapes, creation, products and the rest": (
+        "Those without native code are called from inside a native loop, which stays native.",
+        lambda primitive: True,
+    ),
+}
+
+
+def fallbacks_page() -> str:
+    parts = [NOTICE.format("graphmagic/ir/reasons.py"), FALLBACKS.strip()]
+    for title, (introduction, belongs) in REASON_GROUPS.items():
+        rows = [
+            (f"`{reason.id}`", reason.sentence.format(subject="…"), reason.hint.format(subject="…"))
+            for reason in sorted(filter(belongs, CATALOGUE.values()), key=lambda each: each.id)
+        ]
+        parts += [f"## {title}", textwrap.fill(introduction, 120), table(("Id", "Message", "Hint"), rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def operations_page() -> str:
+    parts = [NOTICE.format("graphmagic/primitives/"), OPERATIONS.strip()]
+    remaining = list(PRIMITIVES.values())
+    for title, (introduction, belongs) in FAMILIES.items():
+        by_arguments: dict[str, list[str]] = {}
+        for primitive in filter(belongs, remaining):
+            by_arguments.setdefault(arguments_of(primitive), []).extend(spellings_of(primitive))
+        remaining = [primitive for primitive in remaining if not belongs(primitive)]
+        rows = sorted(
+            (", ".join(f"`{name}`" for name in sorted(names, key=lambda name: name.lstrip("."))), arguments)
+            for arguments, names in by_arguments.items()
+            if names
+        )
+        parts += [f"## {title}", introduction, table(("Written as", "Arguments"), rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def spellings_of(primitive: Primitive) -> list[str]:
+    """The compiler's own helpers have none."""
+    functions = [name for function in functions_of(primitive) if (name := public_name(function))]
+    methods = [f".{name}()" for name, each in METHODS.items() if each is primitive]
+    attributes = [f".{name}" for name, each in ATTRIBUTES.items() if each is primitive]
+    return functions + methods + attributes
+
+
+def public_name(function: Any) -> str | None:
+    name = getattr(function, "__name__", "")
+    return next((prefix + name for prefix, module in NAMESPACES.items() if vars(module).get(name) is function), None)
+
+
+def arguments_of(primitive: Primitive) -> str:
+    signature = primitive.signature
+    required, _, optional = signature.operands.partition("/")
+    names = [*required.split(), *(f"[{name}]" for name in optional.split())]
+    names += [f"{name}=" for name in f"{signature.options} {signature.keywords}".split()]
+    return "positional only" if names == ["*"] else f"`{', '.join(names)}`"
+
+
+def table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [heading, ("---",) * len(heading), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+PAGES = {"fallbacks.md": fallbacks_page, "operations.md": operations_page}
+
+if __name__ == "__main__":
+    for filename, page in PAGES.items():
+        Path(__file__).with_name(filename).write_text(page(), encoding="utf-8")
