@@ -8,7 +8,7 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback
 
-_BOOKKEEPING = frozenset({"syntax", "operands", "position", "after", "cursor", "direct", "method"})
+_BOOKKEEPING = frozenset({"syntax", "operands", "position", "after", "cursor", "direct", "method", "assigned"})
 
 
 def format_graph(graph: Graph) -> str:

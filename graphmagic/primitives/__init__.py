@@ -1,11 +1,14 @@
 """The operations that compute, a file per family. Importing this package fills the table."""
 
 from graphmagic.primitives import (
+    analytic,
     broadcasting,
+    compositions,
     creation,
     elementwise,
     failures,
     indexing,
+    joins,
     library,
     products,
     reductions,
@@ -14,14 +17,18 @@ from graphmagic.primitives import (
     scattering,
     shapes,
     structures,
+    twins,
 )
 
 __all__ = [
+    "analytic",
     "broadcasting",
+    "compositions",
     "creation",
     "elementwise",
     "failures",
     "indexing",
+    "joins",
     "library",
     "products",
     "reductions",
@@ -30,4 +37,5 @@ __all__ = [
     "scattering",
     "shapes",
     "structures",
+    "twins",
 ]

@@ -131,3 +131,32 @@ def shared(sizes: Any) -> Any:
 
 def sizes_of(shape: Any) -> tuple[Any, ...]:
     return tuple(shared(shape)) if type(shape) in (tuple, list) else (shared(shape),)
+
+
+def as_array(item: Any, like: Any) -> Any:
+    """Do what `np.asarray` does to a list, some of whose items may be `Batched`."""
+    if isinstance(item, Batched):
+        return item
+    if first_batched(item):
+        return Batched(np.stack([repeated(as_array(each, like), item) for each in item], axis=1))
+    return call(np.asarray, item, like=like.array if isinstance(like, Batched) else like)
+
+
+def arrays_in(sequence: Any, like: Any = None) -> list[Any]:
+    """Return the arrays that a function such as `np.stack` takes, from a tuple or from the rows of an array."""
+    if isinstance(sequence, Batched):
+        return [Batched(sequence.array[:, row]) for row in range(sequence.shape[0])]
+    return [as_array(item, first_batched(sequence) or like or sequence) for item in sequence]
+
+
+def take_along(array: Any, indices: Any, axis: int) -> Any:
+    """`np.take_along_axis`, as plain indexing."""
+    rank = array.ndim
+    grid = [call(np.arange, size, like=array)[(..., *[None] * (rank - 1 - at))] for at, size in enumerate(array.shape)]
+    grid[axis] = indices
+    return array[tuple(grid)]
+
+
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """Return the key that indexes one axis, which is not negative."""
+    return (*[slice(None)] * axis, item)

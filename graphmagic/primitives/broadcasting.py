@@ -35,15 +35,22 @@ def _known_shape(operand: Any) -> tuple[int | None, ...]:
     return shape_of(operand.value.type) if isinstance(operand, Symbol) else np.shape(operand)
 
 
-def unbroadcast(g: Any, operand: Any, others: Sequence[Any] | None = None) -> Any:
-    """Sum a cotangent down to the shape of `operand`, which may have been stretched to fit `others`, or anything."""
+def unbroadcast(g: Any, operand: Any, others: Sequence[Any] | None = None, whole_axes: int = 0) -> Any:
+    """Sum a cotangent down to the shape of `operand`, which may have been stretched to fit `others`, or anything.
+
+    The last `whole_axes` axes are never stretched.
+    """
     shape, full = _known_shape(operand), _known_shape(g)
     if len(full) > len(shape):
         g = np.sum(g, axis=tuple(range(len(full) - len(shape))))
     elif len(full) < len(shape):
         g = np.expand_dims(g, tuple(range(len(shape) - len(full))))
     rivals = [full] if others is None else [_known_shape(other) for other in others]
-    stretched = [axis for axis in range(-len(shape), 0) if any(len(each) >= -axis and each[axis] != 1 for each in rivals)]
+    stretched = [
+        axis
+        for axis in range(-len(shape), -whole_axes)
+        if any(len(each) >= -axis and each[axis] != 1 for each in rivals)
+    ]
     if any(shape[axis] is None for axis in stretched):
         return call(SUM_TO, g, operand.shape)
     axes = tuple(axis + len(shape) for axis in stretched if shape[axis] == 1)
@@ -69,5 +76,8 @@ def capacity(count: int) -> int:
     return count
 
 
-CAPACITY = define(Primitive("capacity", evaluate=capacity, signature=Signature("count"), infer=lambda n: INT), capacity)
-add_rules(CAPACITY, batch=lambda count: repeated(call(CAPACITY, call(int, np.max(count.array))), count))
+CAPACITY = define(
+    Primitive("capacity", evaluate=capacity, signature=Signature("count"), infer=lambda n: INT, same_for_batch=True),
+    capacity,
+)
+add_rules(CAPACITY, batch=lambda count: call(CAPACITY, call(int, np.max(count.array))))

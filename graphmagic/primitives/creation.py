@@ -1,5 +1,6 @@
 """New arrays."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Effect, Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, Shape, TupleType, Type, leaves, shape_of
+from graphmagic.primitives.batches import Batched, as_array, first_batched, repeated, shared, with_rank
 from graphmagic.primitives.inference import (
     constant,
     dtype_of,
@@ -18,7 +20,8 @@ from graphmagic.primitives.inference import (
     result_layout,
 )
 from graphmagic.primitives.shapes import requested_shape
-from graphmagic.primitives.table import Primitive, Signature, define
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
 
@@ -123,4 +126,50 @@ define(
         expand=_fill,
     ),
     method="fill",
+)
+
+
+def _batch_by_sizes(name: str, *sizes: Any, **options: Any) -> Any:
+    batched = first_batched(sizes)
+    assert batched
+    return repeated(call(name, *shared(sizes), like=batched.array, **options), batched)
+
+
+def _like(name: str, a: Any, *fill: Any, dtype: Any = None) -> Any:
+    return call(name, a.shape, *fill, dtype=a.dtype if dtype is None else dtype, like=a)
+
+
+def _full(shape: Any, fill: Any, dtype: Any = None) -> Any:
+    return np.broadcast_to(call(np.asarray, fill, dtype=dtype, like=shape), shape)
+
+
+def _batch_arange(*bounds: Any, dtype: Any = None) -> Any:
+    start, stop, step = (*([0] if len(bounds) == 1 else []), *bounds, 1)[:3]
+    counts = np.ceil((repeated(stop, bounds) - with_rank(start, 0)) / with_rank(step, 0)).astype(int)
+    steps = call(np.arange, shared(Batched(np.maximum(counts, 0))))
+    return repeated(start, bounds)[:, None] + steps * with_rank(step, 1)
+
+
+def _linspace(start: Any, stop: Any, *count: Any, endpoint: bool = True, dtype: Any = None) -> Any:
+    span = as_array(stop, start) - as_array(start, stop)
+    fractions = call(np.arange, total := count[0] if count else 50, like=span) / call(
+        "builtin.max", total - endpoint, 1
+    )
+    return start + fractions[(..., *[None] * span.ndim)] * span
+
+
+for _name in "zeros", "ones", "empty", "eye", "identity":
+    add_rules(_name, batch=functools.partial(_batch_by_sizes, _name))
+for _name in "zeros", "ones", "empty":
+    add_rules(f"{_name}_like", None, composite=functools.partial(_like, _name))
+add_rules(FULL, composite=_full)
+add_rules(FULL_LIKE, composite=functools.partial(_like, "full"))
+add_rules(ARRAY, lambda g, *_, dtype=None: g, batch=lambda data, dtype=None: as_array(data, first_batched(data)).array)
+add_rules("linspace", composite=_linspace)
+add_rules(
+    ARANGE,
+    lambda g, out, *bounds, dtype=None: np.sum(g) if len(bounds) > 1 else None,
+    None,
+    lambda g, *_, dtype=None: np.sum(g * call(np.arange, g.shape[0], like=g)),
+    batch=_batch_arange,
 )

@@ -16,6 +16,7 @@ from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import NONE, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
 from graphmagic.machine.registers import FLAG, Complex, Number, Register, choose, integer_kind
+from graphmagic.primitives import batches
 from graphmagic.primitives.inference import (
     array_or_scalar,
     attempt,
@@ -25,7 +26,8 @@ from graphmagic.primitives.inference import (
     require_numbers,
     result_layout,
 )
-from graphmagic.primitives.table import Primitive, Signature, define, primitive_for
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import Primitive, Signature, add_rules, define, primitive_for
 from graphmagic.primitives.writer import GraphWriter
 
 Rule = Callable[..., Number]
@@ -46,6 +48,7 @@ class Elementwise(Primitive):
 
     def __post_init__(self) -> None:
         self.infer = self.infer or self._infer
+        self.batch = batches.elementwise(functools.partial(call, self))
 
     def loop_dtypes(self, types: Sequence[Type], **attributes: Any) -> tuple[np.dtype, ...]:
         """Return the dtype that each operand is converted to, then those of the results."""
@@ -353,3 +356,68 @@ ARRAY_POWER: Elementwise = define(
         notices_broadcasting=True,
     )
 )
+
+
+def stop_gradient(x: Any) -> Any:
+    """Return `x`, which `grad` then treats as a constant."""
+    return x
+
+
+STOP_GRADIENT = define(
+    Primitive(
+        "stop_gradient", evaluate=stop_gradient, signature=Signature("x"), infer=lambda x: x.type, makes_view=True
+    ),
+    stop_gradient,
+)
+add_rules(STOP_GRADIENT, None, batch=lambda x: call(STOP_GRADIENT, x.array))
+
+
+def _share(g: Any, wins: Any, ties: Any) -> Any:
+    """Operands that tie for an extreme get half each."""
+    return np.where(wins, np.where(ties, g * 0.5, g), 0)
+
+
+def _base_gradient(g: Any, out: Any, x: Any, y: Any) -> Any:
+    return g * y * x ** (y - 1 + (y == 0))
+
+
+def _exponent_gradient(g: Any, out: Any, x: Any, y: Any) -> Any:
+    return g * out * np.log(x + (x == 0))
+
+
+# An element-wise rule gives a cotangent of the result's shape, which `grad` sums over the axes that were broadcast.
+add_rules(ADD, lambda g, *_: g)
+add_rules(SUBTRACT, lambda g, *_: g, lambda g, *_: -g)
+add_rules(MULTIPLY, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+add_rules(DIVIDE, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
+add_rules(REMAINDER, lambda g, *_: g, lambda g, out, x, y: -g * (x // y))
+add_rules("fmod", lambda g, *_: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
+add_rules("divmod", composite=lambda x, y: (np.floor_divide(x, y), np.remainder(x, y)))
+add_rules("modf", composite=lambda x: (x - np.trunc(x), np.trunc(x)))
+add_rules("frexp", composite=lambda x: (np.ldexp(x, -(e := np.frexp(call(STOP_GRADIENT, x))[1])), e))
+add_rules("ldexp", lambda g, out, x, exponent: np.ldexp(g, exponent), None)
+add_rules(SQUARE, lambda g, out, x: g * (2 * x))
+add_rules(SQRT, lambda g, out, x: g / (2 * out))
+add_rules(RECIPROCAL, lambda g, out, x: -g * out * out)
+add_rules(NEGATIVE, lambda g, *_: -g)
+add_rules("copysign", lambda g, out, x, y: g * np.sign(x) * np.sign(out), None)
+add_rules("heaviside", None, lambda g, out, x, y: np.where(x == 0, g, 0))
+add_rules("nextafter", lambda g, *_: g, None)
+add_rules(WHERE, None, lambda g, out, test, *_: np.where(test, g, 0), lambda g, out, test, *_: np.where(test, 0, g))
+add_rules(
+    CLIP,
+    lambda g, out, x, low, high: np.where((x >= low) & (x <= high), g, 0),
+    lambda g, out, x, low, high: np.where((x < low) & (low <= high), g, 0),
+    lambda g, out, x, low, high: np.where((x > high) | (low > high), g, 0),
+)
+add_rules("numpy.astype", composite=lambda x, dtype: x.astype(dtype))
+for _name in "power", "array_power", "float_power":
+    add_rules(_name, _base_gradient, _exponent_gradient)
+for _name in "positive", "conjugate", "astype":
+    add_rules(_name, lambda g, *_, **options: g)
+for _name in "absolute", "fabs":
+    add_rules(_name, lambda g, out, x: g * np.sign(x))
+for _name in "maximum", "minimum", "fmax", "fmin":
+    add_rules(_name, lambda g, out, x, y: _share(g, x == out, x == y), lambda g, out, x, y: _share(g, y == out, x == y))
+for _name in "floor", "ceil", "trunc", "rint", "sign", "floor_divide", "spacing":
+    add_rules(_name, None)

@@ -11,8 +11,10 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type
+from graphmagic.primitives.batches import Batched, along, along_axis, axes_of, inverse, permuted, product, shifted
 from graphmagic.primitives.inference import array_or_scalar, attempt
-from graphmagic.primitives.table import Primitive, Signature, define
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
 
@@ -29,6 +31,10 @@ class Reduction(Primitive):
     def __post_init__(self) -> None:
         self.infer = self._infer
         self.expand = self._expand
+        self.batch = self._batch
+
+    def _batch(self, a: Batched, axis: Any = None, **options: Any) -> Any:
+        return call(self, a.array, axis=shifted(axis, a.ndim), **options)
 
     def _expand(self, writer: GraphWriter, a: Value, **options: Any) -> Value | None:
         return writer.apply(self, writer.apply("array", a), **options) if isinstance(a.type, TupleType) else None
@@ -83,3 +89,92 @@ CUMSUM = define(
     Primitive("cumsum", evaluate=np.cumsum, signature=Signature("a", "axis dtype")), np.cumsum, method="cumsum"
 )
 define(Primitive("cumprod", evaluate=np.cumprod, signature=Signature("a", "axis dtype")), np.cumprod, method="cumprod")
+
+
+def _restored(reduced: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    """Give a reduction's result axes of length 1, so that it broadcasts against the operand."""
+    return reduced if keepdims or not reduced.ndim else np.expand_dims(reduced, axes_of(axis, a.ndim))
+
+
+def _count(a: Any, axis: Any) -> Any:
+    return product([a.shape[each] for each in axes_of(axis, a.ndim)])
+
+
+def _in_rows(a: Any, axis: Any) -> tuple[Any, list[int]]:
+    """Return `a` with the reduced axes as one last axis, and the order that the axes were first put in."""
+    axes = axes_of(axis, a.ndim)
+    others = [each for each in range(a.ndim) if each not in axes]
+    return permuted(a, [*others, *axes]).reshape((*(a.shape[each] for each in others), _count(a, axis))), [
+        *others,
+        *axes,
+    ]
+
+
+def _sum_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+    return np.broadcast_to(_restored(g, a, axis, keepdims), a.shape)
+
+
+def _extreme_gradient(g: Any, out: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Elements that tie share it equally."""
+    wins = (a == _restored(out, a, axis, keepdims)).astype(g.dtype)
+    return wins * (_restored(g, a, axis, keepdims) / np.sum(wins, axis=axis, keepdims=True))
+
+
+def _prod_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+    """The product of the other elements, without dividing, since one may be zero."""
+
+    def of_earlier(rows: Any) -> Any:
+        return np.cumprod(np.concatenate((np.ones_like(rows[..., :1]), rows[..., :-1]), axis=-1), axis=-1)
+
+    rows, order = _in_rows(a, axis)
+    others = (of_earlier(rows) * of_earlier(rows[..., ::-1])[..., ::-1]).reshape(tuple(a.shape[each] for each in order))
+    return _restored(g, a, axis, keepdims) * permuted(others, inverse(order))
+
+
+def _variance(a: Any, axis: Any = None, ddof: int = 0, **options: Any) -> Any:
+    return np.sum(np.square(a - np.mean(a, axis=axis, keepdims=True)), axis=axis, **options) / (_count(a, axis) - ddof)
+
+
+def _median(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    rows, count = np.sort(_in_rows(a, axis)[0]), _count(a, axis)
+    middle = (rows[..., (count - 1) // 2] + rows[..., count // 2]) / 2
+    return np.expand_dims(middle, axes_of(axis, a.ndim)) if keepdims else middle
+
+
+def _batch_position(function: Any, a: Batched, axis: int | None = None, keepdims: bool = False) -> Any:
+    found = along_axis(function, None)(a, axis)
+    return np.expand_dims(found, shifted(axis, a.ndim)) if keepdims else found
+
+
+def _sums_from_the_end(a: Any, axis: int) -> Any:
+    backwards = along(axis % a.ndim, slice(None, None, -1))
+    return np.cumsum(a[backwards], axis=axis)[backwards]
+
+
+def _cumsum_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    return _sums_from_the_end(g, 0).reshape(a.shape) if axis is None else _sums_from_the_end(g, axis)
+
+
+def _cumprod_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    if axis is None:
+        return _cumprod_gradient(g, out, a.reshape(g.shape), 0).reshape(a.shape)
+    is_zero = a == 0
+    is_first_zero = is_zero & (np.cumsum(is_zero, axis=axis) == 1)
+    skipping = _sums_from_the_end(g * np.cumprod(np.where(is_first_zero, 1, a), axis=axis), axis)
+    return np.where(is_first_zero, skipping, _sums_from_the_end(g * out, axis) / np.where(is_zero, 1, a))
+
+
+add_rules(SUM, _sum_gradient)
+add_rules(PROD, _prod_gradient)
+add_rules(MAX, _extreme_gradient)
+add_rules(MIN, _extreme_gradient)
+add_rules(MEAN, composite=lambda a, axis=None, **options: np.sum(a, axis=axis, **options) / _count(a, axis))
+add_rules(VAR, composite=_variance)
+add_rules(STD, composite=lambda a, **options: np.sqrt(np.var(a, **options)))
+add_rules(ARGMAX, batch=functools.partial(_batch_position, np.argmax))
+add_rules(ARGMIN, batch=functools.partial(_batch_position, np.argmin))
+add_rules("nansum", composite=lambda a, **options: np.sum(np.where(np.isnan(a), 0, a), **options))
+add_rules("ptp", composite=lambda a, **options: np.max(a, **options) - np.min(a, **options))
+add_rules("median", composite=_median)
+add_rules(CUMSUM, _cumsum_gradient, batch=along_axis(np.cumsum, None))
+add_rules("cumprod", _cumprod_gradient, batch=along_axis(np.cumprod, None))

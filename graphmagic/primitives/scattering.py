@@ -11,6 +11,7 @@ from graphmagic.ir.types import Type
 from graphmagic.primitives.batches import (
     Batched,
     NoRule,
+    as_array,
     first_batched,
     inverse,
     permuted,
@@ -21,7 +22,7 @@ from graphmagic.primitives.batches import (
     with_rank,
 )
 from graphmagic.primitives.broadcasting import unbroadcast
-from graphmagic.primitives.indexing import GETITEM
+from graphmagic.primitives.indexing import GETITEM, SAME_SHAPE, UNPACKABLE
 from graphmagic.primitives.inference import require_array, require_numbers
 from graphmagic.primitives.symbols import Symbol, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
@@ -118,9 +119,7 @@ def _batched_key(rank: int, key: Any, batched: Batched, whole_batch: bool) -> _B
 
 def _index_array(item: Any, batched: Batched) -> Any:
     if type(item) in (list, tuple):
-        if first_batched(item):
-            return Batched(np.stack([repeated(_index_array(each, batched), batched) for each in item], axis=1))
-        return call(np.array, item, like=batched.array)
+        return as_array(item, batched)
     return shared(item) if isinstance(item, slice) else item
 
 
@@ -185,4 +184,19 @@ add_rules(
     None,
     lambda g, out, array, key, value: unbroadcast(g[key], value),
     batch=lambda *operands: _batch_scatter(INDEX_ADD, *operands),
+)
+
+
+def _batch_unpackable(array: Batched, count: int) -> Any:
+    message = f"cannot unpack {{}} values into {count} names"
+    call("require", array.shape[0] == count, array.shape[0], error="ValueError", message=message, like=array.array)
+    return array.array
+
+
+add_rules(UNPACKABLE, lambda g, *_, count: g, batch=_batch_unpackable)
+add_rules(
+    SAME_SHAPE,
+    lambda g, *_: g,
+    None,
+    batch=lambda *operands: call(SAME_SHAPE, *(repeated(each, operands) for each in operands)),
 )

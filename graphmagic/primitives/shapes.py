@@ -1,4 +1,4 @@
-"""An array's shape, and the views, copies and joins that give it another."""
+"""An array's shape, and the views and copies that give it another."""
 
 import functools
 from collections.abc import Callable
@@ -12,6 +12,18 @@ from graphmagic.ir.graph import Effect, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, Layout
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import INT, ArrayType, ListType, ScalarType, Shape, TupleType, Type, shape_of
+from graphmagic.primitives.batches import (
+    Batched,
+    NoRule,
+    along,
+    as_array,
+    axes_of,
+    inverse,
+    permuted,
+    repeated,
+    shifted,
+    sizes_of,
+)
 from graphmagic.primitives.inference import (
     attempt,
     by_example,
@@ -24,7 +36,8 @@ from graphmagic.primitives.inference import (
     require_numbers,
     result_layout,
 )
-from graphmagic.primitives.table import Primitive, Signature, define
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
 _ARRAY = Signature("a")
@@ -42,6 +55,8 @@ DIMENSION = define(
         evaluate=lambda array, axis: array.shape[axis],
         infer=lambda array, axis: INT,
         expand=_known_dimension,
+        batch=lambda array, axis: array.shape[axis],
+        same_for_batch=True,
     )
 )
 
@@ -273,12 +288,6 @@ def _complex_part(name: str) -> Primitive:
 
 REAL, IMAG = _complex_part("real"), _complex_part("imag")
 
-CONCATENATE = define(
-    Primitive("concatenate", evaluate=np.concatenate, signature=Signature("x0", "axis")), np.concatenate
-)
-STACK = define(Primitive("stack", evaluate=np.stack, signature=Signature("arrays", "axis")), np.stack)
-for _join in np.vstack, np.hstack, np.dstack, np.column_stack:
-    define(Primitive(_join.__name__, evaluate=_join, signature=Signature("tup")), _join)
 for _view, _signature, _method in (
     (np.squeeze, Signature("a", "axis"), "squeeze"),
     (np.moveaxis, Signature("a", "source destination"), ""),
@@ -290,3 +299,77 @@ for _view, _signature, _method in (
     (np.atleast_2d, Signature("x0"), ""),
 ):
     define(Primitive(_view.__name__, evaluate=_view, signature=_signature, makes_view=True), _view, method=_method)
+
+
+def _batch_reshape(a: Any, shape: Any) -> Any:
+    array = repeated(a, shape)
+    return array.reshape((array.shape[0], *sizes_of(shape)))
+
+
+def _batch_expand_dims(a: Batched, axis: Any) -> Any:
+    return np.expand_dims(a.array, shifted(axis, a.ndim + np.size(axis)))
+
+
+def _squeeze(a: Any, axis: Any = None) -> Any:
+    if axis is None and not all(type(size) is int for size in a.shape):
+        raise NoRule("`squeeze` without an `axis`, of an array whose sizes are only known at run time")
+    axes = [each for each, size in enumerate(a.shape) if size == 1] if axis is None else axes_of(axis, a.ndim)
+    return a.reshape(tuple(size for each, size in enumerate(a.shape) if each not in axes))
+
+
+def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    moved = dict(zip(axes_of(destination, a.ndim), axes_of(source, a.ndim), strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in moved.values())
+    return permuted(a, [moved[axis] if axis in moved else next(others) for axis in range(a.ndim)])
+
+
+def _flip(a: Any, axis: Any = None) -> Any:
+    return a[tuple(slice(None, None, -1 if each in axes_of(axis, a.ndim) else None) for each in range(a.ndim))]
+
+
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return _roll(np.ravel(a), shift, 0).reshape(a.shape)
+    shifts = list(shift) if type(shift) in (tuple, list) or np.ndim(shift) else [shift]
+    axes = [each % a.ndim for each in np.atleast_1d(axis).tolist()]
+    for turn in range(max(len(shifts), len(axes))):
+        each, amount = axes[turn % len(axes)], shifts[turn % len(shifts)]
+        a = a[along(each, (call(np.arange, a.shape[each], like=a) - amount) % a.shape[each])]
+    return a
+
+
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    a = _moveaxis(a, (axis1, axis2), (-2, -1))
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = call(np.arange, call("builtin.min", a.shape[-2] - row, a.shape[-1] - column), like=a)
+    return a[..., steps + row, steps + column]
+
+
+def at_least(rank: int, a: Any) -> Any:
+    a = as_array(a, a)
+    return np.expand_dims(a, tuple(range(rank - a.ndim))) if a.ndim < rank else a
+
+
+add_rules(
+    TRANSPOSE,
+    lambda g, out, a, axes=None: permuted(g, inverse(permutation(a.ndim, axes))),
+    batch=lambda a, axes=None: permuted(a.array, (0, *shifted(permutation(a.ndim, axes), a.ndim))),
+)
+add_rules(RESHAPE, lambda g, out, a, shape: g.reshape(a.shape), None, batch=_batch_reshape)
+add_rules(EXPAND_DIMS, lambda g, out, a, axis: g.reshape(a.shape), batch=_batch_expand_dims)
+add_rules(COPY, lambda g, *_: g, batch=lambda a: a.array.copy())
+add_rules(RAVEL, composite=lambda a: a.reshape((a.size,)))
+add_rules(FLATTEN, composite=lambda a: a.reshape((a.size,)))
+add_rules(ROLL, composite=_roll)
+add_rules(REAL, lambda g, *_: g, batch=lambda z: z.array.real)
+add_rules(
+    IMAG, lambda g, out, z: g * 0, batch=lambda z: z.array.imag if z.dtype.kind == "c" else np.zeros_like(z.array)
+)
+add_rules("squeeze", composite=_squeeze)
+add_rules("moveaxis", composite=_moveaxis)
+add_rules("flip", composite=_flip)
+add_rules("flipud", composite=lambda a: a[::-1])
+add_rules("fliplr", composite=lambda a: a[:, ::-1])
+add_rules("diagonal", composite=_diagonal)
+add_rules("atleast_1d", composite=functools.partial(at_least, 1))
+add_rules("atleast_2d", composite=functools.partial(at_least, 2))

@@ -190,7 +190,9 @@ def call(function: Any, /, *arguments: Any, like: Any = None, **keywords: Any) -
     """
     primitive = PRIMITIVES[function] if isinstance(function, str) else function
     is_named = isinstance(primitive, Primitive)
-    writer = next((each.writer for each in parts([like, arguments, [*keywords.values()]]) if type(each) is Symbol), None)
+    writer = next(
+        (each.writer for each in parts([like, arguments, [*keywords.values()]]) if type(each) is Symbol), None
+    )
     if writer is None:
         return (primitive.evaluate if is_named else function)(*arguments, **keywords)
     if not is_named and (primitive := primitive_for(function)) is None:

@@ -72,6 +72,7 @@ class Primitive(Operation):
     gradient: tuple[Callable[..., Any] | None, ...] = ()
     batch: Callable[..., Any] | None = None
     composite: Callable[..., Any] | None = None
+    same_for_batch: bool = False  # `batch` gives one result, which holds for every example.
 
 
 class Checks(Protocol):

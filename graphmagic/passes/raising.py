@@ -1,0 +1,32 @@
+"""Reads the class and the message of a `raise` or an `assert`, so that it can become a `require` node."""
+
+import ast
+
+from graphmagic.ir.graph import Node, Value
+from graphmagic.ir.types import is_numeric
+from graphmagic.primitives.failures import builtin_exception
+
+
+def describe_raise(node: Node) -> tuple[str, str, list[Value]]:
+    """Return the name of a built-in exception, a message, and the values that fill its `{}`."""
+    syntax = node.attributes.get("syntax")
+    if isinstance(syntax, ast.Assert):
+        name, arguments = "AssertionError", [syntax.msg] if syntax.msg else []
+    elif isinstance(syntax, ast.Raise) and syntax.exc:
+        raised = syntax.exc
+        name = ast.unparse(raised.func if isinstance(raised, ast.Call) else raised)
+        arguments = raised.args if isinstance(raised, ast.Call) else []
+    else:
+        return "RuntimeError", node.span.text, []
+    pairs = zip(node.attributes.get("operands", ()), node.inputs, strict=False)
+    known = {ast.unparse(part): value for part, value in pairs if isinstance(part, ast.AST) and is_numeric(value.type)}
+    texts, shown = [], []
+    for part in (each for argument in arguments for each in getattr(argument, "values", [argument])):
+        source = ast.unparse(part.value if isinstance(part, ast.FormattedValue) else part)
+        shown += [known[source]] if source in known else []
+        texts.append(
+            "{}" if source in known else str(part.value) if isinstance(part, ast.Constant) else f"{{{source}}}"
+        )
+    if builtin_exception(name) is None:
+        return "RuntimeError", f"{name}: {''.join(texts)}", shown
+    return name, "".join(texts), shown

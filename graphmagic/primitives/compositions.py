@@ -1,0 +1,237 @@
+"""The `grad` and `vmap` rules of the functions in `library`. Most are written as indexing and arithmetic."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from graphmagic.primitives import library  # noqa: F401  (It defines the primitives that get rules here.)
+from graphmagic.primitives.batches import (
+    Batched,
+    NoRule,
+    along,
+    along_axis,
+    arrays_in,
+    as_array,
+    axes_of,
+    elementwise,
+    take_along,
+    with_rank,
+)
+from graphmagic.primitives.shapes import at_least
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import add_rules
+
+
+def _steps(count: Any, like: Any) -> Any:
+    return call(np.arange, count, like=like)
+
+
+def _with_axis(a: Any, axis: int | None, like: Any = None) -> tuple[Any, int]:
+    a = as_array(a, a if like is None else like)
+    return (np.ravel(a), 0) if axis is None else (a, axis % a.ndim)
+
+
+def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
+    a, axis = _with_axis(a, axis)
+    return take_along(a, np.argsort(a, axis=axis, kind="stable"), axis)
+
+
+def _batch_searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if not isinstance(a, Batched):
+        return np.searchsorted(as_array(a, v), as_array(v, v).array, side=side)
+    v = as_array(v, a)
+    edges, points = with_rank(a, v.ndim + 1), with_rank(v, v.ndim)[..., None]
+    return np.sum(edges < points if side == "left" else edges <= points, axis=-1)
+
+
+def _batch_digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    if not isinstance(x, Batched) or isinstance(as_array(bins, x), Batched):
+        raise NoRule("`digitize` with bins that differ between examples")
+    return np.digitize(x.array, bins, right)
+
+
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    x = as_array(x, [x, weights])
+    length = call("builtin.max", call(int, np.max(x)) + 1, minlength)
+    counts = call(np.zeros, length, dtype=np.dtype(np.intp if weights is None else float), like=x)
+    return call("index_add", counts, x, 1 if weights is None else as_array(weights, x))
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    a, axis = _with_axis(a, axis)
+    for _ in range(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    a, axis = _with_axis(a, axis, [a, indices])
+    return a[along(axis, as_array(indices, a))]
+
+
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a, axis = _with_axis(a, axis, [a, repeats])
+    size = a.shape[axis]
+    if type(repeats) not in (tuple, list) and not np.ndim(repeats):
+        return a[along(axis, _steps(size * repeats, a) // call("builtin.max", repeats, 1))]
+    ends = np.cumsum(np.broadcast_to(as_array(repeats, a), (size,)))
+    return a[along(axis, np.searchsorted(ends, _steps(ends[-1], a), side="right"))]
+
+
+def _tile(a: Any, reps: Any) -> Any:
+    counts = list(reps) if type(reps) in (tuple, list) or np.ndim(reps) else [reps]
+    a = at_least(len(counts), as_array(a, [a, reps]))
+    pairs = list(zip([1] * (a.ndim - len(counts)) + counts, a.shape, strict=True))
+    copies = np.broadcast_to(a[(None, slice(None)) * a.ndim], tuple(size for pair in pairs for size in pair))
+    return copies.reshape(tuple(count * size for count, size in pairs))
+
+
+def _widths(given: Any, rank: int) -> list[tuple[Any, Any]]:
+    """Return `np.pad`'s pair for each axis, from any of its short forms."""
+    items = [each if type(each) in (tuple, list) or not np.ndim(each) else list(each) for each in _listed(given)]
+    pairs = items if type(items[0]) in (tuple, list) else [items]
+    return [(pair[0], pair[-1]) for pair in (pairs * rank if len(pairs) == 1 else pairs)]
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if type(given) in (tuple, list) or np.ndim(given) else [given]
+
+
+def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
+        raise NoRule(f"`pad` with mode {mode!r}")
+    a = as_array(a, [a, widths])
+    for axis, (width, fills) in enumerate(zip(_widths(widths, a.ndim), _widths(constant_values, a.ndim), strict=True)):
+        if mode == "constant":
+            shapes = [(*a.shape[:axis], size, *a.shape[axis + 1 :]) for size in width]
+            before, after = (call(np.full, *pair, dtype=a.dtype, like=a) for pair in zip(shapes, fills, strict=True))
+            a = np.concatenate((before, a, after), axis=axis)
+        else:
+            a = a[
+                along(
+                    axis,
+                    _padded_indices(_steps(a.shape[axis] + width[0] + width[1], a) - width[0], a.shape[axis], mode),
+                )
+            ]
+    return a
+
+
+def _padded_indices(positions: Any, size: Any, mode: str) -> Any:
+    if mode == "edge":
+        return np.minimum(np.maximum(positions, 0), size - 1)
+    if mode == "wrap":
+        return positions % size
+    period = 2 * size if mode == "symmetric" else call("builtin.max", 2 * size - 2, 1)
+    return np.minimum(positions % period, period - (mode == "symmetric") - positions % period)
+
+
+def _triangle(keeps: np.ufunc, m: Any, k: Any = 0) -> Any:
+    m = as_array(m, [m, k])
+    rows, columns = (m.shape * 2)[-2:]
+    return np.where(keeps(_steps(columns, m) - _steps(rows, m)[:, None], k), m, m.dtype.type(0))
+
+
+def _diag(v: Any, k: Any = 0) -> Any:
+    v = as_array(v, [v, k])
+    row, column = call("builtin.max", -k, 0), call("builtin.max", k, 0)
+    if v.ndim == 2:
+        return np.diagonal(v[row:, column:])
+    steps, size = _steps(v.shape[0], v), v.shape[0] + row + column
+    return call("index_set", call(np.zeros, (size, size), dtype=v.dtype, like=v), (steps + row, steps + column), v)
+
+
+def _interp(*operands: Any) -> Any:
+    x, xp, fp = arrays_in(operands)
+    right = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), xp.shape[0] - 1)
+    inside = np.where(x < xp[0], xp[0], np.where(x > xp[-1], xp[-1], x))
+    return fp[right - 1] + (inside - xp[right - 1]) * (fp[right] - fp[right - 1]) / (xp[right] - xp[right - 1])
+
+
+def _convolve(a: Any, v: Any, mode: str = "full", late: Any = False) -> Any:
+    """One matrix product with the sliding windows of `a`."""
+    a, v = arrays_in((a, v))
+    n, m = a.shape[0], v.shape[0]
+    short, long = call("builtin.min", n, m), call("builtin.max", n, m)
+    windows = {"full": (0, n + m - 1), "same": ((short - 1 + late) // 2, long), "valid": (short - 1, long - short + 1)}
+    start, count = windows[mode]
+    return _pad(a, m - 1)[_steps(count, a)[:, None] + (start + _steps(m, a))] @ v[::-1]
+
+
+def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = arrays_in((a, v))
+    return _convolve(a, (np.conjugate(v) if v.dtype.kind == "c" else v)[::-1], mode, late=v.shape[0] > a.shape[0])
+
+
+def _polyval(*operands: Any) -> Any:
+    p, x = arrays_in(operands)
+    return np.expand_dims(x, -1) ** _steps(p.shape[0], p)[::-1] @ p
+
+
+def _sinc(x: Any) -> Any:
+    """Near zero the quotient cancels, so the first terms of the series stand in."""
+    y = np.pi * as_array(x, x)
+    is_small, square = np.abs(y) < 1e-2, y * y
+    return np.where(
+        is_small, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), np.sin(y) / np.where(is_small, 1, y)
+    )
+
+
+def _array_equal(*operands: Any) -> Any:
+    a, b = arrays_in(operands)
+    if a.ndim != b.ndim:
+        return False
+    same_shape = functools.reduce(np.logical_and, [m == n for m, n in zip(a.shape, b.shape, strict=True)], np.True_)
+    common = tuple(slice(call("builtin.min", m, n)) for m, n in zip(a.shape, b.shape, strict=True))
+    return np.all(a[common] == b[common]) & same_shape
+
+
+def _root(total: Any, order: Any) -> Any:
+    """The norm of a zero vector gets a gradient of zero."""
+    safe = np.where(total == 0, 1, total)
+    return np.where(total == 0, 0, np.sqrt(safe) if order == 2 else safe ** (1 / order))
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = as_array(x, x)
+    sizes, axes = np.abs(x if x.dtype.kind in "fc" else x.astype(float)), axes_of(axis, x.ndim)
+    extreme = np.min if not isinstance(ord, str | None) and ord < 0 else np.max
+    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
+        return _root(np.sum(np.square(sizes if x.dtype.kind != "f" else x), axis=axes, keepdims=keepdims), 2)
+    if len(axes) == 2:
+        if ord not in (1, -1, np.inf, -np.inf):
+            raise NoRule(f"the matrix norm of order {ord!r}, which needs singular values")
+        return extreme(np.sum(sizes, axis=axes[abs(ord) != 1], keepdims=True), axis=axes, keepdims=keepdims)
+    if abs(ord) == np.inf:
+        return extreme(sizes, axis=axes, keepdims=keepdims)
+    if ord in (0, 1):
+        return np.sum(sizes if ord else sizes != 0, axis=axes, keepdims=keepdims)
+    return _root(np.sum(sizes**ord, axis=axes, keepdims=keepdims), ord)
+
+
+add_rules("sort", batch=along_axis(np.sort, -1), composite=_sort)
+add_rules("argsort", batch=along_axis(np.argsort, -1))
+add_rules("searchsorted", batch=_batch_searchsorted)
+add_rules("digitize", batch=_batch_digitize)
+add_rules("bincount", composite=_bincount)
+add_rules("diff", composite=_diff)
+add_rules("round", None, batch=elementwise(np.round))
+add_rules("take", composite=_take)
+add_rules("repeat", composite=_repeat)
+add_rules("tile", composite=_tile)
+add_rules("append", composite=lambda *arrays, axis=None: np.concatenate(arrays_in(arrays), axis=axis))
+add_rules("pad", composite=_pad)
+add_rules("triu", composite=functools.partial(_triangle, np.greater_equal))
+add_rules("tril", composite=functools.partial(_triangle, np.less_equal))
+add_rules("diag", composite=_diag)
+add_rules("trace", composite=lambda a, **options: np.sum(np.diagonal(a, **options), axis=-1))
+add_rules("interp", composite=_interp)
+add_rules("convolve", composite=_convolve)
+add_rules("correlate", composite=_correlate)
+add_rules("polyval", composite=_polyval)
+add_rules("angle", batch=elementwise(np.angle))
+add_rules("sinc", batch=elementwise(np.sinc), composite=_sinc)
+add_rules("array_equal", composite=_array_equal)
+add_rules("ascontiguousarray", composite=functools.partial(at_least, 1))
+add_rules("norm", composite=_norm)

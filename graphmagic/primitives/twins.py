@@ -1,0 +1,64 @@
+"""Python's scalar operators, `math` and the numeric builtins take their `grad` and `vmap` rules from array twins."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from graphmagic.primitives import analytic  # noqa: F401  (The twins must have their own rules first.)
+from graphmagic.primitives.batches import elementwise
+from graphmagic.primitives.scalar_functions import CHOOSE, Conversion
+from graphmagic.primitives.scalar_operators import Operator
+from graphmagic.primitives.symbols import call
+from graphmagic.primitives.table import PRIMITIVES, Primitive, add_rules
+
+_RENAMED = {"pow": "float_power", "round": "rint", "not_": "logical_not"} | {
+    name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2")
+}
+_OWN_RULES = ("log", "hypot", "trunc", "min", "max", "sum", "divmod")
+
+
+def _in_float64(twin: Primitive, *operands: Any) -> Any:
+    """`math` computes in float64, whatever it is given."""
+    return call(twin, *(each.astype(float, copy=False) if hasattr(each, "astype") else each for each in operands))
+
+
+def _convert(x: Any, *imaginary: Any) -> Any:
+    """The caller casts a batch to the result's dtype."""
+    return x + imaginary[0] * 1j if imaginary else x
+
+
+for _primitive in PRIMITIVES.values():
+    _family, _, _name = _primitive.name.partition(".")
+    _twin = PRIMITIVES.get(_RENAMED.get(_name, _name)) if _family in ("math", "builtin") else None
+    if isinstance(_primitive, Operator):
+        add_rules(_primitive, *_primitive.on_arrays.gradient, batch=_primitive.on_arrays.batch)
+    elif isinstance(_primitive, Conversion):
+        add_rules(_primitive, *[lambda g, *_: g] * (_primitive.target.dtype.kind == "f"), batch=elementwise(_convert))
+    elif _twin and _name not in _OWN_RULES:
+        _is_float = _family == "math" and _name not in ("gcd", "lcm")
+        _batch = elementwise(functools.partial(_in_float64, _twin)) if _is_float else _twin.batch
+        add_rules(_primitive, *_twin.gradient, batch=_batch)
+
+
+def _log(x: Any, *base: Any) -> Any:
+    result = np.log(call(np.float64, x, like=base))
+    return result / _log(*base) if base else result
+
+
+def _hypot(*sides: Any) -> Any:
+    return functools.reduce(np.hypot, [call(np.float64, side) for side in sides], 0.0)
+
+
+add_rules("math.log", composite=_log)
+add_rules("math.hypot", composite=_hypot)
+add_rules("builtin.min", composite=np.min)
+add_rules("builtin.max", composite=np.max)
+add_rules("builtin.sum", composite=np.sum)
+add_rules(
+    CHOOSE,
+    None,
+    lambda g, out, test, *_: call(CHOOSE, test, g, g.dtype.type(0)),
+    lambda g, out, test, *_: call(CHOOSE, test, g.dtype.type(0), g),
+    batch=elementwise(np.where),
+)

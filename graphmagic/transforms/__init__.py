@@ -1,0 +1,1 @@
+"""`grad` and `vmap`, from graph to graph."""

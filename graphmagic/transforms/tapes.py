@@ -1,0 +1,99 @@
+"""Keeps a loop's states in arrays, so that the backward pass can visit them in reverse.
+
+A tape is an ordinary array that ordinary primitives fill, so a gradient can itself be differentiated, batched and
+exported. Removing dead code drops the tapes that the backward pass does not read.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir.graph import Node
+from graphmagic.ir.types import shape_of
+from graphmagic.passes.control import convert, write_if, write_loop
+from graphmagic.passes.replay import Replay
+from graphmagic.primitives.inference import constant, dtype_of
+from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value
+
+
+class Tape:
+    """Runs a loop once to count its iterations, and again to record the state at the start of each."""
+
+    def __init__(self, replay: Replay, loop: Node) -> None:
+        self.replay, self.writer = replay, replay.writer
+        self.test, self.body = loop.regions
+        self.types = [parameter.type for parameter in self.body.parameters]
+        # An axis of unknown length may change as the loop runs. Its tape is padded, and its lengths get a tape too.
+        self.varying = [
+            (index, axis)
+            for index, type_ in enumerate(self.types)
+            for axis, size in enumerate(shape_of(type_))
+            if size is None
+        ]
+        first = replay.read_all(loop.inputs)
+        self.count, *longest = self._measure(first)
+        self.rows = call("capacity", self.count)
+        self.tapes = self._record(first, [call("capacity", size) for size in longest])
+
+    def _lengths(self, state: Sequence[Any]) -> list[Any]:
+        return [call("dimension", state[index], axis=axis) for index, axis in self.varying]
+
+    def _measure(self, first: list[Any]) -> list[Any]:
+        own = len(first)
+
+        def step(*carried: Any) -> list[Any]:
+            state, (count, *longest) = carried[:own], carried[own:]
+            longest = [call("builtin.max", *pair) for pair in zip(longest, self._lengths(state), strict=True)]
+            return [*self.replay.run(self.body, *state), count + 1, *longest]
+
+        start = [*first, 0, *self._lengths(first)]
+        return write_loop(self.writer, start, lambda *now: self.replay.run(self.test, *now[:own])[0], step)[own:]
+
+    def _keys(self, row: Any, lengths: Sequence[Any]) -> list[Any]:
+        used = dict(zip(self.varying, lengths, strict=True))
+        keys = [
+            (row, *(slice(used.get((index, axis))) for axis in range(len(shape_of(type_)))))
+            for index, type_ in enumerate(self.types)
+        ]
+        return [key if None in shape_of(type_) else row for key, type_ in zip(keys, self.types, strict=True)]
+
+    def _record(self, first: list[Any], longest: list[Any]) -> list[Any]:
+        own, widths, anchor = len(first), iter(longest), Symbol(self.writer, constant(0))
+        shapes = [[next(widths) if size is None else size for size in shape_of(type_)] for type_ in self.types]
+        blanks = [
+            call(np.zeros, (self.rows, *shape), dtype=dtype_of(type_), like=anchor)
+            for shape, type_ in zip(shapes, self.types, strict=True)
+        ]
+        blanks += [call(np.zeros, (self.rows,), dtype=np.dtype(np.int64), like=anchor) for _ in self.varying]
+
+        def step(row: Any, *carried: Any) -> list[Any]:
+            state, tapes = carried[:own], carried[own:]
+            lengths = self._lengths(state)
+            entries = zip(tapes, self._keys(row, lengths) + [row] * len(lengths), [*state, *lengths], strict=True)
+            written = [call("index_set", *entry) for entry in entries]
+            return [row + 1, *self.replay.run(self.body, *state), *written]
+
+        return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step)[1 + own :]
+
+    def _state_at(self, row: Any) -> list[Any]:
+        lengths = [call("capacity", call(int, tape[row])) for tape in self.tapes[len(self.types) :]]
+        entries = zip(self.tapes, self._keys(row, lengths), self.types, strict=False)
+        return [
+            to_symbol(self.writer, convert(self.writer, to_value(self.writer, tape[key]), type_))
+            for tape, key, type_ in entries
+        ]
+
+    def rewind(self, carried: list[Any], step: Callable[[list[Any], Sequence[Any]], list[Any]]) -> list[Any]:
+        """Write a loop that calls `step(state, carried)` for each iteration, from the last to the first."""
+
+        def back(remaining: Any, *now: Any) -> list[Any]:
+            row = remaining - 1
+            state = self._state_at(row)
+            if not self.varying:
+                return [row, *step(state, now)]
+            # Under vmap the examples must be at the same iteration, so that their shapes agree.
+            return [row, *write_if(self.writer, row < self.count, lambda: step(state, now), lambda: now)]
+
+        start = self.rows if self.varying else self.count
+        return write_loop(self.writer, [start, *carried], lambda remaining, *_: remaining > 0, back)[1:]
