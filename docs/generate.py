@@ -12,6 +12,7 @@ import numpy as np
 import graphmagic.primitives  # noqa: F401  (Importing it fills the table.)
 from graphmagic.ir.reasons import CATALOGUE, Reason
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.foreign import SPECIAL_FUNCTIONS
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.table import ATTRIBUTES, METHODS, PRIMITIVES, Primitive, functions_of
@@ -99,6 +100,8 @@ def operations_page() -> str:
             if names
         )
         parts += [f"## {title}", introduction, table(("Written as", "Arguments"), rows)]
+    special = ", ".join(f"`{name}`" for name in sorted(SPECIAL_FUNCTIONS))
+    parts += ["## From SciPy", textwrap.fill(f"These ufuncs of `scipy.special` join kernels too: {special}.", 120)]
     return "\n\n".join(parts) + "\n"
 
 

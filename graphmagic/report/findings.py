@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from graphmagic.executor.continuation import side_exit
 from graphmagic.executor.trace import Step
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Span
 from graphmagic.report import wording
-from graphmagic.report.listing import Layout, Line
+from graphmagic.report.listing import Layout, Line, fallbacks_of
 from graphmagic.report.timing import Timing
 
 # A line matters if it takes this share of the run, and this long.
 SHARE_THAT_MATTERS = 0.1
 SECONDS_THAT_MATTER = 5e-3
 LONGEST_EXCERPT = 4
-TOLD_AT_LENGTH, TOLD_BRIEFLY = 5, 10  # These keep a report small, however many findings it has.
+TOLD_AT_LENGTH, TOLD_BRIEFLY = 4, 10  # These keep a report small, however many findings it has.
 LONGEST_BRIEF_EXPRESSION = 32
 
 Kind = Literal["mismatch", "wrong annotation", "fallback", "not fused", "output", "recompiled"]
@@ -127,11 +128,13 @@ def _about(kind: Kind, fallback: Fallback, line: Line, seconds: float, *, shares
 def _fallbacks(step: Step, timing: Timing, layout: Layout, threshold: float) -> Iterator[Finding]:
     holder = timing.holder(step)
     seconds, is_pooled = timing.seconds[holder], holder is not step or step in timing.timed_with.values()
-    real = [each for each in step.fallbacks.values() if not each.reason.allowed]
+    real = [each for each in fallbacks_of(step) if not each.reason.allowed]
     for fallback in real:
         line = layout.find(fallback.span) or layout.lines[step]
-        finding = _about("fallback", fallback, line, seconds, shares_time=is_pooled or len(real) > 1)
-        if len(step.types) == 1 and _is_assigned_whole(fallback.span, step.span):
+        before = _text_before(fallback.span, step.span)
+        is_whole = before is not None and bool(re.fullmatch(r"([\w\s,]+=|return)?\s*", before))
+        finding = _about("fallback", fallback, line, seconds, shares_time=is_pooled or len(real) > 1 or not is_whole)
+        if len(step.types) == 1 and re.fullmatch(r"\w+\s*=\s*", before or ""):
             (note,) = step.types.values()
             finding.annotation = annotation_for(note.text) if note.origin == "seen" and not note.stated else None
         yield finding
@@ -140,10 +143,12 @@ def _fallbacks(step: Step, timing: Timing, layout: Layout, threshold: float) -> 
         yield _about("output", outputs[-1], layout.lines[step], seconds, shares_time=False)
 
 
-def _is_assigned_whole(expression: Span, statement: Span) -> bool:
-    before = Span(statement.source, statement.line, statement.column, expression.line, expression.column)
+def _text_before(expression: Span, statement: Span) -> str | None:
+    """Return what a statement has in front of an expression, if it has nothing after it."""
     ends_together = (expression.end_line, expression.end_column) == (statement.end_line, statement.end_column)
-    return ends_together and expression.line >= statement.line and bool(re.fullmatch(r"\w+\s*=\s*", before.text))
+    if not ends_together or expression.line < statement.line:
+        return None
+    return Span(statement.source, statement.line, statement.column, expression.line, expression.column).text
 
 
 def _unfused(timing: Timing, layout: Layout, threshold: float) -> list[Finding]:
@@ -152,6 +157,11 @@ def _unfused(timing: Timing, layout: Layout, threshold: float) -> list[Finding]:
     for step in timing.steps:
         if step.note and _matters(step, step.note, timing, threshold):
             groups.setdefault(step.note.message, []).append((step, step.note))
+    explained = {step.unit for group in groups.values() for step, _ in group}
+    for unit, entry in timing.entries.items():
+        if unit.side_exits and unit not in explained and entry.unit is unit:
+            note = side_exit().at(entry.span)
+            groups.setdefault(note.message, []).append((entry, note))
     findings = []
     for group in groups.values():
         steps = [step for step, _ in group]
@@ -184,7 +194,8 @@ def _wrong_annotations(layout: Layout) -> Iterator[Finding]:
     for step, line in layout.lines.items():
         for name, note in step.types.items():
             if note.stated:
-                message = f"The comment states `{note.stated}`, but `{name}` is `{note.text}`."
+                value = "the returned value" if name == "return" else f"`{name}`"
+                message = f"The comment states `{note.stated}`, but {value} is `{note.text}`."
                 hint = "The real type was used, so the result is not affected."
                 yield Finding("wrong annotation", line, message, hint, step.span, annotation=annotation_for(note.text))
 

@@ -5,7 +5,9 @@ translucent, and folding is `<details>`. Styles are kept short, because each is 
 """
 
 import base64
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -92,12 +94,25 @@ def _summary(report: "Report") -> str:
 
 def _runs(runs: list[Run], underline: str = _COLOURS["python"]) -> str:
     parts, is_underlined = [], False
-    for run in runs:
+    for run in _with_blanks_kept(runs):
         if run.is_underlined != is_underlined:
             is_underlined = run.is_underlined
             parts.append(f"<span style='border-bottom:2px solid rgb({underline})'>" if is_underlined else "</span>")
-        parts.append(_TOKENS.get(run.kind, "{}").format(_text(run.text)))
+        parts.append(_TOKENS.get(run.kind, "{}").format(escape(run.text, quote=False)))
     return "".join(parts) + "</span>" * is_underlined
+
+
+def _with_blanks_kept(runs: list[Run]) -> Iterator[Run]:
+    """nbconvert shrinks spaces that stand alone between two tags to one, which would lose a line's indentation."""
+    blanks = ""
+    for run, following in itertools.zip_longest(runs, runs[1:]):
+        if run.text.strip(" ") or len(run.text) < 2:
+            yield replace(run, text=blanks + run.text)
+            blanks = ""
+        elif following and following.kind in ("keyword", "comment") and following.is_underlined == run.is_underlined:
+            blanks = run.text
+        else:
+            yield replace(run, text="\N{NO-BREAK SPACE}" * len(run.text))
 
 
 class _Body:
@@ -188,8 +203,9 @@ class _Body:
 
     def _footnotes(self) -> str:
         report, notes = self.report, []
-        for unit in report.units:
-            note = f"<b>{wording.kernel_name(unit)}</b> <span style='{_FAINT}'>{wording.describe_kernel(unit)}</span>"
+        described, others = report.described_units()
+        for unit, description in described:
+            note = f"<b>{wording.kernel_name(unit)}</b> <span style='{_FAINT}'>{_text(description)}</span>"
             if report.was_checked:
                 check = unit.check
                 colour = (
@@ -197,8 +213,9 @@ class _Body:
                 )
                 note += f" {_tag(wording.describe_check(check), colour)}"
             notes.append(note)
-        if legend := wording.legend(report.layout.root):
-            notes.append(f"<span style='{_FAINT}'>{legend}</span>")
+        notes += [
+            f"<span style='{_FAINT}'>{note}</span>" for note in (others, wording.legend(report.layout.root)) if note
+        ]
         return f"<div style='font-size:12px'>{'<br>'.join(notes)}</div>"
 
     def _findings(self, group: list[Finding]) -> str:
@@ -245,9 +262,9 @@ class _Body:
 def _types(line: Line) -> str:
     parts = []
     for name, note in wording.grouped_types(line):
-        mark = wording.origin_mark(note)
-        mark = mark and f" {_tag(mark, _RED) if note.stated else f'<i>({mark})</i>'}"
-        parts.append(f"{_text(name)}: {_text(note.text)}{mark}")
+        parts.append(_text(f"{name}: {note.text}"))
+        if mark := wording.origin_mark(note):
+            parts[-1] += f"<br>{_tag(mark, _RED)}" if note.stated else f" <i>({mark})</i>"
     return "<br>".join(parts)
 
 

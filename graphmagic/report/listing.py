@@ -5,7 +5,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphmagic.executor.trace import DECISIONS, Decision, NativeUnit, Step, Trace, TypeNote
 from graphmagic.ir.reasons import Fallback
@@ -42,7 +42,7 @@ class Line:
 
     @property
     def fallbacks(self) -> list[Fallback]:
-        return [each for step in self.steps + self.continued for each in step.fallbacks.values()]
+        return [each for step in self.steps + self.continued for each in fallbacks_of(step)]
 
     @property
     def why(self) -> Fallback | None:
@@ -149,6 +149,17 @@ class Layout:
         for listing in reversed(self._listings):
             for line in listing.lines:
                 line.seconds += sum(each.seconds for each in line.functions if len(each.callers) <= 1)
+
+
+def fallbacks_of(step: Step) -> list[Fallback]:
+    """The fallback of a compound statement such as `with` is about its header, and not the block inside."""
+    header = step.span
+    return [
+        replace(each, span=header)
+        if (each.span.line, each.span.column) == (header.line, header.column) and each.span.end_line > header.end_line
+        else each
+        for each in step.fallbacks.values()
+    ]
 
 
 def _cell_listing(source: Source) -> Listing:

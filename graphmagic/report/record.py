@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from graphmagic.report.diagram import Diagram
 
+MOST_KERNELS_DESCRIBED = 6
+
 
 class Report:
     """What happened to each line of a cell or a function. It displays itself in a notebook and in a terminal.
@@ -60,11 +62,24 @@ class Report:
     def units(self) -> list[NativeUnit]:
         return [unit for unit in self.trace.units.values() if unit.runs]
 
+    def described_units(self) -> tuple[list[tuple[NativeUnit, str]], str]:
+        """Return the kernels that took longest with a description of each, and a phrase for the others."""
+        longest = sorted(self.units, key=lambda unit: -unit.seconds)[: None if self.is_full else MOST_KERNELS_DESCRIBED]
+        marked = {step.unit for step in self.timing.steps}
+        described = []
+        for unit in (each for each in self.units if each in longest):
+            # No line is marked with a version that another one replaced during the run.
+            entry = None if unit in marked else self.timing.entries.get(unit)
+            place = f" at {wording.place_of(self.layout.lines[entry])}" if entry else ""
+            described.append((unit, wording.describe_kernel(unit, place)))
+        others = len(self.units) - len(longest)
+        return described, f"… and {wording.count(others, 'quicker kernel')}" if others else ""
+
     @property
     def seconds(self) -> float:
         """The time of the run, without compiling and checking."""
         trace = self.trace
-        return max(trace.seconds - trace.compile_seconds - trace.check_seconds, self.timing.shares.total)
+        return max(trace.seconds - trace.compile_seconds - trace.check_seconds, sum(self.timing.seconds.values()))
 
     @property
     def changed_anything(self) -> bool:

@@ -141,13 +141,13 @@ class TextReport:
         legend = wording.legend(report.layout.root)
         if report.units or legend:
             yield Text()
-        for unit in report.units:
-            yield Text.assemble((wording.kernel_name(unit), "green"), (f" {wording.describe_kernel(unit)}", "dim"))
+        described, others = report.described_units()
+        for unit, description in described:
+            yield Text.assemble((wording.kernel_name(unit), "green"), (f" {description}", "dim"))
             if report.was_checked:
                 style = "bold red" if unit.check and unit.check.differing else ""
                 yield Padding(Text(printable(wording.describe_check(unit.check)), style), (0, 0, 0, 3), expand=False)
-        if legend:
-            yield Text(legend, "dim")
+        yield from (Text(note, "dim") for note in (others, legend) if note)
 
     def _findings(self, group: list[Finding], width: int) -> Iterator[RenderableType]:
         yield _heading(group[0])

@@ -37,16 +37,16 @@ class Timing:
             if step.unit:
                 members[step.unit].append(step)
         for unit in trace.units.values():
-            outermost = min(members[unit], key=lambda each: (_depth(each), each.span.line), default=None)
-            entry = unit.entry or outermost
-            if entry in self.seconds:
+            steps = [*members[unit], *filter(None, [unit.entry])]
+            entry = min(steps, key=lambda each: (_depth(each), each.span.line), default=None)
+            if entry and entry in self.seconds:
                 self.entries[unit] = entry
                 self.seconds[entry] += unit.seconds
         for unit, entry in self.entries.items():
             self._pool(entry, members[unit], OWN_SHARE * unit.seconds)
 
         python = sum(step.seconds for step in self.steps if "python" in step.ran)
-        numpy = sum(step.seconds for step in self.steps if "python" not in step.ran)
+        numpy = sum(step.seconds for step in self.steps if "python" not in step.ran and step.ran != {"folded"})
         for loop in (step for step in self.steps if step.shared_seconds):
             body = self._body_of(loop)
             if any("python" in step.ran for step in (loop, *body)):

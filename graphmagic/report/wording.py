@@ -59,8 +59,11 @@ def kernel_kind(unit: NativeUnit) -> str:
     return f"{kind} with {count(unit.kernels, 'fused kernel')}" if unit.kernels else kind
 
 
-def describe_kernel(unit: NativeUnit) -> str:
-    parts = [kernel_kind(unit), f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}"]
+def describe_kernel(unit: NativeUnit, place: str) -> str:
+    parts = [
+        kernel_kind(unit) + place,
+        f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}",
+    ]
     if unit.side_exits:
         parts.append(f"handed back to NumPy {count(unit.side_exits, 'time')}")
     parts.append(f"compiled in {duration(unit.compile_seconds)}" if unit.compile_seconds else "compiled earlier")
@@ -128,7 +131,8 @@ def describe_function(function: Listing) -> str:
 
 def legend(root: Listing) -> str:
     """Explain the marks on the types that are shown."""
-    origins = {note.origin for listing in root.walk() for line in listing.lines for note in line.types.values()}
+    notes = [note for listing in root.walk() for line in listing.lines for note in line.types.values()]
+    origins = {note.origin for note in notes if not note.stated}
     marks = [f"{origin}: {meaning}" for origin, meaning in ORIGINS.items() if origin in origins - {"inferred"}]
     if not marks:
         return "Types are inferred." if origins else ""

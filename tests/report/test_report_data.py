@@ -103,6 +103,12 @@ def test_fallbacks_are_ranked_by_cost(notebook):
     assert "3 fallbacks" in report.to_text().splitlines()[0]
 
 
+def test_a_fallback_is_not_charged_with_the_rest_of_its_line(notebook):
+    notebook.plain("x = np.ones(8)")
+    findings = notebook.compiled("a = np.unique(x)\nb = np.median(x) * np.unique(x)").findings
+    assert {each.line.number: "part of" in each.heading for each in findings} == {1: False, 2: True}
+
+
 def test_the_comment_to_paste_is_offered_only_for_a_whole_value(notebook):
     notebook.plain("x = np.ones(8, np.float32)")
     report = notebook.compiled("a = np.unique(x)\nb = np.unique(x) > 0\nc = repr(x)")

@@ -85,6 +85,18 @@ def test_an_expression_on_several_lines_is_underlined_on_each(notebook):
     assert marked(report.to_text())[:3] == ["repr(", "2", ")"]
 
 
+def test_a_with_statement_is_underlined_without_its_block(notebook, parse_html):
+    report = notebook.compiled("import contextlib\nwith contextlib.suppress():\n    y = 1", "O0")
+    assert "y = 1" not in marked(report.to_text()) + parse_html(report.to_html()).underlined
+    assert "with contextlib.suppress():" in marked(report.to_text())
+
+
+def test_indentation_survives_nbconvert(notebook):
+    html = notebook.compiled("for i in range(3):\n    if i:  # odd\n        repr(i)  # a").to_html()
+    assert "    if" in html
+    assert not re.search(r">  +<", html)  # nbconvert would shrink these to one space.
+
+
 def test_html_survives_an_untrusted_notebook_in_any_theme(notebook, parse_html):
     notebook.plain("x = np.ones(1000)\ndef f(v):\n    return v * v + 1")
     page = parse_html(notebook.compiled("y = f(x)  # é\nz = repr(y)", graph=True, ir=True).to_html())
@@ -116,10 +128,10 @@ def test_twenty_lines_add_under_30_kilobytes(notebook, line):
     assert len(saved.encode()) < 30_000
 
 
-def test_findings_past_the_first_fifteen_are_counted_and_last_report_lists_them(notebook, parse_html):
+def test_findings_past_the_first_few_are_counted_and_last_report_lists_them(notebook, parse_html):
     report = notebook.compiled("\n".join(f"s = repr({k})" for k in range(23)))
     for text in (report.to_text(), parse_html(report.to_html()).text):
-        assert (text.count("has no graph form"), "… and 8 more" in text) == (15, True)
+        assert (text.count("has no graph form"), "… and 9 more" in text) == (14, True)
     assert last_report().to_text().count("has no graph form") == 23
 
 
