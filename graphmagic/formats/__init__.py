@@ -1,0 +1,1 @@
+"""Graphs as files that other programs read: MindIR in both directions, and ONNX."""

@@ -1,0 +1,1 @@
+"""MindIR, the protobuf format of MindSpore."""

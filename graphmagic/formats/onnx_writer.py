@@ -1,0 +1,292 @@
+"""Writes a model as ONNX."""
+
+import functools
+import importlib.metadata
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphmagic.formats.errors import ExportError, Problem
+from graphmagic.formats.lowering import lower
+from graphmagic.formats.model import Input, Model, Weight
+from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
+from graphmagic.formats.portable import INDEX, TRUTH, type_of
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.spans import NOWHERE
+
+try:
+    import onnx
+    from onnx import helper, numpy_helper
+except ImportError as error:
+    raise ImportError("exporting to ONNX needs the onnx package. Install it with: pip install onnx") from error
+
+OPSET = 18
+IR_VERSION = 8
+LARGEST_FILE = 2**31 - 1
+
+
+def write_onnx(model: Model) -> bytes:
+    """Raises `ExportError` with every line that ONNX cannot hold."""
+    graph, problems = lower(model, "ONNX")
+    for weight, value in zip(model.updated, model.graph.body.nodes[-1].inputs[1:], strict=True):
+        problems.append((value.node.span if value.node else NOWHERE, f"ONNX cannot change the Parameter {weight.name}"))
+    writer = _Writer(problems)
+    roles = [role for role in model.roles if not isinstance(role, np.ndarray)]
+    main = writer.main(graph, roles)
+    if problems:
+        raise ExportError("ONNX", problems)
+    message = helper.make_model(
+        main,
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="graphmagic",
+        producer_version=importlib.metadata.version("graphmagic"),
+    )
+    return message.SerializeToString()
+
+
+def _code(dtype: np.dtype) -> int:
+    return helper.np_dtype_to_tensor_dtype(dtype)
+
+
+@functools.cache
+def _takes(operator: str, dtype: np.dtype) -> bool:
+    schema = onnx.defs.get_schema(operator, OPSET)
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    return f"tensor({onnx.TensorProto.DataType.Name(_code(dtype)).lower()})" in allowed[schema.inputs[0].type_str]
+
+
+def _leaves(value: Value) -> list[Value]:
+    if value.node and value.node.operation.name == "tuple":
+        return [leaf for item in value.node.inputs for leaf in _leaves(item)]
+    return [value]
+
+
+class _Writer:
+    """Has a method `write_<name>` for each portable operation. It takes the node and its inputs' names."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
+        self.names: dict[Value, str] = {}
+        self.nodes: list[Any] = []
+        self.initializers: list[Any] = []
+        self.constants: dict[tuple[Any, ...], str] = {}
+        self.taken: set[str] = set()
+        self.numbers = itertools.count()
+        self.inlining: list[Graph] = []
+
+    def main(self, graph: Graph, roles: Sequence[Input | Weight]) -> Any:
+        inputs = []
+        for value, role in zip(graph.body.parameters, roles, strict=True):
+            name = self.names[value] = self.unique(role.name)
+            if isinstance(role, Weight):
+                self.initializers.append(numpy_helper.from_array(role.data, name))
+            else:
+                sizes = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(type_of(value).shape)]
+                inputs.append(helper.make_tensor_value_info(name, _code(type_of(value).dtype), sizes))
+        self.inlining.append(graph)
+        self.run(graph.body)
+        results = _leaves(graph.body.nodes[-1].inputs[0])
+        names = [self.unique(f"output_{place}") for place in range(len(results))]
+        self.nodes += [
+            helper.make_node("Identity", [self.use(x)], [name]) for x, name in zip(results, names, strict=True)
+        ]
+        if sum(each.ByteSize() for each in self.initializers) > LARGEST_FILE:
+            self.problems.append((NOWHERE, "the arrays take more than 2 GiB, the most that one ONNX file holds"))
+            return None
+        outputs = list(map(self.describe, names, results))
+        return helper.make_graph(self.nodes, graph.name or "graph", inputs, outputs, self.initializers)
+
+    def unique(self, wanted: str = "") -> str:
+        name = wanted
+        while not name or name in self.taken:
+            name = f"{wanted}/{next(self.numbers)}"
+        self.taken.add(name)
+        return name
+
+    def describe(self, name: str, value: Value) -> Any:
+        return helper.make_tensor_value_info(name, _code(type_of(value).dtype), type_of(value).shape)
+
+    def constant(self, data: Any, dtype: np.dtype = INDEX) -> str:
+        array = np.asarray(data, dtype)
+        key = (dtype, array.shape, array.tobytes())
+        if key not in self.constants:
+            self.constants[key] = self.unique()
+            self.initializers.append(numpy_helper.from_array(array, self.constants[key]))
+        return self.constants[key]
+
+    def use(self, value: Value) -> str:
+        # A value with no name stands for the result of a line that was refused.
+        return (
+            self.constant(value.value, value.value.dtype) if isinstance(value, Constant) else self.names.get(value, "")
+        )
+
+    def several(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
+        outputs = [self.unique() for _ in range(count)]
+        self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
+        return outputs
+
+    def one(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def checked(self, operator: str, node: Node) -> str:
+        dtype = type_of(node.inputs[0]).dtype
+        if not _takes(operator, dtype):
+            self.problems.append((node.span, f"ONNX has no {operator} for {dtype}"))
+        return operator
+
+    def run(self, region: Region) -> list[str]:
+        """Write a region's nodes, and return the names of what it ends with."""
+        for node in region.nodes[:-1]:
+            if node.operation.name != "tuple":
+                results = getattr(self, f"write_{node.operation.name}")(
+                    node, *map(self.use, node.inputs), **node.attributes
+                )
+                self.names.update(zip(node.outputs, [results] if isinstance(results, str) else results, strict=True))
+        return list(map(self.use, region.nodes[-1].inputs))
+
+    def inline(self, region: Region, arguments: Sequence[str]) -> list[str]:
+        self.names.update(zip(region.parameters, arguments, strict=True))
+        return self.run(region)
+
+    def subgraph(self, outer: list[Any], inputs: list[Any], results: list[str], like: Sequence[Value]) -> Any:
+        """End a subgraph that was begun by setting `outer` aside."""
+        outputs = [self.describe(self.one("Identity", name), value) for name, value in zip(results, like, strict=True)]
+        nodes, self.nodes = self.nodes, outer
+        return helper.make_graph(nodes, self.unique(), inputs, outputs)
+
+    def write_if(self, node: Node, condition: str) -> list[str]:
+        branches = []
+        for region in node.regions:
+            outer, self.nodes = self.nodes, []
+            branches.append(self.subgraph(outer, [], self.run(region), node.outputs))
+        if not node.outputs:
+            return []
+        return self.several(len(node.outputs), "If", condition, then_branch=branches[0], else_branch=branches[1])
+
+    def write_loop(self, node: Node, *first: str) -> list[str]:
+        """ONNX tests after the body, so the test is written once before the loop and once inside it."""
+        test, body = node.regions
+        (starts,) = self.inline(test, first)
+        outer, self.nodes = self.nodes, []
+        counter, flag, state = self.unique(), self.unique(), [self.unique() for _ in first]
+        inputs = [
+            helper.make_tensor_value_info(name, _code(kind), []) for name, kind in ((counter, INDEX), (flag, TRUTH))
+        ]
+        inputs += map(self.describe, state, node.outputs)
+        following = self.inline(body, state)
+        results = [*self.inline(test, following), *following]
+        graph = self.subgraph(outer, inputs, results, [*test.nodes[-1].inputs, *node.outputs])
+        return self.several(len(first), "Loop", "", starts, *first, body=graph) if first else []
+
+    def write_call(self, node: Node, *arguments: str, graph: Graph) -> list[str]:
+        if graph in self.inlining:
+            self.problems.append((node.span, "ONNX has no recursion. Write it as a loop, or export to MINDIR"))
+            return [""] * len(node.outputs)
+        self.inlining.append(graph)
+        results = self.inline(graph.body, arguments)
+        self.inlining.pop()
+        return results
+
+    def write_elementwise(self, node: Node, *operands: str, function: str) -> str:
+        operator, dtype = self.checked(ELEMENTWISE[function].onnx, node), type_of(node.inputs[0]).dtype
+        if function == "remainder":
+            return self.remainder(operands[0], operands[1], dtype)
+        if function == "floor_divide":  # `Div` truncates integers, and may round a float up to a whole number.
+            a, b = operands
+            quotient = self.one("Div", self.one("Sub", a, self.remainder(a, b, dtype)), b)
+            return self.one("Round", quotient) if dtype.kind == "f" else quotient
+        if function == "fmod" and dtype.kind != "f":  # onnxruntime's goes through a float.
+            magnitude = self.one("Mod", *(self.one("Abs", operand) for operand in operands))
+            return self.one("Mul", self.one("Sign", operands[0]), magnitude)
+        return self.one(operator, *operands, **({"fmod": 1} if function == "fmod" else {}))
+
+    def remainder(self, a: str, b: str, dtype: np.dtype) -> str:
+        if dtype.kind != "f":
+            return self.one("Mod", a, b)
+        rest = self.one("Mod", a, b, fmod=1)
+        has_wrong_sign = self.one("Less", self.one("Mul", rest, self.one("Sign", b)), self.constant(0, dtype))
+        return self.one("Where", has_wrong_sign, self.one("Add", rest, b), rest)
+
+    def write_cast(self, node: Node, x: str) -> str:
+        if type_of(node.output).dtype.kind == "c":
+            self.problems.append((node.span, "ONNX has no Cast to a complex dtype"))
+        return self.one(self.checked("Cast", node), x, to=_code(type_of(node.output).dtype))
+
+    def write_where(self, node: Node, condition: str, chosen: str, otherwise: str) -> str:
+        if type_of(node.output).dtype != TRUTH:
+            return self.one("Where", condition, chosen, otherwise)
+        # onnxruntime has no Where for bools.
+        return self.one(
+            "Or", self.one("And", condition, chosen), self.one("And", self.one("Not", condition), otherwise)
+        )
+
+    def vector(self, sizes: Sequence[Value]) -> str:
+        if all(isinstance(size, Constant) for size in sizes):
+            return self.constant([size.value for size in sizes if isinstance(size, Constant)])
+        return self.one(
+            "Concat", *(self.one("Unsqueeze", self.use(size), self.constant([0])) for size in sizes), axis=0
+        )
+
+    def write_dimension(self, node: Node, x: str, axis: int) -> str:
+        return self.one("Gather", self.one("Shape", x), self.constant(axis))
+
+    def write_reshape(self, node: Node, x: str, *sizes: str) -> str:
+        return self.one("Reshape", x, self.vector(node.inputs[1:]), allowzero=1)
+
+    def write_broadcast(self, node: Node, x: str, *sizes: str) -> str:
+        return self.one("Expand", x, self.vector(node.inputs[1:]))
+
+    def write_expand(self, node: Node, x: str, axis: int) -> str:
+        return self.one("Unsqueeze", x, self.constant([axis]))
+
+    def write_squeeze(self, node: Node, x: str, axis: int) -> str:
+        return self.one("Squeeze", x, self.constant([axis]))
+
+    def write_transpose(self, node: Node, x: str, order: tuple[int, ...]) -> str:
+        return self.one("Transpose", x, perm=order)
+
+    def write_concatenate(self, node: Node, *parts: str, axis: int) -> str:
+        return self.one("Concat", *parts, axis=axis)
+
+    def write_arange(self, node: Node, *bounds: str) -> str:
+        return self.one("Range", *bounds)
+
+    def write_slice(self, node: Node, x: str, *bounds: str, axis: int, stride: int) -> str:
+        start, stop = (self.vector([bound]) for bound in node.inputs[1:])
+        return self.one("Slice", x, start, stop, self.constant([axis]), self.constant([stride]))
+
+    def write_take(self, node: Node, x: str, indices: str, axis: int) -> str:
+        return self.one("Gather", x, indices, axis=axis)
+
+    def write_gather(self, node: Node, x: str, indices: str) -> str:
+        return self.one("GatherND", x, indices)
+
+    def write_scatter(self, node: Node, *operands: str, adds: bool) -> str:
+        return self.one("ScatterND", *operands, reduction="add" if adds else "none")
+
+    def write_argwhere(self, node: Node, mask: str) -> str:
+        return self.one("Transpose", self.one("NonZero", mask), perm=[1, 0])
+
+    def write_reduce(self, node: Node, x: str, function: str, axes: tuple[int, ...], keeps: bool) -> str:
+        operator = self.checked(REDUCTIONS[function].onnx, node)
+        return self.one(operator, x, *([self.constant(axes)] if axes else []), keepdims=int(keeps))
+
+    def write_position(self, node: Node, x: str, axis: int, largest: bool) -> str:
+        return self.one(self.checked("ArgMax" if largest else "ArgMin", node), x, axis=axis, keepdims=0)
+
+    def write_cumsum(self, node: Node, x: str, axis: int) -> str:
+        return self.one(self.checked("CumSum", node), x, self.constant(axis))
+
+    def write_cumprod(self, node: Node, x: str, axis: int) -> str:
+        self.problems.append((node.span, "ONNX has no operation for `cumprod`"))
+        return x
+
+    def write_sort(self, node: Node, x: str, axis: int, positions: bool) -> str:
+        count = self.one("Gather", self.one("Shape", x), self.constant([axis]))
+        return self.several(2, self.checked("TopK", node), x, count, axis=axis, largest=0)[positions]
+
+    def write_matmul(self, node: Node, a: str, b: str) -> str:
+        return self.one(self.checked("MatMul", node), a, b)

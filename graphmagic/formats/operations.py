@@ -1,0 +1,175 @@
+"""The one table of the operations that have a name of their own in MindIR or ONNX.
+
+Where a format lacks a name, the `formula` is written instead. Both writers and the MindIR reader go by this table.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphmagic.primitives.symbols import call
+
+
+@dataclass(frozen=True)
+class Interchange:
+    """`name` is the primitive's. `mindir` is written as its first word, and read from any of them."""
+
+    name: str
+    mindir: str = ""
+    onnx: str = ""
+    formula: Callable[..., Any] | None = None
+    on_bools: Callable[..., Any] | None = None  # Neither format does arithmetic on bools.
+    read_as: Callable[..., Any] | None = None  # An operator, which is quicker on scalars than the ufunc.
+
+    def name_in(self, file_format: str) -> str:
+        return self.onnx if file_format == "ONNX" else self.mindir.partition(" ")[0]
+
+
+def _log1p(x: Any) -> Any:
+    """The quotient cancels the error of rounding `1 + x`."""
+    u = 1 + x
+    return np.where(u == 1, x, np.where(u - 1 == x, np.log(u), np.log(u) * (x / (u - 1))))
+
+
+def _expm1(x: Any) -> Any:
+    u = np.exp(x)
+    return np.where(u == 1, x, np.where(np.abs(x) > 0.5, u - 1, (u - 1) * (x / np.log(u))))
+
+
+def _is_negative(x: Any) -> Any:
+    return (x < 0) | (1 / x < 0)
+
+
+def _arctan2(y: Any, x: Any) -> Any:
+    slope = np.where(y == 0, 0, np.where(np.abs(y) == np.abs(x), 1, np.abs(y) / np.abs(x)))
+    angle = np.arctan(np.where(np.isnan(x), x, slope))
+    return np.copysign(np.where(_is_negative(x), math.pi - angle, angle), y)
+
+
+def _hypot(x: Any, y: Any) -> Any:
+    large, small = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
+    return large * np.sqrt(1 + np.square(np.where(small == large, 1, small / large)))
+
+
+def _logaddexp(x: Any, y: Any) -> Any:
+    return np.maximum(x, y) + np.log1p(np.exp(-np.abs(np.where(x == y, 0, x - y))))
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _on_bytes(function: np.ufunc) -> Callable[..., Any]:
+    return lambda *operands: function(*(operand.astype(np.int32) for operand in operands))
+
+
+def _by_name(*rows: Interchange) -> dict[str, Interchange]:
+    return {row.name: row for row in rows}
+
+
+ELEMENTWISE = _by_name(
+    Interchange("add", "Add", "Add", on_bools=np.logical_or, read_as=operator.add),
+    Interchange("subtract", "Sub", "Sub", read_as=operator.sub),
+    Interchange("multiply", "Mul Muls", "Mul", on_bools=np.logical_and, read_as=operator.mul),
+    Interchange("divide", "Div Divs", "Div", read_as=operator.truediv),
+    Interchange("floor_divide", "FloorDiv FloorDivScalar", "Div", read_as=operator.floordiv),
+    Interchange(
+        "remainder",
+        "FloorMod RemainderTensorTensor RemainderTensorScalar RemainderScalarTensor",
+        "Mod",
+        read_as=operator.mod,
+    ),
+    Interchange("fmod", "Mod FmodTensor FmodScalar", "Mod"),
+    Interchange("power", "Pow PowTensorScalar PowScalarTensor", "Pow", read_as=operator.pow),
+    Interchange("negative", "Neg", "Neg", read_as=operator.neg),
+    Interchange("positive", formula=_same),
+    Interchange("absolute", "Abs", "Abs", on_bools=_same, read_as=abs),
+    Interchange("fabs", formula=np.absolute),
+    Interchange("sign", "Sign", "Sign"),
+    Interchange("copysign", formula=lambda x, y: np.where(_is_negative(y), -np.abs(x), np.abs(x))),
+    Interchange("signbit", formula=_is_negative),
+    Interchange("heaviside", formula=lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0))),
+    Interchange("float_power", formula=np.power),
+    Interchange("square", "Square", formula=lambda x: x * x),
+    Interchange("sqrt", "Sqrt", "Sqrt"),
+    Interchange("cbrt", formula=lambda x: np.copysign(np.power(np.abs(x), 1 / 3), x)),
+    Interchange("reciprocal", "Reciprocal", "Reciprocal"),
+    Interchange("hypot", formula=_hypot),
+    Interchange("exp", "Exp", "Exp"),
+    Interchange("exp2", formula=lambda x: np.power(2, x)),
+    Interchange("expm1", "Expm1", formula=_expm1),
+    Interchange("log", "Log", "Log"),
+    Interchange("log2", formula=lambda x: np.log(x) / math.log(2)),
+    Interchange("log10", formula=lambda x: np.log(x) / math.log(10)),
+    Interchange("log1p", "Log1p", formula=_log1p),
+    Interchange("logaddexp", formula=_logaddexp),
+    Interchange("logaddexp2", formula=lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)),
+    Interchange("erf", "Erf", "Erf"),
+    Interchange("erfc", "Erfc", formula=lambda x: 1 - call("erf", x)),
+    Interchange("sin", "Sin", "Sin"),
+    Interchange("cos", "Cos", "Cos"),
+    Interchange("tan", "Tan", "Tan"),
+    Interchange("arcsin", "Asin AsinExt", "Asin"),
+    Interchange("arccos", "ACos AcosExt", "Acos"),
+    Interchange("arctan", "Atan AtanExt", "Atan"),
+    Interchange("arctan2", "Atan2 Atan2Ext", formula=_arctan2),
+    Interchange("sinh", "Sinh", "Sinh"),
+    Interchange("cosh", "Cosh", "Cosh"),
+    Interchange("tanh", "Tanh", "Tanh"),
+    Interchange("arcsinh", "Asinh AsinhExt", "Asinh"),
+    Interchange("arccosh", "Acosh AcoshExt", "Acosh"),
+    Interchange("arctanh", "Atanh", "Atanh"),
+    Interchange("deg2rad", formula=lambda x: x * (math.pi / 180)),
+    Interchange("radians", formula=np.deg2rad),
+    Interchange("rad2deg", formula=lambda x: x * (180 / math.pi)),
+    Interchange("degrees", formula=np.rad2deg),
+    Interchange("floor", "Floor", "Floor"),
+    Interchange("ceil", "Ceil", "Ceil"),
+    Interchange("trunc", "Trunc", formula=lambda x: np.where(x < 0, np.ceil(x), np.floor(x))),
+    Interchange("rint", "Rint", "Round"),
+    Interchange("maximum", "Maximum", "Max", on_bools=np.logical_or),
+    Interchange("minimum", "Minimum", "Min", on_bools=np.logical_and),
+    Interchange("fmax", formula=lambda x, y: np.where((x >= y) | (y != y), x, y)),
+    Interchange("fmin", formula=lambda x, y: np.where((x <= y) | (y != y), x, y)),
+    Interchange("clip", formula=lambda x, low, high: np.minimum(np.maximum(x, low), high)),
+    Interchange("equal", "Equal EqScalar", "Equal", read_as=operator.eq),
+    Interchange("not_equal", "NotEqual", formula=lambda x, y: np.logical_not(x == y), read_as=operator.ne),
+    Interchange("less", "Less LessScalar", "Less", on_bools=_on_bytes(np.less), read_as=operator.lt),
+    Interchange("less_equal", "LessEqual", "LessOrEqual", on_bools=_on_bytes(np.less_equal), read_as=operator.le),
+    Interchange("greater", "Greater", "Greater", on_bools=_on_bytes(np.greater), read_as=operator.gt),
+    Interchange(
+        "greater_equal",
+        "GreaterEqual GreaterEqualScalar",
+        "GreaterOrEqual",
+        on_bools=_on_bytes(np.greater_equal),
+        read_as=operator.ge,
+    ),
+    Interchange("isnan", "IsNan", "IsNaN"),
+    Interchange("isinf", "IsInf", formula=lambda x: np.abs(x) == math.inf),
+    Interchange("isfinite", "IsFinite", formula=lambda x: np.abs(x) < math.inf),
+    Interchange("logical_and", "LogicalAnd", "And"),
+    Interchange("logical_or", "LogicalOr", "Or"),
+    Interchange("logical_xor", "LogicalXor", "Xor"),
+    Interchange("logical_not", "LogicalNot", "Not"),
+    Interchange("bitwise_and", "BitwiseAnd BitwiseAndTensor BitwiseAndScalar", "BitwiseAnd", on_bools=np.logical_and),
+    Interchange("bitwise_or", "BitwiseOr BitwiseOrTensor BitwiseOrScalar", "BitwiseOr", on_bools=np.logical_or),
+    Interchange("bitwise_xor", "BitwiseXor BitwiseXorTensor BitwiseXorScalar", "BitwiseXor", on_bools=np.logical_xor),
+    Interchange("invert", "Invert BitwiseNot", "BitwiseNot", on_bools=np.logical_not),
+    Interchange("left_shift", "LeftShift", formula=lambda x, count: x * np.power(2, count)),
+    Interchange("right_shift", "RightShift", formula=lambda x, count: x // np.power(2, count)),
+    Interchange("stop_gradient", "StopGradient", "Identity"),
+)
+
+REDUCTIONS = _by_name(
+    Interchange("sum", "ReduceSum", "ReduceSum"),
+    Interchange("prod", "ReduceProd", "ReduceProd"),
+    Interchange("mean", "ReduceMean", "ReduceMean"),
+    Interchange("max", "ReduceMax", "ReduceMax"),
+    Interchange("min", "ReduceMin", "ReduceMin"),
+    Interchange("any", "ReduceAny", formula=lambda x, **axes: np.sum(x, **axes) > 0),
+    Interchange("all", "ReduceAll", formula=lambda x, **axes: np.sum(np.logical_not(x), **axes) == 0),
+)

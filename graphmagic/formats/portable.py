@@ -1,0 +1,158 @@
+"""The portable form: the few operations that both formats have, on tensors alone, with every cast spelled out.
+
+Every value has an ArrayType, a number's too. Sizes are int64 values, and indices are never negative.
+Branches, loops and calls are the value form's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir.graph import Constant, Operation, Region, Value
+from graphmagic.ir.types import ArrayType, Shape
+from graphmagic.primitives.inference import broadcast
+from graphmagic.primitives.writer import GraphWriter
+
+INDEX = np.dtype(np.int64)
+TRUTH = np.dtype(bool)
+
+
+def tensor(data: Any, dtype: np.dtype | None = None) -> Constant:
+    with np.errstate(all="ignore"):
+        array = np.asarray(data, dtype)
+    return Constant(ArrayType(array.dtype, array.shape), None, array)
+
+
+def type_of(value: Value) -> ArrayType:
+    assert isinstance(value.type, ArrayType)
+    return value.type
+
+
+def known(size: Value) -> int | None:
+    return int(size.value) if isinstance(size, Constant) else None
+
+
+def _shape(sizes: Sequence[Value]) -> Shape:
+    return tuple(None if size == -1 else size for size in map(known, sizes))
+
+
+def outer_values(*regions: Region) -> list[Value]:
+    """Return the values from outside that these regions use, in the order of their first use."""
+    nodes = [node for region in regions for node in region.walk()]
+    inner = [*regions, *(region for node in nodes for region in node.regions)]
+    defined = {value for region in inner for value in region.parameters}
+    defined.update(value for node in nodes for value in node.outputs)
+    used = (value for node in nodes for value in node.inputs if not isinstance(value, Constant))
+    return [value for value in dict.fromkeys(used) if value not in defined]
+
+
+class PortableWriter(GraphWriter):
+    """A node's operation is only a name. Each format's writer has a method of that name."""
+
+    def step(self, name: str, inputs: Sequence[Value], dtype: np.dtype, shape: Shape, /, **attributes: Any) -> Value:
+        return self.emit(Operation(name), inputs, ArrayType(dtype, shape), **attributes).output
+
+    def cast(self, x: Value, dtype: np.dtype) -> Value:
+        if type_of(x).dtype == dtype:
+            return x
+        if isinstance(x, Constant):
+            return tensor(x.value, dtype)
+        return self.step("cast", [x], dtype, type_of(x).shape)
+
+    def elementwise(self, name: str, *operands: Value, dtype: np.dtype | None = None) -> Value:
+        """The operands have one dtype, which is also the result's unless `dtype` says otherwise."""
+        numbers = [each.value for each in operands if isinstance(each, Constant) and each.value.dtype == INDEX]
+        if len(numbers) == len(operands) and not any(number.ndim for number in numbers) and hasattr(np, name):
+            with np.errstate(all="ignore"):
+                return tensor(getattr(np, name)(*numbers))
+        shape = broadcast([type_of(operand).shape for operand in operands])
+        return self.step("elementwise", operands, dtype or type_of(operands[0]).dtype, shape, function=name)
+
+    def where(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        if isinstance(condition, Constant) and not condition.value.ndim and chosen.type == otherwise.type:
+            return chosen if condition.value else otherwise
+        operands = [condition, chosen, otherwise]
+        return self.step("where", operands, type_of(chosen).dtype, broadcast([type_of(x).shape for x in operands]))
+
+    def size(self, x: Value, axis: int) -> Value:
+        size = type_of(x).shape[axis]
+        return self.step("dimension", [x], INDEX, (), axis=axis) if size is None else tensor(size, INDEX)
+
+    def sizes(self, x: Value) -> list[Value]:
+        return [self.size(x, axis) for axis in range(type_of(x).ndim)]
+
+    def product(self, sizes: Sequence[Value]) -> Value:
+        result = sizes[0] if sizes else tensor(1, INDEX)
+        for size in sizes[1:]:
+            result = self.elementwise("multiply", result, size)
+        return result
+
+    def reshape(self, x: Value, sizes: Sequence[Value]) -> Value:
+        """One size may be -1."""
+        if isinstance(x, Constant) and all(isinstance(size, Constant) for size in sizes):
+            return tensor(x.value.reshape([known(size) for size in sizes]))
+        return self.step("reshape", [x, *sizes], type_of(x).dtype, _shape(sizes))
+
+    def flatten(self, x: Value) -> Value:
+        if type_of(x).ndim == 1:
+            return x
+        flat = self.reshape(x, [tensor(-1, INDEX)])
+        flat.type = ArrayType(type_of(x).dtype, (type_of(x).size,))
+        return flat
+
+    def expand(self, x: Value, axis: int) -> Value:
+        if isinstance(x, Constant):
+            return tensor(np.expand_dims(x.value, axis))
+        shape = type_of(x).shape
+        return self.step("expand", [x], type_of(x).dtype, (*shape[:axis], 1, *shape[axis:]), axis=axis)
+
+    def squeeze(self, x: Value, axis: int) -> Value:
+        shape = type_of(x).shape
+        return self.step("squeeze", [x], type_of(x).dtype, (*shape[:axis], *shape[axis + 1 :]), axis=axis)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if list(order) == sorted(order):
+            return x
+        shape = tuple(type_of(x).shape[axis] for axis in order)
+        return self.step("transpose", [x], type_of(x).dtype, shape, order=tuple(order))
+
+    def broadcast(self, x: Value, sizes: Sequence[Value]) -> Value:
+        shape = _shape(sizes)
+        if None not in shape and shape == type_of(x).shape:
+            return x
+        return self.step("broadcast", [x, *sizes], type_of(x).dtype, shape)
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        if all(isinstance(part, Constant) for part in parts):
+            return tensor(np.concatenate([part.value for part in parts if isinstance(part, Constant)], axis))
+        columns: list[Any] = list(zip(*(type_of(part).shape for part in parts), strict=True))
+        shape = [next((size for size in column if size is not None), None) for column in columns]
+        shape[axis] = None if None in columns[axis] else sum(columns[axis])
+        return self.step("concatenate", parts, type_of(parts[0]).dtype, tuple(shape), axis=axis)
+
+    def stack(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.concatenate([self.expand(part, axis) for part in parts], axis)
+
+    def arange(self, start: Value, stop: Value, step: Value) -> Value:
+        bounds: list[Any] = [known(start), known(stop), known(step)]
+        return self.step("arange", [start, stop, step], INDEX, (None if None in bounds else len(range(*bounds)),))
+
+    def take(self, x: Value, indices: Value, axis: int) -> Value:
+        shape = type_of(x).shape
+        taken = (*shape[:axis], *type_of(indices).shape, *shape[axis + 1 :])
+        return self.step("take", [x, indices], type_of(x).dtype, taken, axis=axis)
+
+    def gather(self, x: Value, indices: Value) -> Value:
+        """The last axis of `indices` holds an index for each of the first axes of `x`."""
+        *shape, depth = type_of(indices).shape
+        return self.step("gather", [x, indices], type_of(x).dtype, (*shape, *type_of(x).shape[depth:]))
+
+    def scatter(self, x: Value, indices: Value, updates: Value, adds: bool) -> Value:
+        """The reverse of `gather`. `updates` has the full shape."""
+        return self.step("scatter", [x, indices, updates], type_of(x).dtype, type_of(x).shape, adds=adds)
+
+    def argwhere(self, mask: Value) -> Value:
+        return self.step("argwhere", [mask], INDEX, (None, type_of(mask).ndim))
