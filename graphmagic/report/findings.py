@@ -127,7 +127,7 @@ def _about(kind: Kind, fallback: Fallback, line: Line, seconds: float, *, shares
 
 def _fallbacks(step: Step, timing: Timing, layout: Layout, threshold: float) -> Iterator[Finding]:
     holder = timing.holder(step)
-    seconds, is_pooled = timing.seconds[holder], holder is not step or step in timing.timed_with.values()
+    seconds, is_pooled = timing.seconds[holder], holder in timing.shared
     real = [each for each in fallbacks_of(step) if not each.reason.allowed]
     for fallback in real:
         line = layout.find(fallback.span) or layout.lines[step]
@@ -170,7 +170,7 @@ def _unfused(timing: Timing, layout: Layout, threshold: float) -> list[Finding]:
         line = layout.find(note.span) or layout.lines[costliest]
         finding = _about("not fused", note, line, timing.seconds_around(steps), shares_time=is_pooled)
         finding.other_lines = [each for each in dict.fromkeys(layout.lines[step] for step in steps) if each is not line]
-        if note.span == costliest.span and finding.other_lines:
+        if note.span == costliest.span:  # There is no expression to point at.
             finding.span = None
             finding.line, *finding.other_lines = dict.fromkeys(layout.lines[step] for step in steps)
         findings.append(finding)

@@ -5,24 +5,21 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pygments.lexers.python import PythonLexer
-from pygments.token import Comment, Keyword, Name, Number, Operator, String
-
 from graphmagic.ir.spans import Span
 from graphmagic.report.listing import Line, Listing
 
 LONGEST_LINE = 240
 TAB_SIZE = 4
 
-_KINDS = (
-    (Keyword, "keyword"),
-    (Operator.Word, "keyword"),
-    (String, "string"),
-    (Number, "number"),
-    (Comment, "comment"),
-    (Name.Function, "definition"),
-    (Name.Class, "definition"),
-)
+_KINDS = {
+    "Token.Keyword": "keyword",
+    "Token.Operator.Word": "keyword",
+    "Token.Literal.String": "string",
+    "Token.Literal.Number": "number",
+    "Token.Comment": "comment",
+    "Token.Name.Function": "definition",
+    "Token.Name.Class": "definition",
+}
 
 
 @dataclass(frozen=True)
@@ -61,9 +58,11 @@ class Highlighter:
         return self.runs(line, [span], dedent=len(line.text))
 
     def _lex(self, listing: Listing) -> None:
+        from pygments.lexers.python import PythonLexer  # Not needed for a summary alone.
+
         kinds: list[str] = []
         for _, token, text in PythonLexer().get_tokens_unprocessed("".join(f"{line.text}\n" for line in listing.lines)):
-            kinds += [next((kind for parent, kind in _KINDS if token in parent), "")] * len(text)
+            kinds += [next((kind for parent, kind in _KINDS.items() if str(token).startswith(parent)), "")] * len(text)
         start = 0
         for line in listing.lines:
             self._kinds[line] = kinds[start : start + len(line.text)]

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding, select
+from graphmagic.report.findings import Finding
 from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, indent_of, printable, prose
 from graphmagic.report.listing import Line, Listing
 
 if TYPE_CHECKING:
     from graphmagic.report.record import Report
 
-BAR_PIXELS = 64
-CHARACTER_PIXELS = 7.2
-SHORT_LINE, DEEPEST_HANG = 48, 24  # In characters.
+BAR_PIXELS = 52
+CHARACTER_PIXELS = 7.25
+SHORT_LINE, SHORT_HINT, DEEPEST_HANG, LONGEST_TYPE = 44, 24, 24, 36  # In characters.
 
 _GREY, _RED = "128,128,128", "230,60,60"
 _COLOURS = {"native": "30,170,100", "numpy": "60,140,240", "python": "240,150,20", "folded": "160,110,230"}
@@ -44,7 +44,7 @@ _TOKENS = {
     "definition": "<b>{}</b>",
     "comment": f"<i style='{_FAINT}'>{{}}</i>",
     "string": f"<span style='background:rgba({_COLOURS['folded']},.16)'>{{}}</span>",
-    "code": "<samp>{}</samp>",
+    "code": f"<samp style='background:rgba({_GREY},.18)'>{{}}</samp>",
 }
 
 
@@ -79,17 +79,18 @@ def _bar(pixels: int, colour: str) -> str:
 
 def _summary(report: "Report") -> str:
     shares = wording.percentages(report.timing.shares)
-    bar = "".join(_bar(share, _COLOURS[place]) for place, share in shares.items())
+    bar = "".join(_bar(round(0.7 * share), _COLOURS[place]) for place, share in shares.items())
     parts = []
     for topic, text in report.summary():
-        if topic in _COLOURS:
-            parts.append(_tag(text, _COLOURS[topic]))
-        elif topic == "time":
-            parts.append(f"<b>{text}</b>&ensp;{bar}")
+        if topic == "time":
+            part = f"<b>{text}</b> {bar}"
+        elif topic in ("compiling", "fallbacks"):
+            part = f"· {text}"
         else:
-            parts.append(f"<b>{_tag(text, _RED)}</b>" if topic == "fault" else f"·&ensp;{text}")
+            part = _tag(text, _COLOURS.get(topic) or (_RED if topic == "fault" else _GREY))
+        parts.append(f"<span style='white-space:nowrap'>{part}</span>")
     level = f"level {report.trace.level}, up to {wording.count(report.trace.threads, 'thread')}"
-    return f"<span title='{_attribute(level)}' style='{_FAINT}'>graphmagic</span>&ensp;{'&ensp;'.join(parts)}"
+    return f"<span title='{_attribute(level)}' style='{_FAINT}'>graphmagic</span> {' '.join(parts)}"
 
 
 def _runs(runs: list[Run], underline: str = _COLOURS["python"]) -> str:
@@ -118,13 +119,17 @@ def _with_blanks_kept(runs: list[Run]) -> Iterator[Run]:
 class _Body:
     def __init__(self, report: "Report") -> None:
         self.report, self.highlighter = report, Highlighter()
+        self.told = {finding.line for finding in report.findings}
         lines = [line for listing in report.layout.root.walk() for line in listing.lines]
-        types = [each for line in lines for each in wording.grouped_types(line)]
-        longest_type = max((len(names + note.text + wording.origin_mark(note)) + 5 for names, note in types), default=0)
+        types = [
+            len(f"{names}: {note.text}") + (len(note.origin) + 3) * (note.origin != "inferred" and not note.stated)
+            for line in lines
+            for names, note in wording.grouped_types(line)
+        ]
         # Every table has the same fixed columns, so that those of an unfolded function line up with its caller's.
-        number = 20 + 8 * len(str(max(line.number for line in lines)))
-        decision = 70 + 8 * max(len(wording.kernel_names(line.units)) for line in lines)
-        widths = [number, decision, None, min(16 + round(CHARACTER_PIXELS * longest_type), 280), BAR_PIXELS + 76]
+        number = _pixels(len(str(max(line.number for line in lines))))
+        decision = _pixels(max(len(_decision(line)) for line in lines))
+        widths = [number, decision, None, _pixels(min(max(types, default=0), LONGEST_TYPE)), _pixels(7) + BAR_PIXELS]
         self.columns = "".join(f"<col style='width:{width}px'>" if width else "<col>" for width in widths)
 
     def parts(self) -> Iterator[str]:
@@ -134,7 +139,7 @@ class _Body:
         yield self._table(report.layout.root)
         yield "</div>"
         yield self._footnotes()
-        selection = select(report.findings, wants_all=report.is_full)
+        selection = report.selection
         yield from map(self._findings, selection.groups)
         if selection.brief:
             lines = [*map(_brief, selection.brief), *[selection.remainder] * bool(selection.left_out)]
@@ -147,9 +152,9 @@ class _Body:
         return f"<table style='{_MONOSPACE};{_TABLE}'><colgroup>{self.columns}</colgroup>{rows}</table>"
 
     def _rows(self, listing: Listing) -> Iterator[str]:
-        for line in listing.shown_lines():
-            if isinstance(line, int):
-                note = f"<td colspan='3' style='{_CELL};{_FAINT}'>… {line} more lines on which nothing ran</td>"
+        for line in listing.shown_lines(self.report.notable_lines):
+            if isinstance(line, str):
+                note = f"<td colspan='3' style='{_CELL};{_FAINT}'>{line}</td>"
                 yield f"<tr style='background:none'><td colspan='2'></td>{note}</tr>"
                 continue
             yield self._row(line, listing)
@@ -160,19 +165,17 @@ class _Body:
         source = _runs(self.highlighter.runs(line, spans, dedent=listing.indent))
         colour = _COLOURS.get(line.decision or "")
         background = f"rgba({colour},.07)" if colour else "none"
-        decision = f"{line.decision or ''} {wording.kernel_names(line.units)}".strip()
         tint = f";background:rgba({colour},.2)" if colour else ""
         # The rest of a long line is indented further than its start.
         indent = len(line.text[: indent_of(line)].expandtabs(TAB_SIZE)) - listing.indent
         hang = round(CHARACTER_PIXELS * (2 + min(max(indent, 0), DEEPEST_HANG)))
         hanging = f";padding-left:{6 + hang}px;text-indent:-{hang}px" if len(line.text) > SHORT_LINE else ""
-        told = any(finding.line is line for finding in self.report.findings)
-        title = f" title='{_attribute(line.why.message)}'" if line.why and not told else ""
+        title = f" title='{_attribute(line.why.message)}'" if line.why and line not in self.told else ""
         cell = f"{_CELL};vertical-align:top" if hanging or len(line.types) > 1 else _CELL
         return (
             f"<tr style='background:{background}'>"
             f"<td style='{cell.replace('left', 'right')};opacity:.55'>{line.number}</td>"
-            f"<td{title} style='{cell}{tint}'>{decision}</td>"
+            f"<td{title} style='{cell}{tint}'>{_decision(line)}</td>"
             f"<td style='{cell};white-space:pre-wrap{hanging}'>{source}</td>"
             f"<td style='{cell}'>{_types(line)}</td>"
             f"<td style='{cell}'>{self._time(line)}</td></tr>"
@@ -192,7 +195,7 @@ class _Body:
             f"<b>{_text(str(function.name))}</b> <span style='{_FAINT}'>{wording.describe_function(function)}</span>"
         )
         within = set(function.walk())
-        is_open = self.report.is_full or any(finding.line.listing in within for finding in self.report.findings)
+        is_open = self.report.is_full or any(line.listing in within for line in self.told)
         edge = f"solid rgba({_GREY},.55)"
         style = f"padding:0;text-align:left;border-left:4px {edge};border-top:1px {edge};border-bottom:1px {edge}"
         return (
@@ -230,10 +233,10 @@ class _Body:
             lines = [_runs(self.highlighter.excerpt(line, finding.span), colour) for line in finding.excerpt_lines()]
             excerpt = f"<div style='{_MONOSPACE};white-space:pre-wrap;padding:6px 0 3px'>{'<br>'.join(lines)}</div>"
         text = _runs(prose(finding.message))
-        if not finding.is_hint_repeated:
-            text += f" {_runs(prose(finding.hint))}"
         if finding.reason_id:
             text += f" <span style='{_FAINT};white-space:nowrap'>[{finding.reason_id}]</span>"
+        if not finding.is_hint_repeated:
+            text += f"{'<br>' if len(finding.hint) > SHORT_HINT else ' '}{_runs(prose(finding.hint))}"
         if finding.annotation:
             text += f"<br>{finding.annotation_advice} {_runs([Run(finding.annotation, 'code')])}"
         return f"{excerpt}<div>{text}</div>"
@@ -259,6 +262,15 @@ class _Body:
             yield _fold("IR", listing, is_open=True)
 
 
+def _pixels(characters: int) -> int:
+    """Return the width of a column that holds this much text."""
+    return 14 + round(CHARACTER_PIXELS * characters)
+
+
+def _decision(line: Line) -> str:
+    return f"{line.decision or ''} {wording.kernel_names(line.units)}".strip()
+
+
 def _types(line: Line) -> str:
     parts = []
     for name, note in wording.grouped_types(line):
@@ -272,9 +284,8 @@ def _brief(finding: Finding) -> str:
     parts = [f"<b>{finding.kind.capitalize()}</b> · {_text(finding.heading)}:"]
     if finding.span:
         parts.append(f"<samp><u>{_text(finding.brief_expression)}</u></samp>")
-    parts.append(_runs(prose(finding.message)))
-    if not finding.is_hint_repeated:
-        parts.append(_runs(prose(finding.hint)))
+    text = finding.message if finding.is_hint_repeated else f"{finding.message} {finding.hint}"
+    parts.append(_text("".join(run.text for run in prose(text))))
     if finding.annotation:
         parts.append(f"<samp>{_text(finding.annotation)}</samp>")
     return " ".join(parts)

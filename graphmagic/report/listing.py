@@ -13,6 +13,7 @@ from graphmagic.ir.spans import Source, Span
 from graphmagic.report.timing import Timing, reached_from
 
 LONGEST_IDLE_STRETCH = 5
+LONGEST_LISTING = 100
 
 
 @dataclass(eq=False)
@@ -83,11 +84,26 @@ class Listing:
     def indent(self) -> int:
         return _indent(self.lines[0].text) if self.name else 0
 
-    def shown_lines(self) -> Iterator["Line | int"]:
-        """Yield the lines, with a long stretch on which nothing ran replaced by its length."""
-        for has_run, group in itertools.groupby(self.lines, lambda line: bool(line.decision or line.functions)):
+    def shown_lines(self, notable: "set[Line] | None") -> Iterator["Line | str"]:
+        """Yield the lines, with a phrase in place of each stretch that is left out.
+
+        That is a long one on which nothing ran, or in a long listing one without `notable` lines. None keeps those.
+        """
+        last = self.lines[0].number + LONGEST_LISTING
+
+        def state(line: Line) -> str:
+            if notable is not None and line.number >= last and line not in notable:
+                return "skipped"
+            return "ran" if line.decision or line.functions else "idle"
+
+        for kind, group in itertools.groupby(self.lines, state):
             lines = list(group)
-            yield from lines if has_run or len(lines) <= LONGEST_IDLE_STRETCH else (lines[0], len(lines) - 1)
+            if kind == "ran" or len(lines) <= LONGEST_IDLE_STRETCH:
+                yield from lines
+            elif kind == "idle":
+                yield from (lines[0], f"… {len(lines) - 1} more lines on which nothing ran")
+            else:
+                yield f"… {len(lines)} quick lines, which graphmagic.last_report() lists"
 
     def line_of(self, span: Span) -> Line | None:
         index = span.line - self.lines[0].number

@@ -1,12 +1,13 @@
 """The report of one run."""
 
 import functools
+import itertools
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.trace import NativeUnit, Trace, latest
 from graphmagic.ir import reasons
-from graphmagic.report import findings, wording
-from graphmagic.report.findings import Finding
+from graphmagic.report import wording
+from graphmagic.report.findings import Finding, Selection, find, select
 from graphmagic.report.listing import Layout, Line
 from graphmagic.report.timing import Timing
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from graphmagic.report.diagram import Diagram
 
 MOST_KERNELS_DESCRIBED = 6
+NOTABLE_SHARE = 0.01
 
 
 class Report:
@@ -50,7 +52,7 @@ class Report:
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
-        return findings.find(self.timing, self.layout)
+        return find(self.timing, self.layout)
 
     @functools.cached_property
     def diagram(self) -> "Diagram | None":
@@ -61,6 +63,19 @@ class Report:
     @property
     def units(self) -> list[NativeUnit]:
         return [unit for unit in self.trace.units.values() if unit.runs]
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        return select(self.findings, wants_all=self.is_full)
+
+    @functools.cached_property
+    def notable_lines(self) -> set[Line] | None:
+        """The lines that even a long listing shows, or None for all."""
+        if self.is_full:
+            return None
+        lines = {line for line in self.layout.lines.values() if line.seconds >= NOTABLE_SHARE * self.seconds}
+        told = itertools.chain(*self.selection.groups, self.selection.brief)
+        return lines | {finding.line for finding in told}
 
     def described_units(self) -> tuple[list[tuple[NativeUnit, str]], str]:
         """Return the kernels that took longest with a description of each, and a phrase for the others."""
@@ -139,6 +154,8 @@ class Report:
         }
 
     def to_text(self, width: int = 100, *, colour: bool = False) -> str:
+        if not colour and (self.is_folded or not self.has_details):  # Importing rich would slow a quick cell down.
+            return wording.summary_line([text for _, text in self.summary()], width)
         from graphmagic.report.text import as_text
 
         return as_text(self, width, colour=colour)

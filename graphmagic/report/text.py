@@ -13,7 +13,7 @@ from rich.text import Text
 
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
-from graphmagic.report.findings import Finding, select
+from graphmagic.report.findings import Finding
 from graphmagic.report.highlighting import Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing
 
@@ -71,14 +71,14 @@ class TextReport:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         report = self.report
         parts = [Text(text, _STYLES.get(topic, "")) for topic, text in report.summary()]
-        summary, name = Text(" · ").join(parts), Text("graphmagic  ", "dim")
+        summary, name = Text(" · ").join(parts), Text(wording.PRODUCT, "dim")
         yield Text.assemble(name, summary) if name.cell_len + summary.cell_len <= options.max_width else summary
         if report.is_folded or not report.has_details:
             return
         yield Text()
         yield self._source(console, options.max_width)
         yield from self._footnotes()
-        selection = select(report.findings, wants_all=report.is_full)
+        selection = report.selection
         for group in selection.groups:
             yield Text()
             yield from self._findings(group, options.max_width)
@@ -110,9 +110,9 @@ class TextReport:
         return table
 
     def _rows(self, listing: Listing, margin: str) -> Iterator["_Row"]:
-        for line in listing.shown_lines():
-            if isinstance(line, int):
-                yield _Row(margin, Text(f"… {line} more lines on which nothing ran", "dim"))
+        for line in listing.shown_lines(self.report.notable_lines):
+            if isinstance(line, str):
+                yield _Row(margin, Text(line, "dim"))
                 continue
             spans = [each.span for each in line.fallbacks if not each.reason.allowed]
             before = (

@@ -54,6 +54,7 @@ class Timing:
             else:
                 numpy += loop.shared_seconds
             self._pool(loop, body, loop.shared_seconds)
+        self.shared = set(self.timed_with.values())  # The steps whose time is also that of others.
         self.shares = Shares(trace.native_seconds, numpy, python)
 
     def holder(self, step: Step) -> Step:

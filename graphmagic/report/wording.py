@@ -7,6 +7,7 @@ from graphmagic.executor.trace import Check, NativeUnit, TypeNote
 from graphmagic.report.listing import Line, Listing
 from graphmagic.report.timing import Shares
 
+PRODUCT = "graphmagic  "  # In front of the summary, where there is room.
 PLACES = {"native": "native", "numpy": "NumPy", "python": "Python"}
 NO_GRAPH = "No graph was kept for this run."
 ORIGINS = {
@@ -42,6 +43,11 @@ def percentages(shares: Shares) -> dict[str, int]:
     for place in sorted(exact, key=lambda each: rounded[each] - exact[each])[: 100 - sum(rounded.values())]:
         rounded[place] += 1
     return {place: share for place, share in rounded.items() if share}
+
+
+def summary_line(parts: list[str], width: int) -> str:
+    line = " · ".join(parts)
+    return PRODUCT + line if len(PRODUCT + line) <= width else line
 
 
 def kernel_name(unit: NativeUnit) -> str:

@@ -60,7 +60,7 @@ def test_html_says_what_the_text_says(name, parse_html):
     (line,) = report.to_dict()["lines"]
     page = parse_html(report.to_html())
     if report.findings:
-        assert f"{line['reason']} {line['hint']} [{name}]".replace("`", "") in page.text
+        assert all(part.replace("`", "") in page.text for part in (line["reason"], line["hint"], f"[{name}]"))
         assert "f(x)" in page.underlined
     else:
         assert CATALOGUE[name].allowed

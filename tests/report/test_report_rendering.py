@@ -170,6 +170,17 @@ def test_long_stretches_that_did_not_run_are_left_out(notebook):
     assert "29 more lines on which nothing ran" in text
 
 
+def test_a_long_cell_shows_its_start_and_the_lines_that_matter(notebook):
+    lines = [f"v{k} = {k}" for k in range(300)]
+    lines[200] = "import time; time.sleep(0.2)"
+    report = notebook.compiled("\n".join(lines), "O0")
+    text = report.to_text()
+    assert ("v99 = 99" in text, "time.sleep" in text, "quick lines" in text) == (True, True, True)
+    assert text.count(" = ") < 150
+    assert last_report().to_text().count(" = ") == 299
+    assert len(report.to_dict()["lines"]) == 300
+
+
 def test_ir_is_shown_in_both_forms(notebook, parse_html):
     notebook.plain("x = np.ones(1000)")
     report = notebook.compiled("y = np.sqrt(x)", ir=True)
