@@ -63,8 +63,11 @@ class Session(ast.NodeTransformer):
         """
         if not self._is_warm and "numpy" in sys.modules:
             self._is_warm = True
-            importlib.import_module("graphmagic.executor.cells")
-            importlib.import_module("graphmagic.executor.native.linker").warm_up()
+            try:
+                importlib.import_module("graphmagic.executor.cells")
+                importlib.import_module("graphmagic.executor.native.linker").warm_up()
+            except Exception as error:  # The first cell that needs the compiler will report it.
+                logger.debug("compiler bug", exc_info=error)
 
     def detach(self) -> None:
         for hooks, hook in [*self._hooks(), (self.shell.events.callbacks["post_execute"], self._stop_clock)]:

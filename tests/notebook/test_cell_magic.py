@@ -134,7 +134,7 @@ def test_other_magics_in_the_body(shell):
 
 def _as_seen(ran):
     """The traceback, less what depends on the cell's number and first line."""
-    lines = re.sub(r"In ?\[\d+\]|ipython-input-[\w-]+", "", ran.out).splitlines()
+    lines = re.sub(r"In ?\[\d+\]|ipython-input-[\w-]+|<module>|<cell line: \d+>\(\)", "", ran.out).splitlines()
     return [line for line in lines if not re.match(r"\s+1 ", line)]
 
 
