@@ -1,0 +1,209 @@
+"""Runs cells as plain Python and through the compiler, and compares everything that a user could observe."""
+
+import ast
+import asyncio
+import contextlib
+import hashlib
+import inspect
+import io
+import itertools
+import linecache
+import logging
+import re
+import traceback
+import types
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graphmagic.executor.cells import CellRun
+from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.options import Options
+from graphmagic.executor.trace import latest
+from graphmagic.frontend.definitions import FUTURE_FLAGS
+
+# `auto` comes before the levels that compile at once, because it would find their code and not decide for itself.
+LEVELS = ("O0", "auto", "O1", "O2")
+PLAIN = "# plain\n"  # A cell that starts with this runs without the compiler, though it may call a `@jit` function.
+SEPARATOR = "# %%\n"
+
+
+def describe(value, depth=0):
+    """Return a copy of a value that keeps its type, layout and contents."""
+    kind = type(value).__name__
+    if isinstance(value, np.ma.MaskedArray):
+        return kind, describe(np.asarray(value.filled())), describe(np.ma.getmaskarray(value))
+    if isinstance(value, np.ndarray):
+        strides = tuple(step for step, size in zip(value.strides, value.shape, strict=True) if size > 1 and value.size)
+        layout = str(value.dtype), value.shape, strides, not value.__array_interface__["data"][1]
+        return kind, layout, np.array(value) if value.dtype.kind in "biufc" else without_addresses(value.tolist())
+    if isinstance(value, np.number | np.bool_):
+        return kind, np.array(value)
+    if isinstance(value, int):
+        return kind, hex(value)
+    if isinstance(value, float | complex | str | bytes | range | slice | np.generic | np.dtype | None):
+        return kind, repr(value)
+    if isinstance(value, set | frozenset):
+        return kind, *sorted(map(without_addresses, value))
+    if isinstance(value, types.SimpleNamespace):
+        return kind, describe(vars(value), depth + 1)
+    if isinstance(value, np.random.Generator):
+        return kind, repr(value.bit_generator.state)
+    if isinstance(value, list | tuple | dict) and depth < 5:
+        return kind, *(describe(item, depth + 1) for item in (value.items() if isinstance(value, dict) else value))
+    if type(value).__module__ == "__main__" and getattr(value, "__dict__", None):
+        return kind, describe(vars(value), depth + 1)
+    return ("function",) if isinstance(value, CompiledFunction) else (kind,)
+
+
+def without_addresses(value):
+    return re.sub(r"0x[0-9a-f]{8,}", "0x", value if isinstance(value, str) else repr(value))
+
+
+def aliasing(names):
+    """Return the pairs of arrays and lists that are one object, or may share memory."""
+    places = dict(names)
+    for name, value in names.items():
+        if isinstance(value, list | tuple):
+            places.update((f"{name}[{index}]", item) for index, item in enumerate(value[:20]))
+    mutable = [(name, places[name]) for name in sorted(places) if isinstance(places[name], np.ndarray | list)]
+    return ", ".join(
+        f"{first} {'is' if a is b else 'overlaps'} {second}"
+        for (first, a), (second, b) in itertools.combinations(mutable, 2)
+        if a is b or (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b))
+    )
+
+
+def mismatch(a, b):
+    """Say where two descriptions first differ, or return None. Only the bits inside a NaN may differ."""
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return next(filter(None, map(mismatch, a, b)), None)
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype)):
+        is_equal = type(a) is type(b) and not isinstance(a, np.ndarray | tuple) and a == b
+        return None if is_equal else f"{a!r:.300} became {b!r:.300}"
+    if a.dtype.kind == "c":
+        return mismatch((a.real, a.imag), (b.real, b.imag))
+    wrong = (a != b) & ((a == a) | (b == b))
+    if a.dtype.kind == "f":
+        wrong |= (np.signbit(a) != np.signbit(b)) & (a == a)
+    return f"{wrong.sum()} of {a.size} values, as {a[wrong][0]!r} became {b[wrong][0]!r}" if wrong.any() else None
+
+
+def register(text):
+    """Give a cell a file name, under which its source can be found as it can in IPython."""
+    name = f"<cell-{hashlib.sha256(text.encode()).hexdigest()[:16]}>"
+    linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    return name
+
+
+def run_cell(text, namespace, level):
+    """Run a cell a statement at a time, as IPython does. A level of None is plain Python."""
+    name, tree = register(text), ast.parse(text)
+    run = CellRun(text, tree, namespace, Options(level)) if level and not text.startswith(PLAIN) else None
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        for statement in (run.tree if run else tree).body:
+            code = compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True)
+            flags |= code.co_flags & FUTURE_FLAGS
+            if code.co_flags & inspect.CO_COROUTINE:
+                asyncio.run(eval(code, namespace))
+            else:
+                exec(code, namespace)
+    finally:
+        if run:
+            run.finish()
+
+
+def new_namespace(level):
+    def jit(function):
+        return CompiledFunction(function, Options(level)) if level else function
+
+    return {"__name__": "__main__", "jit": jit}
+
+
+def observe_cell(text, namespace, level):
+    output, failure = io.StringIO(), None
+    with contextlib.redirect_stdout(output), warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            run_cell(text, namespace, level)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = tuple((frame.name, frame.lineno) for frame in frames if frame.filename.startswith("<cell-"))
+            failure = type(error).__name__, without_addresses(str(error)), lines
+    names = {name: value for name, value in namespace.items() if not name.startswith("__")}
+    kinds = {f"{each.category.__name__}: {str(each.message).split(' encountered in')[0]}" for each in caught}
+    return {
+        "exception": failure,
+        "output": without_addresses(output.getvalue()),
+        "warnings": ", ".join(sorted(kinds)),
+        **{f"variable {name}": describe(value) for name, value in names.items()},
+        "aliasing": aliasing(names),
+        "error state": repr(np.geterr()),
+    }
+
+
+@dataclass
+class Run:
+    seen: list = field(default_factory=list)
+    bugs: list = field(default_factory=list)
+    native_lines: set = field(default_factory=set)
+
+
+class _BugListener(logging.Handler):
+    def __init__(self, bugs):
+        super().__init__()
+        self.bugs = bugs
+
+    def emit(self, record):
+        if record.exc_info:
+            error = record.exc_info[1]
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.bugs.append(f"compiler bug in {place.name}: {error!r:.200} at {place.filename}:{place.lineno}")
+
+
+def observe(program, level):
+    """`program` is the text of some cells, with `SEPARATOR` between them."""
+    run, namespace = Run(), new_namespace(level)
+    logger, listener = logging.getLogger("graphmagic"), _BugListener(run.bugs)
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(listener)
+    try:
+        with np.errstate(), np.printoptions():
+            for cell in program.split(SEPARATOR):
+                latest.trace = None
+                run.seen.append(observe_cell(cell, namespace, level))
+                steps = latest.trace.steps.values() if latest.trace else ()
+                run.native_lines |= {
+                    step.span.source.line(step.span.line).strip() for step in steps if "native" in step.ran
+                }
+    finally:
+        logger.removeHandler(listener)
+    return run
+
+
+def differences(plain, other):
+    """Yield which cell and what of it differs between two runs, and how."""
+    for number, (a, b) in enumerate(zip(plain.seen, other.seen, strict=True), 1):
+        for key in a | b:
+            if found := mismatch(a.get(key), b.get(key)):
+                yield f"{key} in cell {number}", " ".join(found.split())
+
+
+@dataclass
+class Verdict:
+    fault: str | None = None
+    native_lines: set = field(default_factory=set)
+    exceptions: list = field(default_factory=list)  # In plain Python.
+
+
+def compare(program, levels=LEVELS):
+    plain = observe(program, None)
+    verdict = Verdict(exceptions=[cell["exception"] for cell in plain.seen if cell["exception"]])
+    for level in levels:
+        run = observe(program, level)
+        verdict.native_lines |= run.native_lines
+        if fault := next(itertools.chain(run.bugs, map(": ".join, differences(plain, run))), None):
+            verdict.fault = f"{fault} (at level {level})"
+            break
+    return verdict

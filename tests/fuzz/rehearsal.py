@@ -1,0 +1,86 @@
+"""Runs a program's pieces while it is being written, so that most of it is valid and none of it is enormous."""
+
+import ast
+import contextlib
+import functools
+import io
+import resource
+import warnings
+
+import numpy as np
+import psutil
+
+MOST_ELEMENTS = 400_000
+MOST_BITS = 2_000
+MOST_WORK = 20_000_000  # In elements. Any other value counts as a hundred.
+SPARE_MEMORY = 2**30
+
+
+class TooLarge(BaseException):
+    """It is not an Exception, so that a generated `except` does not catch it."""
+
+
+class _Watcher(ast.NodeTransformer):
+    def visit(self, node):
+        node = self.generic_visit(node)
+        if isinstance(getattr(node, "op", None), ast.Pow | ast.LShift):
+            side = "right" if isinstance(node, ast.BinOp) else "value"
+            setattr(node, side, self._through("_exponent", getattr(node, side)))
+        is_read = isinstance(getattr(node, "ctx", None), ast.Load)
+        return self._through("_value", node) if is_read or isinstance(node, ast.BinOp | ast.Call) else node
+
+    def _through(self, check, node):
+        return ast.Call(ast.Name(check, ast.Load()), [node], [])
+
+
+@functools.lru_cache(maxsize=256)
+def _watched_code(text, mode):
+    return compile(ast.fix_missing_locations(_Watcher().visit(ast.parse(text, mode=mode))), "<rehearsal>", mode)
+
+
+class Rehearsal:
+    def __init__(self):
+        self.work = 0
+        self.names = {"__name__": "__main__", "jit": lambda f: f, "_value": self._value, "_exponent": self._exponent}
+
+    def _value(self, value):
+        size = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, list | tuple) else 0
+        self.work += max(size, 100)
+        if size > MOST_ELEMENTS or self.work > MOST_WORK or (type(value) is int and value.bit_length() > MOST_BITS):
+            raise TooLarge
+        return value
+
+    def _exponent(self, value):
+        if type(value) is int and value > 1000:
+            raise TooLarge
+        return value
+
+    def run(self, text, mode="exec"):
+        self.work = 0
+        try:
+            return eval(_watched_code(text, mode), self.names)
+        except MemoryError:
+            raise TooLarge from None
+
+
+@contextlib.contextmanager
+def backstage():
+    """Keep rehearsals silent, and have an accidental outer product fail before it fills the memory."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + SPARE_MEMORY, limits[1]))
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"), np.errstate():
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+def is_affordable(cells):
+    rehearsal = Rehearsal()
+    try:
+        for cell in cells:
+            with contextlib.suppress(Exception):
+                rehearsal.run(cell)
+    except TooLarge:
+        return False
+    return True
