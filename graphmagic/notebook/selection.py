@@ -41,6 +41,17 @@ def has_generated_syntax(tree: ast.Module) -> bool:
     return len(set(places)) < len(places)
 
 
+def malformed_annotation(text: str) -> SyntaxError | None:
+    from graphmagic.frontend.annotations import AnnotationError, check_annotations
+    from graphmagic.ir.spans import Source
+
+    try:
+        check_annotations(Source("<cell>", text.split("\n")))
+    except AnnotationError as error:
+        return error
+    return None
+
+
 def _executed(tree: ast.Module) -> Iterator[ast.AST]:
     pending: list[ast.AST] = list(tree.body)
     while pending:

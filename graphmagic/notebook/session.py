@@ -152,13 +152,11 @@ class Session(ast.NodeTransformer):
                 return _magic_call(expanded, text)  # Which raises it where IPython expects it.
             tree, text = ast.Module(tree.body[1:], []), _without_marker(text, line)
         if len(self.shell.ast_transformers) > 1 and selection.has_generated_syntax(ast.fix_missing_locations(tree)):
-            _explain_plain_run("another extension has rewritten it", flags, is_automatic=line is None)
+            if line is not None:
+                _explain_plain_run("another extension has rewritten it", flags)
             return tree
         tree = with_shown_values(tree, self.shell.ast_node_interactivity)
-        try:
-            cell.run = self._start(text, tree, flags, is_automatic=line is None)
-        except SyntaxError:  # A malformed annotation.
-            return _magic_call(expanded, text.partition("\n")[2])
+        cell.run = self._start(text, tree, flags, is_automatic=line is None)
         if cell.run is None:
             return tree
         cell.outcome = self._last = Outcome(cell.run.trace, flags, is_automatic=line is None)
@@ -222,25 +220,24 @@ class Session(ast.NodeTransformer):
         return value
 
     def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | None":
-        __tracebackhide__ = True
-        obstacle = self._obstacle(tree, text)
-        if obstacle is None:
-            try:
-                from graphmagic.executor.cells import CellRun
-                from graphmagic.executor.options import Options
+        if obstacle := self._obstacle(tree, text):
+            if not is_automatic:
+                _explain_plain_run(obstacle, flags)
+            return None
+        text = re.sub(r"\r\n?", "\n", text)
+        try:
+            from graphmagic.executor.cells import CellRun
+            from graphmagic.executor.options import Options
 
-                options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
-                return CellRun(re.sub(r"\r\n?", "\n", text), tree, self.shell.user_ns, options)
-            except SyntaxError as error:
-                if not is_automatic:
-                    raise error.with_traceback(None) from None
-                print(f"graphjit: this cell runs as plain Python. Line {error.lineno}: {error.msg}", file=sys.stderr)
+            if is_automatic and (mistake := selection.malformed_annotation(text)):
+                _explain_plain_run(f"of line {mistake.lineno}. {mistake.msg}", flags)
                 return None
-            except Exception as error:
-                logger.debug("compiler bug", exc_info=error)
-                obstacle = f"the compiler failed with {type(error).__name__}: {error}"
-        _explain_plain_run(obstacle, flags, is_automatic=is_automatic)
-        return None
+            options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
+            return CellRun(text, tree, self.shell.user_ns, options)
+        except Exception as error:
+            logger.debug("compiler bug", exc_info=error)
+            _explain_plain_run(f"the compiler failed with {type(error).__name__}: {error}", flags)
+            return None
 
     def _obstacle(self, tree: ast.Module, text: str) -> str | None:
         debugger = getattr(getattr(self.shell, "kernel", None), "debugger", None)
@@ -251,9 +248,9 @@ class Session(ast.NodeTransformer):
         return None
 
 
-def _explain_plain_run(obstacle: str, flags: Flags, *, is_automatic: bool) -> None:
-    if not is_automatic and not flags.quiet:
-        print(f"graphjit: this cell runs as plain Python, because {obstacle}.", file=sys.stderr)
+def _explain_plain_run(obstacle: str, flags: Flags) -> None:
+    if not flags.quiet:
+        print(f"graphjit: this cell runs as plain Python, because {obstacle}", file=sys.stderr)
 
 
 def _without_marker(text: str, line: str) -> str:

@@ -45,6 +45,15 @@ def test_magics_keep_their_own_scope(shell):
     assert "hidden" not in shell.names
 
 
+def test_a_malformed_annotation_stops_only_a_cell_that_asks_to_be_compiled(shell):
+    code = f"x = 1\n{WORK}  # @jit.typing: array"
+    assert isinstance(shell(f"%%graphjit\n{code}").error, SyntaxError)
+    assert "x" not in shell.names
+    shell("%graphjit on")
+    assert "line 2" in shell(code).err
+    assert shell.names["y"][2] == 9
+
+
 def test_report_shows_the_last_one_again(shell):
     shell("%graphjit on --level O2")
     shell(WORK)
