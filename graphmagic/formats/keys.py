@@ -51,7 +51,9 @@ def _sliced(writer: PortableWriter, x: Value, axis: int, item: slice) -> Value:
     start, stop = clamped(item.start, low if step > 0 else high), clamped(item.stop, high if step > 0 else low)
     stop = writer.elementwise("maximum" if step > 0 else "minimum", start, stop)
     if step < 0:  # The formats differ from Python, and from each other, on where a backward slice ends.
-        return writer.take(x, writer.arange(start, stop, tensor(step, INDEX)), axis)
+        # Counted upwards, since onnxruntime turns `Gather` of a `Range` into such a slice.
+        distances = writer.arange(_ZERO, writer.elementwise("subtract", start, stop), tensor(-step, INDEX))
+        return writer.take(x, writer.elementwise("subtract", start, distances), axis)
     first, last, shape = known(start), known(stop), list(type_of(x).shape)
     shape[axis] = None if first is None or last is None else len(range(first, last, step))
     return writer.step("slice", [x, start, stop], type_of(x).dtype, tuple(shape), axis=axis, stride=step)

@@ -1,7 +1,6 @@
 """Writes a model as ONNX."""
 
 import functools
-import importlib.metadata
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -42,7 +41,6 @@ def write_onnx(model: Model) -> bytes:
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="graphmagic",
-        producer_version=importlib.metadata.version("graphmagic"),
     )
     return message.SerializeToString()
 
@@ -74,6 +72,7 @@ class _Writer:
         self.initializers: list[Any] = []
         self.constants: dict[tuple[Any, ...], str] = {}
         self.taken: set[str] = set()
+        self.used: set[str] = set()
         self.numbers = itertools.count()
         self.inlining: list[Graph] = []
 
@@ -90,14 +89,15 @@ class _Writer:
         self.run(graph.body)
         results = _leaves(graph.body.nodes[-1].inputs[0])
         names = [self.unique(f"output_{place}") for place in range(len(results))]
-        self.nodes += [
-            helper.make_node("Identity", [self.use(x)], [name]) for x, name in zip(results, names, strict=True)
-        ]
-        if sum(each.ByteSize() for each in self.initializers) > LARGEST_FILE:
+        for result, name in zip(results, names, strict=True):
+            self.one("Identity", self.use(result))
+            self.nodes[-1].output[0] = name
+        stored = [each for each in self.initializers if each.name in self.used]
+        if sum(each.ByteSize() for each in stored) > LARGEST_FILE:
             self.problems.append((NOWHERE, "the arrays take more than 2 GiB, the most that one ONNX file holds"))
             return None
         outputs = list(map(self.describe, names, results))
-        return helper.make_graph(self.nodes, graph.name or "graph", inputs, outputs, self.initializers)
+        return helper.make_graph(self.nodes, graph.name or "graph", inputs, outputs, stored)
 
     def unique(self, wanted: str = "") -> str:
         name = wanted
@@ -125,6 +125,7 @@ class _Writer:
 
     def several(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
         outputs = [self.unique() for _ in range(count)]
+        self.used.update(inputs)
         self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
         return outputs
 

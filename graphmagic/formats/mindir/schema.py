@@ -16,7 +16,7 @@ REFERENCE = "REF::"
 
 # Each field is its number, its type and its name. A "*" repeats it.
 _MESSAGES = {
-    "Model": """1 string ir_version; 2 string producer_name; 3 string producer_version; 5 string model_version;
+    "Model": """1 string ir_version; 2 string producer_name; 5 string model_version;
         7 Function graph; 8 *Function functions; 10 bool little_endian; 12 *Primitive primitives;
         13 int64 mind_ir_version; 14 *Entry user_info""",
     "Entry": "1 string key; 2 string value",

@@ -4,7 +4,6 @@ MindIR has only functions. A branch is `Switch` over two `Partial` nodes, and a 
 cannot see the values around it, so it takes them as further inputs.
 """
 
-import importlib.metadata
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -115,12 +114,10 @@ class _Writer:
     """Has a method `write_<name>` for each portable operation. It takes the node and its inputs."""
 
     def __init__(self) -> None:
-        version = importlib.metadata.version("graphmagic")
         self.message = ModelMessage(
             ir_version="1.1",
             producer_name="graphmagic",
-            producer_version=version,
-            model_version=version,
+            model_version="2.10.0",  # Of MindSpore, whose operators these are.
             little_endian=True,
             mind_ir_version=MINDIR_VERSION,
             user_info=[{"key": OWN_VERSION_KEY, "value": str(OWN_VERSION)}],
