@@ -1,5 +1,6 @@
 """Source lines as runs of text, each with its kind of token and whether it is underlined."""
 
+import functools
 import itertools
 import unicodedata
 from collections.abc import Iterable
@@ -62,11 +63,16 @@ class Highlighter:
 
         kinds: list[str] = []
         for _, token, text in PythonLexer().get_tokens_unprocessed("".join(f"{line.text}\n" for line in listing.lines)):
-            kinds += [next((kind for parent, kind in _KINDS.items() if str(token).startswith(parent)), "")] * len(text)
+            kinds += [_kind_of(token)] * len(text)
         start = 0
         for line in listing.lines:
             self._kinds[line] = kinds[start : start + len(line.text)]
             start += len(line.text) + 1
+
+
+@functools.cache
+def _kind_of(token: object) -> str:
+    return next((kind for parent, kind in _KINDS.items() if str(token).startswith(parent)), "")
 
 
 def indent_of(line: Line) -> int:

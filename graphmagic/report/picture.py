@@ -126,7 +126,9 @@ class _Picture:
         status = card.decision or "did not run"
         size = sum(term.size for result in card.results for term in result.walk())
         if not self.has_trees and size:
-            return f"{wording.count(size, 'operation')} · {status}"
+            last = card.results[-1]
+            type_ = wording.shortened(last.type or "".join(each.type for each in last.operands[-1:]), LONGEST_TYPE)
+            return f"{wording.count(size, 'operation')}{f' → {type_}' if type_ else ''} · {status}"
         more = len(card.results) - MOST_RESULTS
         return f"{wording.count(more, 'more result')} · {status}" if more > 0 else status
 

@@ -79,7 +79,7 @@ def test_a_large_cell_grows_longer_but_not_wider(notebook):
     root, texts = drawn(notebook.compiled(code, "O0", graph=True))
     assert_nothing_overlaps(root)
     assert float(root.get("width")) < 1000
-    assert texts.count("3 operations · numpy") == 300
+    assert texts.count("3 operations → float64[10] · numpy") == 300
     assert "… and 20 more statements" in texts
 
 
