@@ -61,6 +61,7 @@ def placeholder(writer: GraphWriter, type_: Type) -> Value:
 def keep_sizes(writer: GraphWriter, value: Value, shape: Sequence[int | None]) -> None:
     """Add sizes that are known from elsewhere to the type of the value that was just written."""
     is_new = bool(writer.region.nodes) and value.node is writer.region.nodes[-1]
+    is_new = is_new and value.node is not None and not value.node.regions
     if is_new and isinstance(value.type, ArrayType) and value.type.ndim == len(shape):
         sizes = tuple(known if own is None else own for own, known in zip(value.type.shape, shape, strict=True))
         value.type = replace(value.type, shape=sizes)
@@ -113,12 +114,16 @@ def write_if(writer: GraphWriter, test: Any, *branches: Callable[[], Sequence[An
 
 
 def write_loop(
-    writer: GraphWriter, state: Sequence[Any], test: Callable[..., Any], body: Callable[..., Sequence[Any]]
+    writer: GraphWriter,
+    state: Sequence[Any],
+    test: Callable[..., Any],
+    body: Callable[..., Sequence[Any]],
+    likely: Sequence[Type] = (),
 ) -> list[Any]:
-    """Write a loop on Symbols. `test` and `body` take the state, and may be called again with wider types."""
+    """Write a loop on Symbols. `test` and `body` take the state, and are called again if it outgrows `likely`."""
     span, first = writer.span, [to_value(writer, each) for each in state]
     types = [value.type for value in first]
-    types = _common_types(writer, types, types)
+    types = _common_types(writer, types, likely or types)
     while True:
         with writer.inside(Region([Value(type_) for type_ in types])) as repeated:
             results = body(*(to_symbol(writer, parameter) for parameter in repeated.parameters))

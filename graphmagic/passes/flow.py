@@ -73,10 +73,10 @@ class Flow:
             self.if_running(otherwise)
         self.change_status(Status.BROKEN, Status.RUNNING)
 
-    def repeat(self, test: Callable[[], Value], body: Callable[[], object]) -> None:
+    def repeat(self, test: Callable[[], Value], body: Callable[[], object], likely: Path | None = None) -> None:
         """Write a loop. The body is written again until the state that it carries stops growing."""
         writer, span, entry = self.writer, self.writer.span, self.path
-        head = Join(writer, entry, (entry, Region()), (entry, Region()))
+        head = Join(writer, entry, (entry, Region()), (likely or entry, Region()))
         for _ in range(MOST_LOOP_PASSES):
             self.path = head.joined.copy()
             self.path.narrow(Status.RUNNING)

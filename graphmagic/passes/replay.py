@@ -133,7 +133,8 @@ class Replay:
 
     def on_loop(self, node: Node, *state: Any) -> list[Any]:
         test, body = node.regions
-        return write_loop(self.writer, state, lambda *now: self.run(test, *now)[0], lambda *now: self.run(body, *now))
+        ask, step = lambda *now: self.run(test, *now)[0], lambda *now: self.run(body, *now)
+        return write_loop(self.writer, state, ask, step, [output.type for output in node.outputs])
 
     def on_call(self, node: Node, *arguments: Any) -> list[Any]:
         return self.call(self.callee(node.attributes["graph"]), arguments, [output.type for output in node.outputs])

@@ -244,7 +244,10 @@ class _Rewriter(Flow):
             self.path.slots[body] = Group(tuple, tuple(self.taken(node)))
 
         self.path.slots[body] = Group(tuple, first)
-        self.repeat(lambda: self._condition(node, *self.path.slots[body].items), iteration)
+        entry, self.path = self.path, self.path.copy()
+        self.path.slots[body] = Group(tuple, tuple(self.adopt(Value(output.type)) for output in node.outputs))
+        likely, self.path = self.path, entry
+        self.repeat(lambda: self._condition(node, *self.path.slots[body].items), iteration, likely)
         return self.taken(body)
 
     def on_for(self, node: Node, sequence: Any, first: Any = None) -> None:

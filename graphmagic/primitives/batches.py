@@ -146,7 +146,7 @@ def arrays_in(sequence: Any, like: Any = None) -> list[Any]:
     """Return the arrays that a function such as `np.stack` takes, from a tuple or from the rows of an array."""
     if isinstance(sequence, Batched):
         return [Batched(sequence.array[:, row]) for row in range(sequence.shape[0])]
-    return [as_array(item, first_batched(sequence) or like or sequence) for item in sequence]
+    return [as_array(item, first_batched(sequence) or [like, sequence]) for item in sequence]
 
 
 def take_along(array: Any, indices: Any, axis: int) -> Any:

@@ -81,3 +81,14 @@ CAPACITY = define(
     capacity,
 )
 add_rules(CAPACITY, batch=lambda count: call(CAPACITY, call(int, np.max(count.array))))
+
+
+def examples_where(tests: Any) -> Any:
+    """Return the indices of the examples of a batch that pass a test."""
+    return np.flatnonzero(tests)
+
+
+EXAMPLES_WHERE = define(
+    Primitive("examples_where", evaluate=examples_where, signature=Signature("tests"), composite=np.flatnonzero),
+    examples_where,
+)

@@ -410,7 +410,6 @@ add_rules(
     lambda g, out, x, low, high: np.where((x < low) & (low <= high), g, 0),
     lambda g, out, x, low, high: np.where((x > high) | (low > high), g, 0),
 )
-add_rules("numpy.astype", composite=lambda x, dtype: x.astype(dtype))
 for _name in "power", "array_power", "float_power":
     add_rules(_name, _base_gradient, _exponent_gradient)
 for _name in "positive", "conjugate", "astype":

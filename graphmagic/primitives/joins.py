@@ -4,12 +4,38 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Value
+from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import ArrayType, TupleType, Type
 from graphmagic.primitives.batches import along, arrays_in, repeated, shifted
 from graphmagic.primitives.shapes import at_least
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
+
+def _joined_type(arrays: Value, axis: int | None = 0) -> Type | None:
+    items = arrays.type.items if isinstance(arrays.type, TupleType) else ()
+    types = [item for item in items if isinstance(item, ArrayType)]
+    ranks = {each.ndim for each in types}
+    if axis is None or len(types) < len(items) or len(ranks) != 1 or not -types[0].ndim <= axis < types[0].ndim:
+        return None
+    shape: list[int | None] = []
+    for position, sizes in enumerate(zip(*(each.shape for each in types), strict=True)):
+        known = [size for size in sizes if size is not None]
+        if position == axis % types[0].ndim:
+            shape.append(sum(known) if len(known) == len(sizes) else None)
+        elif len(set(known)) > 1:
+            raise Unsupported(reasons.WOULD_RAISE, f"arrays of lengths {known} along axis {position} cannot be joined")
+        else:
+            shape.append(known[0] if known else None)
+    layout = C_CONTIGUOUS if all(each.layout.order == "C" for each in types) else ANY_LAYOUT
+    return ArrayType(np.result_type(*(each.dtype for each in types)), tuple(shape), layout)
+
+
 CONCATENATE = define(
-    Primitive("concatenate", evaluate=np.concatenate, signature=Signature("x0", "axis")), np.concatenate
+    Primitive("concatenate", evaluate=np.concatenate, signature=Signature("x0", "axis"), infer_sizes=_joined_type),
+    np.concatenate,
 )
 STACK = define(Primitive("stack", evaluate=np.stack, signature=Signature("arrays", "axis")), np.stack)
 for _join in np.vstack, np.hstack, np.dstack, np.column_stack:

@@ -16,7 +16,7 @@ from graphmagic.primitives.structures import unpack
 from graphmagic.primitives.table import ATTRIBUTES, METHODS, PRIMITIVES, Primitive, primitive_for
 from graphmagic.primitives.writer import GraphWriter
 
-_SIZED_BY_DATA = frozenset({"nonzero", "flatnonzero", "argwhere", "bincount", "arange"})
+_SIZED_BY_DATA = frozenset({"examples_where", "bincount", "arange"})
 _LARGEST_TRIAL = 2**22
 
 
@@ -212,6 +212,8 @@ def _option(option: Any, primitive: Primitive) -> Any:
 
 def write(writer: GraphWriter, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, Any]) -> Value:
     """Like `writer.apply`, but a number may stand for a 0-d array, and the result keeps every size that is known."""
+    if primitive.infer_sizes and (exact := primitive.infer_sizes(*inputs, **attributes)):
+        return writer.emit(primitive, inputs, exact, **attributes).output
     try:
         result = writer.apply(primitive, *inputs, **attributes)
     except Unsupported as problem:
@@ -229,7 +231,9 @@ def _find_sizes(result: Value) -> None:
     if not node or not isinstance(node.operation, Primitive) or not isinstance(type_, ArrayType):
         return
     is_constant = all(isinstance(value, Constant) for value in node.inputs)
-    if None not in type_.shape or (node.operation.name in _SIZED_BY_DATA and not is_constant):
+    # What can be batched has the same shape for all data.
+    is_regular = (node.operation.batch or node.operation.composite) and node.operation.name not in _SIZED_BY_DATA
+    if None not in type_.shape or not (is_regular or is_constant):
         return
     try:
         operands = [_trial(value, node.operation.name, place > 0) for place, value in enumerate(node.inputs)]

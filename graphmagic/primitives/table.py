@@ -53,6 +53,7 @@ class Primitive(Operation):
 
     - `evaluate` computes it with NumPy.
     - `infer` gives its type from `Value`s, or raises `Unsupported`. Without one, a small example is evaluated.
+    - `infer_sizes` may give Symbols a type where an example would lose sizes, or guess unknown ones wrongly.
     - `expand`, which first takes a `GraphWriter`, may write it in other primitives. It returns None to decline.
 
     The rules for `grad` and `vmap` are written in NumPy, and get `Symbol`s.
@@ -68,6 +69,7 @@ class Primitive(Operation):
     signature: Signature = Signature()
     infer: Callable[..., Type] | None = None
     expand: Callable[..., Value | None] | None = None
+    infer_sizes: Callable[..., Type | None] | None = None
     makes_view: bool = False  # The result may share memory with the first operand.
     gradient: tuple[Callable[..., Any] | None, ...] = ()
     batch: Callable[..., Any] | None = None

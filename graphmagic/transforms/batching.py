@@ -11,14 +11,16 @@ from typing import Any, Self
 import numpy as np
 
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Graph, Node, Region, Value
-from graphmagic.ir.layouts import ANY_LAYOUT
-from graphmagic.ir.types import FLOAT, INT, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
+from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
+from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.control import keep_sizes, write_if, write_loop
 from graphmagic.passes.dead_code import remove_dead_code
-from graphmagic.passes.replay import Replay, blaming, captured_values, expansion, results_of
+from graphmagic.passes.replay import Replay, blaming, captured_values, expansion, leaf_values, results_of
 from graphmagic.passes.values import to_value_form
 from graphmagic.primitives.batches import Batched, NoRule, first_batched, move_axis, rank_of, with_rank
+from graphmagic.primitives.broadcasting import EXAMPLES_WHERE
 from graphmagic.primitives.failures import REQUIRE
 from graphmagic.primitives.inference import constant, dtype_of
 from graphmagic.primitives.scalar_operators import Operator
@@ -40,12 +42,11 @@ def example_type(batched: Type, axis: int | None, keep_array: bool = False) -> T
     shape = list(shape_of(batched))
     if not -len(shape) <= axis < len(shape):
         raise ValueError(f"vmap cannot map over axis {axis} of an argument of type {batched}")
+    is_contiguous = axis % len(shape) == 0 and getattr(batched, "layout", None) == C_CONTIGUOUS
     del shape[axis]
-    return (
-        ArrayType(dtype_of(batched), (*shape,), ANY_LAYOUT)
-        if shape or keep_array
-        else ScalarType(dtype_of(batched).type)
-    )
+    if not shape and not keep_array:
+        return ScalarType(dtype_of(batched).type)
+    return ArrayType(dtype_of(batched), tuple(shape), C_CONTIGUOUS if is_contiguous else ANY_LAYOUT)
 
 
 def vectorize(graph: Graph, in_axes: Sequence[int | None], parameter_types: Sequence[Type], out_axes: Any = 0) -> Graph:
@@ -80,8 +81,15 @@ def _reaches(node: Node, batched: Dependence) -> bool:
     return not getattr(node.operation, "same_for_batch", False) and any(value in batched for value in node.inputs)
 
 
-def _batch_type(example: Type) -> Type:
-    return ArrayType(dtype_of(example), (None, *shape_of(example)), ANY_LAYOUT)
+def _splits_a_batch(node: Node) -> bool:
+    if node.operation is operations.CALL:
+        graphs = graphs_of(node.attributes["graph"])
+        return any(inner.operation is EXAMPLES_WHERE for graph in graphs for inner in graph.body.walk())
+    return node.operation is EXAMPLES_WHERE
+
+
+def _batch_type(example: Type, count: int | None = None) -> Type:
+    return ArrayType(dtype_of(example), (count, *shape_of(example)), ANY_LAYOUT)
 
 
 class _Batcher(Replay):
@@ -96,7 +104,31 @@ class _Batcher(Replay):
             [each for each, given in zip(region.parameters, arguments, strict=True) if type(given) is Batched]
         )
         self.varying.spread(region)
+        if any(_splits_a_batch(node) and not self.varying.isdisjoint(node.inputs) for node in region.walk()):
+            return self._one_at_a_time(region, arguments)
         return self.run(region, *arguments)
+
+    def _one_at_a_time(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
+        """An inner `vmap` splits its batch differently for each of our examples. It stays batched, and we loop."""
+        plain = Replay(self.writer)
+        leaves = dict.fromkeys(leaf for result in results_of(region) for leaf in leaf_values(result))
+        wanted = [leaf for leaf in leaves if is_numeric(leaf.type) and not isinstance(leaf, Constant)]
+
+        def step(row: Any, *stacks: Any) -> list[Any]:
+            plain.run(region, *(each.array[row] if isinstance(each, Batched) else each for each in arguments))
+            results = [self.on(np.asarray, plain.read(leaf)) for leaf in wanted]
+
+            def allocate() -> list[Any]:
+                return [self.on(np.zeros, (self.count, *each.shape), dtype=each.dtype) for each in results]
+
+            pairs = list(zip(write_if(self.writer, row == 0, allocate, lambda: stacks), results, strict=True))
+            for stack, result in pairs:
+                _require_one_shape(stack, result[None])
+            return [row + 1, *(call("index_set", stack, row, result) for stack, result in pairs)]
+
+        _, *stacks = write_loop(self.writer, [0, *self._no_examples(wanted)], lambda row, *_: row < self.count, step)
+        self.known.update({leaf: self._as_batch(stack, leaf.type) for leaf, stack in zip(wanted, stacks, strict=True)})
+        return self.read_all(results_of(region))
 
     def on(self, function: Any, *arguments: Any, **options: Any) -> Any:
         return call(function, *arguments, like=Symbol(self.writer, constant(0)), **options)
@@ -182,11 +214,11 @@ class _Batcher(Replay):
 
     def _appended(self, first: list[Any], second: list[Any]) -> list[Any]:
         """Join two groups of examples. The arrays of an empty group may have any shape."""
-        if not first:
-            return []
 
         def both() -> list[Any]:
-            return [_concatenated(a, b) for a, b in zip(first, second, strict=True)]
+            for pair in zip(first, second, strict=True):
+                _require_one_shape(*pair)
+            return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
 
         def not_only_second() -> list[Any]:
             return write_if(self.writer, second[0].shape[0] == 0, lambda: first, both)
@@ -214,14 +246,18 @@ class _Batcher(Replay):
             return [chosen, *write_if(self.writer, chosen.shape[0] > 0, run, lambda: self._no_examples(node.outputs))]
 
         then, otherwise = (
-            part(node.regions[0], np.flatnonzero(test.array)),
-            part(node.regions[1], np.flatnonzero(~test.array)),
+            part(node.regions[0], call(EXAMPLES_WHERE, test.array)),
+            part(node.regions[1], call(EXAMPLES_WHERE, ~test.array)),
         )
         return self._in_order(node, *self._appended(then, otherwise))
 
     def _select(self, test: Batched, output: Value, *choices: Any) -> Any:
         rank = len(shape_of(output.type))
         return self._as_batch(np.where(*(with_rank(each, rank) for each in (test, *choices))), output.type)
+
+    def _state_types(self, body: Region, count: Any) -> list[Type]:
+        size = count if type(count) is int else None
+        return [_batch_type(each.type, size) if each in self.varying else each.type for each in body.parameters]
 
     def _step(self, body: Region, *state: Any) -> list[Any]:
         return self._lower(body.parameters, self.run(body, *self._lift(body.parameters, state)))
@@ -235,11 +271,12 @@ class _Batcher(Replay):
         if results_of(test)[0] in self.varying:
             return self._loop_with_dropouts(node, state)
         ask, step = functools.partial(self._ask, test), functools.partial(self._step, body)
-        return self._lift(node.outputs, write_loop(self.writer, state, ask, step))
+        return self._lift(node.outputs, write_loop(self.writer, state, ask, step, self._state_types(body, self.count)))
 
     def _loop_with_dropouts(self, node: Node, first: list[Any]) -> list[Any]:
         """Run all the remaining examples until one is done, set aside those that are, and go on with the others."""
         (test, body), own = node.regions, len(first)
+        indices, active = _batch_type(INT), [_batch_type(BOOL), *self._state_types(body, None)]
 
         def stretch(running: Any, going: Any, *carried: Any) -> list[Any]:
             inner = self.restricted(node.regions, running)
@@ -248,8 +285,13 @@ class _Batcher(Replay):
                 following = inner._step(body, *state)
                 return [inner.stacked(inner._ask(test, *following)), *following]
 
-            going, *state = write_loop(self.writer, [going, *carried[:own]], lambda going, *_: np.all(going), step)
-            done, kept, items = np.flatnonzero(~going), np.flatnonzero(going), self._lift(body.parameters, state)
+            start = [going, *carried[:own]]
+            going, *state = write_loop(self.writer, start, lambda going, *_: np.all(going), step, active)
+            done, kept, items = (
+                call(EXAMPLES_WHERE, ~going),
+                call(EXAMPLES_WHERE, going),
+                self._lift(body.parameters, state),
+            )
             finished = self._appended(
                 list(carried[own:]), [running[done], *(inner.stacked(item)[done] for item in items)]
             )
@@ -264,7 +306,8 @@ class _Batcher(Replay):
             everyone[:0],
             *self._no_examples(node.outputs),
         ]
-        last = write_loop(self.writer, start, lambda running, *_: running.shape[0] > 0, stretch)
+        types = [indices, *active, indices, *(_batch_type(output.type) for output in node.outputs)]
+        last = write_loop(self.writer, start, lambda running, *_: running.shape[0] > 0, stretch, types)
         return self._in_order(node, *last[2 + own :])
 
     def on_call(self, node: Node, *arguments: Any) -> list[Any]:
@@ -288,11 +331,8 @@ class _Batcher(Replay):
         return [self._as_batch(result, output.type) for result, output in zip(results, node.outputs, strict=True)]
 
 
-def _concatenated(first: Any, second: Any) -> Any:
+def _require_one_shape(first: Any, second: Any) -> None:
     message = "vmap needs the same shapes for every example, but here an axis has length {} for some and {} for others"
     for a, b in zip(first.shape[1:], second.shape[1:], strict=True):
         if isinstance(a, Symbol) or isinstance(b, Symbol) or a != b:
             call(REQUIRE, a == b, a, b, error="ValueError", message=message, like=first)
-    joined = np.concatenate((first, second))
-    keep_sizes(joined.writer, joined.value, (None, *shape_of(first.value.type)[1:]))
-    return joined

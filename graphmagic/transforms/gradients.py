@@ -133,8 +133,8 @@ class _Reverse:
         if new is None or value not in self.active:
             return
         if value.node and is_display(value):
-            for item, part in zip(value.node.inputs, new, strict=True):
-                self.add(cotangents, item, part)
+            for index, item in enumerate(value.node.inputs):
+                self.add(cotangents, item, new[index])
             return
         if dtype_of(value.type).kind == "c":
             raise TransformError((self.writer.span, "Cannot differentiate through complex numbers."))
@@ -221,7 +221,7 @@ class _Reverse:
             return [self.total(inner, value) for value in wanted]
 
         last = [self.total(cotangents, value) for value in [*(node.outputs[index] for index in moving), *captured]]
-        first = Tape(self.replay, node).rewind(last, step)
+        first = Tape(self.replay, node).rewind(last, [_cotangent_type(value.type) for value in wanted], step)
         cotangents.update(zip(captured, first[len(moving) :], strict=True))
         for index, cotangent in zip(moving, first, strict=False):
             self.add(cotangents, node.inputs[index], cotangent)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.graph import Node
-from graphmagic.ir.types import shape_of
+from graphmagic.ir.types import INT, Type, shape_of
 from graphmagic.passes.control import convert, write_if, write_loop
 from graphmagic.passes.replay import Replay
 from graphmagic.primitives.inference import constant, dtype_of
@@ -48,7 +48,8 @@ class Tape:
             return [*self.replay.run(self.body, *state), count + 1, *longest]
 
         start = [*first, 0, *self._lengths(first)]
-        return write_loop(self.writer, start, lambda *now: self.replay.run(self.test, *now[:own])[0], step)[own:]
+        types = self.types + [INT] * (len(start) - own)
+        return write_loop(self.writer, start, lambda *now: self.replay.run(self.test, *now[:own])[0], step, types)[own:]
 
     def _keys(self, row: Any, lengths: Sequence[Any]) -> list[Any]:
         used = dict(zip(self.varying, lengths, strict=True))
@@ -74,7 +75,8 @@ class Tape:
             written = [call("index_set", *entry) for entry in entries]
             return [row + 1, *self.replay.run(self.body, *state), *written]
 
-        return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step)[1 + own :]
+        types = [INT, *self.types, *(blank.value.type for blank in blanks)]
+        return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step, types)[1 + own :]
 
     def _state_at(self, row: Any) -> list[Any]:
         lengths = [call("capacity", call(int, tape[row])) for tape in self.tapes[len(self.types) :]]
@@ -84,7 +86,9 @@ class Tape:
             for tape, key, type_ in entries
         ]
 
-    def rewind(self, carried: list[Any], step: Callable[[list[Any], Sequence[Any]], list[Any]]) -> list[Any]:
+    def rewind(
+        self, carried: list[Any], types: list[Type], step: Callable[[list[Any], Sequence[Any]], list[Any]]
+    ) -> list[Any]:
         """Write a loop that calls `step(state, carried)` for each iteration, from the last to the first."""
 
         def back(remaining: Any, *now: Any) -> list[Any]:
@@ -96,4 +100,4 @@ class Tape:
             return [row, *write_if(self.writer, row < self.count, lambda: step(state, now), lambda: now)]
 
         start = self.rows if self.varying else self.count
-        return write_loop(self.writer, [start, *carried], lambda remaining, *_: remaining > 0, back)[1:]
+        return write_loop(self.writer, [start, *carried], lambda remaining, *_: remaining > 0, back, [INT, *types])[1:]
