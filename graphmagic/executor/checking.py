@@ -22,6 +22,8 @@ from graphmagic.ir.places import MISSING
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
+WORTH_REPEATING = 0.5
+
 
 def run_checked(
     frame: "Frame", compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
@@ -43,12 +45,15 @@ def run_checked(
 
     trace.switch_to(trace.current)
     expected, plain_seconds = _rehearse(frame, compiled, list(mutable.values()), observe)
+    if expected is not None and plain_seconds < WORTH_REPEATING:  # The first run also pays for fresh memory.
+        plain_seconds = min(plain_seconds, _rehearse(frame, compiled, list(mutable.values()), dict)[1])
     trace.check_seconds += trace.lap()
     before = trace.native_seconds
     outcome = run()
     if expected is None or outcome.exit.cause not in (Cause.FINISHED, Cause.BROKE, Cause.RETURNED):
         return outcome, Check(skipped_because="Python had to finish it")
     differing = tuple(name for name, value in observe().items() if not _is_same(value, expected[name]))
+    expected.clear()
     trace.check_seconds += trace.lap()
     return outcome, Check(differing, plain_seconds, trace.native_seconds - before)
 

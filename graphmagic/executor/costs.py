@@ -15,7 +15,10 @@ SHARE_BEFORE_LLVM = 0.15  # Of compiling. It is Python code, so it cannot be don
 UNNOTICED = 0.012
 NUMPY_PER_BYTE = 0.2e-9  # For each byte of an operation's largest array, page faults included.
 ENTERING_NATIVE_CODE = 10e-6
-HANDING_OVER = 12e-6  # One statement, from a native loop to Python and back.
+PYTHON_PER_NODE = 25e-9
+LEAVING_ON_A_FAULT = 50e-6
+HANDING_OVER = 15e-6  # One statement, from a native loop to Python and back.
+WATCHING_A_STATEMENT = 25e-6  # At most, on its first visits.
 SHARE_SAVED = 0.7
 
 

@@ -36,8 +36,13 @@ def fragment_body(instrumenter: Instrumenter, statements: list[ast.stmt]) -> lis
             [ast.Subscript(instrumenter.frame("jumps"), ast.Constant(-1), ast.Store())], ast.Constant(int(jump))
         )
 
-    body = [*instrumenter.guarded(instrumenter.block(statements)), ended(Jump.NEXT), ast.Break()]
-    once = ast.For(instrumenter.frame("unused", ast.Store()), ast.Constant((None,)), body, [ended(Jump.CONTINUE)])
+    body = [*statements, ended(Jump.NEXT), ast.Break()]
+    once = ast.For(
+        instrumenter.frame("unused", ast.Store()),
+        ast.Tuple([ast.Constant(None)], ast.Load()),
+        body,
+        [ended(Jump.CONTINUE)],
+    )
     return [at(statements[0], once)]
 
 

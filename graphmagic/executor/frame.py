@@ -28,6 +28,7 @@ from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
 
 DEEPEST_TWIN = 12  # Deeper recursion runs as it is, so that it has all of Python's stack.
+RECURSIVE_CALLS_WATCHED = 8
 QUICK_CALL = 100e-6
 MOST_SKIPPED_CALLS = 4096
 _EXECUTOR = os.path.dirname(__file__)
@@ -138,7 +139,9 @@ class Frame:
             frame.write(name, value)
         return frame
 
-    def run(self, key: tuple[Any, ...], statements: Callable[[], list[ast.stmt]] | None = None) -> Jump:
+    def run(
+        self, key: tuple[Any, ...], statements: Callable[[], list[ast.stmt]] | None = None, *, is_watched: bool = True
+    ) -> Jump:
         """Run statements of this frame's code out of their place. A returned value is left in `$result`.
 
         The key is the statements, unless a function is given that makes them.
@@ -146,7 +149,7 @@ class Frame:
         code = self.program.fragments.get(key)
         if code is None:
             with self.trace.compiling():
-                code = self.program.compile_fragment(key, statements() if statements else list(key))
+                code = self.program.compile_fragment(key, statements() if statements else list(key), is_watched)
         self.jumps.append(Jump.BREAK)
         try:
             result = self._execute(code)
@@ -214,12 +217,13 @@ class _Call(Frame):
 
     def __enter__(self) -> Frame:
         self.trace.call_depth += 1
+        self.program.running_calls += 1
         self._started = perf_counter() - self.trace.compile_seconds
         return self
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
         program, trace = self.program, self.trace
-        trace.call_depth -= 1
+        trace.call_depth, program.running_calls = trace.call_depth - 1, program.running_calls - 1
         if error:
             self.trim(error)
         self.close()
@@ -236,13 +240,20 @@ def _open(program: Program, options: Options, trace: Trace, caller: Step | None,
     return _Call(program, options, trace, variables.__globals__, cells, caller)
 
 
+def _recurses_in_vain(program: Program, trace: Trace) -> bool:
+    if not program.running_calls or program.has_hope:
+        return False
+    calls = trace.visits[program, trace.native_runs] = trace.visits.get((program, trace.native_runs), 0) + 1
+    return calls > RECURSIVE_CALLS_WATCHED
+
+
 def twin_of(function: FunctionType, options: Options, trace: Trace, caller: Step | None) -> FunctionType:
     """Return a function that does the same through the executor, or the function itself if that would not help."""
     try:
         program = program_of(definition_of(function.__code__))
         is_skipped = program.calls_to_skip > 0 and not options.strict and caller is not None and bool(caller.callees)
-        if is_skipped or trace.call_depth > DEEPEST_TWIN:
-            program.calls_to_skip -= 1
+        if is_skipped or trace.call_depth > DEEPEST_TWIN or _recurses_in_vain(program, trace):
+            program.calls_to_skip -= is_skipped
             return function
         if "twin" not in vars(program):
             with trace.compiling():

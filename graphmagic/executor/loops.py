@@ -5,13 +5,14 @@ import functools
 import itertools
 from collections.abc import Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphmagic.executor import costs, native_loops
 from graphmagic.executor.costs import Plan
 from graphmagic.executor.cursors import cursor_over
 from graphmagic.executor.descriptions import Description, describe_statement
 from graphmagic.executor.native_loops import Ending
+from graphmagic.executor.trace import Trace
 from graphmagic.executor.versions import STILL_COMPILING, Versions
 from graphmagic.frontend.activations import cursor_names
 from graphmagic.frontend.islands import Island
@@ -23,7 +24,7 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-QUICK_STEP = 100e-6
+QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
 FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_COMPILING = 200e-6, 50e-3, 3e-3
 STEPS_TO_SETTLE = 3  # After a refusal, the types may still become ones that native code takes.
 
@@ -54,6 +55,22 @@ class LoopSite:
             step.ran.add("numpy")
 
 
+class _Marks(NamedTuple):
+    """The trace's counters at the start of a chunk."""
+
+    clock: float
+    statement_runs: int
+    barrier_runs: int
+    barrier_seconds: float
+    native_runs: int
+
+    @staticmethod
+    def of(trace: Trace) -> "_Marks":
+        return _Marks(
+            trace.python_clock(), trace.statement_runs, trace.barrier_runs, trace.barrier_seconds, trace.native_runs
+        )
+
+
 class LoopRun:
     """Instrumented code calls `advance`, and while that is true, runs the items of `chunk`.
 
@@ -69,9 +86,9 @@ class LoopRun:
         self.must_step = frame.refused is site.statement or hasattr(site.statement, "is_resumed")
         frame.refused = None
         self._chunk_steps, self._chunk_seconds = 0, FIRST_CHUNK
-        self._step_seconds = self._avoidable_share = self._avoidable_seconds = 0.0
-        self._has_probed = self._is_probing = self._is_hopeful = False
-        self._marks = (0.0, 0, 0.0, 0)
+        self._step_seconds = self._plain_seconds = self._avoidable_share = self._avoidable_seconds = 0.0
+        self._has_probed = self._is_probing = self._is_quick = self._is_hopeful = False
+        self._marks = _Marks.of(self.trace)
 
     def __enter__(self) -> "LoopRun":
         return self
@@ -83,25 +100,24 @@ class LoopRun:
         if self.step.note is None and "native" not in self.step.ran:
             reason = reasons.LEVEL_O0 if self.frame.options.level == "O0" else reasons.NOT_WORTH_COMPILING
             self.step.note = Unsupported(reason).at(self.step.span)
+        self.site.has_hope &= self.cursor.can_be_native
         del self.cursor, self.chunk
 
     def advance(self) -> bool:
         trace = self.trace
         self.frame.settle()
-        was_watched, ran_natively = self.is_watched, trace.native_runs > self._marks[3]
         self._end_chunk()
         while self._has_steps() and self.may_compile and not self.must_step and self._enter_native_code():
             pass
         if not self._has_steps():
             return False
         self.must_step = False
-        is_quick = was_watched and not ran_natively and self._step_seconds < QUICK_STEP and not self._is_probing
-        self.is_watched = not is_quick or self.frame.options.strict
+        self.is_watched = not (self.is_watched and self._is_quick) or self._is_probing or self.frame.options.strict
         self._chunk_steps = 1 if self.is_watched else int(self._chunk_seconds / max(self._step_seconds, 1e-8)) + 1
         self.chunk = itertools.islice(self.cursor.items, self._chunk_steps)
         self._is_hopeful = self.may_compile and self._avoidable_share > 0.5
         trace.hopeful_loops += self._is_hopeful
-        self._marks = trace.python_clock(), trace.barrier_runs, trace.barrier_seconds, trace.native_runs
+        self._marks = _Marks.of(trace)
         return True
 
     def _has_steps(self) -> bool:
@@ -117,18 +133,19 @@ class LoopRun:
         if not self._chunk_steps:
             return
         trace.hopeful_loops -= self._is_hopeful
-        elapsed = trace.python_clock() - self._marks[0]
+        marks, elapsed = self._marks, trace.python_clock() - self._marks.clock
         if self.is_watched:
             trace.switch_to(self.step)
-            barriers = (
-                (trace.barrier_runs - self._marks[1]) * costs.HANDING_OVER + trace.barrier_seconds - self._marks[2]
-            )
-            self._avoidable_share = max(0.0, 1 - barriers / max(elapsed, 1e-9))
+            handing_over = (trace.barrier_runs - marks.barrier_runs) * costs.HANDING_OVER
+            watching = (trace.statement_runs - marks.statement_runs) * costs.WATCHING_A_STATEMENT
             # Watching slows a quick step down, so the last plain chunk says more about those.
-            self._step_seconds = min(elapsed, self._step_seconds or elapsed) if elapsed < QUICK_STEP else elapsed
+            self._is_quick = elapsed < QUICK_STEP + watching and trace.native_runs == marks.native_runs
+            self._step_seconds = min(elapsed, self._plain_seconds or elapsed) if self._is_quick else elapsed
+            in_barriers = (trace.barrier_seconds - marks.barrier_seconds) / max(elapsed, 1e-9)
+            self._avoidable_share = max(0.0, 1 - in_barriers - handing_over / max(self._step_seconds, 1e-9))
         else:
             self.step.shared_seconds += trace.lap()
-            self._step_seconds = elapsed / self._chunk_steps
+            self._step_seconds = self._plain_seconds = elapsed / self._chunk_steps
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
         self._avoidable_seconds += elapsed * self._avoidable_share
         self.site.avoidable_seconds += elapsed * self._avoidable_share
@@ -136,7 +153,9 @@ class LoopRun:
 
     def _expected_saving(self) -> float:
         """A loop is expected to go on for as long as it has run, or to its known end. The first step is often slow."""
-        is_measured = self.cursor.taken > 1 or self._step_seconds > 50 * QUICK_STEP
+        is_measured = (
+            bool(self._plain_seconds) if self._is_quick else self.cursor.taken > 1 or self._step_seconds > SLOW_STEP
+        )
         ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
         behind = self._avoidable_seconds if self.trace.hopeful_loops else self.site.avoidable_seconds
         return costs.SHARE_SAVED * (behind + ahead)

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
 FAULTS_TO_ABANDON = 12
-BARRIERS_TO_JUDGE = 200
+BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009
+MOST_SECONDS_LOST = 2.0  # To handing over, at a level that compiles whether or not it pays.
+QUICK_STATEMENT = 200e-6
 LARGE_ARRAY = 10_000
 LARGEST_LOOP = 8000  # Syntax nodes: about 400 lines.
 
@@ -97,31 +99,52 @@ def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any])
             return _ENDINGS[outcome.exit.cause]
         if outcome.exit.cause is not Cause.PYTHON:
             return _after_side_exit(frame, version, unit, outcome)
-        statement = outcome.exit.position.statement
-        jump = frame.run((statement,))
-        entry = version.compiled.lowered.entry_after.get(outcome.exit.statement, 0)
-        found = _way_back(frame, versions, version, statement, entry) if jump is Jump.NEXT and entry else None
+        statement, lowered = outcome.exit.position.statement, version.compiled.lowered
+        jump, entry = _hand_over(frame, version, outcome), lowered.entry_after.get(outcome.exit.statement, 0)
+        goes_on = _is_still_worth_it(frame, versions, version) and jump is Jump.NEXT and entry
+        found = _way_back(frame, versions, version, statement, entry) if goes_on else None
         if found is None:
             return _ending(resume(frame, outcome, jump))
         inputs = found
+
+
+def _hand_over(frame: "Frame", version: Version, outcome: Outcome) -> Jump:
+    """Have Python run one statement. If it proves quick and has nothing to gain, it mostly runs unwatched."""
+    trace, statement = frame.trace, outcome.exit.position.statement
+    step = frame.step_of(statement)
+    if step in version.quick_steps and version.barriers % BARRIERS_BETWEEN_LOOKS and not frame.options.strict:
+        trace.current = step
+        return frame.run((statement, "plain"), lambda: [statement], is_watched=False)
+    step.note = version.compiled.lowered.findings.in_python.get(outcome.exit.statement) or step.note
+    started, native_runs = trace.python_clock(), trace.native_runs
+    jump = frame.run((statement,))
+    is_quick = trace.python_clock() - started < QUICK_STATEMENT and trace.native_runs == native_runs
+    (version.quick_steps.add if is_quick and version.barriers > BARRIERS_WATCHED else version.quick_steps.discard)(step)
+    return jump
 
 
 def _ending(jump: Jump) -> Ending:
     return {Jump.BREAK: Ending.BROKE, Jump.RETURN: Ending.RETURNED}.get(jump, Ending.STEP_DONE)
 
 
+def _is_still_worth_it(frame: "Frame", versions: Versions, version: Version) -> bool:
+    version.barriers += 1
+    if version.barriers % BARRIERS_TO_JUDGE:
+        return True
+    lost = version.barriers * costs.HANDING_OVER - version.work * costs.PYTHON_PER_NODE
+    if lost > (0 if frame.options.level == "auto" else MOST_SECONDS_LOST):
+        _abandon(frame, version, Unsupported(reasons.SIDE_EXIT, "its fallbacks cost more than it saved"))
+        return False
+    if version.compiled.island.unprofiled & frame.program.profile.keys():
+        versions.discard(version)
+        return False
+    return True
+
+
 def _way_back(
     frame: "Frame", versions: Versions, version: Version, statement: ast.stmt, entry: int
 ) -> list[Any] | None:
     """Return the arguments with which native code goes on after a statement that Python ran."""
-    version.barriers += 1
-    if version.barriers == BARRIERS_TO_JUDGE:
-        if frame.options.level == "auto" and version.native_seconds < BARRIERS_TO_JUDGE * costs.HANDING_OVER / 2:
-            _abandon(frame, version, Unsupported(reasons.SIDE_EXIT, "its fallbacks cost more than it saved"))
-            return None
-        if version.compiled.island.unprofiled & frame.program.profile.keys():
-            versions.discard(version)
-            return None
     inputs = version.compiled.arguments(frame, entry) if version.compiled.suits_error_state() else None
     if inputs is None and learn_types(frame, statement, assigned_names([statement])):
         versions.discard(version)
@@ -130,13 +153,13 @@ def _way_back(
 
 def _after_side_exit(frame: "Frame", version: Version, unit: NativeUnit, outcome: Outcome) -> Ending:
     is_fault, is_at_head = outcome.exit.cause is Cause.FAULT, outcome.exit.position.parent is None
+    unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
     started = perf_counter() - frame.trace.compile_seconds
     ending = (Ending.STUCK if is_fault else Ending.STEP_DONE) if is_at_head else _ending(resume(frame, outcome))
     if is_fault:
-        unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
         version.handed_back_seconds += perf_counter() - frame.trace.compile_seconds - started
-        is_losing = is_at_head or version.handed_back_seconds > 4 * version.native_seconds
-        if version.faults >= FAULTS_TO_ABANDON and is_losing:
+        saved, lost = version.work * costs.PYTHON_PER_NODE, version.faults * costs.LEAVING_ON_A_FAULT
+        if version.faults >= FAULTS_TO_ABANDON and (saved < lost or version.handed_back_seconds > 4 * saved):
             _abandon(frame, version, side_exit())
     return ending
 

@@ -27,7 +27,7 @@ class Program:
         self.flags = 0
         self.lock = threading.RLock()
         self.calls_to_skip = 0  # A quick function with nothing to gain is mostly called as it is.
-        self.quick_calls = 0
+        self.quick_calls = self.running_calls = 0
         self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
 
@@ -66,9 +66,13 @@ class Program:
             return frozenset()
         return self.definition.local_names - set(self.definition.code.co_cellvars)
 
-    def compile_fragment(self, key: Hashable, statements: list[ast.stmt]) -> CodeType:
+    def compile_fragment(self, key: Hashable, statements: list[ast.stmt], is_watched: bool) -> CodeType:
         with self.lock:
-            body = fragments.fragment_body(self.instrumenter(), statements)
+            instrumenter = self.instrumenter()
+            inner = instrumenter.guarded(
+                instrumenter.block(statements) if is_watched else instrumenter.plain(statements)
+            )
+            body = fragments.fragment_body(instrumenter, inner)
             if self.definition:
                 self.fragments[key] = fragments.compile_function_fragment(body, self.definition)
             else:

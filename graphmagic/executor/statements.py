@@ -102,7 +102,7 @@ class StatementSite:
                 step.fall_back(problem)
             elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
                 step.note = (problem or self._why_not_native(frame, description)).at(step.span)
-        trace.barrier_runs += description.is_barrier
+        trace.statement_runs, trace.barrier_runs = trace.statement_runs + 1, trace.barrier_runs + description.is_barrier
         self._started = trace.python_clock()
         frame.running = self
 
@@ -181,6 +181,9 @@ class StatementSite:
             handed_back.note = side_exit().at(handed_back.span)
             if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
                 version.abandoned = side_exit()
+                if len(statements) > 1:  # The fault may be in a later statement.
+                    self.run = self.run[:1]
+                    self.versions.discard(version)
         if not count:
             self._leave_to_python(frame, step, self.description or self._describe(frame), side_exit(), is_first=True)
         return not count

@@ -105,8 +105,8 @@ class Trace:
         self.native_runs = 0
         self.threads = thread_count()
         self.thread = threading.get_ident()
-        # The statements that native code would have to hand to Python, for judging a loop.
-        self.barrier_runs = 0
+        # For judging a loop: the statements that Python ran, and those that native code would have to hand to it.
+        self.barrier_runs = self.statement_runs = 0
         self.barrier_seconds = 0.0
         self.visits: dict[object, int] = {}
         self.epoch: object = None  # Limits on compiling start afresh with each.

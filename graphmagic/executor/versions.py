@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.checking import run_checked
@@ -10,7 +10,7 @@ from graphmagic.executor.costs import Plan
 from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.lowering import Lowered
-from graphmagic.executor.trace import NativeUnit, explain_failure
+from graphmagic.executor.trace import NativeUnit, Step, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
 from graphmagic.ir import reasons
@@ -53,6 +53,8 @@ class Version:
     abandoned: Unsupported | None = None
     faults: int = 0
     barriers: int = 0
+    work: int = 0
+    quick_steps: set[Step] = field(default_factory=set)
     native_seconds: float = 0.0
     handed_back_seconds: float = 0.0
     runs: int = 0
@@ -81,7 +83,9 @@ class Version:
         threads = 1 if frame.options.level == "O1" else trace.threads
         trace.switch_to(trace.current)
         try:
-            return self.compiled.run(frame, inputs, threads, entry)
+            outcome = self.compiled.run(frame, inputs, threads, entry)
+            self.work += outcome.work
+            return outcome
         finally:
             inputs.clear()
             elapsed = trace.lap()
@@ -90,14 +94,14 @@ class Version:
             self.native_seconds += elapsed
             trace.native_seconds += elapsed
 
-    def link_in_background(self) -> None:
-        def link() -> None:
-            try:
-                self.compiled.link()
-            except Exception as error:
-                self.abandoned = explain_failure(error)
+    def link(self) -> None:
+        try:
+            self.compiled.link()
+        except Exception as error:
+            self.abandoned = explain_failure(error)
 
-        self.linker = threading.Thread(target=link, name="graphmagic compiler")
+    def link_in_background(self) -> None:
+        self.linker = threading.Thread(target=self.link, name="graphmagic compiler")
         self.linker.start()
 
 
@@ -113,6 +117,9 @@ class Versions:
 
     def find(self, frame: "Frame") -> Found:
         """Return a version and its arguments, or why there is none, or None if it has not been tried."""
+        if self._epoch is not frame.trace.epoch:  # With new data, each deserves another chance.
+            self._epoch, self._builds = frame.trace.epoch, 0
+            self.versions = [Version(each.compiled, each.compile_seconds, linker=each.linker) for each in self.versions]
         for version in self.versions:
             if (inputs := version.compiled.arguments(frame)) is None:
                 continue
@@ -122,7 +129,7 @@ class Versions:
                 if version.linker and version.linker.is_alive() and not frame.is_eager:
                     return STILL_COMPILING
                 with frame.trace.compiling():  # After a fork, the thread is gone.
-                    version.compiled.link()
+                    version.link()
             return version.abandoned or (version, inputs)
         return next((problem for assumptions, problem in self.refusals if assumptions.hold(frame)), None)
 
@@ -134,8 +141,6 @@ class Versions:
         lower: Callable[[Island], Lowered],
     ) -> Found:
         trace = frame.trace
-        if self._epoch is not trace.epoch:
-            self._epoch, self._builds = trace.epoch, 0
         if self._builds >= MOST_VERSIONS:
             return Unsupported(reasons.TOO_MANY_VERSIONS, MOST_VERSIONS)
         island, before = None, trace.compile_seconds

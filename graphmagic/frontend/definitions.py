@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import builtins
 import functools
 import inspect
 import linecache
@@ -13,13 +14,14 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeGuard
 
 from graphmagic.frontend.syntax import at, contains, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
+from graphmagic.primitives.foreign import find_primitive
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -176,7 +178,7 @@ def _has_private_names(syntax: ast.AST) -> bool:
 
 
 def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> bool:
-    """Guess whether a function is a formula: no loop, no change to its arguments, and so safe to run twice."""
+    """Guess whether a function is a formula, with no loop, fallback or change to its arguments."""
     if function.__code__ in active:
         return True
     try:
@@ -190,8 +192,20 @@ def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> 
             return False
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             return False
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            callee = function.__globals__.get(node.func.id)
-            if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
-                return False
+        callee = _outer_value(function, node.func) if isinstance(node, ast.Call) else None
+        if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
+            return False
+        if callee is not None and not is_user_function(callee) and not find_primitive(callee):
+            return False
     return True
+
+
+def _outer_value(function: FunctionType, node: ast.expr) -> Any:
+    """Return the global, or the attribute of a module, that an expression in a function names, or None."""
+    if isinstance(node, ast.Attribute):
+        module = _outer_value(function, node.value)
+        return vars(module).get(node.attr) if type(module) is ModuleType else None
+    if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
+        return None
+    value: Any = function.__globals__.get(node.id, vars(builtins).get(node.id))
+    return value.function if issubclass(type(value), Transparent) else value

@@ -5,6 +5,8 @@ import functools
 import types
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from graphmagic.frontend.splitting import has_plain_attributes
 from graphmagic.frontend.syntax import describe_syntax, walk_scope
 from graphmagic.frontend.variables import Unreachable, VariableBuilder, join_states
@@ -221,6 +223,8 @@ class ExpressionBuilder(VariableBuilder):
     def attribute(self, owner: Value, name: str) -> Value:
         module = getattr(owner, "value", None)
         if type(module) is types.ModuleType and vars(module) is not self.scope.globals:
+            if module is np and name in vars(np).get("__numpy_submodules__", ()):
+                getattr(np, name)  # NumPy imports these on first use.
             value = self._present(Attribute(Fixed(module), name, f"{module.__name__}.{name}"))
             return (self.pin(value) or value) if module.__name__ in _MODULES_OF_CONSTANTS else value
         if name in ATTRIBUTES and all(is_numeric(each) or each == UNKNOWN for each in owner.type.members):

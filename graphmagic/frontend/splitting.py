@@ -10,6 +10,7 @@ import ast
 import copy
 import enum
 import types
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def _operands(node: ast.expr) -> list[ast.expr] | None:
     return None
 
 
-def with_operands(node: Any, replacements: dict[ast.expr, ast.expr]) -> Any:
+def with_operands(node: Any, replacements: Mapping[ast.expr, ast.expr]) -> Any:
     """Return a shallow copy of a node with some of its operands replaced."""
     changed = copy.copy(node)
     for name, value in ast.iter_fields(node):

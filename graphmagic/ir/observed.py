@@ -2,7 +2,7 @@
 
 import enum
 import types
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,7 +28,8 @@ DEEPEST_LIST = 3
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 DTYPES = {np.dtype(name).num: np.dtype(name) for name in _NAMES.split()}
-SCALAR_TYPES = {cls: ScalarType(cls) for cls in (bool, int, float, complex, *(d.type for d in DTYPES.values()))}
+_SCALAR_CLASSES: list[type] = [bool, int, float, complex, *(dtype.type for dtype in DTYPES.values())]
+SCALAR_TYPES = {cls: ScalarType(cls) for cls in _SCALAR_CLASSES}
 _CONSTANT_CLASSES = (type, str, types.ModuleType, np.ufunc, np.dtype, type(np.sum), types.NoneType, types.EllipsisType)
 
 
@@ -119,7 +120,7 @@ def is_instance(value: Any, type_: Type) -> bool:
         case ConstantType():
             return ConstantType(value) == type_
         case ObjectType():
-            return type(value) is type_.cls and (type_.code is None or value.__code__ == type_.code)
+            return type(value) is type_.cls and (type_.code is None or cast(Any, value).__code__ == type_.code)
     return type_ == UNKNOWN or any(is_instance(value, member) for member in type_.members)
 
 

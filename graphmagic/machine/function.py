@@ -83,6 +83,7 @@ class Function:
         self.module, self.name, self.result, self.exported = module, name, result, exported
         self.parameters = [Register(self, kind, f"%p{index}") for index, kind in enumerate(parameters)]
         self.access_note = ""
+        self.compares_quietly = False  # Ordering a NaN would set the processor's flag for an invalid operation.
         self.hints = hints
         self._header = (
             f'define {"" if exported else "internal "}{result.llvm if result else "void"} @"{name}"'

@@ -162,6 +162,8 @@ class Register:
         other = self.like(other)
         if self.known is not None and other.known is not None:
             return self.function.constant(FLAG, getattr(int, f"__{relation}__")(self.known, other.known))
+        if self.kind.family == "f" and relation not in ("eq", "ne") and self.function.compares_quietly:
+            return self.binary_test("ord", other) & self._rank()._compare(relation, other._rank())
         if self.kind.family == "f":
             instruction = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         elif self.text == other.text:
@@ -170,6 +172,11 @@ class Register:
             sign = "" if relation in ("eq", "ne") else "s" if self.kind.family == "i" else "u"
             instruction = f"icmp {sign}{relation}"
         return self.function.compute(FLAG, f"{instruction} {self.typed}, {other.text}")
+
+    def _rank(self) -> "Register":
+        """Return an integer that orders as this float does."""
+        bits = self.reinterpret(integer_kind("i", self.kind.bits))
+        return (bits < 0).select(-(bits & bits.kind.highest), bits)
 
     def __lt__(self, other: Operand) -> "Register":
         return self._compare("lt", other)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.graph import Value
-from graphmagic.ir.types import ArrayType
-from graphmagic.primitives.inference import constant
+from graphmagic.ir.types import NONE, ArrayType, ListType, ScalarType
+from graphmagic.primitives.indexing import SETITEM
+from graphmagic.primitives.inference import constant, is_integer
 from graphmagic.primitives.reductions import reduced_axes
 from graphmagic.primitives.writer import GraphWriter
 
@@ -37,7 +38,7 @@ def _outer(writer: GraphWriter, a: Value, b: Value) -> Value | None:
 
 def _flip(writer: GraphWriter, m: Value, axis: Any = None) -> Value | None:
     array = _array(m)
-    return array and _along(writer, m, array.ndim, reduced_axes(array.ndim, axis), _REVERSED)
+    return _along(writer, m, array.ndim, reduced_axes(array.ndim, axis), _REVERSED) if array else None
 
 
 def _diff(writer: GraphWriter, a: Value, n: Any = 1, axis: Any = -1) -> Value | None:
@@ -78,7 +79,22 @@ def _search_columns(name: str, writer: GraphWriter, a: Value, axis: Any = None, 
     return writer.apply(name, writer.apply("copy", writer.apply("transpose", a)), axis=1)
 
 
+def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) -> Value | None:
+    """Settle the type of a key or a scalar before the write, since native code cannot write from inside a branch."""
+    if len(key.type.members) > 1 and all(map(is_integer, key.type.members)):
+        return writer.apply("setitem", container, writer.apply("to.int", key), value)
+    members = value.type.members
+    if len(members) == 1 or not all(isinstance(each, ScalarType) and each.dtype.kind != "c" for each in members):
+        return None
+    if isinstance(container.type, ArrayType):
+        return writer.apply("setitem", container, key, writer.apply("as_element", value, dtype=container.type.dtype))
+    if isinstance(container.type, ListType) and isinstance(container.type.item, ScalarType) and is_integer(key.type):
+        return writer.emit(SETITEM, [container, key, value], NONE).output
+    return None
+
+
 REWRITES: dict[str, Rewrite] = {
+    "setitem": _setitem,
     "outer": _outer,
     "flip": _flip,
     "diff": _diff,

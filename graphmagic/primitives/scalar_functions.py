@@ -207,6 +207,24 @@ for _target in (BOOL, INT, FLOAT, COMPLEX, *(ScalarType(dtype.type) for dtype in
     define(Conversion(f"to.{_target}", evaluate=_target.cls, target=_target, signature=_signature), _target.cls)
 TRUTH = "to.bool"
 
+
+def _as_element(value: Any, dtype: np.dtype) -> Any:
+    holder = np.empty((), dtype)
+    holder[()] = value
+    return holder[()]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Element(ScalarPrimitive):
+    def compute(
+        self, checks: Checks, result: ScalarType, types: Sequence[ScalarType], operands: Sequence[Number]
+    ) -> Number:
+        return convert_element(checks, operands[0], types[0], result.dtype)
+
+
+# A scalar as `array[i] = scalar` would store it.
+AS_ELEMENT = define(_Element("as_element", evaluate=_as_element, infer=lambda value, dtype: ScalarType(dtype.type)))
+
 _function(operator.not_, lambda checks, x: ~x, BOOL, operand=BOOL, kinds="biufc")
 
 # The second operand if the first is true, and else the third, whatever their types.

@@ -95,7 +95,7 @@ def _infer_record(cls: type, *fields: Value) -> Type:
 
 
 # These stand for iterators, which change as they are used. So they only have a graph form in a `for` statement.
-ENUMERATE = _structure(
+ENUMERATE: Primitive = _structure(
     "enumerate",
     enumerate,
     functools.partial(_infer_record, enumerate),

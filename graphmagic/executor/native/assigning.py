@@ -27,7 +27,7 @@ from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register, has_kind
 from graphmagic.primitives.conversions import convert_element
 
-Write = Callable[[], None]
+Write = Callable[[], object]
 
 
 def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bool = False) -> Write:

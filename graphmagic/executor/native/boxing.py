@@ -87,6 +87,8 @@ def has_records(type_: Type) -> bool:
 
 
 def as_tuples(value: Any) -> Any:
+    if type(value) is range:
+        return value.start, value.stop, value.step
     fields = value if type(value) is tuple else fields_of(value)
     return value if fields is None else tuple(map(as_tuples, fields))
 

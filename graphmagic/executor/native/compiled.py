@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from graphmagic.executor.native import boxing, linker, numpy_internals
+from graphmagic.executor.native.control import POLL_BUDGET
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.float_errors import WARNINGS_RAISE, current_error_state, warnings_raise
 from graphmagic.executor.native.guards import Checker, checker_for, same_value_checker
-from graphmagic.executor.native.lowering import ENTRY, Lowered
+from graphmagic.executor.native.lowering import ENTRY, FIRST_OUTPUT, Lowered
 from graphmagic.executor.native.operations import Declined
 from graphmagic.frontend.islands import Island
 from graphmagic.ir.graph import Variable
@@ -32,6 +33,7 @@ class WritableScope(Scope, Protocol):
 class Outcome:
     exit: Exit
     inlined: dict[Variable, Any]  # The variables of the calls that were under way.
+    work: int  # In units of about one scalar node.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class CompiledIsland:
             for entry in lowered.entries
         ]
         self._outputs = [
-            (variable, 1 + lowered.slot_of(variable), types) for variable, types in lowered.members.items()
+            (variable, FIRST_OUTPUT + lowered.slot_of(variable), types) for variable, types in lowered.members.items()
         ]
         self._slots = 2 * len(lowered.variables)
         self._function: Any = None
@@ -124,11 +126,14 @@ class CompiledIsland:
 
     def run(self, scope: WritableScope, inputs: list[Any], threads: int, entry: int = 0) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit."""
-        state, outputs = current_error_state(), [MISSING] * (1 + self._slots)
+        state, polls = current_error_state(), 0
+        outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self._slots)
         mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
         depth = _spare_depth() if self.lowered.function_names else 0
 
         def poll() -> bool | None:
+            nonlocal polls
+            polls += 1
             return self._was_rebound(scope, inputs) or None
 
         variable = numpy_internals.error_state()
@@ -138,7 +143,7 @@ class CompiledIsland:
                 variable.set(state.raising)
             self._function(entry, mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
         except _RAISED_AGAIN:
-            if outputs[0] is MISSING or self.lowered.exits[outputs[0]].cause is not Cause.FAULT:  # type: ignore[call-overload]
+            if outputs[0] is MISSING or self.lowered.exits[outputs[0]].cause is not Cause.FAULT:
                 raise
         finally:
             try:
@@ -146,7 +151,7 @@ class CompiledIsland:
             except BaseException:  # Ctrl-C must not leave half of them published.
                 self._publish(scope, outputs, variable, usual)
                 raise
-        return Outcome(self.lowered.exits[outputs[0]], inlined)  # type: ignore[call-overload]
+        return Outcome(self.lowered.exits[outputs[0]], inlined, polls * POLL_BUDGET + outputs[1])
 
     def _was_rebound(self, scope: Scope, inputs: list[Any]) -> bool:
         """A signal handler or another thread may have assigned a variable that the loop only reads."""

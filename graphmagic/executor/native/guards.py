@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.observed import fields_of, is_instance
-from graphmagic.ir.types import INT, ArrayType, ConstantType, RecordType, ScalarType, TupleType, Type
+from graphmagic.ir.types import INT, RANGE, ArrayType, ConstantType, RecordType, ScalarType, TupleType, Type
 
 Checker = Callable[[Any], bool]
 
@@ -21,6 +21,8 @@ def checker_for(type_: Type) -> Checker:
     if isinstance(type_, ConstantType):
         expected = type_.value
         return lambda value: value is expected or is_instance(value, type_)
+    if type_ == RANGE:
+        return lambda value: type(value) is range and max(abs(value.start), abs(value.stop), abs(value.step)) < 2**63
     if isinstance(type_, TupleType | RecordType):
         checkers = [checker_for(item) for item in type_.items]
         return lambda value: (

@@ -36,6 +36,7 @@ from graphmagic.machine.registers import (
 VECTOR_WIDTH = '"prefer-vector-width"="256"'
 BLOCK_BYTES = 24 * 1024
 FEWEST_SUMMED_ROWS = 4 * launcher.PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
+NODES_PER_NUMPY_CALL = 20
 BUFFER_PADDING = 128  # Some NumPy loops take buffers that touch for overlapping ones, and then round differently.
 
 
@@ -144,6 +145,9 @@ class Kernel:
 
     def write_stage(self, stage: Stage) -> None:
         node = stage.roots[0]
+        faults = self.function.compares_quietly = any(
+            each.faults for each in self.plan.nodes if self.plan.stage_of[each] is stage
+        )
         if isinstance(node, Call):
             self._write_call(node)
         elif isinstance(node, Reduce):
@@ -154,8 +158,10 @@ class Kernel:
             self._write_rows(node)
         else:
             self._write_loop(stage)
-        if any(each.faults for each in self.plan.nodes if self.plan.stage_of[each] is stage):
+        if faults:
             self.checks.read_flags()  # At once, because some of NumPy's loops clear the flags.
+        elif any(each.faults for each in self.plan.nodes):
+            launcher.clear_flags(self.function)
 
     def _write_call(self, node: Call) -> None:
         rank = len(self.axes(node))
@@ -334,7 +340,7 @@ class Kernel:
         faults = caller.call("launcher.launch", I64, job, result)
         if any(node.faults for node in self.plan.nodes) or self.buffered:  # Buffers may not fit in memory.
             emitter.leave_if(faults.differs(0))
-        emitter.charge(work >> 2)
+        emitter.charge((work >> 4) + NODES_PER_NUMPY_CALL * len(self.plan.nodes))
         emitter.kernels += 1
         return result
 

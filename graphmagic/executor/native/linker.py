@@ -63,9 +63,16 @@ def _jit() -> Any:
     return _llvm().create_lljit_compiler(_target(), use_jit_link=True)
 
 
+def _new_context() -> Any:
+    llvm = _llvm()
+    if llvm.llvm_version_info[0] > 15:
+        return llvm.create_context()
+    return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))  # llvmlite 0.44 must be asked for opaque pointers.
+
+
 def _compile(text: str, effort: int) -> bytes:
     llvm, target = _llvm(), _target()
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with _new_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=effort)

@@ -22,6 +22,7 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
 
 ENTRY = "island"
+FIRST_OUTPUT = 2
 
 
 @dataclass
@@ -29,7 +30,8 @@ class Lowered:
     """The native function is `island(entry, mask, threads, depth, inputs, outputs, helpers, poll, views)`.
 
     `inputs` has two items for each of `variables`: its value, and the tag of its type, or 0 if native code does not
-    get it. `outputs` gets the number of the exit, then the same two items for each variable that changed.
+    get it. `outputs` gets the number of the exit, the work done since the last poll, and then the same two items for
+    each variable that changed.
     """
 
     module: Module = field(default_factory=Module)
@@ -60,7 +62,9 @@ class Lowered:
 def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
     """Statements with no native form are left to Python, and listed in the findings."""
     statements = _root_statements(island.graph.body)
-    in_python: dict[Node, Any] = {node: None for node in statements if needs_python(node, allow_direct=allow_direct)}
+    in_python: dict[Node | None, Any] = {
+        node: None for node in statements if needs_python(node, allow_direct=allow_direct)
+    }
     while True:
         lowered = Lowered(findings=Findings(dict(in_python)))
         try:
@@ -276,11 +280,12 @@ class _IslandLowering(_Lowering):
             function.call("py.PyList_SetItem", I32, outputs, index, pointer)
 
         put(0, function.call("py.PyLong_FromLongLong", POINTER, number.get()))
+        put(1, function.call("py.PyLong_FromLongLong", POINTER, function.word(POLL_BUDGET) - emitter.budget.get()))
         for variable in self._shared_variables():
             storage = self.storages[variable]
             if not storage.is_ever_assigned:
                 continue
-            slot = 1 + self.lowered.slot_of(variable)
+            slot = FIRST_OUTPUT + self.lowered.slot_of(variable)
             self.lowered.members[variable] = {member.tag: member.type for member in storage.members.values()}
             with function.when(storage.is_changed.get()):
                 for member in storage.members.values():

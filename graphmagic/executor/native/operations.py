@@ -26,7 +26,7 @@ from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.table import METHODS, Primitive
 
-CALL_COST = 1000
+CALL_COST = 20
 MOST_ELEMENTS_LISTED = 64
 LONGEST_NEW_AXIS = 1 << 40
 MOST_ZEROS_WRITTEN = 1 << 18
@@ -301,7 +301,7 @@ def _new_array(arithmetic: Arithmetic, node: Node, model: Any) -> Array:
 @_lowers(shapes.ROLL)
 def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array:
     rank, axis, layout = len(array.shape), node.attributes.get("axis"), getattr(node.inputs[0].type, "layout", None)
-    axes = [0] if axis is None and rank == 1 else list(axis) if isinstance(axis, tuple) else [axis]
+    axes: list[Any] = [0] if axis is None and rank == 1 else list(axis) if isinstance(axis, tuple) else [axis]
     amounts = shift.items if isinstance(shift, Items) else [shift] * len(axes)
     is_plain = all(isinstance(each, Scalar) and is_integer(each.type) for each in amounts) and len(amounts) == len(axes)
     if (

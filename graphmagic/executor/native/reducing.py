@@ -33,7 +33,7 @@ _UFUNCS: dict[Any, np.ufunc] = {
     reductions.ANY: np.logical_or,
     reductions.ALL: np.logical_and,
 }
-_SEARCHES = {reductions.ARGMAX: operator.gt, reductions.ARGMIN: operator.lt}
+_SEARCHES: dict[Any, Callable[..., Register]] = {reductions.ARGMAX: operator.gt, reductions.ARGMIN: operator.lt}
 
 
 def reduce(arithmetic: Arithmetic, node: Node, operand: Any) -> Any:

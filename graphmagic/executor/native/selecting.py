@@ -87,7 +87,7 @@ def _gather(arithmetic: Arithmetic, source: Memory, indices: list[Array]) -> Arr
     )
 
 
-def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any) -> Callable[[], None]:
+def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any) -> Callable[[], object]:
     emitter = arithmetic.emitter
     if not has_kind(array.dtype) or (
         isinstance(value, Array) and not arithmetic.casts_quietly(value.dtype, array.dtype)

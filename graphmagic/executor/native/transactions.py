@@ -31,7 +31,9 @@ from graphmagic.primitives.scalar_operators import ScalarPrimitive
 class Findings:
     """What lowering learns about the statements of an island."""
 
-    in_python: dict[Node, Fallback | None] = field(default_factory=dict)  # With the reason, if it is not a fallback.
+    in_python: dict[Node | None, Fallback | None] = field(
+        default_factory=dict
+    )  # With the reason, if it is not a fallback.
     in_numpy: dict[Node, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
     loaded: dict[Variable, None] = field(default_factory=dict)
 
@@ -147,7 +149,10 @@ class Transactions:
             if writes and self.writes:  # It can still fail, so it must come first.
                 raise Unsupported(reasons.SEVERAL_EFFECTS) from None
             assert self.statement
-            self.findings.in_numpy.setdefault(self.statement, problem.at(node.span))
+            if self.statement not in self.findings.in_numpy or any(
+                map(list, map(arrays_in, operands))
+            ):  # Not a creator.
+                self.findings.in_numpy[self.statement] = problem.at(node.span)
             result = call_numpy(self.arithmetic, node, operands)
         if writes:
             self.writes.append(result)

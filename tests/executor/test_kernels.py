@@ -1,0 +1,200 @@
+"""Each rule by which a kernel gives NumPy's bits. The sizes reach the blocks, the threads and the loop tails."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from graphmagic.executor.native import numpy_internals
+
+WHOLE_SUM = "native" if numpy_internals.sums_are_one_tree() else "numpy"
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 129, 8193, 300_007])
+def test_sums_keep_their_order(same, size):
+    decision = "native" if size <= 8 else WHOLE_SUM
+    same(
+        f"a = rng.normal(size={size}).astype(np.float32) * 100; wide = np.repeat(a, 3)",
+        f"""
+        total, mean, strided = (a * a + 1).sum(), (a + 1).mean(), wide[::3].sum()  # {decision}
+        """,
+    )
+
+
+@pytest.mark.parametrize("shape", [(300, 3), (300, 8), (5, 1000), (301, 257)])
+@pytest.mark.parametrize("order", "CF")
+def test_reductions_along_each_axis(same, shape, order):
+    same(
+        f"a = np.array(rng.normal(size={shape}), order={order!r})",
+        """
+        sums = (a * 2).sum(axis=0), (a * 2).sum(axis=1, keepdims=True), a.mean(axis=0)  # native
+        extremes = (a + 1).max(axis=0), a.min(axis=1), (a > 0).any(axis=0), np.count_nonzero(a > 0, axis=1)  # native
+        others = a.argmax(axis=0), a.argmin(axis=1), a.std(axis=1), a.var(), a.sum(), a.max()
+        """,
+    )
+
+
+def test_reductions_over_inner_axes_and_windows(same):
+    same(
+        "a = rng.normal(size=(20, 11, 13, 3))",
+        """
+        inner = (a * a).sum(axis=(1, 2)), (a * a).sum(axis=(2, 3)), a.max(axis=1), a.sum(axis=2)  # native
+        small, large = a[:5, 0, 2:9, 0].sum(), a.reshape(220, 39)[:, 1:].mean()
+        """,
+    )
+
+
+def test_signed_zeros_and_nan_in_extremes(same):
+    same(
+        "z = np.zeros((40, 50)); z[::3, ::7] = -0.0; n = rng.normal(size=(40, 50)); n[7, 9] = np.nan",
+        """
+        with_nan = (n * 2).max(), (n * 2).min(axis=1), (n * 2).argmax(axis=1), np.maximum(n, 0)  # native
+        print()
+        zeros = (z * 1).max(), (z * 1).min(axis=1), np.fmin(z, -z), (z * 1).sum(axis=0), np.clip(z, 0, 1)
+        """,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_functions_go_through_numpy_s_own_loops(same, dtype):
+    same(
+        f"x = rng.uniform(0.1, 3, 100_003).astype({dtype!r}); p = 1.7",
+        """
+        y = np.exp(-x) * np.tanh(x) + np.arctan2(x, 2) + np.log1p(x[::1]) + x**p + x**2 + x**0.5 + x**-1  # native
+        print()
+        backwards = np.exp(x[::-1]) + 1
+        """,
+    )
+
+
+def test_special_functions_join_a_kernel_unless_they_would_warn(same):
+    pytest.importorskip("scipy")
+    same(
+        "from scipy import special; x = rng.normal(size=5000)",
+        """
+        y = special.erf(x * 2) + special.expit(-x)  # native
+        with special.errstate(domain="raise"):
+            z = special.ndtri(x * 2) + 1
+        """,
+        raises="SpecialFunctionError",
+    )
+
+
+def test_complex_products_with_and_without_a_reused_temporary(same):
+    same(
+        "z, w = rng.normal(size=(2, 40_000)) + 1j * rng.normal(size=(2, 40_000))",
+        """
+        plain = z * w + np.abs(z) - z.real  # native
+        print()
+        swapped = z * (w + 1)  # numpy [side-exit]
+        """,
+    )
+
+
+def test_division_that_where_discards_still_warns(same):
+    same(
+        "x = rng.normal(size=5000); x[77] = 0",
+        "y = np.where(x != 0, 1 / x, 0)  # numpy [side-exit]",
+    )
+
+
+def test_integer_rules(same):
+    same(
+        "a = rng.integers(-128, 128, 3000).astype(np.int8); b = rng.integers(1, 70, 3000)",
+        "r = a // 7, a % 4, a**3, -a, abs(a), a << b, a >> 3, b // b, a * 100, np.clip(a, -3, 9), a / b  # native",
+    )
+
+
+def test_masks_gathers_and_rolls(same):
+    same(
+        "a, m, picks = rng.normal(size=70_001), rng.normal(size=(90, 70)), rng.integers(-70, 70, 500)",
+        """
+        chosen = a[a > 1.5] * 2, m[m < 0], a[a > 99]  # native
+        gathered = a[picks] + m[picks, picks]  # native
+        rolled = np.roll(m, 1, 0) + np.roll(m, (-3, 75), (0, 1)), np.roll(a, 5) - a  # native
+        a[a < 0] = 0  # native
+        m[m > 0] = m[m > 0] ** 2  # native
+        m[m < -1] *= 3  # native
+        """,
+    )
+
+
+def test_assignments_between_overlapping_views(same):
+    same(
+        "a, b, u = rng.random(9000), rng.random(9000), rng.random((120, 130)); v = u[1:]",
+        """
+        a[1:] += a[:-1] * 0.5  # native
+        b[:] = a * 2 + 1  # native
+        a[::2] = a[:4500]  # native
+        u[:, 0] = u[:, 1]  # native
+        v[:] = u[:-1] * 2 + 1  # native
+        """,
+    )
+
+
+def test_products_keep_their_strides_and_their_short_cases(same):
+    same(
+        "m, v = rng.normal(size=(40, 40)), rng.normal(size=40)",
+        """
+        for k in range(40):  # native
+            v[k] -= m[k, :k] @ v[:k] + np.dot(m[:k, k], v[:k][::-1])  # native
+            w = m[k:, :k] @ v[:k] + (m.T @ v)[k:] + np.dot(m, v)[k:]  # native
+            v /= np.abs(v).max()
+        """,
+    )
+
+
+def test_scalar_power_and_remainder_are_libm_s(same):
+    same(
+        "x = rng.normal(size=20_000) * 100; out = np.zeros((20_000, 5))",
+        """
+        for i in range(len(x)):
+            p = float(x[i])
+            out[i] = p**2, x[i] ** 3, p % 0.7, x[i] // -1.3, math.exp(p / 100) + np.exp(x[i] / 100)  # native
+        """,
+    )
+
+
+def test_complex_scalars(same):
+    same(
+        "zs = rng.normal(size=300) + 1j * rng.normal(size=300); out = np.zeros((300, 2), complex)",
+        """
+        for i, z in enumerate(zs):
+            p = complex(z)
+            out[i, 0] = (z**3 - 1) / (3 * z**2) + z**5 * abs(z)
+            out[i, 1] = (p**3 - 1) / (3 * p**2) + p**5 * abs(p)  # native
+        """,
+    )
+
+
+def test_tiny_arrays_stay_in_registers(same):
+    trace = same(
+        "state = np.array([1.0, 0.0])",
+        """
+        for step in range(50):
+            slope = np.array([state[1], -state[0]])  # native
+            state = state + 0.1 * slope / np.sqrt((slope * slope).sum())  # native
+        """,
+    )
+    assert [unit.kernels for unit in trace.units.values()] == [0]
+
+
+def test_broadcast_temporary_is_never_built(notebook):
+    notebook.plain("points, centres = rng.random((20_000, 8)), rng.random((32, 8))")
+    cell = "labels = ((points[:, None, :] - centres) ** 2).sum(axis=2).argmin(axis=1)"
+    notebook.run(cell)
+    tracemalloc.start()
+    notebook.run(cell)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2 * notebook["labels"].nbytes
+
+
+@pytest.mark.parametrize("threads", ["1", "3", "8"])
+def test_thread_count_changes_no_bit(notebook, monkeypatch, threads):
+    monkeypatch.setenv("GRAPHMAGIC_NUM_THREADS", threads)
+    notebook.plain("a = rng.normal(size=1_000_003).astype(np.float32)")
+    notebook.run("b = np.sin(a) * a; total = (b * a).sum()")
+    a = notebook["a"]
+    assert "native" in notebook.step("total").ran
+    assert notebook["total"] == (np.sin(a) * a * a).sum()

@@ -1,0 +1,155 @@
+"""When code is compiled, how many versions it gets, and what is kept."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+from graphmagic.executor import costs, versions
+from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.native import disk_cache, linker
+from graphmagic.executor.options import Options
+from graphmagic.executor.trace import latest
+from graphmagic.ir import reasons
+from graphmagic.primitives import elementwise
+
+
+def test_auto_leaves_small_work_alone(notebook):
+    trace = notebook.run("a = np.ones(10) * 2 + 1\nfor i in range(5):\n    a[i] = i", "auto")
+    assert not trace.units
+    assert notebook.step("for i").note.reason is reasons.NOT_WORTH_COMPILING
+
+
+def test_auto_enters_a_long_loop_in_the_middle(notebook):
+    notebook.run("total = 0\nfor i in range(30_000_000):\n    total += i % 7", "auto")
+    assert notebook["total"] == 89_999_995
+    assert notebook.step("total +=").decision == "native"
+    assert notebook.step("for i").shared_seconds > 0
+
+
+def test_python_goes_on_while_code_compiles_in_the_background(notebook, monkeypatch):
+    may_compile, compile_ = threading.Event(), linker._compile
+    linker.warm_up()
+    monkeypatch.setattr(costs, "plan", lambda saving, compiling: costs.Plan.BACKGROUND)
+    monkeypatch.setattr(linker, "_compile", lambda *arguments: may_compile.wait() and compile_(*arguments))
+    cell = "total = 0\nfor i in range(1000):\n    total += i * 31 % 17"
+    try:
+        notebook.run(cell, "auto")
+        assert notebook.step("total +=").decision == "numpy"
+    finally:
+        may_compile.set()
+    for thread in threading.enumerate():
+        if thread.name == "graphmagic compiler":
+            thread.join()
+    expected = notebook["total"]
+    notebook.run(cell, "auto")
+    assert (notebook.step("total +=").decision, notebook["total"]) == ("native", expected)
+
+
+def test_one_version_serves_every_size_and_a_new_dtype_says_what_changed(notebook):
+    for size, dtype, compiles in (100, float, True), (5000, float, False), (100, np.int32, True):
+        notebook.names["a"] = np.ones(size, dtype)
+        (unit,) = notebook.run("b = a * 2 + 1").units.values()
+        assert (unit.compile_seconds > 0) == compiles
+    assert unit.recompiled_because == "`a` was float64[?] and is now int32[100]"
+
+
+def test_versions_are_limited(notebook, monkeypatch):
+    monkeypatch.setattr(versions, "MOST_VERSIONS", 2)
+    notebook.run("for name in 'bhil':\n    a = np.ones(20, name)\n    b = a * 2 + 1")
+    assert len(notebook.trace.units) == 2
+    assert notebook["b"].dtype == np.int64
+
+
+def test_progress_bar_moves_over_a_native_loop(notebook):
+    notebook.names["tqdm"] = pytest.importorskip("tqdm").tqdm
+    notebook.run("bar, total = tqdm(range(5000)), 0\nfor i in bar:\n    total += i * i")
+    assert (notebook["total"], notebook["bar"].n) == (41_654_167_500, 5000)
+    assert notebook.step("total +=").decision == "native"
+
+
+def test_nothing_keeps_an_array_alive(notebook):
+    notebook.plain("a = np.ones(100)\ndef scale(x, by=a):\n    return x * by + 1")
+    notebook.run("for i in range(3):\n    b = scale(a)[1:]")
+    assert notebook.step("b =").decision == "native"
+    references = [weakref.ref(notebook["a"]), weakref.ref(notebook["b"].base)]
+    gc.disable()
+    try:
+        notebook.plain("del a, b, scale")
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
+
+
+def test_function_is_compiled_on_its_own():
+    def energy(x, k=2.0):
+        squared = x * x
+        return np.sqrt(squared + k).sum(axis=1)
+
+    x = np.random.default_rng(0).random((30, 40))
+    assert np.array_equal(CompiledFunction(energy, Options("O1"))(x, k=3.0), energy(x, 3.0))
+    assert {step.decision for step in latest.trace.steps.values()} == {"native"}
+
+
+def test_check_compares_with_plain_python_and_has_its_effects_once(notebook):
+    notebook.plain("a, items = np.ones(100), [0, 0]")
+    trace = notebook.run("a += a * 2\nfor i in range(3):\n    a[i] += 1\n    items[1] += i", checks=True)
+    assert (notebook["a"][[0, 50]].tolist(), notebook["items"]) == ([4, 3], [0, 3])
+    checks = [unit.check for unit in trace.units.values()]
+    assert [(check.differing, check.skipped_because) for check in checks] == [((), None)] * 2
+    assert all(check.plain_seconds > 0 < check.native_seconds for check in checks)
+
+
+def test_check_finds_a_wrong_kernel(notebook, monkeypatch):
+    monkeypatch.setitem(elementwise.SUBTRACT.rules, "iufc", lambda a, b: a + b)
+    notebook.plain("a = np.ones(100)")
+    (unit,) = notebook.run("b = a * 3 - a", checks=True).units.values()
+    assert unit.check.differing == ("b",)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path))
+    return tmp_path / "native"
+
+
+def test_machine_code_comes_back_from_disk_and_a_damaged_entry_is_rebuilt(notebook, cache, monkeypatch):
+    linker.warm_up()
+    compiled, compile_ = [], linker._compile
+    monkeypatch.setattr(linker, "_compile", lambda *arguments: compiled.append(1) or compile_(*arguments))
+
+    def run_in_new_session(name):
+        monkeypatch.setattr(linker, "_libraries", type(linker._libraries)())
+        notebook.run(f"{name} = np.arange(100) * 3 ^ 5")
+        assert notebook[name][1] == 6
+        return len(compiled)
+
+    assert [run_in_new_session("a"), run_in_new_session("b")] == [1, 1]
+    (entry,) = cache.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert [run_in_new_session("c"), run_in_new_session("d")] == [2, 2]
+    assert cache.stat().st_mode & 0o077 == 0
+
+
+def test_cache_that_others_can_write_is_not_used(cache):
+    disk_cache.write("key", b"code")
+    assert disk_cache.read("key") == b"code"
+    cache.chmod(0o777)
+    assert disk_cache.read("key") is None
+
+
+def test_cache_is_pruned_from_its_oldest_entry(cache):
+    for age, key in enumerate("abc"):
+        disk_cache.write(key, bytes(968))
+        disk_cache.os.utime(cache / f"{key}.code", (1000 - age, 1000 - age))
+    disk_cache.prune(2000)
+    assert sorted(path.stem for path in cache.iterdir()) == ["a", "b"]
+
+
+def test_unusable_cache_folder_costs_only_speed(notebook, cache):
+    cache.write_text("a file is in the way")
+    notebook.plain("a = np.arange(100)")
+    notebook.run("b = a * 7 | 3")
+    assert (notebook.step("b =").decision, notebook["b"][2]) == ("native", 15)
