@@ -5,25 +5,38 @@ from typing import Any
 
 # Imported on first use, so that `%load_ext graphmagic` stays quick.
 _HOMES = {
-    "graphmagic.notebook.extension": ("load_ipython_extension", "unload_ipython_extension"),
-    "graphmagic.report": ("last_report",),
-    "graphmagic.executor.options": ("FallbackError",),
-    "graphmagic.tensors.jit": ("jit",),
+    "notebook.extension": "load_ipython_extension unload_ipython_extension",
+    "report": "last_report",
+    "executor.options": "FallbackError",
+    "frontend.annotations": "AnnotationError WrongAnnotation",
+    "passes.errors": "TransformError",
+    "formats.errors": "FormatError ExportError",
+    "tensors.jit": "jit ms_function explain",
+    "tensors.tensor": "Tensor tensor",
+    "tensors.parameter": "Parameter ParameterTuple",
+    "tensors.mutable": "mutable",
+    "tensors.cell": "lazy_inline",
+    "tensors.context": "set_context get_context JitConfig GRAPH_MODE PYNATIVE_MODE STRICT COMPATIBLE LAX",
+    "tensors.transforming": "grad value_and_grad vmap",
+    "tensors.sampling": "set_seed initializer",
+    "tensors.serialization": "export load",
+    "tensors.dtypes": "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+    " complex64 complex128",
 }
+_NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
 _SUBMODULES = ("compat", "nn", "ops")
 
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = [*_NAMES, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(importlib.import_module(home), name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _NAMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_NAMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBMODULES])
+    return sorted(__all__)

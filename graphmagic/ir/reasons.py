@@ -64,6 +64,13 @@ DEFINITION = Reason(
 )
 OUTPUT = Reason("output", "python", "Python writes output.", "In a hot loop, print less often.", allowed=True)
 RAISE = Reason("raise", "python", "Python raises exceptions.", "Nothing to change.", allowed=True)
+BLOCK = Reason(
+    "block",
+    "python",
+    "Python runs the {subject} statement itself.",
+    "Nothing to change: the code inside it is still compiled.",
+    allowed=True,
+)
 UNKNOWN_CALL = Reason(
     "unknown-call",
     "python",
@@ -168,7 +175,7 @@ NOTHING_TO_FUSE = Reason(
 NOT_WORTH_COMPILING = Reason(
     "not-worth-compiling",
     "numpy",
-    "Compiling would have cost more time than it saved.",
+    "Compiling was expected to cost more time than it would save.",
     "`--level O2` compiles it anyway.",
 )
 LEVEL_O0 = Reason("level-O0", "numpy", "Level O0 runs every node on NumPy.", "Leave out `--level O0`.")
@@ -183,4 +190,29 @@ SIDE_EXIT = Reason(
     "numpy",
     "Native code handed this back, because {subject}.",
     "The result is not affected. If a warning is expected, `np.errstate` silences it and keeps the code native.",
+)
+
+LEAVES_THE_GRAPH = Reason(
+    "leaves-the-graph",
+    "python",
+    "`{subject}` hands a tensor's memory to Python.",
+    "Use tensor operators, which stay in the graph. The code after this line is still compiled.",
+)
+AFTER_FALLBACK = Reason(
+    "after-fallback",
+    "python",
+    "`{subject}` depends on an earlier fallback, so its type is only known when it runs.",
+    "Give the fallback a statement of its own: the next statement is compiled for the types that arrive.",
+)
+NOT_CONSTANT = Reason(
+    "not-constant",
+    "python",
+    "{subject} must be known at compile time.",
+    "Use a Python number or a tuple that does not depend on a tensor's values.",
+)
+PYTHON_OBJECT = Reason(
+    "python-object",
+    "python",
+    "Python makes this {subject}, because a fallback uses it or it changes in a branch or a loop.",
+    "Build it in straight-line code, or in a loop of fixed length.",
 )

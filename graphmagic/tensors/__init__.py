@@ -1,1 +1,5 @@
-"""MindSpore's graph-mode programming model."""
+"""MindSpore's graph-mode programming model. Importing this package gives Tensor its operators."""
+
+from graphmagic.tensors import operators
+
+__all__ = ["operators"]

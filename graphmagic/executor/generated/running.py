@@ -1,0 +1,130 @@
+"""Runs a graph: through the executor, or as plain NumPy calls while that is quicker."""
+
+import threading
+from time import perf_counter
+from typing import Any
+
+from graphmagic.executor.frame import twin_of
+from graphmagic.executor.generated.recording import record
+from graphmagic.executor.generated.syntax import generate
+from graphmagic.executor.options import LEVELS, Options
+from graphmagic.executor.trace import Trace, active_trace, latest
+from graphmagic.frontend.functions.journal import Journal
+from graphmagic.frontend.functions.variables import unbound_error
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Graph
+from graphmagic.passes.cleanup import all_nodes, graphs_of
+
+WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
+MOST_SKIPPED_CALLS = 4096
+WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the executor's time.
+LARGEST_EAGER_LOOP = 200  # Nodes.
+_OPTIONS = {level: Options(level) for level in LEVELS}
+_LOOPS = (operations.FOR, operations.WHILE, operations.LOOP)
+
+
+def running_trace() -> Trace | None:
+    trace = active_trace.get()
+    return trace if trace is not None and trace.thread == threading.get_ident() and not trace.seconds else None
+
+
+class GraphRunner:
+    """A `part` of a larger run leaves `latest.trace` alone."""
+
+    def __init__(
+        self, graph: Graph, options: Options | None = None, journal: Journal | None = None, *, is_part: bool = False
+    ) -> None:
+        self.graph, self.options, self.journal, self.is_part = (
+            graph,
+            options or Options(),
+            journal or Journal(),
+            is_part,
+        )
+        self.generated = generate(graph, journal.source, journal.locate) if journal else generate(graph)
+        self.function = self.generated.function
+        nodes = list(all_nodes(graph))
+        looped = [each for node in nodes if node.operation in _LOOPS for each in node.walk()]
+        self.repeats = bool(looped) or any(map(_is_recursive, graphs_of(graph)))
+        # Whoever asks for a graph expects its loops to be compiled, so a small one does not wait to prove its worth.
+        self.is_eager = 0 < len(looped) <= LARGEST_EAGER_LOOP >= len(nodes) - len(looped) and not any(
+            node.operation is operations.PYTHON for node in looped
+        )
+        self.compile_seconds = 0.0  # Not yet reported.
+        self.trace: Trace | None = None
+        self.level: str | None = None
+        self.calls = self.skips = self.patience = 0
+        self._watched_seconds = 0.0  # Of the last call through the executor, while a plain call is yet to be timed.
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.run(inputs, self.options.level)
+
+    def run(self, inputs: tuple[Any, ...], level: str) -> Any:
+        __tracebackhide__ = True
+        outer = active_trace.get() and running_trace()
+        try:
+            if level != self.level or (outer and outer.visits.get(self, 0) < WATCHED_CALLS):
+                return self._run_watched(inputs, level, outer)
+            if self.skips <= 0:
+                return (
+                    self._run_timed(inputs, outer) if self._watched_seconds else self._run_watched(inputs, level, outer)
+                )
+            self.skips -= 1
+            try:
+                return self.function(*inputs)
+            finally:
+                if outer is None and not self.is_part:
+                    latest.trace = self.trace
+        except UnboundLocalError as error:
+            name = str(error).partition("'")[2].partition("'")[0]
+            if name in self.generated.variables:
+                error.args = unbound_error(self.generated.variables[name]).args
+            raise
+
+    def watch_next_call(self) -> None:
+        self.skips, self._watched_seconds = 0, 0.0
+
+    def _run_timed(self, inputs: tuple[Any, ...], outer: Trace | None) -> Any:
+        __tracebackhide__ = True
+        watched, self._watched_seconds, started = self._watched_seconds, 0.0, perf_counter()
+        try:
+            return self.function(*inputs)
+        finally:
+            is_quicker = self.level == "O0" or perf_counter() - started < WORTH_SKIPPING * watched
+            self.skips = min(self.calls**2, MOST_SKIPPED_CALLS) if is_quicker else 0
+            self.patience = 0 if is_quicker else self.calls
+            if outer is None and not self.is_part:
+                latest.trace = self.trace
+
+    def _run_watched(self, inputs: tuple[Any, ...], level: str, outer: Trace | None) -> Any:
+        __tracebackhide__ = True
+        if level != self.level:
+            self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
+        options = _OPTIONS["O2" if level == "auto" and self.is_eager else level]
+        trace = outer or Trace(self.journal.source, level)
+        trace.visits[self] = trace.visits.get(self, 0) + 1
+        trace.switch_to(caller := trace.current)
+        own, has_finished = Trace(self.generated.definitions[0].source, options.level), False
+        token = active_trace.set(trace)
+        try:
+            result = twin_of(self.function, options, own, None)(*inputs)
+            has_finished = True
+            return result
+        finally:
+            active_trace.reset(token)
+            record(own.finish(), self.generated, self.journal, trace, caller if outer else None, has_finished)
+            trace.lap()
+            trace.compile_seconds += self.compile_seconds
+            if outer is None:
+                trace.graph, self.trace = self.graph, trace.finish()
+                trace.seconds += self.compile_seconds
+                if not self.is_part:
+                    latest.trace = trace
+            self.compile_seconds = 0.0
+            self.calls, self.patience = self.calls + 1, self.patience - 1
+            may_skip = level == "O0" or (level == "auto" and not self.repeats)
+            if may_skip and self.calls >= WATCHED_CALLS and self.patience < 0:
+                self._watched_seconds = own.seconds - own.compile_seconds
+
+
+def _is_recursive(graph: Graph) -> bool:
+    return any(node.attributes.get("graph") is graph for node in all_nodes(graph))

@@ -1,0 +1,65 @@
+"""Cells from which networks are built and trained."""
+
+import importlib
+from typing import Any
+
+from graphmagic.nn.containers import CellList, SequentialCell
+from graphmagic.nn.layers import (
+    ELU,
+    GELU,
+    Dense,
+    Embedding,
+    Flatten,
+    Identity,
+    LayerNorm,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Tanh,
+)
+from graphmagic.nn.losses import CrossEntropyLoss, L1Loss, MSELoss, SoftmaxCrossEntropyWithLogits
+from graphmagic.nn.optimizers import SGD, Adam, Momentum, Optimizer
+from graphmagic.nn.training import TrainOneStepCell, WithLossCell
+from graphmagic.tensors.cell import Cell
+
+__all__ = [
+    "ELU",
+    "GELU",
+    "SGD",
+    "Adam",
+    "Cell",
+    "CellList",
+    "CrossEntropyLoss",
+    "Dense",
+    "Embedding",
+    "Flatten",
+    "GraphCell",
+    "Identity",
+    "L1Loss",
+    "LayerNorm",
+    "LeakyReLU",
+    "LogSoftmax",
+    "MSELoss",
+    "Momentum",
+    "Optimizer",
+    "ReLU",
+    "ReLU6",
+    "SequentialCell",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "SoftmaxCrossEntropyWithLogits",
+    "Tanh",
+    "TrainOneStepCell",
+    "WithLossCell",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "GraphCell":  # It needs the readers of files, which most programs do not.
+        return importlib.import_module("graphmagic.tensors.serialization").GraphCell
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

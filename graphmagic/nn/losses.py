@@ -1,0 +1,47 @@
+"""Losses. `reduction` is "mean", "sum" or "none"."""
+
+from typing import Any
+
+from graphmagic import ops
+from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.operators.neural import REDUCTIONS
+
+
+class _Loss(Cell):
+    def __init__(self, reduction: str = "mean") -> None:
+        if reduction not in REDUCTIONS:
+            raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
+        self.reduction = reduction
+
+
+class MSELoss(_Loss):
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.mse_loss(logits, labels, self.reduction)
+
+
+class L1Loss(_Loss):
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.l1_loss(logits, labels, self.reduction)
+
+
+class CrossEntropyLoss(_Loss):
+    """Takes logits, and class indices or probabilities."""
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.cross_entropy(logits, labels, reduction=self.reduction)
+
+
+class SoftmaxCrossEntropyWithLogits(_Loss):
+    """Takes logits, and class indices if `sparse`, or else probabilities."""
+
+    def __init__(self, sparse: bool = False, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.sparse = sparse
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.cross_entropy(
+            logits, labels if self.sparse else labels.astype(logits.dtype), reduction=self.reduction
+        )

@@ -1,0 +1,11 @@
+"""Printing from a graph, in order with its other effects."""
+
+from typing import Any
+
+
+def print_(*values: Any) -> None:
+    """Print each value on a line of its own."""
+    print(*(value if isinstance(value, str) else repr(value) for value in values), sep="\n")
+
+
+vars(print_)["is_output"] = True
