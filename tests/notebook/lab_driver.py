@@ -78,6 +78,9 @@ def _server(home):
     environment["JUPYTER_PATH"] = str(home / "share" / "jupyter")
     install_kernel(str(home))
     (home / "notebooks").mkdir()
+    settings = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false", "checkForUpdates": false}')
     token = secrets.token_hex(16)
     arguments = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),

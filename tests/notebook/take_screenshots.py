@@ -21,7 +21,7 @@ for value in r + noise:
 
 def main(folder):
     folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as home, open_lab(Path(home), width=980, scale=2) as lab:
+    with tempfile.TemporaryDirectory() as home, open_lab(Path(home), width=1120, scale=2) as lab:
         lab.new_notebook("Python (graphmagic)")
         lab.run(SETUP)
         cell = lab.run(CELL)
