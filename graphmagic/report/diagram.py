@@ -13,12 +13,12 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable
 from graphmagic.ir.places import Named, Place
 from graphmagic.ir.printer import format_constant
-from graphmagic.ir.spans import Span
+from graphmagic.ir.spans import Source, Span
 from graphmagic.ir.types import NONE, UNKNOWN, ConstantType, ObjectType
 from graphmagic.report import wording
 from graphmagic.report.listing import Layout, Line
 
-LONGEST_LABEL = 30
+LONGEST_LABEL = 31
 DEEPEST_TERM = 40
 HOLE = "•"  # In a label, the operand that an edge brings.
 
@@ -80,6 +80,11 @@ class Card:
         return self.line.decision if self.line else None
 
     @property
+    def status(self) -> str:
+        """What the compiler added, such as the call of a gradient, has no line and no decision."""
+        return self.decision or "did not run" * bool(self.span.line)
+
+    @property
     def unit(self) -> NativeUnit | None:
         return self.line.units[0] if self.line and self.line.units else None
 
@@ -107,7 +112,7 @@ class Diagram:
         self._names: dict[Wire, str] = {}
         self._exported: dict[Value, None] = {}
         self._arguments: set[Value] = set()
-        self._open: Card | None = None
+        self._named_lines: set[tuple[Source, int]] = set()
         self.inputs: dict[Wire, tuple[str, str]] = {}
         self.root = Frame(graph.name)
         for index, parameter in enumerate(graph.body.parameters, 1):
@@ -117,6 +122,7 @@ class Diagram:
         for called in self._called:
             self.root.items.append(frame := Frame(f"{called.name}, as a graph of its own"))
             self._arguments.update(called.body.parameters)
+            self._names.update((each, f"argument {index}") for index, each in enumerate(called.body.parameters, 1))
             self._add_region(called.body, frame, None)
         self._connect()
         functions = self.root.items[own_items:]
@@ -132,7 +138,9 @@ class Diagram:
             if node.operation is operations.STATEMENT:
                 self._add_region(node.regions[0], frame, self._card_at(node.span, frame))
                 continue
-            home = card or self._card_at(node.span, frame)
+            last = frame.items[-1] if frame.items else None
+            ended = last if node.operation is operations.YIELD and isinstance(last, Card) else None
+            home = card or ended or self._card_at(node.span, frame)
             self._homes.update((value, home) for value in node.outputs)
             if isinstance(called := node.attributes.get("graph"), Graph) and called not in self._drawn:
                 self._drawn.add(called)
@@ -166,7 +174,7 @@ class Diagram:
             assert isinstance(region, Region)
             self._homes.update((value, home) for value in region.parameters)
             is_block = any(each.operation is operations.STATEMENT for each in region.nodes) or not has_statements
-            if is_block and region.nodes:
+            if is_block and any(each.operation is not operations.YIELD for each in region.nodes):
                 frame.items.append(inner := Frame(str(name)))
                 self._add_region(region, inner, home if has_statements else None)
             else:
@@ -200,6 +208,8 @@ class _Terms:
     def add_results(self) -> None:
         card, diagram = self.card, self.diagram
         inner = {each for node in card.nodes if node.outputs for region in node.regions for each in region.nodes}
+        stores = (node for node in card.nodes if node.operation is operations.STORE)
+        stored = {node.inputs[0]: name for node in stores if not is_temporary(name := node.attributes["variable"].name)}
         for node in card.nodes:
             exported = [value for value in node.outputs if value in diagram._exported]
             if node.operation is operations.STORE:
@@ -211,22 +221,31 @@ class _Terms:
                     )
             elif exported:
                 for value in exported:
-                    self._add_write(value, _assigned_name(card, node), value)
+                    if value in stored:
+                        card.writes[value] = diagram._names[value] = stored[value]
+                    else:
+                        self._add_write(value, self._name_for(node), value)
             elif self._is_result(node) and not (node in inner and node.operation is operations.YIELD):
                 card.results.append(self._operation(node, 0))
             for value in (each for region in node.regions for each in region.parameters if each in diagram._exported):
                 card.writes[value] = diagram._names[value] = "item" if node.operation is operations.FOR else "state"
 
     def _is_result(self, node: Node) -> bool:
-        if node.operation is operations.PYTHON and node.attributes["fallback"].reason in (
-            reasons.IMPORT,
-            reasons.DEFINITION,
-        ):
+        if (fallback := node.attributes.get("fallback")) and fallback.reason in (reasons.IMPORT, reasons.DEFINITION):
             return False
         if node.operation is operations.LOAD or any(value in self.used for value in node.outputs):
             return False
         has_effect = Effect.WRITES in node.operation.effects or node.operation is operations.INLINE
         return has_effect or (bool(node.inputs) and (not node.outputs or node is self.card.nodes[-1]))
+
+    def _name_for(self, node: Node) -> str:
+        """Name a value whose variable was optimised away from the text, or else number it."""
+        span, named = node.span, self.diagram._named_lines
+        target = re.match(r"\s*(\w+)\s*=[^=]", span.source.line(span.line))
+        if target and node is self.card.nodes[-1] and (span.source, span.line) not in named:
+            named.add((span.source, span.line))  # A gradient comes back to the line, for other values.
+            return target[1]
+        return f"%{len(self.diagram._names)}"
 
     def _add_write(self, wire: Wire, name: str, value: Value) -> None:
         self.card.writes[wire] = self.diagram._names[wire] = name
@@ -250,7 +269,7 @@ class _Terms:
         if value in self.members:
             return replace(self._value(self.members[value], depth), type=type_)
         if node is None or diagram._homes.get(value) is not self.card:
-            if value in diagram._names:
+            if value in diagram._names and value not in diagram._arguments:
                 self._read(value, diagram._names[value], value)
             return Term(
                 diagram._names.get(value) or ("argument" if value in diagram._arguments else "value"), type_, size=0
@@ -273,7 +292,9 @@ class _Terms:
         type_ = ", ".join(str(value.type) for value in node.outputs if value.type != NONE)
         name = _name_of(node, self.card)
         texts = [HOLE if each.size else each.label for each in operands]
-        if node.operation is operations.PYTHON:
+        if node.operation is operations.PYTHON and "fallback" not in node.attributes:
+            label = "the rest, compiled when reached"
+        elif node.operation is operations.PYTHON:
             fallback = node.attributes["fallback"]
             label = fallback.subject if fallback.reason is reasons.UNKNOWN_CALL else fallback.span.text
             self._read_names_in(node)
@@ -302,12 +323,11 @@ class _Terms:
                 self.card.reads[wire] = None
 
     def _place(self, node: Node) -> str:
-        if node.operation is operations.PYTHON:
+        if "fallback" in node.attributes:
             return "python"
         steps = self.card.line.steps if self.card.line else ()
-        return "numpy" * any(
-            step.unit and step.note and _extent(step.note.span) == _extent(node.span) for step in steps
-        )
+        notes = (step.note for step in steps if step.unit and step.note and step.note.span != step.span)
+        return "numpy" * any(_extent(note.span) == _extent(node.span) for note in notes)
 
 
 def _name_of(node: Node, card: Card) -> str:
@@ -353,13 +373,6 @@ def _is_code(value: Value) -> bool:
     if isinstance(type_, ConstantType):
         return callable(type_.value) or str(type_) == "module"
     return isinstance(type_, ObjectType) and type_.code is not None
-
-
-def _assigned_name(card: Card, node: Node) -> str:
-    """Name a value whose variable was optimised away, from the statement's text."""
-    target, equals, _ = card.span.text.partition("=")
-    is_last = node is card.nodes[-1]
-    return target.strip() if equals and is_last and target.strip().isidentifier() else ""
 
 
 def _frame_kernels(frame: Frame, enclosing: NativeUnit | None) -> None:

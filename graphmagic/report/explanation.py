@@ -11,7 +11,7 @@ from graphmagic.executor.functions import CompiledFunction
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
-from graphmagic.frontend.definitions import definition_of
+from graphmagic.frontend.definitions import Transparent, definition_of
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
 from graphmagic.passes.cleanup import remove_dead_stores
@@ -29,7 +29,7 @@ def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Repo
     run_explained = getattr(type(fn), "_run_explained", None)
     if run_explained is None and not isinstance(fn, FunctionType | CompiledFunction):
         raise TypeError(f"explain takes a Python function, a jit function or a Cell, not {type(fn).__name__}")
-    function: Any = fn.function if isinstance(fn, CompiledFunction) else fn
+    function: Any = fn.function if isinstance(fn, Transparent) else fn
     before = latest.trace
     token = active_trace.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
     try:

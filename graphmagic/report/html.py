@@ -250,8 +250,8 @@ class _Body:
             return
         if report.shows_graph and report.diagram:
             data = base64.b64encode(picture(report.diagram).encode()).decode()
-            image = f"<img alt='The graph of this code' style='max-width:none' src='data:image/svg+xml;base64,{data}'>"
-            yield _fold("Graph", f"<div style='overflow-x:auto'>{image}</div>", is_open=True)
+            image = f"<img alt='The graph of this code' style='max-width:100%' src='data:image/svg+xml;base64,{data}'>"
+            yield _fold("Graph", image, is_open=True)
         if report.shows_ir:
             lines = [
                 f"<i style='{_FAINT}'>{_text(line)}</i>" if line.lstrip().startswith("#") else _text(line)

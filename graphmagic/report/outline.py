@@ -31,8 +31,8 @@ def _add_items(tree: Tree, frame: Frame, styles: dict[str, str]) -> None:
 
 def _card(card: Card, styles: dict[str, str]) -> Text:
     source = wording.shortened(card.span.source.line(card.span.line), LONGEST_SOURCE)
-    status = (f"[{card.decision or 'did not run'}]", styles.get(card.decision or "", "dim"))
-    lines = [Text.assemble((f"{card.span.line} ", "dim"), printable(source), " ", status)]
+    status = (f"[{card.status}]", styles.get(card.decision or "", "dim"))
+    lines = [Text.assemble((f"{card.span.line} ", "dim"), printable(source), " ", status)] if card.status else []
     return Text("\n").join(lines + [Text(f"  {printable(_flow(result))}", "dim") for result in card.results])
 
 

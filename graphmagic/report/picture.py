@@ -123,7 +123,7 @@ class _Picture:
         self.y += PAD
 
     def _status(self, card: Card) -> str:
-        status = card.decision or "did not run"
+        status = card.status
         size = sum(term.size for result in card.results for term in result.walk())
         if not self.has_trees and size:
             last = card.results[-1]

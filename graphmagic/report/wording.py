@@ -111,7 +111,7 @@ def origin_mark(note: TypeNote) -> str:
 def place_of(line: Line, *, seen_from: Line | None = None) -> str:
     """Name a line, and its function if that is not plain."""
     listing = line.listing
-    is_plain = listing is None or listing.name is None or (seen_from is not None and seen_from.listing is listing)
+    is_plain = listing is None or not listing.callers or (seen_from is not None and seen_from.listing is listing)
     return f"line {line.number}" if is_plain or listing is None else f"line {line.number} of {listing.name}"
 
 

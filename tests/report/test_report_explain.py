@@ -89,3 +89,45 @@ def test_the_functions_own_error_comes_through():
 def test_anything_else_is_refused(value):
     with pytest.raises(TypeError, match="explain takes a Python function, a jit function or a Cell"):
         explain(value, 1)
+
+
+@pytest.fixture
+def net():
+    class Net(graphmagic.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.w = graphmagic.Parameter(graphmagic.Tensor(np.ones((3, 3), np.float32)))
+
+        def construct(self, x):
+            h = x @ self.w
+            g = h * h + 1
+            if g.sum() > 0:
+                g = g * 2
+            return (g - x).sum()
+
+    return Net()
+
+
+def test_a_cell_is_explained_on_the_lines_of_construct(net):
+    report = graphmagic.explain(net, graphmagic.Tensor(np.ones((4, 3), np.float32)))
+    assert report.result.asnumpy() == 12 * 19
+    assert len(decisions(report)) == 5
+    assert "python" not in decisions(report).values()
+    assert "→ h: float32[4, 3]" in report.with_graph().to_text()
+
+
+def test_a_gradient_is_drawn_with_its_branches(net):
+    report = graphmagic.explain(graphmagic.grad(net), graphmagic.Tensor(np.ones((4, 3), np.float32))).with_graph()
+    assert "<img" in report.to_html()
+    assert all(part in report.to_text() for part in ("then", "transpose", "h = x @ self.w"))
+    assert "did not run" not in report.to_text()
+
+
+def test_a_tensor_function_with_a_fallback_is_drawn():
+    def leave(x):
+        z = graphmagic.Tensor(np.unique(x.asnumpy()))
+        return z * 2 + 1
+
+    report = graphmagic.explain(leave, graphmagic.Tensor(np.ones(3, np.float32)))
+    assert "leaves-the-graph" in [finding.reason_id for finding in report.findings]
+    assert "python: np.unique" in report.with_graph().to_text()
