@@ -83,7 +83,9 @@ def verify_value_form(graph: Graph) -> None:
                 graphs += [] if callee in graphs else [callee]
                 _verify_passing(node, node.inputs, callee.body.parameters)
                 _verify_passing(node, callee.body.nodes[-1].inputs, node.outputs)
-            elif node.operation is operations.PYTHON and node.attributes["fallback"].reason.allowed:
+            elif node.operation.name == "box" or (
+                "fallback" in node.attributes and node.attributes["fallback"].reason.allowed
+            ):
                 continue  # `grad` keeps what prints and raises.
             elif node is not last and node.operation is not operations.YIELD:
                 is_structural = type(node.operation) is Operation

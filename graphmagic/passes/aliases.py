@@ -9,7 +9,7 @@ import numpy as np
 from graphmagic.ir.graph import Node, Value
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.spans import Span
-from graphmagic.ir.types import ArrayType
+from graphmagic.ir.types import ArrayType, shape_of
 from graphmagic.passes.errors import TransformError
 from graphmagic.primitives.batches import inverse
 from graphmagic.primitives.indexing import basic_steps
@@ -41,6 +41,13 @@ class Unusable:
     sentence: str
 
 
+@dataclass(frozen=True, eq=False)
+class PythonObject(Unusable):
+    """What a print or a `raise` works with. Nothing else may use it."""
+
+    held: Any
+
+
 @dataclass(eq=False)
 class Reference:
     """A whole buffer, or with a `base`, the view that `primitive` makes of another reference."""
@@ -66,7 +73,8 @@ _WRITE_BACK: dict[str, Callable[..., Any]] = {
     "flipud": lambda base, view: np.flipud(view),
     "fliplr": lambda base, view: np.fliplr(view),
     "unpackable": lambda base, view, count: view,
-} | dict.fromkeys(("reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d"), _reshape_back)
+    **dict.fromkeys(("reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d"), _reshape_back),
+}
 
 
 class Memory:
@@ -86,8 +94,10 @@ class Memory:
         """Return the reference to the array that a primitive has made."""
         primitive, first = node.operation, operands[0] if operands else None
         assert isinstance(primitive, Primitive)
-        is_gather = primitive.name == "getitem" and isinstance(first, Reference)
-        if not primitive.makes_view or (is_gather and basic_steps(len(inputs[0].type.shape), inputs[1].type) is None):  # type: ignore[attr-defined]
+        is_index = primitive.name == "getitem" and isinstance(first, Reference)
+        if not primitive.makes_view or (
+            is_index and basic_steps(len(shape_of(inputs[0].type)), inputs[1].type) is None
+        ):
             return self.allocate(result)
         source = node.inputs[0].type
         may_copy = primitive.name in ("reshape", "ravel") and getattr(source, "layout", None) != C_CONTIGUOUS

@@ -6,7 +6,7 @@ So a loop that fills an array, such as a gradient's tape, takes constant time fo
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, Value
 from graphmagic.ir.types import ArrayType, ScalarType, shape_of
-from graphmagic.passes.cleanup import graphs_of
+from graphmagic.passes.cleanup import all_nodes, graphs_of
 from graphmagic.passes.replay import STRUCTURES, captured_values, decompose, leaf_values, results_of
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import basic_steps
@@ -22,7 +22,9 @@ _ALLOCATORS = frozenset(
 
 
 def reuse_buffers(graph: Graph) -> Graph:
-    """Return a copy of a value-form graph that has `setitem` nodes, and so must be run in order."""
+    """Return the equal of a value-form graph that may have `setitem` nodes, and so must be run in order."""
+    if not any(map(_can_be_in_place, all_nodes(graph))):
+        return graph
     graph = decompose(graph, lambda node: False)
     for each in graphs_of(graph):
         _Reuse(each).region(each.body, set(), [])

@@ -12,8 +12,9 @@ from graphmagic.ir.graph import Constant, Node, Operation, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import ArrayType, ScalarType, Type, is_numeric, merge, shape_of
 from graphmagic.passes.errors import TransformError
+from graphmagic.primitives.creation import ZEROS
 from graphmagic.primitives.inference import constant, dtype_of
-from graphmagic.primitives.symbols import to_symbol, to_value
+from graphmagic.primitives.symbols import to_symbol, to_value, write
 from graphmagic.primitives.writer import GraphWriter
 
 
@@ -51,11 +52,15 @@ def convert(writer: GraphWriter, value: Value, target: Type) -> Value:
 
 
 def placeholder(writer: GraphWriter, type_: Type) -> Value:
-    """Return some value of a type, for a path on which it is never looked at."""
+    """Return some value of a type, for a path on which it is never looked at. An axis of unknown length is empty."""
     if isinstance(type_, ScalarType):
         return constant(type_.cls(0))
-    shape = tuple(1 if size is None else size for size in shape_of(type_))
-    return writer.apply("zeros", constant(shape), dtype=dtype_of(type_))
+    shape = tuple(size or 0 for size in shape_of(type_))
+    return write(writer, ZEROS, [constant(shape)], {"dtype": dtype_of(type_)})
+
+
+def is_empty_placeholder(node: Node) -> bool:
+    return node.operation is ZEROS and 0 in shape_of(node.output.type)
 
 
 def keep_sizes(writer: GraphWriter, value: Value, shape: Sequence[int | None]) -> None:

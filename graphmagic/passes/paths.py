@@ -103,7 +103,9 @@ class Join:
         common = None if unusable else common_type(*(value.type for value in found.values()))
         self.outline[key] = common
         if common is None:
-            return unusable or self._conflict([str(value.type) for value in found.values()])
+            return (
+                Unusable(unusable.sentence) if unusable else self._conflict([str(each.type) for each in found.values()])
+            )
         self.channels[key] = Value(common), found
         return self.channels[key][0]
 

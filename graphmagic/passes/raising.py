@@ -3,12 +3,14 @@
 import ast
 
 from graphmagic.ir.graph import Node, Value
-from graphmagic.ir.types import is_numeric
 from graphmagic.primitives.failures import builtin_exception
 
 
-def describe_raise(node: Node) -> tuple[str, str, list[Value]]:
-    """Return the name of a built-in exception, a message, and the values that fill its `{}`."""
+def describe_raise(node: Node, numbers: list[Value | None]) -> tuple[str, str, list[Value]]:
+    """Return the name of a built-in exception, a message, and the values that fill its `{}`.
+
+    `numbers` has an entry for each input of the node. The last ones are the variables that Python was to be given.
+    """
     syntax = node.attributes.get("syntax")
     if isinstance(syntax, ast.Assert):
         name, arguments = "AssertionError", [syntax.msg] if syntax.msg else []
@@ -18,8 +20,8 @@ def describe_raise(node: Node) -> tuple[str, str, list[Value]]:
         arguments = raised.args if isinstance(raised, ast.Call) else []
     else:
         return "RuntimeError", node.span.text, []
-    pairs = zip(node.attributes.get("operands", ()), node.inputs, strict=False)
-    known = {ast.unparse(part): value for part, value in pairs if isinstance(part, ast.AST) and is_numeric(value.type)}
+    names = getattr(node.attributes.get("function"), "names", ())
+    known = {name: value for name, value in zip(reversed(names), reversed(numbers), strict=False) if value}
     texts, shown = [], []
     for part in (each for argument in arguments for each in getattr(argument, "values", [argument])):
         source = ast.unparse(part.value if isinstance(part, ast.FormattedValue) else part)

@@ -127,6 +127,8 @@ class Replay:
         types = [output.type for output in node.outputs]
         return emit_many(self.writer, node.operation, self.values(operands), types, **node.attributes).outputs
 
+    on_box = on_python
+
     def on_if(self, node: Node, test: Any) -> list[Any]:
         then, otherwise = node.regions
         return write_if(self.writer, test, lambda: self.run(then), lambda: self.run(otherwise))

@@ -6,27 +6,25 @@ It has pure primitives, `if`, `loop` and `call`. Only numbers and arrays pass th
 import collections
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value
-from graphmagic.ir.observed import fields_of
-from graphmagic.ir.types import ArrayType, ConstantType, ScalarType, TupleType, Type, is_numeric, join, shape_of
-from graphmagic.passes.aliases import Reference, Unusable
+from graphmagic.ir.types import BOOL, ConstantType, ScalarType, is_numeric, shape_of
+from graphmagic.passes.aliases import PythonObject, Reference, Unusable
 from graphmagic.passes.cleanup import all_nodes
 from graphmagic.passes.control import common_type, convert, emit_many, keep_sizes, placeholder
 from graphmagic.passes.dead_code import remove_dead_code
 from graphmagic.passes.errors import TransformError
-from graphmagic.passes.flow import Flow
+from graphmagic.passes.items import numeric_leaves, references
+from graphmagic.passes.iteration import Iteration
 from graphmagic.passes.paths import Group, Status
 from graphmagic.passes.raising import describe_raise
 from graphmagic.passes.replay import blaming, blank_copy
 from graphmagic.primitives.failures import REQUIRE
-from graphmagic.primitives.indexing import GETITEM
-from graphmagic.primitives.inference import constant, known_integer
-from graphmagic.primitives.structures import unpack
-from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value, write
+from graphmagic.primitives.inference import constant
+from graphmagic.primitives.symbols import to_value
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 
@@ -71,18 +69,8 @@ def _loads(region: Region) -> collections.Counter[Any]:
     )
 
 
-def _settled(type_: Type) -> Type | None:
-    """Return a type without unions that holds every value of this one."""
-    members = type_.members
-    if all(isinstance(each, TupleType) for each in members) and len({len(each.items) for each in members}) == 1:  # type: ignore[attr-defined]
-        columns = zip(*(each.items for each in members), strict=True)  # type: ignore[attr-defined]
-        items = [_settled(functools.reduce(join, column)) for column in columns]
-        return None if None in items else TupleType(tuple(filter(None, items)), members[0].is_list)  # type: ignore[attr-defined]
-    return common_type(*members) or (type_ if len(members) == 1 else None)
-
-
-class _Rewriter(Flow):
-    """Runs the old graph abstractly. An item is a new Value, a Reference to an array, a Group, or Unusable."""
+class _Rewriter(Iteration):
+    """Runs the old graph abstractly, and writes the new one as it goes."""
 
     def __init__(self, old: Graph, new: Graph, keep_output: bool, callees: dict[Any, Graph]) -> None:
         super().__init__(GraphWriter(new))
@@ -92,32 +80,8 @@ class _Rewriter(Flow):
         self.function_region, self.locals = old.body, set(self.loads)
         self.owner: Node | None = None  # The node that a `yield` gives its values to.
 
-    def refuse(self, sentence: str) -> TransformError:
-        return TransformError((self.writer.span, sentence))
-
-    def adopt(self, value: Value, **memory: Any) -> Any:
-        if isinstance(value.type, TupleType):
-            items = tuple(self.adopt(item, **memory) for item in unpack(self.writer, value))
-            return Group(list if value.type.is_list else tuple, items)
-        if isinstance(value, Constant) and type(value.value) in (range, slice):
-            return Group(type(value.value), tuple(map(constant, fields_of(value.value) or ())))
-        return self.path.memory.allocate(value, **memory) if isinstance(value.type, ArrayType) else value
-
     def item(self, value: Value) -> Any:
         return self.adopt(value, external=True) if isinstance(value, Constant) else self.items[value]
-
-    def usable(self, item: Any) -> Any:
-        if isinstance(item, Unusable):
-            raise self.refuse(item.sentence)
-        return item
-
-    def value(self, item: Any) -> Value:
-        if isinstance(item, Group):
-            return self.writer.apply(item.cls.__name__, *map(self.value, item.items))
-        return self.usable(self.path.memory.read(item) if isinstance(item, Reference) else item)
-
-    def symbol(self, item: Any) -> Any:
-        return to_symbol(self.writer, self.value(item))
 
     def function(self, arguments: Sequence[Any]) -> Sequence[Any] | None:
         """Return the items that the graph returns, or None if it always raises."""
@@ -171,11 +135,16 @@ class _Rewriter(Flow):
         variable, type_ = node.attributes["variable"], node.output.type
         if isinstance(type_, ConstantType):
             return [Constant(type_, None, type_.value)]
+        is_bound = self.path.slots.get((variable, BOOL))
+        if node.attributes.get("checked") and is_bound and not isinstance(is_bound, Constant):
+            message = f"cannot access local variable {variable.name!r} where it is not associated with a value"
+            self.writer.apply(REQUIRE, self.value(is_bound), error="UnboundLocalError", message=message)
         return [self.path.slots.get(variable, Unusable(f"`{variable.name}` has no value inside the function."))]
 
     def on_store(self, node: Node, item: Any) -> None:
-        if node.attributes["variable"] in self.loads:
-            self.path.slots[node.attributes["variable"]] = item
+        if (variable := node.attributes["variable"]) in self.loads:
+            # Where this joins a path without the variable, the flag gets a placeholder, which is False.
+            self.path.slots |= {variable: item, (variable, BOOL): constant(True)}
 
     def on_if(self, node: Node, test: Any) -> Sequence[Any]:
         self.fork(self.value(test), *(functools.partial(self.yielding, node, region) for region in node.regions))
@@ -251,10 +220,10 @@ class _Rewriter(Flow):
         return self.taken(body)
 
     def on_for(self, node: Node, sequence: Any, first: Any = None) -> None:
-        body, length = node.regions[0], self._length(sequence)
+        body, length = node.regions[0], self.length(sequence)
 
         def iteration(index: Any) -> None:
-            self.items[body.parameters[0]] = self._element(sequence, index)
+            self.items[body.parameters[0]] = self.element(sequence, index)
             self.block(_flat(body))
             self.end_iteration()
 
@@ -263,7 +232,7 @@ class _Rewriter(Flow):
             self.path.slots[body] = to_value(self.writer, index + 1)
             iteration(index)
 
-        if self._has_tuple(sequence) and type(length) is int:  # Its items may differ in type.
+        if self.has_tuple(sequence) and type(length) is int:  # Its items may differ in type.
             for index in range(length):
                 self.if_running(functools.partial(iteration, index))
         else:
@@ -272,79 +241,15 @@ class _Rewriter(Flow):
             del self.path.slots[body]
         self._otherwise(node)
 
-    def _has_tuple(self, sequence: Any) -> bool:
-        return isinstance(sequence, Group) and (
-            sequence.cls in (tuple, list) or any(map(self._has_tuple, sequence.items))
-        )
-
-    def _length(self, sequence: Any) -> Any:
-        if isinstance(self.usable(sequence), Reference):
-            return self.symbol(sequence).shape[0]
-        if not isinstance(sequence, Group):
-            raise self.refuse(f"A {sequence.type} cannot be looped over here. Use a tuple or an array.")
-        if sequence.cls is range:
-            start, stop, step = map(self.symbol, sequence.items)
-            return _offset(stop, -start) if _is_one(step) else -((start - stop) // step)
-        if sequence.cls is zip:
-            return functools.reduce(functools.partial(call, "builtin.min"), map(self._length, sequence.items))
-        return self._length(sequence.items[0]) if sequence.cls is enumerate else len(sequence.items)
-
-    def _element(self, sequence: Any, index: Any) -> Any:
-        if isinstance(sequence, Reference):
-            node = Node(GETITEM, [self.value(sequence)], span=self.writer.span)
-            return self.apply(node, sequence, to_value(self.writer, index))
-        if sequence.cls is range:
-            start, _, step = map(self.symbol, sequence.items)
-            return to_value(self.writer, _offset(index if _is_one(step) else index * step, start))
-        if sequence.cls is zip:
-            return Group(tuple, tuple(self._element(each, index) for each in sequence.items))
-        if sequence.cls is enumerate:
-            number = to_value(self.writer, _offset(index, self.symbol(sequence.items[1])))
-            return Group(tuple, (number, self._element(sequence.items[0], index)))
-        if not isinstance(index, Symbol):
-            return sequence.items[index]
-        count = len(sequence.items)
-        call(REQUIRE, (index >= -count) & (index < count), error="IndexError", message="tuple index out of range")
-        position = call(int, index) % count
-
-        def pick(items: Sequence[Any], first: int) -> Any:
-            if len(items) == 1:
-                return items[0]
-            half = len(items) // 2
-            test = to_value(self.writer, position < first + half)
-            return self._either(test, lambda: pick(items[:half], first), lambda: pick(items[half:], first + half))
-
-        return pick(sequence.items, 0)
-
-    def _either(self, test: Value, *choices: Any) -> Any:
-        def give(choice: Any) -> None:
-            item = choice()
-            self.path.slots[test] = item
-
-        self.fork(test, *(functools.partial(give, choice) for choice in choices))
-        return self.path.slots.pop(test)
-
     def on_choose(self, node: Node, test: Any, *choices: Any) -> list[Any]:
         common = common_type(*(self.value(choice).type for choice in choices))
         if not isinstance(common, ScalarType):
-            return [self._either(self.value(test), lambda: choices[0], lambda: choices[1])]
+            return [self.either(self.value(test), lambda: choices[0], lambda: choices[1])]
         values = [convert(self.writer, self.value(choice), common) for choice in choices]
         return [self.writer.apply("choose", self.value(test), *values)]
 
     def on_field(self, node: Node, group: Any) -> list[Any]:
         return [self.usable(group).items[node.attributes["index"]]]
-
-    def on_getitem(self, node: Node, container: Any, key: Any) -> list[Any]:
-        if not isinstance(container, Group):
-            return [self.apply(node, container, key)]
-        if container.cls is not range:
-            index = self.value(key)
-            known = known_integer(index)
-            in_range = known is not None and -len(container.items) <= known < len(container.items)
-            return [self._element(container, known if in_range else Symbol(self.writer, index))]
-        start, _, step = map(self.symbol, container.items)  # The only index that a range takes is `[::-1]`.
-        bounds = start + (self._length(container) - 1) * step, start - step, -step
-        return [Group(range, tuple(to_value(self.writer, bound) for bound in bounds))]
 
     def _target(self, item: Any) -> Reference:
         if not isinstance(self.usable(item), Reference):
@@ -372,91 +277,49 @@ class _Rewriter(Flow):
             raise self.refuse(f"`{node.operation.name}` changes its operand, and has no form that gives a new value.")
         return [self.apply(node, *operands)]
 
-    def apply(self, node: Node, *operands: Any) -> Any:
-        assert isinstance(node.operation, Primitive)
-        inputs = [self.value(operand) for operand in operands]
-        result = write(self.writer, node.operation, inputs, node.attributes)
-        if not isinstance(result.type, ArrayType):
-            return self.adopt(result)
-        if node.outputs and all(a.type == b.type for a, b in zip(inputs, node.inputs, strict=True)):
-            keep_sizes(self.writer, result, shape_of(node.output.type))
-        return self.path.memory.hold(node, list(operands), inputs, result)
+    def on_box(self, node: Node, *operands: Any) -> list[Any]:
+        """Only Python may use the result. Were a primitive to, its gradient would be lost without a word."""
+        sentence = "This needs an object that only Python holds."
+        if not self.keep_output:
+            return [PythonObject(sentence, operands[0] if len(operands) == 1 else None)]
+        inputs = [each.held if isinstance(each, PythonObject) else self.value(each) for each in operands]
+        new = emit_many(self.writer, node.operation, inputs, [each.type for each in node.outputs], **node.attributes)
+        return [PythonObject(sentence, output) for output in new.outputs]
 
     def on_python(self, node: Node, *operands: Any) -> list[Any]:
-        outputs: list[Value] = []
-        if self.keep_output:
-            inputs, types = [self.value(each) for each in operands], [output.type for output in node.outputs]
-            outputs = emit_many(self.writer, node.operation, inputs, types, **node.attributes).outputs
-        else:
-            error, message, shown = describe_raise(node)
-            inputs = [self.value(self.item(value)) for value in shown]
-            self.writer.apply(REQUIRE, constant(False), *inputs, error=error, message=message)
+        outputs = self.on_box(node, *operands)
+        if not self.keep_output:
+            numbers = [self._number_in(each) for each in operands]
+            error, message, shown = describe_raise(node, numbers)
+            self.writer.apply(REQUIRE, constant(False), *shown, error=error, message=message)
         if _raises(node):
             self.path.narrow()
         return outputs
 
+    def _number_in(self, item: Any) -> Value | None:
+        item = item.held if isinstance(item, PythonObject) else item
+        found = self.path.memory.read(item) if isinstance(item, Reference) else item
+        return found if isinstance(found, Value) and is_numeric(found.type) else None
+
     def on_call(self, node: Node, *arguments: Any) -> list[Any]:
         old = node.attributes["graph"]
-        taken, given = (self._signature(old.name, values) for values in (old.body.parameters, node.outputs))
+        taken, given = (self.signature(old.name, values) for values in (old.body.parameters, node.outputs))
         key = old, given
         if key not in self.callees:
-            self.callees[key] = new = Graph(old.name, Region([Value(each) for each in _numeric_leaves(taken)]))
+            self.callees[key] = new = Graph(old.name, Region([Value(each) for each in numeric_leaves(taken)]))
             inner = _Rewriter(old, new, self.keep_output, self.callees)
             results = inner.function(inner.regroup(taken, iter(new.body.parameters), external=True).items)
             if results is None or not node.outputs:
-                values = [placeholder(inner.writer, each) for each in _numeric_leaves(given)]
+                values = [placeholder(inner.writer, each) for each in numeric_leaves(given)]
             else:
                 values = inner.ungroup(given, Group(tuple, tuple(results)))
             inner.writer.emit(operations.RETURN, values)
         inputs = self.ungroup(taken, Group(tuple, arguments))
         outputs = emit_many(
-            self.writer, operations.CALL, inputs, _numeric_leaves(given), graph=self.callees[key]
+            self.writer, operations.CALL, inputs, numeric_leaves(given), graph=self.callees[key]
         ).outputs
-        shares = tuple(each.buffer for each in _references(arguments))
+        shares = tuple(each.buffer for each in references(arguments))
         results = self.regroup(given, iter(outputs), shares=shares).items
-        for first, second in itertools.combinations(_references(results), 2):
+        for first, second in itertools.combinations(references(results), 2):
             first.buffer.overlap(second.buffer)
         return list(results)
-
-    def _signature(self, name: str, values: Sequence[Value]) -> TupleType:
-        types = [_settled(value.type) for value in values]
-        for value, type_ in zip(values, types, strict=True):
-            if type_ is None:
-                raise self.refuse(f"`{name}` takes or gives {value.type}. Give it one type and rank on every path.")
-        return TupleType(tuple(filter(None, types)))
-
-    def ungroup(self, type_: Type, item: Any) -> list[Value]:
-        if isinstance(type_, TupleType):
-            return [
-                each for pair in zip(type_.items, self.usable(item).items, strict=True) for each in self.ungroup(*pair)
-            ]
-        return [convert(self.writer, self.value(item), type_)] if is_numeric(type_) else []
-
-    def regroup(self, type_: Type, values: Iterator[Value], **memory: Any) -> Any:
-        if isinstance(type_, TupleType):
-            items = tuple(self.regroup(each, values, **memory) for each in type_.items)
-            return Group(list if type_.is_list else tuple, items)
-        if isinstance(type_, ConstantType):
-            return Constant(type_, None, type_.value)
-        if not is_numeric(type_):
-            return Unusable(f"A {type_} cannot be passed to or from a recursive function here.")
-        return self.adopt(next(values), **memory)
-
-
-def _offset(number: Any, amount: Any) -> Any:
-    return number if type(amount) is int and amount == 0 else number + amount
-
-
-def _is_one(step: Any) -> bool:
-    return type(step) is int and step == 1
-
-
-def _numeric_leaves(type_: Type) -> list[Type]:
-    if isinstance(type_, TupleType):
-        return [leaf for item in type_.items for leaf in _numeric_leaves(item)]
-    return [type_] if is_numeric(type_) else []
-
-
-def _references(items: Sequence[Any]) -> list[Reference]:
-    inner = [_references(item.items) if isinstance(item, Group) else [item] for item in items]
-    return [each for group in inner for each in group if isinstance(each, Reference)]

@@ -37,7 +37,7 @@ def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
     return take_along(a, np.argsort(a, axis=axis, kind="stable"), axis)
 
 
-def _batch_searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def _batch_searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     if not isinstance(a, Batched):
         return np.searchsorted(as_array(a, v), as_array(v, v).array, side=side)
     v = as_array(v, a)

@@ -166,7 +166,8 @@ def _index_example(array: np.ndarray, key: Any) -> Any:
             return type(item)(map(zeroed, item))
         if isinstance(item, slice):
             return slice(None)
-        return item * 0 if isinstance(item, int | np.generic | np.ndarray) and np.asarray(item).dtype != bool else item
+        is_position = isinstance(item, int | np.generic | np.ndarray) and np.asarray(item).dtype != bool
+        return item * 0 if is_position else item
 
     return array[zeroed(key)]
 

@@ -120,7 +120,7 @@ def _infer_transpose(a: Value, axes: Any = None) -> Type:
     return ArrayType(array.dtype, tuple(array.shape[axis] for axis in order), layout)
 
 
-TRANSPOSE = define(
+TRANSPOSE: Primitive = define(
     Primitive(
         "transpose", evaluate=np.transpose, signature=Signature("a", "axes"), infer=_infer_transpose, makes_view=True
     ),

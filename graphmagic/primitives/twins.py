@@ -50,6 +50,7 @@ def _hypot(*sides: Any) -> Any:
     return functools.reduce(np.hypot, [call(np.float64, side) for side in sides], 0.0)
 
 
+add_rules("as_element", composite=lambda x, dtype: x.astype(dtype))
 add_rules("math.log", composite=_log)
 add_rules("math.hypot", composite=_hypot)
 add_rules("builtin.min", composite=np.min)

@@ -254,6 +254,17 @@ def reuses_a_name_for_another_rank(x, t):
 
 
 @program
+def returns_before_an_array_exists(x, t):
+    for i in range(2):
+        if x[i] * t > 0:
+            if t > 0:
+                return t * x[2]
+            x = x * t
+        wide = np.sin(x)
+    return wide.sum()
+
+
+@program
 def checks_its_input(x, t):
     assert t < 100
     if x[0] > 100:

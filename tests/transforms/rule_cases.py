@@ -76,10 +76,11 @@ for name, primitive in PRIMITIVES.items():
         continue
     makers = [N(6, *shape, low=1) if short in ON_INTEGERS else F(*shape, low=low, high=high) for shape in shapes]
     if isinstance(primitive, Conversion):
-        makers = [F(low=0, high=9) if primitive.target.dtype.kind != "c" else N(9)]
+        makers = [N(9) if primitive.target.dtype.kind == "c" or name == "to.float64" else F(low=0, high=9)]
     case(name, {}, *makers, smooth=name not in ("to.float16", "to.float32", "nextafter"))
 
 case("to.float", lambda x: call(float, x) * 3, F())
+case("to.float64", lambda x: call(np.float64, call(float, x)), F())
 case("to.complex", {}, N(4), N(4))
 case("op.add", lambda a, b: call(bool, a) + call(bool, b), B(), B())
 case("multiply", lambda x, a: call(float, x) * a.astype(np.float32), F(), F(3), smooth=False)
@@ -87,6 +88,7 @@ case("array_power", lambda x: x**3 + x**0 + 2.0**x, F(3))
 case("multiply", lambda x: x * x, F(2, 3))
 case("where", {}, B(2, 3), F(3), F(2, 1))
 case("astype", lambda x: x.astype(np.float64), F(3))
+case("as_element", {"dtype": np.dtype(float)}, F())
 case("ldexp", {}, F(2, 3), N(4, 3))
 case("heaviside", lambda y: np.heaviside(np.array([-1.0, 0.0, 1.0]), y), F(3))
 case("stop_gradient", {}, F(3), smooth=False)
@@ -98,12 +100,26 @@ case("choose", lambda test, a, b: call("choose", call(bool, test), a, b), B(), F
 for name in "builtin.min", "builtin.max", "builtin.sum":
     case(name, {}, F(4))
 
-for name in ["sum", "prod", "mean", "var", "std", "max", "min", "nansum", "ptp", "median", "any", "all", "count_nonzero"]:
+for name in [
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "std",
+    "max",
+    "min",
+    "nansum",
+    "ptp",
+    "median",
+    "any",
+    "all",
+    "count_nonzero",
+]:
     for options in {}, {"axis": -2}, {"axis": (0, 2), "keepdims": True}:
         case(name, options, (B if name in ("any", "all", "count_nonzero") else F)(2, 3, 2))
 case("var", {"ddof": 1, "axis": 0}, F(3, 2))
 case("sum", {}, F())
-case("prod", lambda x: np.prod(x * np.array([[1, 0, 1], [0, 0, 1.0]]) + (x - call("stop_gradient", x)) * 0, 1), F(2, 3))
+case("prod", lambda x: np.prod(x * np.array([[1, 0, 1], [0, 0, 1.0]]), 1), F(2, 3))
 for name in "argmax", "argmin":
     for options in {}, {"axis": 1}, {"keepdims": True}, {"axis": 0, "keepdims": True}:
         case(name, options, F(2, 3))
@@ -122,7 +138,18 @@ case("expand_dims", {"axis": (0, -1)}, F(2, 3))
 case("broadcast_to", lambda x: np.broadcast_to(x, (2, 2, 3)), F(2, 1))
 case("sum_to", lambda x: call("sum_to", x, (1, 3)), F(2, 3))
 case("capacity", lambda x, n: x[: call("capacity", call(int, n))], F(4), same(np.int64(2)))
-for name in ["copy", "ravel", "flatten", "flip", "flipud", "fliplr", "atleast_1d", "atleast_2d", "ascontiguousarray", "trace"]:
+for name in [
+    "copy",
+    "ravel",
+    "flatten",
+    "flip",
+    "flipud",
+    "fliplr",
+    "atleast_1d",
+    "atleast_2d",
+    "ascontiguousarray",
+    "trace",
+]:
     case(name, {}, F(2, 3))
 case("atleast_2d", {}, F(3))
 case("flip", {"axis": 1}, F(2, 3))

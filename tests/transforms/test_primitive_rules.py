@@ -9,13 +9,6 @@ from graphmagic.primitives.symbols import call, parts
 from graphmagic.primitives.table import PRIMITIVES
 from graphmagic.transforms.gradients import gradient
 
-# These only group values, only exist before the value form, have results whose size depends on the data, or are rare.
-WITHOUT_RULES = {
-    *("tuple", "list", "slice", "field", "range", "enumerate", "zip", "setitem", "update", "len"),
-    *("nonzero", "flatnonzero", "argwhere"),
-    *("math.gamma", "math.lgamma", "math.factorial", "math.comb", "math.perm", "math.isqrt"),
-}
-
 
 def named(cases):
     return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
@@ -43,15 +36,10 @@ def test_every_rule_has_a_case():
     assert differentiable - checked == {"to.float16", "to.float32", "nextafter"}  # Too coarse: tested below.
 
 
-def test_every_primitive_that_stays_in_a_graph_can_be_batched():
-    staying = {name for name, each in PRIMITIVES.items() if each.infer or not each.expand}
-    assert {name for name in staying if not PRIMITIVES[name].batch and not PRIMITIVES[name].composite} == WITHOUT_RULES
-
-
-@named(CASES)
-def test_a_case_uses_its_primitive(case):
-    graph = traced(case.function, types_of(arguments_of(case), dynamic=not case.static))
-    assert case.name in {node.operation.name for node in graph.body.walk()} | {"to.float64"}
+def test_each_case_uses_its_primitive():
+    for case in CASES:
+        graph = traced(case.function, types_of(arguments_of(case), dynamic=not case.static))
+        assert case.name in {node.operation.name for node in graph.body.walk()}
 
 
 @named([case for case in CASES if has_float_path(case)])

@@ -176,6 +176,18 @@ def test_raise_survives_every_transform():
         run(batch, XS, np.append(TS[1:], late))
 
 
+def test_a_variable_that_was_never_assigned_raises():
+    def last_square(x, t):
+        for i in range(int(t)):
+            square = x[i] ** 2
+        return square
+
+    graph = gradient(graph_of(last_square), [0], with_value=False)
+    assert_close(run(graph, XS[0], np.float64(2)), [[0, 2 * XS[0, 1], 0]])
+    with pytest.raises(UnboundLocalError, match="square"):
+        run(graph, XS[0], np.float64(0))
+
+
 def falls_back(x, t):
     y = np.linalg.det(np.outer(x, x))  # here
     return y + sorted(x)[0]  # here
