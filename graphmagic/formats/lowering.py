@@ -16,6 +16,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type, shape_of
 from graphmagic.passes.cleanup import all_nodes
 from graphmagic.passes.dead_code import remove_dead_code
+from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.symbols import map_parts, trace
 from graphmagic.primitives.table import Primitive
@@ -139,7 +140,7 @@ class _Lowering(Rewriter):
                 result = self.follow(primitive.composite, node.inputs, node.attributes)
             else:
                 raise Missing(_subject(primitive))
-        except Unsupported:
+        except (Unsupported, NoRule):
             raise Missing(f"{_subject(primitive)} with these arguments") from None
         if isinstance(result, Value) and isinstance(node.output.type, ArrayType | ScalarType):
             result = self.writer.cast(result, node.output.type.dtype)

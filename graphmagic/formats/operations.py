@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.primitives.symbols import call
+
 
 @dataclass(frozen=True)
 class Interchange:
@@ -107,6 +109,7 @@ ELEMENTWISE = _by_name(
     Interchange("logaddexp", formula=_logaddexp),
     Interchange("logaddexp2", formula=lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)),
     Interchange("erf", "Erf", "Erf"),
+    Interchange("erfc", "Erfc", formula=lambda x: 1 - call("erf", x)),
     Interchange("sin", "Sin", "Sin"),
     Interchange("cos", "Cos", "Cos"),
     Interchange("tan", "Tan", "Tan"),

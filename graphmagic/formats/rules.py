@@ -161,8 +161,12 @@ RULES["broadcast_to"] = lambda rewriter, node, x, shape: rewriter.writer.broadca
 RULES["ravel"] = RULES["flatten"] = lambda rewriter, node, x: rewriter.writer.flatten(x)
 RULES["argwhere"] = lambda rewriter, node, x: rewriter.writer.argwhere(rewriter.writer.cast(x, TRUTH))
 RULES["nonzero"] = lambda rewriter, node, x: tuple(keys.columns(rewriter.writer, rewriter.writer.cast(x, TRUTH)))
-RULES["flatnonzero"] = lambda rewriter, node, x: rewriter.formula(lambda x: np.nonzero(np.ravel(x))[0], x)
 RULES["count_nonzero"] = lambda rewriter, node, x, **axes: rewriter.formula(lambda x: np.sum(x != 0, **axes), x)
+
+
+@_rule("flatnonzero", "examples_where")
+def _flat_nonzero(rewriter: Rewriter, node: Node, x: Value) -> Value:
+    return keys.columns(rewriter.writer, rewriter.writer.cast(rewriter.writer.flatten(x), TRUTH))[0]
 
 
 @_rule("transpose")
@@ -293,6 +297,13 @@ def _sort(rewriter: Rewriter, node: Node, x: Value, axis: int | None = -1, kind:
     x = rewriter.writer.flatten(x) if axis is None else x
     options = {"axis": _axis(x, axis or 0), "positions": node.operation.name == "argsort"}
     return rewriter.writer.step("sort", [x], _dtype(node), type_of(x).shape, **options)
+
+
+@_rule("searchsorted")
+def _searchsorted(rewriter: Rewriter, node: Node, edges: Any, points: Any, side: str = "left") -> Value:
+    is_before = np.less if side == "left" else np.less_equal
+    operands = _array(rewriter.writer, edges), _array(rewriter.writer, points)
+    return rewriter.formula(lambda edges, points: np.sum(is_before(edges, points[..., None]), axis=-1), *operands)
 
 
 @_rule("sum_to")

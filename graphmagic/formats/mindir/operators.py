@@ -231,17 +231,6 @@ _operator("MaskedFill MaskedFillScalar")(
 )
 
 
-@_operator("Erf")
-def _error_function(x: Any) -> Any:
-    """NumPy has none, and SciPy may be absent. This series has no terms that cancel."""
-    reach, terms = (6.0, 110) if _float(x).dtype.itemsize > 4 else (4.0, 48)  # Past `reach`, it rounds to 1.
-    near = np.minimum(np.maximum(x.astype(float), -reach), reach)
-    square, total = near * near, 1.0
-    for n in range(terms, 0, -1):
-        total = 1 + total * square * (2 / (2 * n + 1))
-    return (2 / math.sqrt(math.pi) * near * np.exp(-square) * total).astype(_float(x).dtype)
-
-
 @_operator("RealDiv")
 def _real_divide(x: Any, y: Any) -> Any:
     x, y = _promoted(x, y)

@@ -1,0 +1,173 @@
+"""`export`, `load` and `GraphCell`: graphs in files, for the tensor API."""
+
+import inspect
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphmagic.formats.errors import ExportError
+from graphmagic.formats.exporting import FORMATS, export_graph
+from graphmagic.formats.loading import LoadedGraph
+from graphmagic.formats.model import Input, Weight
+from graphmagic.passes.errors import TransformError
+from graphmagic.tensors.calling import GraphCall
+from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.compiling import GraphInput, build_graph
+from graphmagic.tensors.mutable import Mutable
+from graphmagic.tensors.parameter import Parameter, assign
+from graphmagic.tensors.tensor import Placeholder, Tensor
+
+
+def export(
+    net: Callable[..., Any],
+    *inputs: Any,
+    file_name: str | os.PathLike[str],
+    file_format: str = "MINDIR",
+    dynamic_axes: Mapping[str | int, Iterable[int]] | None = None,
+) -> None:
+    """Write the graph of a Cell or a function, for inputs like these, as MINDIR or ONNX.
+
+    `dynamic_axes` maps an input's name or position to the axes whose size may vary.
+    Raises `ExportError`, and writes nothing, if any line has no form in the format.
+    """
+    kind = str(file_format).upper()
+    if kind not in FORMATS:
+        raise ValueError(f"file_format must be {' or '.join(FORMATS)}, not {file_format!r}")
+    if not os.path.basename(file_name):
+        raise ValueError(f"file_name {os.fspath(file_name)!r} names no file")
+    if not callable(net):
+        raise TypeError(f"export takes a Cell or a function, not {type(net).__name__}")
+    if not inputs and isinstance(net, Cell):
+        inputs = net.get_inputs() or ()
+    names = _input_names(net, inputs)
+    examples = _with_dynamic_axes([_example(each) for each in inputs], names, dynamic_axes or {})
+    try:
+        built = build_graph(net, *examples)
+    except TransformError as error:
+        raise ExportError(FORMATS[kind], error.problems) from None
+    export_graph(built.graph, _roles(net, built.inputs, examples, names), _with_suffix(file_name, kind), kind)
+
+
+def load(file_name: str | os.PathLike[str]) -> LoadedGraph:
+    """Read a MindIR file, for `nn.GraphCell`. Raises `FormatError` if it cannot be run."""
+    if not os.path.exists(file_name) and _with_suffix(file_name, "MINDIR").exists():
+        file_name = _with_suffix(file_name, "MINDIR")
+    return LoadedGraph(os.fspath(file_name))
+
+
+class GraphCell(Cell):
+    """Runs a loaded graph. It has its own Parameters, and `params_init` gives some of them other values by name."""
+
+    def __init__(self, graph: LoadedGraph, params_init: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        if not isinstance(graph, LoadedGraph):
+            raise TypeError(f"GraphCell takes what `load` gives, not {type(graph).__name__}")
+        self.graph = graph
+        self._call, self._assigns = GraphCall(graph.graph_for), graph.assigns
+        self._weights = tuple(Parameter(each.data, each.name, each.is_trainable) for each in graph.weights)
+        parameters = self.parameters_dict()
+        for name, value in (params_init or {}).items():
+            if name not in parameters:
+                raise ValueError(f"the graph has no parameter {name!r}. It has: {', '.join(parameters) or 'none'}")
+            old, new = parameters[name], Tensor(value)
+            if (new.dtype, new.shape) != (old.dtype, old.shape):
+                raise ValueError(f"{name} is {old.dtype} of shape {old.shape}, not {new.dtype} of shape {new.shape}")
+            old.set_data(new)
+
+    def construct(self, *inputs: Any) -> Any:
+        if not self._assigns:
+            return self._call(*inputs, *self._weights)
+        result, values = self._call(*inputs, *self._weights)
+        for weight, value in zip(self._weights, values):  # noqa: B905  (`strict` has no graph form.)
+            assign(weight, value)
+        return result
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        """The file's names never become attributes."""
+        return zip((each.name for each in self.graph.weights), self._weights, strict=True)
+
+    def _summary(self) -> str:
+        return repr(self.graph)
+
+
+def _with_suffix(file_name: str | os.PathLike[str], kind: str) -> Path:
+    name, suffix = os.fspath(file_name), f".{kind.lower()}"
+    return Path(name if name.lower().endswith(suffix) else name + suffix)
+
+
+def _input_names(net: Callable[..., Any], inputs: Sequence[Any]) -> list[str]:
+    signature = inspect.signature(net.construct if isinstance(net, Cell) else net)
+    signature.bind(*inputs)
+    names = [each.name for each in signature.parameters.values() if each.kind < each.VAR_POSITIONAL]
+    return [names[place] if place < len(names) else f"input_{place}" for place in range(len(inputs))]
+
+
+def _example(given: Any, is_item: bool = False) -> Any:
+    """Copy an input, since one array that is passed twice would become one input of the graph."""
+    if isinstance(given, tuple | list | dict):
+        if is_item or isinstance(given, dict):
+            raise TypeError("an input of an exported graph cannot be a dict, or hold one or a tuple. Pass their items")
+        items = [_example(item, is_item=True) for item in given]
+        return type(given)(items) if getattr(given, "has_dynamic_length", False) else tuple(items)
+    if isinstance(given, Placeholder):
+        if is_item:
+            raise TypeError("a Tensor without data cannot be part of a tuple. Pass it as an input of its own")
+        return given
+    if isinstance(given, Mutable):
+        return type(given)(given)  # type: ignore[call-arg]
+    return (
+        Tensor(given.asnumpy()) if isinstance(given, Tensor) else given.copy() if type(given) is np.ndarray else given
+    )
+
+
+class _ArrayPlaceholder(Placeholder):
+    __slots__ = ()
+    is_array = True
+
+
+def _with_dynamic_axes(examples: list[Any], names: list[str], axes: Mapping[str | int, Iterable[int]]) -> list[Any]:
+    places: dict[str | int, int] = {key: place for place, name in enumerate(names) for key in (place, name)}
+    for key, varying in axes.items():
+        if key not in places or not isinstance(example := examples[places[key]], Tensor | np.ndarray):
+            raise ValueError(f"dynamic_axes names {key!r}, which is not an array among the inputs: {', '.join(names)}")
+        chosen = np.lib.array_utils.normalize_axis_tuple(tuple(varying), len(example.shape), str(key))
+        shape = [None if axis in chosen else size for axis, size in enumerate(example.shape)]
+        cls = Placeholder if isinstance(example, Tensor) else _ArrayPlaceholder
+        examples[places[key]] = cls(dtype=example.dtype, shape=shape)
+    return examples
+
+
+def _roles(
+    net: Any, sources: Sequence[GraphInput], examples: Sequence[Any], names: Sequence[str]
+) -> list[Input | Weight | np.ndarray]:
+    paths = {id(parameter): path for path, parameter in net.parameters_and_names()} if isinstance(net, Cell) else {}
+    taken: set[str] = set()
+
+    def role(each: GraphInput) -> Input | Weight | np.ndarray:
+        if each.argument is not None:
+            example, name = examples[each.argument], names[each.argument]
+            if getattr(example, "has_dynamic_length", False):
+                return Input(name, each.argument, is_sequence=True)
+            if type(example) is not tuple:
+                return Input(name, each.argument)
+            items = [other for other in sources if other.argument == each.argument]
+            if len(items) != len(example):
+                raise TypeError(f"the tuple `{name}` mixes inputs and constants. Wrap it in `mutable`")
+            return Input(f"{name}_{[id(item) for item in items].index(id(each))}", each.argument, is_item=True)
+        if not isinstance(each.source, Parameter):
+            return np.asarray(each.data)
+        wanted = paths.get(id(each.source), each.source.name)
+        name = next(name for name in _variants(wanted) if name not in taken)
+        taken.add(name)
+        return Weight(name, np.asarray(each.data), bool(each.source.requires_grad))
+
+    return list(map(role, sources))
+
+
+def _variants(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}_{number}" for number in itertools.count(2))
