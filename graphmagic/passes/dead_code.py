@@ -8,7 +8,7 @@ from graphmagic.primitives.failures import REQUIRE
 
 def is_effect(node: Node) -> bool:
     """Say whether a node of the value form matters even if nothing uses its result."""
-    return node.operation is REQUIRE or node.operation.name in ("python", "box")
+    return node.operation is REQUIRE or node.operation.name in ("python", "box", "setitem")
 
 
 def has_effects(graph: Graph) -> bool:

@@ -32,16 +32,28 @@ _GROUPS = {each.__name__: each for each in (tuple, list, slice, range, enumerate
 _JUMPS = (operations.BREAK, operations.CONTINUE, operations.RETURN)
 
 
-def to_value_form(graph: Graph, *, keep_output: bool = False) -> Graph:
-    """Return a new graph with the same parameters and results. With `keep_output`, Python still prints and raises."""
+def to_value_form(graph: Graph, *, keep_output: bool = False, changeable: Sequence[int] = ()) -> Graph:
+    """Return a new graph with the same parameters and results. With `keep_output`, Python still prints and raises.
+
+    The function may write to the parameters at the positions `changeable`, which must not share memory with others.
+    The new graph then ends with a `setitem` for each one that it changes.
+    """
     passing = (reasons.RAISE, reasons.OUTPUT) if keep_output else (reasons.RAISE,)
     fallbacks = [node.attributes["fallback"] for node in all_nodes(graph) if node.operation is operations.PYTHON]
     if problems := [(each.span, each.message) for each in fallbacks if each.reason not in passing]:
         raise TransformError(*((span, f"This falls back to Python. {sentence}") for span, sentence in problems))
     new = blank_copy(graph)
     rewriter = _Rewriter(graph, new, keep_output, {})
-    results = rewriter.function([rewriter.adopt(value, external=True) for value in new.body.parameters])
-    rewriter.writer.emit(operations.RETURN, [rewriter.value(item) for item in results or []])
+    parameters = new.body.parameters
+    arguments = [rewriter.adopt(value, external=index not in changeable) for index, value in enumerate(parameters)]
+    results = [rewriter.value(item) for item in rewriter.function(arguments) or []]
+    for index in changeable if rewriter.path.statuses else ():
+        if (
+            isinstance(arguments[index], Reference)
+            and (last := rewriter.value(arguments[index])) is not parameters[index]
+        ):
+            rewriter.writer.apply("setitem", parameters[index], constant(...), last)
+    rewriter.writer.emit(operations.RETURN, results)
     return remove_dead_code(new)
 
 

@@ -17,6 +17,7 @@ from graphmagic.passes.values import to_value_form
 from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.broadcasting import unbroadcast
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant, dtype_of, is_display
 from graphmagic.primitives.scattering import INDEX_ADD
 from graphmagic.primitives.structures import FIELD
@@ -36,13 +37,17 @@ def gradient(
     seeded: bool = False,
     outputs: Sequence[int] | None = None,
     with_value: bool = True,
+    changeable: Sequence[int] = (),
 ) -> Graph:
     """Return a graph that gives `(result, gradients)`, with a gradient for each parameter whose position is in `wrt`.
 
     `outputs` picks among the numbers and arrays in the result. Each is summed, or with `seeded` weighted by one more
-    parameter. Without `with_value`, the graph gives only the gradients.
+    parameter. Without `with_value`, the graph gives only the gradients. The function may write to the parameters at the
+    positions `changeable`. The gradients are for their values on entry.
     """
-    graph = to_value_form(graph, keep_output=True)
+    graph = to_value_form(graph, keep_output=True, changeable=changeable)
+    writes = [node for node in graph.body.nodes if node.operation is SETITEM]
+    graph.body.nodes = [node for node in graph.body.nodes if node.operation is not SETITEM]
     parameters, end = graph.body.parameters, graph.body.nodes[-1]
     for position in wrt:
         if not is_numeric(parameters[position].type):
@@ -63,6 +68,7 @@ def gradient(
     reverse.pull(graph.body, cotangents)
     forward.writer.span = end.span
     gradients = tuple(reverse.final(cotangents, parameters[position]) for position in wrt)
+    forward.run(Region([], [*writes, end]))  # Last, since the backward pass reads the old values.
     result = results[0] if len(results) == 1 else tuple(results)
     forward.writer.emit(operations.RETURN, forward.values([(result, gradients) if with_value else gradients]))
     return remove_dead_code(new)

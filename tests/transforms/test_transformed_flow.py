@@ -188,6 +188,20 @@ def test_a_variable_that_was_never_assigned_raises():
         run(graph, XS[0], np.float64(0))
 
 
+def test_a_changeable_parameter_is_written_after_the_backward_pass():
+    def updates(state, t):
+        before = (state**2).sum() * t
+        if t > 0:
+            state[1:] *= t
+        return before + state.sum()
+
+    graph = reuse_buffers(gradient(graph_of(updates), [0, 1], changeable=[0]))
+    for t, expected, after in (3, (58, ([7, 15, 21], 19)), [1, 6, 9]), (-1, (-8, ([-1, -3, -5], 14)), [1, 2, 3]):
+        state = np.array([1.0, 2.0, 3.0])
+        assert_close(interpret(graph.body, [state, np.float64(t)])[0], expected)
+        assert state.tolist() == after
+
+
 def falls_back(x, t):
     y = np.linalg.det(np.outer(x, x))  # here
     return y + sorted(x)[0]  # here
