@@ -21,6 +21,7 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_failure
+from graphmagic.frontend.activations import is_cursor
 from graphmagic.frontend.definitions import Definition, definition_of, is_own_file, is_user_function
 from graphmagic.frontend.syntax import RESULT
 from graphmagic.ir import reasons
@@ -186,6 +187,8 @@ class Frame:
         error = error or sys.exception()
         assert error
         self.forget_progress()
+        for name in [name for name in self.temporaries if not is_cursor(name)]:
+            del self.temporaries[name]
         entries, entry = [], error.__traceback__
         while entry:
             entries.append(entry)

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import Literal
 
 from graphmagic.executor.native.launcher import thread_count
+from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.splitting import origin_of
 from graphmagic.frontend.syntax import extent
 from graphmagic.ir import reasons
@@ -173,6 +174,8 @@ def explain_failure(error: Exception) -> Unsupported:
     """Turn whatever stopped the compiler into a reason. A bug is also logged, where tests listen for it."""
     if isinstance(error, Unsupported):
         return Unsupported(error.reason, error.subject)  # Without the traceback, which holds the user's frames.
+    if is_from_signal_handler(error):
+        raise error
     if isinstance(error, RecursionError):
         return Unsupported(reasons.LIMIT, "it is nested too deeply")
     logger.debug("compiler bug", exc_info=error)

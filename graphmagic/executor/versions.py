@@ -9,7 +9,9 @@ from graphmagic.executor.checking import run_checked
 from graphmagic.executor.costs import Plan
 from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
+from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.lowering import Lowered
+from graphmagic.executor.parallel_loops import ParallelRun
 from graphmagic.executor.trace import NativeUnit, Step, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
@@ -83,6 +85,11 @@ class Version:
         threads = 1 if frame.options.level == "O1" else trace.threads
         trace.switch_to(trace.current)
         try:
+            if threads > 1 and (axes := self.compiled.lowered.independent_axes) and not self.faults:
+                ParallelRun(frame, self.compiled, axes, threads).advance()
+                inputs[:] = self.compiled.arguments(frame) or ()
+                if not inputs:  # Another thread has rebound one of them.
+                    return Outcome(Exit(Cause.INTERRUPT, self.compiled.island.statements[0], at_head=True), {}, 0)
             outcome = self.compiled.run(frame, inputs, threads, entry)
             self.work += outcome.work
             return outcome

@@ -59,3 +59,7 @@ class Position:
 def cursor_names(loop: ast.stmt) -> tuple[str, str]:
     """Return the temporaries that hold a `for` loop's sequence, and how many items it has taken."""
     return f"$$sequence{loop.lineno}_{loop.col_offset}", f"$$taken{loop.lineno}_{loop.col_offset}"
+
+
+def is_cursor(name: str) -> bool:
+    return name.startswith(("$$sequence", "$$taken"))

@@ -49,6 +49,12 @@ class _Recursion:
     result: Type | None = None
 
 
+def _is_plain_option(option: Constant) -> bool:
+    """The user's own object or class could mean something else next time."""
+    is_foreign_class = isinstance(option.value, type) and option.value.__module__ not in ("builtins", "numpy")
+    return not isinstance(option.type, ObjectType) and not is_foreign_class
+
+
 def _has_array_method(type_: Type, name: str) -> bool:
     return not isinstance(type_, ScalarType) or (not type_.is_python and hasattr(type_.cls, name))
 
@@ -168,7 +174,7 @@ class CallBuilder(ExpressionBuilder):
         inputs, options = primitive.signature.bind(arguments.positional, arguments.named, subject)
         attributes = {}
         for name, value in options.items():
-            if (pinned := self.pin(value)) is None or isinstance(pinned.type, ObjectType):
+            if (pinned := self.pin(value)) is None or not _is_plain_option(pinned):
                 raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)
             attributes[name] = pinned.value
         return self.apply(primitive, *inputs, **attributes)

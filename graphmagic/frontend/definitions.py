@@ -10,6 +10,7 @@ import linecache
 import os
 import re
 import sysconfig
+import traceback
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -25,7 +26,8 @@ from graphmagic.primitives.foreign import find_primitive
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+# Compiled extensions give their frames relative paths, as in "numpy/random/mtrand.pyx".
+_LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "numpy/")
 _COMPILER_WARNINGS = [
     ("ignore", None, SyntaxWarning, None, 0),
     ("ignore", re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning, None, 0),
@@ -68,14 +70,20 @@ def is_own_file(filename: str) -> bool:
 def is_user_function(function: Any) -> TypeGuard[FunctionType]:
     if type(function) is not FunctionType:
         return False
-    return _is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
+    return is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_user_file(filename: str) -> bool:
+def is_user_file(filename: str) -> bool:
     return not filename.startswith(_LIBRARY_FOLDERS) and not {"site-packages", "dist-packages"} & {
         *filename.split(os.sep)
     }
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """For an error out of the compiler or native code. They call none of the user's functions, but a signal does."""
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(is_user_file(name) and name != "<string>" for name in files)  # That is a dataclass's method.
 
 
 _generated: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()

@@ -93,6 +93,8 @@ class StatementBuilder(CallBuilder):
             problem = Unsupported(reasons.IMPORT)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             problem = Unsupported(reasons.DEFINITION, node.name)
+        elif isinstance(node, ast.With | ast.AsyncWith | ast.Try | ast.TryStar | ast.Match):
+            problem = Unsupported(reasons.BLOCK, describe_syntax(node))
         else:
             problem = Unsupported(reasons.UNSUPPORTED_SYNTAX, describe_syntax(node))
         self.leave_to_python(node, problem)

@@ -89,6 +89,7 @@ class Function:
             f'define {"" if exported else "internal "}{result.llvm if result else "void"} @"{name}"'
             f"({', '.join(parameter.typed for parameter in self.parameters)}) nounwind"
         )
+        self.symbols: set[str] = set()  # Those that it calls.
         self._reserved: list[str] = []
         self._lines: list[str] = []
         self._names = 0
@@ -162,6 +163,7 @@ class Function:
         """Call a symbol or a pointer. The register of a call without a result is not usable."""
         registers = [self.word(argument) for argument in arguments]
         returned = result.llvm if result else "void"
+        self.symbols.update([callee] if isinstance(callee, str) else [])
         if isinstance(callee, str) and callee not in self.module.declarations:
             kinds = ", ".join(register.kind.llvm for register in registers)
             self.module.declarations[callee] = f'declare {returned} @"{callee}"({kinds}) nounwind {hints}'

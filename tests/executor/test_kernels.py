@@ -5,18 +5,15 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from graphmagic.executor.native import numpy_internals
-
-WHOLE_SUM = "native" if numpy_internals.sums_are_one_tree() else "numpy"
-
 
 @pytest.mark.parametrize("size", [1, 7, 8, 9, 129, 8193, 300_007])
 def test_sums_keep_their_order(same, size):
-    decision = "native" if size <= 8 else WHOLE_SUM
     same(
         f"a = rng.normal(size={size}).astype(np.float32) * 100; wide = np.repeat(a, 3)",
-        f"""
-        total, mean, strided = (a * a + 1).sum(), (a + 1).mean(), wide[::3].sum()  # {decision}
+        """
+        total, mean = (a * a + 1).sum(), (a + 1).mean()  # native
+        print()
+        strided = wide[::3].sum()
         """,
     )
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from graphmagic.executor.native.float_errors import WARNINGS_RAISE, current_erro
 from graphmagic.executor.native.guards import Checker, checker_for, same_value_checker
 from graphmagic.executor.native.lowering import ENTRY, FIRST_OUTPUT, Lowered
 from graphmagic.executor.native.operations import Declined
+from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.islands import Island
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
@@ -42,7 +44,6 @@ class _Guard:
     slot: int | None  # Where native code wants the value.
     checkers: list[tuple[int, Checker]]  # By tag.
     converts: bool = False
-    is_input: bool = False
 
 
 class CompiledIsland:
@@ -73,7 +74,7 @@ class CompiledIsland:
             type_, pinned = self.island.entry_types[variable], self.island.pinned
             check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
             slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
-            guards[place] = _Guard(place, slot, [(1, check)], boxing.has_records(type_), is_input=True)
+            guards[place] = _Guard(place, slot, [(1, check)], boxing.has_records(type_))
 
         for variable in self.lowered.findings.loaded:
             if variable.place:
@@ -124,7 +125,14 @@ class CompiledIsland:
         failing = (g.place for g in self._entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
         return next(failing, None)
 
-    def run(self, scope: WritableScope, inputs: list[Any], threads: int, entry: int = 0) -> Outcome:
+    def run(
+        self,
+        scope: WritableScope,
+        inputs: list[Any],
+        threads: int,
+        entry: int = 0,
+        should_stop: Callable[[], bool] = bool,
+    ) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit."""
         state, polls = current_error_state(), 0
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self._slots)
@@ -134,7 +142,7 @@ class CompiledIsland:
         def poll() -> bool | None:
             nonlocal polls
             polls += 1
-            return self._was_rebound(scope, inputs) or None
+            return should_stop() or self._was_rebound(scope, inputs, entry) or None
 
         variable = numpy_internals.error_state()
         usual = variable.get()
@@ -142,8 +150,12 @@ class CompiledIsland:
             if self.lowered.calls_python:
                 variable.set(state.raising)
             self._function(entry, mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
-        except _RAISED_AGAIN:
-            if outputs[0] is MISSING or self.lowered.exits[outputs[0]].cause is not Cause.FAULT:
+        except _RAISED_AGAIN as error:
+            if (
+                outputs[0] is MISSING
+                or self.lowered.exits[outputs[0]].cause is not Cause.FAULT
+                or is_from_signal_handler(error)
+            ):
                 raise
         finally:
             try:
@@ -153,13 +165,12 @@ class CompiledIsland:
                 raise
         return Outcome(self.lowered.exits[outputs[0]], inlined, polls * POLL_BUDGET + outputs[1])
 
-    def _was_rebound(self, scope: Scope, inputs: list[Any]) -> bool:
-        """A signal handler or another thread may have assigned a variable that the loop only reads."""
-        for guard in self._inputs:
+    def _was_rebound(self, scope: Scope, inputs: list[Any], entry: int) -> bool:
+        """A signal handler or another thread may have assigned a variable that native code has read."""
+        for guard in self._entries[entry]:
             value = guard.place.read(scope)
-            if not guard.checkers[0][1](value) or not (
-                guard.slot is None or guard.converts or value is inputs[guard.slot]
-            ):
+            is_other = guard.slot is not None and not guard.converts and value is not inputs[guard.slot]
+            if is_other or not any(check(value) for _, check in guard.checkers):
                 return True
         return False
 

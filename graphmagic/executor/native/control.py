@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphmagic.executor.native import numpy_internals, sequences
-from graphmagic.executor.native.emitter import POLL, Emitter
+from graphmagic.executor.native.emitter import POLL, THREAD_STATE, Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.transactions import Findings, Transactions
@@ -18,6 +18,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
+from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I32, POINTER, U64, Register, choose
 from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
@@ -346,12 +347,31 @@ def _last_node(region: Region) -> Node:
     return _last_node(last.regions[0]) if last.operation is operations.STATEMENT and last.regions[0].nodes else last
 
 
+def take_lock_back(function: Function, context: Register) -> Register:
+    """Return whether the interpreter's lock had been let go."""
+    state = (context + THREAD_STATE).load(POINTER)
+    was_let_go = state.differs(function.null)
+    with function.when(was_let_go):
+        function.call("py.PyEval_RestoreThread", None, state)
+    return was_let_go
+
+
+@contextmanager
+def holding_lock(function: Function, context: Register) -> Iterator[None]:
+    was_let_go = take_lock_back(function, context)
+    yield
+    with function.when(was_let_go):
+        function.call("py.PyEval_SaveThread", POINTER)
+
+
 def _poller(emitter: Emitter) -> str:
     """Write the function that calls `poll`, and returns whether that raised or gave anything but None."""
     module = emitter.function.module
     if "poll" not in module.functions:
         function = module.function("poll", I32, [POINTER], hints="noinline cold")
-        result = function.call("py.PyObject_CallNoArgs", POINTER, (function.parameters[0] + POLL).load(POINTER))
-        function.call("py.Py_DecRef", None, result)
+        (context,) = function.parameters
+        with holding_lock(function, context):
+            result = function.call("py.PyObject_CallNoArgs", POINTER, (context + POLL).load(POINTER))
+            function.call("py.Py_DecRef", None, result)
         function.finish(result.differs(function.address_of(numpy_internals.symbol_for(None))).to(I32))
     return "poll"

@@ -80,6 +80,7 @@ class Reduce(Lazy):
     reduce: Callable[..., None]
     axes: int = 1
     whole: bool = False
+    longest_tree: int | None = None
 
     def __post_init__(self) -> None:
         self.is_flat = self.whole

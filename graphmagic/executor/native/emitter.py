@@ -18,7 +18,8 @@ from graphmagic.machine.registers import F64, I64, POINTER, Complex, Register, k
 
 # The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, HELPERS is the
 # array of objects that the code calls, and DEPTH and BUDGET count down to the recursion limit and to the next poll.
-MASK, THREADS, HELPERS, INPUTS, POLL, DEPTH, BUDGET, POOL = range(0, 64, 8)
+# THREAD_STATE is null unless the code has let go of the interpreter's lock.
+MASK, THREADS, HELPERS, INPUTS, POLL, THREAD_STATE, DEPTH, BUDGET, POOL = range(0, 72, 8)
 CONTEXT_BYTES = POOL + memory.POOL_BYTES
 
 

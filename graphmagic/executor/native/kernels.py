@@ -321,6 +321,9 @@ class Kernel:
         stored = per_row(self.outputs, lambda node: node.dtype.itemsize)
         block_rows = caller.word(BLOCK_BYTES) / (scratch + stored).larger(8 if self.total else 1)
         block_rows = block_rows.larger(FEWEST_SUMMED_ROWS if self.total else 1)
+        block_rows = (
+            block_rows.smaller(self.total.longest_tree) if self.total and self.total.longest_tree else block_rows
+        )
         work = (per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(self.total)) * rows
         combine = _write_combine(caller, self.total) if self.total else caller.null
         fields = {
@@ -329,6 +332,7 @@ class Kernel:
             launcher.CAPTURED: caller.pack([outer for outer, _ in self.captured.values()]),
             launcher.ROWS: rows,
             launcher.BLOCK_ROWS: block_rows,
+            launcher.TREE_ROWS: caller.word((self.total and self.total.longest_tree) or I64.highest),
             launcher.SCRATCH_BYTES: scratch * block_rows.smaller(rows) + BUFFER_PADDING * len(self.buffered),
             launcher.WORK: work,
             launcher.THREADS: caller.word(1) if self.is_serial else emitter.setting(THREADS),

@@ -16,10 +16,9 @@ from graphmagic.machine.registers import I32, I64, POINTER, Register
 
 # The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
 # meet in `faults = combine(left, right)`, which may be null. The launcher fills in the fields from LEVELS on.
-TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, SCRATCH_BYTES, WORK, THREADS, MASK, LEVELS, NEXT, FAULTS, PARTIALS = range(
-    0, 104, 8
-)
-JOB_BYTES = 104
+# More than TREE_ROWS rows are cut into trees of that many, which are combined in turn.
+TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, WORK, THREADS, MASK = range(0, 80, 8)
+LEVELS, NEXT, FAULTS, PARTIALS, JOB_BYTES = range(80, 120, 8)
 STACK_SCRATCH = 1 << 16
 PAIRWISE_BLOCK = 128
 WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
@@ -80,14 +79,20 @@ def _write_descend(module: Module) -> None:
     with function.when(rows <= _field(job, BLOCK_ROWS)):
         task, captured = (job + TASK).load(POINTER), (job + CAPTURED).load(POINTER)
         function.finish(function.call(task, I64, captured, first, rows, scratch, partial) & _field(job, MASK))
-    half, right, combine = _left_half(rows), function.buffer(8), (job + COMBINE).load(POINTER)
-    for start, count, result in (first, half, partial), (first + half, rows - half, right):
-        faults = function.call("descend", I64, job, start, count, scratch, result)
-        with function.when(faults.differs(0)):
-            function.finish(faults)
-    with function.when(combine.equals(function.null)):
-        function.finish(0)
-    function.finish(function.call(combine, I64, partial, right) & _field(job, MASK))
+    right, combine, tree = function.buffer(8), (job + COMBINE).load(POINTER), _field(job, TREE_ROWS)
+    half = (rows > tree).select(tree, _left_half(rows))
+    faults, done = (
+        Slot(function, I64, function.call("descend", I64, job, first, half, scratch, partial)),
+        Slot(function, I64, half),
+    )
+    with function.loop() as end:
+        function.jump_if(faults.get().differs(0) | (done.get() >= rows), end)
+        count = (rows - done.get()).smaller(tree)
+        faults.set(function.call("descend", I64, job, first + done.get(), count, scratch, right))
+        done.set(done.get() + count)
+        with function.when(combine.differs(function.null) & faults.get().equals(0)):
+            faults.set(function.call(combine, I64, partial, right) & _field(job, MASK))
+    function.finish(faults.get())
 
 
 def clear_flags(function: Function) -> None:
@@ -192,7 +197,7 @@ def _write_launch(module: Module) -> None:
     with function.when((work < PARALLEL_WORK) & (_field(job, SCRATCH_BYTES) <= STACK_SCRATCH)):
         clear_flags(function)
         function.finish(function.call("descend", I64, job, 0, rows, function.buffer(STACK_SCRATCH, 64), result))
-    levels, is_parallel = Slot(function, I64, 0), _field(job, THREADS) > 1
+    levels, is_parallel = Slot(function, I64, 0), (_field(job, THREADS) > 1) & (rows <= _field(job, TREE_ROWS))
     with function.loop() as done:
         level = levels.get()
         is_fine_enough = (rows >> level <= _field(job, BLOCK_ROWS)) | (work >> level < 2 * WORK_PER_SHARE)

@@ -7,12 +7,13 @@ from typing import Any
 from graphmagic.executor.native import boxing, memory
 from graphmagic.executor.native import emitter as context
 from graphmagic.executor.native import numpy_internals as inside
-from graphmagic.executor.native.control import POLL_BUDGET, Call, ControlFlow, NotNative, needs_python
+from graphmagic.executor.native.control import POLL_BUDGET, Call, ControlFlow, NotNative, needs_python, take_lock_back
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.transactions import Findings
 from graphmagic.executor.native.values import from_words, to_words, word_kinds
+from graphmagic.frontend.activations import is_cursor
 from graphmagic.frontend.islands import Island
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Variable
@@ -20,6 +21,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, Type
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
+from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
 FIRST_OUTPUT = 2
@@ -44,6 +46,7 @@ class Lowered:
     entries: list[dict[Variable, dict[int, Type]]] = field(default_factory=list)
     entry_after: dict[Node | None, int] = field(default_factory=dict)
     conditions: set[Callable[[], bool]] = field(default_factory=set)
+    independent_axes: dict[Variable, int] | None = None  # Then it runs without the interpreter's lock.
     kernels: int = 0
     calls_python: bool = False
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
@@ -214,11 +217,20 @@ class _IslandLowering(_Lowering):
                 break
         self.commit()
         self.function.jump(self.exit_label(Exit(Cause.FINISHED)))
+        if self.loops_only_compute():
+            self.lowered.independent_axes = independent_axes(self.island)
         self._write_prologue()
         self._write_exits()
         self.report_needs()
         emitter, lowered = self.emitter, self.lowered
         lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
+
+    def loops_only_compute(self) -> bool:
+        """Say whether the code so far needs nothing of the interpreter's. Only `poll` takes its lock back."""
+        functions = self.lowered.module.functions.values()
+        called = {symbol for function in functions if function.name != "poll" for symbol in function.symbols}
+        needs_lock = any(symbol.startswith(("py.", "numpy.", "memory.", "launcher.")) for symbol in called)
+        return not needs_lock and not self.findings.in_python and "poll" in called
 
     def _shared_variables(self) -> list[Variable]:
         return [variable for variable in self.storages if not variable.private and not self.is_input(variable)]
@@ -247,6 +259,8 @@ class _IslandLowering(_Lowering):
                     value = boxing.unbox(emitter, member.type, self.input_pointer(variable))
                     storage.write(member.type, value)
                     storage.own(storage.retain(value))
+        state = function.call("py.PyEval_SaveThread", POINTER) if self.lowered.independent_axes else function.null
+        (shared + context.THREAD_STATE).store(state)
         function.switch(
             entry, {number: label for number, (label, _) in enumerate(self.resumptions) if number}, self.body
         )
@@ -255,7 +269,7 @@ class _IslandLowering(_Lowering):
         """Native code needs the variables that it reads, and the cursors of the loops that it is in."""
         accepted = {}
         for variable in self._shared_variables():
-            is_read = variable in self.findings.loaded or variable.name.startswith("$$")
+            is_read = variable in self.findings.loaded or is_cursor(variable.name)
             type_ = types.get(variable, UNKNOWN) if is_read and variable.place else UNKNOWN
             if type_ != UNKNOWN:
                 storage = self.storages[variable]
@@ -274,6 +288,8 @@ class _IslandLowering(_Lowering):
             self.lowered.exits.append(exit_)
             function.jump(common)
         function.place(common)
+        if self.lowered.independent_axes:
+            take_lock_back(function, emitter.context)
         outputs, views = function.parameters[5], function.parameters[8]
 
         def put(index: int, pointer: Register) -> None:

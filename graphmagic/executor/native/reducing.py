@@ -68,8 +68,10 @@ class _Reduction:
         if self.is_last and len(self.axes) > 1 and self.is_ordered and not source.layout.contiguous:
             return self._is_window()  # NumPy sums it through its buffer, a few rows at a time.
         if self.is_whole:
-            is_one_tree = not self.is_ordered or self.is_short or numpy_internals.sums_are_one_tree()
-            return isinstance(self.node.output.type, ScalarType) and not self.is_search and is_one_tree
+            has_known_order = (
+                not self.is_ordered or self.is_short or source.layout.contiguous or numpy_internals.sums_are_one_tree()
+            )
+            return isinstance(self.node.output.type, ScalarType) and not self.is_search and has_known_order
         return (self.is_last or not self.is_search) and not (self.fortran and source.ndim > 2)
 
     def _is_window(self) -> bool:
@@ -110,7 +112,7 @@ class _Reduction:
         length = functools.reduce(operator.mul, shape[self.axes.start : self.axes.stop])
         if self.primitive not in (reductions.SUM, reductions.COUNT_NONZERO, reductions.ANY, reductions.ALL):
             emitter.leave_if(length.equals(0))
-        if self.is_ordered and self.is_last and not numpy_internals.sums_are_one_tree():
+        if self.is_ordered and self.is_last and not self.is_whole and not numpy_internals.sums_are_one_tree():
             emitter.leave_if(length > numpy_internals.BUFFER_SIZE)
         if not self.is_short:
             operand = arithmetic.contiguous(operand, shape, self.fortran)
@@ -133,6 +135,8 @@ class _Reduction:
             operand = self.arithmetic.operand(self.scheduler.stored(operand), self.dtype, shape, self.fortran)
         row = _with_loop(_UFUNCS[self.primitive], self.dtype)
         total = Reduce(self.dtype, shape, operands=[operand], reduce=row, whole=True, faults=self.dtype.kind == "f")
+        if self.is_ordered and not numpy_internals.sums_are_one_tree():
+            total.longest_tree = numpy_internals.BUFFER_SIZE
         return parts(self.scheduler.total(total))[0]
 
     def _along_axes(self, operand: Any, shape: list[Register], kept: list[Register], fortran: bool) -> Array:
