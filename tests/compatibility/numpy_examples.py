@@ -28,7 +28,7 @@ UNFIT = re.compile(
     r"https?:|ftp:|DataSource|urlopen|input\(|\.test\(|\btimeit\b|load_library|set_default_printstyle|set_display"
     r"|empty(_like)?\(|masked_all|ndarray\(|recarray\(|chararray\("
 )
-SETUP = f"{PLAIN}import numpy as np\nnp.random.seed(0)\n"
+SETUP = f"{PLAIN}import matplotlib.pyplot as plt, numpy as np\nnp.random.seed(0)\nplt.close('all')\n"
 
 
 def docstrings():

@@ -80,6 +80,8 @@ class _LayoutSweep:
         steps = [pick([1, 1, 1, 1, -1, 2, -2]) for _ in self.axes] if pick([0, 1]) else [1 for _ in self.axes]
         shape = tuple(size * abs(step) for size, step in zip(self.shape, steps, strict=True))
         whole = f"values({shape}, np.{pick(self.dtypes)}, {self.random.randrange(100)}, {self.random.random() < 0.15})"
+        if self.random.random() < 0.15:
+            whole = f"{whole} * values({shape}, bool, 1)"  # Half of it is then zeros, of both signs.
         order = pick([self.order] * 3 + ["C"])
         return f"np.array({whole}, order='{order}')[{', '.join(f'::{step}' for step in steps)}]"
 
@@ -107,14 +109,34 @@ class _LayoutSweep:
                 f"np.where({left} > 1, {right}, 0)",
                 f"({left} - {self.reduction(right, keeps=True)})",
                 self.reduction(left, keeps=True),
+                f"np.roll({left}, {self.pick(['1', '-1', '0', '1000', 'len(a)'])}, {self.pick([None, *self.axes])})",
+                f"({left} + np.{self.pick(['zeros', 'ones'])}_like({right}))",
                 self.pick([f"{left}.copy()", f"({left}.T * 2).T", f"abs({left}).astype(np.{self.pick(self.dtypes)})"]),
             ]
         )
 
+    def selection(self):
+        """Return a mask, or an index array for some or all of the axes."""
+        indices = [f"(order * {axis + 3}) % {size} - {self.pick([0, size, 1])}" for axis, size in enumerate(self.shape)]
+        masks = [f"{name} > {self.pick(['0', '2.9', '-5'])}" for name in ("a", "b", "(a * b)")]
+        return self.pick([*masks, ", ".join(indices), ", ".join(indices), indices[0]])
+
+    def product(self):
+        left, right = (self.pick([self.expression(0), self.expression(1)]) for _ in range(2))
+        leading = "0, " * max(len(self.axes) - 2, 0)
+        first, second = self.pick([("", ".T"), (".T", ""), ("", "[0]"), ("[0]", ".T"), ("[0]", "[0]")])
+        if len(self.axes) == 1 or max(self.shape) > 300:
+            return f"np.dot({left}.ravel()[:5000], {left}.ravel()[:5000])"
+        operands = f"{left}[{leading}...]{first}", f"{self.pick([left, right, 'a'])}[{leading}...]{second}"
+        return self.pick(["{} @ {}", "np.dot({}, {})"]).format(*operands)
+
     def statement(self, number):
-        pick = self.pick
+        pick, key, name = self.pick, self.selection(), self.pick("abu")
         return pick(
             [
+                f"r{number} = {pick([name, f'({name} * 2)'])}[{key}]{pick(['', ' * 0.5', '.sum()'])}",
+                f"{name}[{key}] {pick(['= 1', '*= 2', f'= b[{key}]', f'= {name}[{key}][::-1] + 1'])}",
+                f"r{number} = {self.product()}",
                 *[f"r{number} = {self.reduction(self.expression(pick([0, 0, 1, 2])))}"] * 4,
                 *[f"{pick(['u', f'r{number}'])} = {self.expression(pick([1, 2, 3]))}"] * 2,
                 f"{pick('ab')}{pick(['[...] =', '[::-1] =', ' +=', '[::-1] *='])} {self.expression(pick([0, 1, 2]))}",
@@ -123,6 +145,7 @@ class _LayoutSweep:
 
     def cells(self):
         setup = f"a = {self.array()}\nb = {self.array()}\nu = a * 2\nnp.seterr(all='ignore')"
+        setup += f"\norder = np.arange({self.pick([3, 20, self.shape[0]])}, dtype=np.{self.pick(['int64', 'int32'])})"
         statements = [self.statement(number) for number in range(self.pick([3, 4, 5]))]
         is_loop = self.pick([True, True, False])
         cell = "\n    ".join(["for i in range(2):", *statements]) if is_loop else "\n".join(statements)

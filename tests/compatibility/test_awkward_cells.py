@@ -1,0 +1,65 @@
+"""Cells that a compiler could easily get wrong, and ones that this compiler once did."""
+
+import re
+from pathlib import Path
+
+import pytest
+from parity import PLAIN, SEPARATOR, compare
+
+_PARTS = re.split(r"^## (.*)\n", Path(__file__).with_name("awkward_cells.txt").read_text(encoding="utf-8"), flags=re.M)
+CELLS = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
+SETUP = f"{PLAIN}import math, random, sys, warnings\nimport numpy as np\n"
+ARRAYS = """\
+rng = np.random.default_rng(0)
+a, k, square = rng.normal(size=20), 3, rng.normal(size=(300, 300))
+fortran, large_fortran = np.asfortranarray(rng.normal(size=(9, 80))), np.asfortranarray(square)
+"""
+
+
+def test_awkward_cells_give_the_same():
+    verdicts = {name: compare(SETUP + SEPARATOR + cell, ["auto", "O1"]) for name, cell in CELLS.items()}
+    assert {name: verdict.fault for name, verdict in verdicts.items() if verdict.fault} == {}
+    assert sum(bool(verdict.native_lines) for verdict in verdicts.values()) > 0.7 * len(CELLS)
+
+
+def in_a_loop(statement):
+    return compare(f"{SETUP}{ARRAYS}{SEPARATOR}for i in range(2):\n    {statement}\n", ["O2"])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "b = fortran.sum(0, keepdims=True)",
+        "b = np.argmin(fortran, axis=0)",
+        "b = fortran.max()",
+        "b = large_fortran[::-1].sum(0)",
+        "b = np.min((square[:1].T * 2).T.T.T)",
+    ],
+)
+def test_reductions_of_fortran_arrays(statement):
+    verdict = in_a_loop(statement)
+    assert verdict.fault is None
+    assert statement in verdict.native_lines
+
+
+def test_fmin_keeps_numpys_signs_of_zero():
+    assert in_a_loop("b = np.fmin(0.0 * square, -0.0 * square.T.copy())").fault is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.sin(x0=a)",
+        "len(x0=a)",
+        "abs(x=k)",
+        "np.reshape(a, x1=(4, 5))",
+        "np.astype(a, dtype=int)",
+        "a.clip(a_min=0, a_max=1)",
+        "a[0].dot(a)",
+        "float('+-inf')",
+    ],
+)
+def test_a_call_that_python_refuses_still_raises(call):
+    verdict = in_a_loop(f"b = {call}")
+    assert verdict.fault is None
+    assert verdict.exceptions
