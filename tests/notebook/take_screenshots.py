@@ -6,22 +6,21 @@ from pathlib import Path
 
 from lab_driver import REPORT, open_lab
 
-SETUP = """import numpy as np
-rng = np.random.default_rng(0)
-x, y = rng.normal(size=(2, 2_000_000))"""
+SETUP = "import numpy as np\nrng = np.random.default_rng(0)"
 
 CELL = """%%graphjit --level O2 --check
-r = np.sqrt(x * x + y * y + 0.5 * x * y)
-noise = rng.normal(0, 0.1, len(r))
-level = peak = 0.0
-for value in r + noise:
-    level = 0.99 * level + 0.01 * value
-    peak = max(peak, level)"""
+steps = rng.normal(0, 0.01, 1_000_000)
+drift = steps.cumsum()
+level, peak, worst = 100, 0, 0
+for change in drift:
+    level = 0.99 * level + 0.01 * (100 + change)
+    peak = max(peak, level)
+    worst = max(worst, (peak - level) / peak)"""
 
 
 def main(folder):
     folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as home, open_lab(Path(home), width=1120, scale=2) as lab:
+    with tempfile.TemporaryDirectory() as home, open_lab(Path(home), width=1040, scale=2) as lab:
         lab.new_notebook("Python (graphmagic)")
         lab.run(SETUP)
         cell = lab.run(CELL)
