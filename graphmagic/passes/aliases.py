@@ -30,6 +30,12 @@ class Buffer:
         self.overlaps.add(other)
         other.overlaps.add(self)
 
+    def share_with(self, source: "Buffer") -> None:
+        """This new buffer may be `source`, and so anything that `source` may be."""
+        self.external |= source.external
+        for other in [source, *source.overlaps - {self}]:
+            self.overlap(other)
+
     def may_be(self, other: "Buffer") -> bool:
         return other is self or other in self.overlaps
 
@@ -84,9 +90,9 @@ class Memory:
         self.writer, self.contents = writer, contents
 
     def allocate(self, value: Value, external: bool = False, shares: tuple[Buffer, ...] = ()) -> Reference:
-        buffer = Buffer(external or any(other.external for other in shares))
-        for other in {each for shared in shares for each in (shared, *shared.overlaps)}:
-            buffer.overlap(other)
+        buffer = Buffer(external)
+        for source in shares:
+            buffer.share_with(source)
         self.contents[buffer] = value
         return Reference(buffer)
 

@@ -35,11 +35,6 @@ def numeric_leaves(type_: Type) -> list[Type]:
     return [type_] if is_numeric(type_) else []
 
 
-def references(items: Sequence[Any]) -> list[Reference]:
-    inner = [references(item.items) if isinstance(item, Group) else [item] for item in items]
-    return [each for group in inner for each in group if isinstance(each, Reference)]
-
-
 class Items(Flow):
     """An item is a Value of the new graph, a Reference to an array, a Group, or Unusable."""
 
@@ -92,12 +87,16 @@ class Items(Flow):
                 raise self.refuse(f"`{name}` takes or gives {value.type}. Give it one type and rank on every path.")
         return TupleType(tuple(filter(None, types)))
 
-    def ungroup(self, type_: Type, item: Any) -> list[Value]:
+    def numeric_items(self, type_: Type, item: Any) -> list[Any]:
+        """Return the item for each of `numeric_leaves(type_)`."""
         if isinstance(type_, TupleType):
-            return [
-                each for pair in zip(type_.items, self.usable(item).items, strict=True) for each in self.ungroup(*pair)
-            ]
-        return [convert(self.writer, self.value(item), type_)] if is_numeric(type_) else []
+            pairs = zip(type_.items, self.usable(item).items, strict=True)
+            return [each for pair in pairs for each in self.numeric_items(*pair)]
+        return [item] if is_numeric(type_) else []
+
+    def ungroup(self, type_: Type, item: Any) -> list[Value]:
+        pairs = zip(self.numeric_items(type_, item), numeric_leaves(type_), strict=True)
+        return [convert(self.writer, self.value(each), leaf) for each, leaf in pairs]
 
     def regroup(self, type_: Type, values: Iterator[Value], **memory: Any) -> Any:
         if isinstance(type_, TupleType):

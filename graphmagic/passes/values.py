@@ -7,17 +7,18 @@ import collections
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value
-from graphmagic.ir.types import BOOL, ConstantType, ScalarType, is_numeric, shape_of
-from graphmagic.passes.aliases import PythonObject, Reference, Unusable
+from graphmagic.ir.types import BOOL, ConstantType, ScalarType, TupleType, is_numeric, shape_of
+from graphmagic.passes.aliases import Buffer, PythonObject, Reference, Unusable
 from graphmagic.passes.cleanup import all_nodes
 from graphmagic.passes.control import common_type, convert, emit_many, keep_sizes, placeholder
 from graphmagic.passes.dead_code import remove_dead_code
 from graphmagic.passes.errors import TransformError
-from graphmagic.passes.items import numeric_leaves, references
+from graphmagic.passes.items import numeric_leaves
 from graphmagic.passes.iteration import Iteration
 from graphmagic.passes.paths import Group, Status
 from graphmagic.passes.raising import describe_raise
@@ -81,10 +82,16 @@ def _loads(region: Region) -> collections.Counter[Any]:
     )
 
 
+@dataclass
+class _Callee:
+    graph: Graph
+    buffers: Sequence[Buffer | None]  # The memory of each result, as the callee knows it.
+
+
 class _Rewriter(Iteration):
     """Runs the old graph abstractly, and writes the new one as it goes."""
 
-    def __init__(self, old: Graph, new: Graph, keep_output: bool, callees: dict[Any, Graph]) -> None:
+    def __init__(self, old: Graph, new: Graph, keep_output: bool, callees: dict[Any, _Callee]) -> None:
         super().__init__(GraphWriter(new))
         self.old, self.keep_output, self.callees = old, keep_output, callees
         self.items: dict[Value, Any] = {}
@@ -314,24 +321,33 @@ class _Rewriter(Iteration):
         return found if isinstance(found, Value) and is_numeric(found.type) else None
 
     def on_call(self, node: Node, *arguments: Any) -> list[Any]:
-        old = node.attributes["graph"]
+        old, passed = node.attributes["graph"], Group(tuple, arguments)
         taken, given = (self.signature(old.name, values) for values in (old.body.parameters, node.outputs))
-        key = old, given
-        if key not in self.callees:
-            self.callees[key] = new = Graph(old.name, Region([Value(each) for each in numeric_leaves(taken)]))
-            inner = _Rewriter(old, new, self.keep_output, self.callees)
-            results = inner.function(inner.regroup(taken, iter(new.body.parameters), external=True).items)
-            if results is None or not node.outputs:
-                values = [placeholder(inner.writer, each) for each in numeric_leaves(given)]
-            else:
-                values = inner.ungroup(given, Group(tuple, tuple(results)))
-            inner.writer.emit(operations.RETURN, values)
-        inputs = self.ungroup(taken, Group(tuple, arguments))
-        outputs = emit_many(
-            self.writer, operations.CALL, inputs, numeric_leaves(given), graph=self.callees[key]
-        ).outputs
-        shares = tuple(each.buffer for each in references(arguments))
-        results = self.regroup(given, iter(outputs), shares=shares).items
-        for first, second in itertools.combinations(references(results), 2):
-            first.buffer.overlap(second.buffer)
-        return list(results)
+        callee = self.callees.get((old, given)) or self._rewrite_callee(old, taken, given)
+        inputs = self.ungroup(taken, passed)
+        outputs = emit_many(self.writer, operations.CALL, inputs, numeric_leaves(given), graph=callee.graph).outputs
+        results = self.regroup(given, iter(outputs))
+        pairs = zip(self.numeric_items(given, results), callee.buffers, strict=True)
+        arrays = [(item.buffer, inner) for item, inner in pairs if isinstance(item, Reference) and inner]
+        for buffer, inner in arrays:
+            for argument in self.numeric_items(taken, passed) if inner.external else ():
+                if isinstance(argument, Reference):
+                    buffer.share_with(argument.buffer)
+        for (first, inner), (second, other) in itertools.combinations(arrays, 2):
+            if inner.may_be(other):
+                first.overlap(second)
+        return list(results.items)
+
+    def _rewrite_callee(self, old: Graph, taken: TupleType, given: TupleType) -> _Callee:
+        new, types = Graph(old.name, Region([Value(each) for each in numeric_leaves(taken)])), numeric_leaves(given)
+        # Until it is finished, a recursive call must assume that its results share memory with everything.
+        callee = self.callees[old, given] = _Callee(new, [Buffer(external=True)] * len(types))
+        inner = _Rewriter(old, new, self.keep_output, self.callees)
+        results = inner.function(inner.regroup(taken, iter(new.body.parameters), external=True).items)
+        if results is None or not given.items:
+            inner.writer.emit(operations.RETURN, [placeholder(inner.writer, each) for each in types])
+            return callee
+        whole = Group(tuple, tuple(results))
+        inner.writer.emit(operations.RETURN, inner.ungroup(given, whole))
+        callee.buffers = [getattr(item, "buffer", None) for item in inner.numeric_items(given, whole)]
+        return callee

@@ -234,6 +234,16 @@ def aliased_by_a_loop(x, t):
     return b.sum()  # here
 
 
+def passes_on(a, n):
+    return a if n <= 0 else passes_on(a, n - 1)
+
+
+def aliased_by_recursion(x, t):
+    a = x * 2
+    passes_on(a, int(t))[0] = t
+    return a.sum()  # here
+
+
 def has_two_ranks(x, t):
     y = x if t > 0 else np.outer(x, x)
     return y.sum()  # here
@@ -272,6 +282,7 @@ def vectorise(function):
         (differentiate, writes_to_one_of_two, "may or may not share memory"),
         (differentiate, writes_to_what_may_be_a_copy, "may or may not share memory"),
         (differentiate, aliased_by_a_loop, "may or may not share memory"),
+        (differentiate, aliased_by_recursion, "may or may not share memory"),
         (differentiate, has_two_ranks, r"float64\[3\] or float64\[.*, .*\]"),
         (differentiate, has_no_rule, "no gradient rule"),
         (vectorise, has_no_rule, "no batching rule"),
