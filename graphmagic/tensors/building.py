@@ -277,9 +277,9 @@ class TensorBuilder(FunctionBuilder):
         return super().builtin_method(owner, name, arguments)
 
     def builtin_isinstance(self, value: Value, classes: Value, /) -> Value:
-        if any(getattr(member, "is_parameter", False) is None for member in value.type.members):
-            if Parameter in parts(self.evaluate(classes)):
-                raise Unsupported(reasons.UNSUPPORTED_TYPE, "Parameter | Tensor")
+        is_either = any(getattr(member, "is_parameter", False) is None for member in value.type.members)
+        if is_either and Parameter in parts(self.evaluate(classes)):
+            raise Unsupported(reasons.UNSUPPORTED_TYPE, "Parameter | Tensor")
         return super().builtin_isinstance(value, classes)
 
     def can_instantiate(self, cls: type) -> bool:
@@ -293,9 +293,9 @@ class TensorBuilder(FunctionBuilder):
         if is_cell and (is_numeric(value.type) or getattr(value.type, "is_parameter", None) is False):
             if isinstance(thing, Outside) and type(vars(thing.value).get(name)) is Parameter:
                 return self._set_data(self.attribute(owner, name), value)
-            if isinstance(thing, Instance) and name in thing.attributes and is_tensor(thing.attributes[name]):
-                if self.class_of(thing.attributes[name]) is Parameter:
-                    return self._set_data(thing.attributes[name], value)
+            current = thing.attributes.get(name) if isinstance(thing, Instance) else None
+            if current and getattr(current.type, "is_parameter", False):
+                return self._set_data(current, value)
         return super().set_attribute(owner, name, value)
 
     def rules(self) -> dict[Any, Callable[..., Value]]:

@@ -176,7 +176,7 @@ class Compiler:
 
 @dataclass(frozen=True)
 class GraphInput:
-    """`argument` is the position of the argument that this is or is part of, and None for what the function captures."""
+    """`argument` is the position of the argument that holds this, and None for what the function captures."""
 
     name: str
     argument: int | None
@@ -235,4 +235,5 @@ def _with_data(argument: Any) -> Any:
         return argument
     if argument.shape == DYNAMIC_RANK:
         raise ValueError("a graph has a fixed rank: give a shape such as [None, None]")
-    return from_data(np.zeros([2 if size == DYNAMIC_SIZE else size for size in argument.shape], argument.dtype))
+    data = np.zeros([2 if size == DYNAMIC_SIZE else size for size in argument.shape], argument.dtype)
+    return data if argument.is_array else from_data(data)

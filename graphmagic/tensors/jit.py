@@ -31,7 +31,7 @@ _TENSOR_NAMES = frozenset({"Tensor", "tensor", "Parameter", "ops", "nn", "mutabl
 
 
 def _holds_tensors(value: Any, depth: int = 2) -> bool:
-    if isinstance(value, _TENSOR_OBJECTS):
+    if isinstance(value, _TENSOR_OBJECTS) or (type(value) is FunctionType and hasattr(value, "operator")):
         return True
     if not depth or type(value) in _PLAIN:
         return False
@@ -58,9 +58,7 @@ def _mentions_tensors(function: FunctionType, seen: set[FunctionType]) -> bool:
         elif is_user_function(value):
             found = value not in seen and _mentions_tensors(value, seen)
         else:
-            found = (
-                value is tensor or _holds_tensors(value) or (type(value) is FunctionType and hasattr(value, "operator"))
-            )
+            found = value is tensor or _holds_tensors(value)
         if found:
             return True
     return False
@@ -131,7 +129,7 @@ class Jitted(Transparent):
 
     @functools.cached_property
     def _findable(self) -> FunctionType:
-        """This object has taken the function's name. pickle finds this copy through it, and cloudpickle sends its code."""
+        """This object took the function's name. pickle finds this copy through it, and cloudpickle sends its code."""
         function = self.function
         copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, f"{function.__qualname__}._findable"
@@ -178,7 +176,8 @@ ms_function = jit
 def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> report.Report:
     """Run a function or a Cell once through the compiler, and return the report of that run."""
     if isinstance(fn, MethodType):
-        fn, arguments = fn.__func__, (fn.__self__, *arguments)
+        arguments = (fn.__self__, *arguments)
+        fn = fn.__func__
     if isinstance(fn, FunctionType) and (jitted := jit(fn))._takes_tensors(arguments, keywords):
         fn = jitted
     return report.explain(fn, *arguments, **keywords)

@@ -7,7 +7,6 @@ from typing import Any
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.functions.builder import Specialisation, python_nodes, specialise
 from graphmagic.frontend.functions.closing import finish_graph
-from graphmagic.frontend.functions.guards import Guard
 from graphmagic.frontend.functions.objects import Outside
 from graphmagic.frontend.functions.outside import Request, held, is_virtual, known
 from graphmagic.frontend.functions.wrapping import BOX, erase, has_virtual
@@ -15,6 +14,7 @@ from graphmagic.frontend.variables import Unreachable
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Value
 from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.spans import NOWHERE
 from graphmagic.ir.types import BOOL, INT, UNKNOWN, ConstantType, TupleType, Type, is_numeric, leaves
 from graphmagic.passes.buffers import reuse_buffers
 from graphmagic.passes.cleanup import all_nodes, graphs_of
@@ -58,9 +58,9 @@ class SubgraphBuilder(TensorBuilder):
     def _call_cell(self, cell: Value, /, *positional: Value, **named: Value) -> Value:
         arguments = Arguments(list(positional), named)
         is_shared = getattr(self.class_of(cell).__init__, "shares_graph", False)  # type: ignore[misc]
-        if is_shared and isinstance(thing := held(cell), Outside) and not named and not self.is_stale:
-            if (result := self._call_shared(thing, arguments.positional)) is not None:
-                return result
+        can_share = is_shared and isinstance(held(cell), Outside) and not named and not self.is_stale
+        if can_share and (result := self._call_shared(held(cell), arguments.positional)):
+            return result
         return self.invoke(self.attribute(cell, "construct"), arguments)
 
     def _call_shared(self, cell: Outside, values: list[Value]) -> Value | None:
@@ -71,19 +71,15 @@ class SubgraphBuilder(TensorBuilder):
         if key in self.shared and not self.shared[key]:
             return None
         versions = self.shared.setdefault(key, [])
-        found = next((each for each in versions if type(each[0].enter((cell.value,))) is tuple), None)
+        found = next((each for each in versions if type(each[0].enter_with(cell.value)) is tuple), None)
         if found is None:
             if (found := self._build_shared(cell, values)) is None:
                 return None
             versions.append(found)
         block, request = found
         homes = {request.start: self.request.start, request.start.then("item", 0): cell.path}
-        for guard in block.guards:
-            expected = guard.expected.moved(homes) if guard.test == "alias" else guard.expected
-            moved = Guard(guard.path.moved(homes), guard.test, expected)
-            self.guards.setdefault((moved.path, moved.test), moved)
+        self.require(cell.path.then("applied", block.enter_with), "class", tuple)
         captured = [self.observe(each.source.moved(homes)) for each in block.inputs]
-        self.distinct.update(each.moved(homes) for each in block.distinct)
         if self.line:
             self.line.callees.update((line, None) for line in block.journal.lines.values())
         passed = [value for value in values if not isinstance(value, Constant)]
@@ -249,7 +245,11 @@ class SubgraphBuilder(TensorBuilder):
             self.distinct.update(self.inputs[each].source for each in used if each in self.inputs)
         wrt = list(dict.fromkeys(sources.index(each) for each in targets if each in sources))
         needs_value = with_value or has_aux
-        graph = self._checked(lambda: gradient(graph, wrt, seeded=seeded, outputs=outputs, with_value=needs_value))
+        changeable = [
+            index for index, each in enumerate([*passed, *captured]) if getattr(each.type, "is_parameter", False)
+        ]
+        options: Any = {"seeded": seeded, "outputs": outputs, "with_value": needs_value, "changeable": changeable}
+        graph = self._checked(lambda: gradient(graph, wrt, **options))
         seeds = [
             self._seed(seed, each.type) for seed, each in zip(seeds, graph.body.parameters[len(sources) :], strict=True)
         ]
@@ -366,6 +366,8 @@ class SubgraphBuilder(TensorBuilder):
         inputs = [self._as_input(value) for value in arguments.positional]
         if not isinstance(graph, Graph):
             graph = self._checked(functools.partial(graph, tuple(value.type for value in inputs)))
+        if self.line:  # A file's nodes have no source, so they are reported on the line that calls it.
+            self.journal.owners.setdefault(NOWHERE, self.line)
         return self._as_tensors(self._call_value_form(graph, inputs))
 
     def _as_input(self, value: Value) -> Value:

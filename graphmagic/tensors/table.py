@@ -15,6 +15,7 @@ from graphmagic.tensors.tensor import Tensor, from_data
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 CLASSES: dict[str, type["Primitive"]] = {}
 OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
+_ARRAYS = (np.ndarray, np.generic)
 
 Compute = TypeVar("Compute", bound=Callable[..., Any])
 
@@ -23,6 +24,8 @@ def unwrap(value: Any) -> Any:
     """Return an argument as operators take it. A NumPy scalar counts as a Python number."""
     if isinstance(value, Tensor):
         return value._data
+    if type(value) in (int, float):
+        return value
     if isinstance(value, tuple | list):
         return (tuple if isinstance(value, tuple) else list)(map(unwrap, value))
     if isinstance(value, Mutable):
@@ -31,7 +34,7 @@ def unwrap(value: Any) -> Any:
 
 
 def wrap(result: Any) -> Any:
-    if isinstance(result, np.ndarray | np.generic):
+    if isinstance(result, _ARRAYS):
         return from_data(result if result.ndim else np.array(result))  # type: ignore[arg-type]
     return tuple(map(wrap, result)) if isinstance(result, tuple | list) else result
 

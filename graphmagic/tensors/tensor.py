@@ -130,12 +130,15 @@ class Tensor:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+        def __mul__(self, other: Any) -> Any: ...
+        def __rmul__(self, other: Any) -> Any: ...
 
 
 class Placeholder(Tensor):
     """A Tensor without data."""
 
     __slots__ = ("_dtype", "_shape")
+    is_array = False  # Whether it stands for a plain NumPy array.
 
     def __init__(self, input_data: None = None, dtype: Any = None, shape: Sequence[int | None] | None = None) -> None:
         if dtype is None:

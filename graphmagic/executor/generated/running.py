@@ -1,16 +1,18 @@
 """Runs a graph: through the executor, or as plain NumPy calls while that is quicker."""
 
 import threading
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
 from graphmagic.executor.frame import twin_of
 from graphmagic.executor.generated.recording import record
-from graphmagic.executor.generated.syntax import generate
+from graphmagic.executor.generated.syntax import Generated, generate
 from graphmagic.executor.options import LEVELS, Options
 from graphmagic.executor.trace import Trace, active_trace, latest
 from graphmagic.frontend.functions.journal import Journal
 from graphmagic.frontend.functions.variables import unbound_error
+from graphmagic.frontend.functions.wrapping import BOX
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph
 from graphmagic.passes.cleanup import all_nodes, graphs_of
@@ -19,6 +21,7 @@ WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are al
 MOST_SKIPPED_CALLS = 4096
 WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the executor's time.
 LARGEST_EAGER_LOOP = 200  # Nodes.
+QUICK_NATIVE_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
 _OPTIONS = {level: Options(level) for level in LEVELS}
 _LOOPS = (operations.FOR, operations.WHILE, operations.LOOP)
 
@@ -41,7 +44,7 @@ class GraphRunner:
             is_part,
         )
         self.generated = generate(graph, journal.source, journal.locate) if journal else generate(graph)
-        self.function = self.generated.function
+        self.function: Callable[..., Any] = self.generated.function  # What a call that is not recorded runs.
         nodes = list(all_nodes(graph))
         looped = [each for node in nodes if node.operation in _LOOPS for each in node.walk()]
         self.repeats = bool(looped) or any(map(_is_recursive, graphs_of(graph)))
@@ -49,6 +52,7 @@ class GraphRunner:
         self.is_eager = 0 < len(looped) <= LARGEST_EAGER_LOOP >= len(nodes) - len(looped) and not any(
             node.operation is operations.PYTHON for node in looped
         )
+        self.has_python = any(node.operation in (operations.PYTHON, BOX) for node in nodes)
         self.compile_seconds = 0.0  # Not yet reported.
         self.trace: Trace | None = None
         self.level: str | None = None
@@ -99,6 +103,7 @@ class GraphRunner:
         __tracebackhide__ = True
         if level != self.level:
             self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
+            self.function = self.generated.function
         options = _OPTIONS["O2" if level == "auto" and self.is_eager else level]
         trace = outer or Trace(self.journal.source, level)
         trace.visits[self] = trace.visits.get(self, 0) + 1
@@ -106,7 +111,7 @@ class GraphRunner:
         own, has_finished = Trace(self.generated.definitions[0].source, options.level), False
         token = active_trace.set(trace)
         try:
-            result = twin_of(self.function, options, own, None)(*inputs)
+            result = twin_of(self.generated.function, options, own, None)(*inputs)
             has_finished = True
             return result
         finally:
@@ -124,6 +129,22 @@ class GraphRunner:
             may_skip = level == "O0" or (level == "auto" and not self.repeats)
             if may_skip and self.calls >= WATCHED_CALLS and self.patience < 0:
                 self._watched_seconds = own.seconds - own.compile_seconds
+            is_quick = own.seconds - own.compile_seconds < QUICK_NATIVE_CALL
+            if self.repeats and own.native_runs and is_quick and self.calls >= WATCHED_CALLS and not self.has_python:
+                self.skips = min(self.calls**3, MOST_SKIPPED_CALLS)
+                if self.function is self.generated.function:
+                    self.function = _Unrecorded(self.generated, _OPTIONS["O1" if level == "O1" else "O2"])
+
+
+class _Unrecorded(threading.local):
+    """Runs a whole graph as one native unit, under a trace that nobody reads and so is filled in only once."""
+
+    def __init__(self, generated: Generated, options: Options) -> None:
+        self.twin = twin_of(generated.entry, options, Trace(generated.definitions[0].source, options.level), None)
+
+    def __call__(self, *inputs: Any) -> Any:
+        __tracebackhide__ = True
+        return self.twin(*inputs)
 
 
 def _is_recursive(graph: Graph) -> bool:

@@ -42,6 +42,9 @@ class Specialisation:
     def enter(self) -> Callable[[tuple[Any, ...]], tuple[Any, ...] | int]:
         return compile_entry(self.guards, [each.data for each in self.inputs], self.distinct)
 
+    def enter_with(self, *roots: Any) -> tuple[Any, ...] | int:
+        return self.enter(roots)
+
     @property
     def fallbacks(self) -> list[Fallback]:
         return fallbacks_in(self.graph)

@@ -23,32 +23,8 @@ from graphmagic.primitives.inference import constant
 from graphmagic.primitives.table import primitive_for
 
 _OPERATORS = {getattr(operator, f"__{name}__"): kind for kind, name in SPECIAL_NAMES.items()}
-_PURE_BUILTINS = frozenset(
-    getattr(builtins, name)
-    for name in [
-        "abs",
-        "bin",
-        "bool",
-        "chr",
-        "complex",
-        "divmod",
-        "float",
-        "format",
-        "hex",
-        "int",
-        "issubclass",
-        "max",
-        "min",
-        "ord",
-        "pow",
-        "repr",
-        "round",
-        "slice",
-        "sorted",
-        "str",
-        "sum",
-    ]
-)
+_ON_NUMBERS = (abs, bin, bool, complex, divmod, float, hex, int, max, min, pow, round, sum)
+_PURE_BUILTINS = (*_ON_NUMBERS, chr, format, issubclass, ord, repr, slice, sorted, str)
 _PURE_MODULES = ("math", "cmath", "numpy", "numpy.linalg", "numpy.fft")
 # NumPy's functions that touch files, settings, their arguments or unwritten memory.
 _IMPURE_WORDS = (
@@ -71,9 +47,9 @@ class BuiltinBuilder(CallBuilder):
         subject = self.subject
         if function is print:
             raise Unsupported(reasons.OUTPUT)
-        if (rule := self._rule_for(function)) is not None and self.fits(rule, arguments):
-            if (result := rule(*arguments.positional, **arguments.named)) is not None:
-                return result
+        rule = self._rule_for(function)
+        if rule and self.fits(rule, arguments) and (result := rule(*arguments.positional, **arguments.named)):
+            return result
         kind = next((kind for each, kind in _OPERATORS.items() if each is function), None)
         if kind and not arguments.named and len(arguments.positional) == 2 - issubclass(kind, ast.unaryop):
             return self.operate(kind(), *arguments.positional)

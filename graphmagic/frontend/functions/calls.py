@@ -99,11 +99,11 @@ class CallBuilder(ExpressionBuilder):
         if cls is types.FunctionType and (isinstance(thing, Outside) or self.is_inlined(thing)):
             return self._call_function(callee, arguments)
         if cls is functools.partial:
-            function, given, named = (
+            function, bound, named = (
                 self.observe(thing.path.then("field", each)) for each in ("func", "args", "keywords")
             )
             return self.invoke(
-                self.make(Partial(function, Arguments(self.items(given), self.keywords_in(named)))), arguments
+                self.make(Partial(function, Arguments(self.items(bound), self.keywords_in(named)))), arguments
             )
         if issubclass(cls, Transparent):
             return self.invoke(self.attribute(callee, "function"), arguments)
@@ -306,9 +306,8 @@ class CallBuilder(ExpressionBuilder):
         inner = outer.copy()
         for variable in outer.types:
             is_captured = variable in self.owners and self.owners[variable].has_closures
-            if is_captured and self.type_of_variable(variable) not in (None, UNKNOWN):
-                if len(outer.types[variable].members) == 1:
-                    inner.values[variable] = self.load(variable)
+            if is_captured and self.is_surely_bound(variable) and self.type_of_variable(variable) != UNKNOWN:
+                inner.values[variable] = self.load(variable)
         self.flow = inner
         try:
             with self.inside(graph.body), self.within(Extent(next(self.clock), conditional=True)):

@@ -24,7 +24,7 @@ from graphmagic.frontend.functions.objects import (
     Super,
 )
 from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE, held, is_virtual, known
-from graphmagic.frontend.functions.wrapping import SequenceType
+from graphmagic.frontend.functions.wrapping import SequenceType, has_virtual
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import SCALAR_TYPES
@@ -96,9 +96,8 @@ class ContainerBuilder(FallbackBuilder):
 
     def as_data(self, value: Value) -> Value:
         """Return a value as primitives take it."""
-        if is_virtual(held(value)) or (isinstance(value.type, TupleType) and not isinstance(value, Constant)):
-            if (items := self.listed(value)) is not None:
-                return self.apply(self.class_of(value).__name__, *map(self.as_data, items))
+        if has_virtual(value.type, is_virtual) and (items := self.listed(value)) is not None:
+            return self.apply(self.class_of(value).__name__, *map(self.as_data, items))
         return self.apply("tuple", *self.items(value)) if isinstance(value.type, SequenceType) else value
 
     def entries(self, value: Value) -> dict[Any, Value] | None:
@@ -139,6 +138,9 @@ class ContainerBuilder(FallbackBuilder):
         return Items(self.length(value), functools.partial(self.subscript, value), is_static=False)
 
     def _range_items(self, value: Value) -> Items:
+        start: Value
+        step: Value
+        length: Value
         if isinstance(value, Constant):
             start, step, length = constant(value.value.start), constant(value.value.step), constant(len(value.value))
         elif value.node and value.node.operation.name == "range":

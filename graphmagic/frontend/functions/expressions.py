@@ -201,18 +201,16 @@ class ExpressionBuilder(ContainerBuilder):
             if count.type == INT:
                 repeats = self.apply("builtin.max", count, constant(0))
                 return self.retype_sequence(self.apply("tile", self.data_of(sequence), repeats), sequence)
-        if len(values) == 2 and {*classes} <= {tuple, list, int}:
-            if (result := self._operate_on_sequences(syntax, name, classes, *values)) is not None:
-                return result
+        is_on_sequences = len(values) == 2 and {*classes} <= {tuple, list, int}
+        if is_on_sequences and (result := self._operate_on_sequences(name, classes, *values)):
+            return result
         if all(isinstance(value, Constant) and not is_virtual(value.value) for value in values):
             return self.lift(self.fold(lambda: getattr(operator, f"__{name}__")(*map(held, values))))
         if is_virtual(held(values[0])) and classes[0] is not list:
             return self.special(values[0], f"__{name}__", *values[1:])
         return super().operate(syntax, *map(self.as_data, values))
 
-    def _operate_on_sequences(
-        self, syntax: ast.AST, name: str, classes: list[type], a: Value, b: Value
-    ) -> Value | None:
+    def _operate_on_sequences(self, name: str, classes: list[type], a: Value, b: Value) -> Value | None:
         if name == "mul" and classes.count(int) == 1:
             sequence, count = (a, b) if classes[1] is int else (b, a)
             if (times := self.pin(count)) is None:
@@ -225,7 +223,7 @@ class ExpressionBuilder(ContainerBuilder):
         if name not in ("eq", "ne"):
             return None
         left, right = self.items(a), self.items(b)
-        equal = constant(False)
+        equal: Value = constant(False)
         if len(left) == len(right):
             equal = self.all_of([functools.partial(self.equals, x, y) for x, y in zip(left, right, strict=True)])
         return equal if name == "eq" else self.negation(equal)

@@ -72,7 +72,7 @@ class FallbackBuilder(VariableBuilder):
         return self.load(variable) if self.is_surely_bound(variable) else self.boxed_variable(variable)
 
     def _passed(self, value: Value, is_harmless: bool, origin: ast.AST | None = None) -> Value:
-        """The fragment itself makes objects from plain data, unless it may change them and the originals are at hand."""
+        """The fragment makes objects from plain data itself, unless it may change an input of the graph."""
         if is_harmless:
             value = self.frozen(value)
         if has_virtual(value.type, is_virtual) or not (is_harmless or value.node) or UNKNOWN in leaves(value.type):

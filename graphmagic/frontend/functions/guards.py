@@ -63,7 +63,7 @@ _FAILS = {
     "alias": "{value} is not {expected}",
     "class": "type({value}) is not {expected}",
     "equals": "type({value}) is not type({expected}) or {value} != {expected}",
-    "same_number": "{value} is not {expected} and (type({value}), repr({value})) != (type({expected}), repr({expected}))",
+    "same_number": "{value} is not {expected} and differs({value}, {expected})",
     "array": "{value}.dtype is not {expected} and {value}.dtype != {expected}",
     "sizes": "{value}.shape != {expected}",
 }
@@ -76,11 +76,16 @@ class Guard:
     expected: Any
 
 
+def _differs(value: Any, number: Any) -> bool:
+    """The text tells 0.0 from -0.0, and makes a NaN equal itself."""
+    return type(value) is not type(number) or (value != number if type(number) is int else repr(value) != repr(number))
+
+
 def compile_entry(
     guards: Sequence[Guard], inputs: Sequence[Path], distinct: Sequence[Path] = ()
 ) -> Callable[[tuple[Any, ...]], tuple[Any, ...] | int]:
     """Return a function of the roots that gives the graph's inputs, or the index of the first guard that fails."""
-    namespace: dict[str, Any] = {"MISSING": MISSING}
+    namespace: dict[str, Any] = {"MISSING": MISSING, "differs": _differs}
     names: dict[Path, str] = {}
     lines = ["def enter(roots):"]
 

@@ -79,7 +79,7 @@ class Extent:
 
 @dataclass(eq=False)
 class Made:
-    """An object that the compiled code makes. If Python ever needs it, `origin` is compiled again to make a real one."""
+    """An object that the compiled code makes. If Python needs it, `origin` is compiled again to make a real one."""
 
     origin: ast.AST = field(init=False)
     born: int = field(init=False, default=0)

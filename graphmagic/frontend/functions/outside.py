@@ -40,7 +40,7 @@ STALE = Variable("$stale", private=True)
 
 @dataclass
 class Request:
-    """What to build a graph for. `resume` makes the function that compiles code after a fallback, when it is reached."""
+    """What to build a graph for. `resume` makes what compiles the code after a fallback, when that is reached."""
 
     roots: tuple[Any, ...]
     start: Path = field(default_factory=Path)

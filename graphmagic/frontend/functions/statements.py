@@ -214,11 +214,7 @@ class StatementBuilder(BuiltinBuilder):
         whole = at(target, ast.Assign([target], syntax))
         if isinstance(target, ast.Name):
             self.store(self.variable_named(target.id), value)
-            if self.line and not self.activation.site and value.type != UNKNOWN:
-                if self.line.types.get(target.id, ("", "inferred"))[1] == "inferred" and not isinstance(
-                    self.activation.syntax, ast.expr
-                ):
-                    self.line.types[target.id] = self.describe(value.type), "inferred", None
+            self._note_type(target.id, value)
         elif isinstance(target, ast.Subscript):
             self.attempt(whole, [*self.operands(target.value, target.slice), (syntax, value)], self.store_item)
         elif isinstance(target, ast.Attribute):
@@ -234,6 +230,13 @@ class StatementBuilder(BuiltinBuilder):
                 return
             for each, item in pairs:
                 self.assign(each, syntax, item)
+
+    def _note_type(self, name: str, value: Value) -> None:
+        is_the_users = self.activation.site is None and not isinstance(self.activation.syntax, ast.expr)
+        if self.line and is_the_users and value.type != UNKNOWN:
+            _, origin, _ = self.line.types.get(name, ("", "inferred", None))
+            if origin == "inferred":
+                self.line.types[name] = self.describe(value.type), origin, None
 
     def store_item(self, container: Value, key: Value, value: Value) -> Value:
         if is_virtual(held(container)):
@@ -279,7 +282,7 @@ class StatementBuilder(BuiltinBuilder):
         try:
             result = self.by_member(functools.partial(self.update, node.op), current, operands[0][1])
             if isinstance(target, ast.Subscript):
-                self.store_item(*values, result)
+                self.store_item(values[0], values[1], result)
             elif isinstance(target, ast.Attribute) and result is not current:
                 self.set_attribute(values[0], target.attr, result)
         except Unsupported as problem:

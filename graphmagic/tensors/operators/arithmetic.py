@@ -12,10 +12,16 @@ from graphmagic.tensors.table import operator
 
 
 def _from_ufunc(ufunc: np.ufunc, functions: str, classes: str, special: str = "", floating: bool = False) -> None:
+    kinds = "f" if floating else "fiu"
+
     def unary(input: Any) -> Any:
         return ufunc(*promote(input, floating=floating))
 
     def binary(input: Any, other: Any) -> Any:
+        if type(input) is np.ndarray and (kind := input.dtype.kind) in kinds:
+            cls = type(other)
+            if cls is int or (cls is float and kind == "f") or (cls is np.ndarray and other.dtype is input.dtype):
+                return ufunc(input, other)  # The usual case of an eager call has nothing to promote.
         return ufunc(*promote(input, other, floating=floating))
 
     compute: Any = unary if ufunc.nin == 1 else binary
@@ -58,22 +64,8 @@ _from_ufunc(np.sign, "sign", "Sign")
 _from_ufunc(np.isnan, "isnan", "IsNan")
 _from_ufunc(np.isinf, "isinf", "IsInf")
 _from_ufunc(np.isfinite, "isfinite", "IsFinite")
-for _name in [
-    "sqrt",
-    "reciprocal",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-]:
+_FLOATING = "sqrt reciprocal exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh"
+for _name in _FLOATING.split():
     _from_ufunc(getattr(np, _name), _name, _name.capitalize(), floating=True)
 for _name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]:
     _from_ufunc(

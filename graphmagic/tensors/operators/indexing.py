@@ -30,7 +30,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
     self._data[as_key(unwrap(key))] = unwrap(value)
 
 
-Tensor.__setitem__ = setitem  # type: ignore[attr-defined]
+Tensor.__setitem__ = setitem  # type: ignore[index]
 
 
 def not_wrapped(indices: Any, length: Any) -> Any:
