@@ -19,7 +19,7 @@ from graphmagic.report.timing import Timing
 SHARE_THAT_MATTERS = 0.1
 SECONDS_THAT_MATTER = 5e-3
 LONGEST_EXCERPT = 4
-TOLD_AT_LENGTH, TOLD_BRIEFLY = 4, 10  # These keep a report small, however many findings it has.
+TOLD_AT_LENGTH, TOLD_BRIEFLY = 4, 8  # These keep a report small, however many findings it has.
 LONGEST_BRIEF_EXPRESSION = 32
 
 Kind = Literal["mismatch", "wrong annotation", "fallback", "not fused", "output", "recompiled"]

@@ -128,6 +128,13 @@ def test_a_skipped_check_is_not_called_a_success(busy_report):
     assert "same bits" not in busy_report.to_text()
 
 
+def test_a_compound_statement_is_underlined_without_its_block(parse_html):
+    source = Source("<cell>", ["while busy():", "    y = 1"])
+    whole = Span(source, 1, 0, 2, 9)
+    step = Step(span_of(source, 1), ran={"python"}, fallbacks={whole: Fallback(reasons.LIMIT, whole, "SUBJECT")})
+    assert set(parse_html(Report(trace_of(source, [step])).to_html()).underlined) == {"while busy():"}
+
+
 def test_a_slower_kernel_is_called_slower():
     assert "4.0\N{MULTIPLICATION SIGN} slower" in describe_check(Check(plain_seconds=0.01, native_seconds=0.04))
 

@@ -85,10 +85,10 @@ def test_an_expression_on_several_lines_is_underlined_on_each(notebook):
     assert marked(report.to_text())[:3] == ["repr(", "2", ")"]
 
 
-def test_a_with_statement_is_underlined_without_its_block(notebook, parse_html):
-    report = notebook.compiled("import contextlib\nwith contextlib.suppress():\n    y = 1", "O0")
-    assert "y = 1" not in marked(report.to_text()) + parse_html(report.to_html()).underlined
-    assert "with contextlib.suppress():" in marked(report.to_text())
+def test_a_with_statement_is_not_counted_or_underlined(notebook, parse_html):
+    report = notebook.compiled("with np.errstate(all='ignore'):\n    y = 1", "O0", full=True)
+    assert report.to_dict()["lines"][0]["reason_id"] == "block"
+    assert report.findings == parse_html(report.to_html()).underlined == []
 
 
 def test_indentation_survives_nbconvert(notebook):
@@ -131,7 +131,7 @@ def test_twenty_lines_add_under_30_kilobytes(notebook, line):
 def test_findings_past_the_first_few_are_counted_and_last_report_lists_them(notebook, parse_html):
     report = notebook.compiled("\n".join(f"s = repr({k})" for k in range(23)))
     for text in (report.to_text(), parse_html(report.to_html()).text):
-        assert (text.count("has no graph form"), "… and 9 more" in text) == (14, True)
+        assert (text.count("has no graph form"), "… and 11 more" in text) == (12, True)
     assert last_report().to_text().count("has no graph form") == 23
 
 
