@@ -143,6 +143,11 @@ class Function:
         """Return the address of `size` bytes on the stack."""
         return self.reserve(f"[{max(size, 8)} x i8]", alignment)
 
+    def resize(self, buffer: Register, size: int) -> None:
+        """Set the size of a buffer that was reserved before that was known."""
+        line = next(index for index, text in enumerate(self._reserved) if text.startswith(f"{buffer.text} = "))
+        self._reserved[line] = f"{buffer.text} = alloca [{max(size, 8)} x i8], align 16"
+
     def pack(self, registers: Sequence[Operand]) -> Register:
         """Put values on the stack, a word for each, and return their address."""
         address = self.buffer(8 * len(registers))

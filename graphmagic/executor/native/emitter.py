@@ -14,13 +14,33 @@ from graphmagic.executor.native.values import Memory, Scalar, contiguous_strides
 from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
-from graphmagic.machine.registers import F64, I64, POINTER, Complex, Register, kind_of
+from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Register, kind_of
 
 # The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, HELPERS is the
 # array of objects that the code calls, and DEPTH and BUDGET count down to the recursion limit and to the next poll.
 # THREAD_STATE is null unless the code has let go of the interpreter's lock.
 MASK, THREADS, HELPERS, INPUTS, POLL, THREAD_STATE, DEPTH, BUDGET, POOL = range(0, 72, 8)
 CONTEXT_BYTES = POOL + memory.POOL_BYTES
+
+
+class OwnerTable:
+    """The references that native code owns. In memory, they do not weigh on LLVM at each of the many exits."""
+
+    def __init__(self, function: Function) -> None:
+        self.function, self.start = function, function.buffer(8)
+        self.used = self.size = 0
+
+    def add(self) -> int:
+        self.used, self.size = self.used + 1, max(self.size, self.used + 1)
+        return self.used - 1
+
+    def address(self, index: int) -> Register:
+        return self.start + 8 * index
+
+    def initialise(self) -> None:
+        if self.size:
+            self.function.resize(self.start, 8 * self.size)
+            self.function.call("c.memset", POINTER, self.start, self.function.constant(I32, 0), 8 * self.size)
 
 
 class Emitter:
@@ -30,9 +50,8 @@ class Emitter:
         self.function, self.context, self.helpers = function, context, helpers
         self.exit: str | None = None
         self.budget = Slot(function, I64)
-        self.owner_slots: list[Slot] = []  # Every slot that owns a reference, for the exit to release.
-        self.held: list[Slot] = []  # Those that the current statement has filled.
-        self.uses_pool = False
+        self.temporaries, self.variables = OwnerTable(function), OwnerTable(function)
+        self.may_repeat = False  # A loop inside the statement may come back to this point.
         self.kernels = 0
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
         self.calls_python = self.writes_early = False
@@ -101,29 +120,30 @@ class Emitter:
         self.function.call("py.Py_IncRef", None, pointer)
         return pointer
 
-    def replace(self, owner: Slot, pointer: Register) -> None:
-        """Put a reference in a slot, and give up the one that was there."""
-        self.uses_pool = True
-        with self.function.when(owner.get().differs(self.function.null)):
-            self.function.call("memory.release", None, self.context + POOL, owner.get())
-        owner.set(pointer)
+    @property
+    def owns_objects(self) -> bool:
+        return bool(self.temporaries.size or self.variables.size)
 
-    def owner_slot(self) -> Slot:
-        with self.function.on_entry():
-            self.owner_slots.append(Slot(self.function, POINTER, self.function.null))
-        return self.owner_slots[-1]
+    def replace(self, owner: Register, pointer: Register) -> None:
+        """Put a reference at an address in a table, and give up the one that was there."""
+        self.function.call("memory.replace", None, self.context + POOL, owner, pointer)
 
     def hold(self, pointer: Register) -> Register:
         """Own a new reference until the end of the statement."""
-        slot = self.owner_slot()
-        self.replace(slot, pointer)
-        self.held.append(slot)
+        owner = self.temporaries.address(self.temporaries.add())
+        if self.may_repeat:
+            self.replace(owner, pointer)
+        else:
+            owner.store(pointer)
         return pointer
 
     def release_held(self) -> None:
-        for slot in self.held:
-            self.replace(slot, self.function.null)
-        self.held = []
+        self.release(self.temporaries, self.temporaries.used)
+        self.temporaries.used = 0
+
+    def release(self, table: OwnerTable, count: int) -> None:
+        if count:
+            self.function.call("memory.release", None, self.context + POOL, table.start, count)
 
     def allocate(self, dtype: np.dtype, shape: list[Register], *, fortran: bool = False) -> Memory:
         function = self.function

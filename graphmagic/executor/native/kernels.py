@@ -34,8 +34,6 @@ from graphmagic.machine.registers import (
 
 # Wider vectors gain little on memory-bound loops, and take a third longer to compile.
 VECTOR_WIDTH = '"prefer-vector-width"="256"'
-BLOCK_BYTES = 24 * 1024
-FEWEST_SUMMED_ROWS = 4 * launcher.PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
 NODES_PER_NUMPY_CALL = 20
 BUFFER_PADDING = 128  # Some NumPy loops take buffers that touch for overlapping ones, and then round differently.
 
@@ -319,32 +317,17 @@ class Kernel:
         nodes = [node for node in self.plan.nodes if node is not self.total]
         scratch = per_row(self.buffered, lambda node: node.dtype.itemsize)
         stored = per_row(self.outputs, lambda node: node.dtype.itemsize)
-        block_rows = caller.word(BLOCK_BYTES) / (scratch + stored).larger(8 if self.total else 1)
-        block_rows = block_rows.larger(FEWEST_SUMMED_ROWS if self.total else 1)
-        block_rows = (
-            block_rows.smaller(self.total.longest_tree) if self.total and self.total.longest_tree else block_rows
-        )
-        work = (per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(self.total)) * rows
+        cost = per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(self.total)
+        task, result = caller.address_of(caller.module.share(self.function)), caller.buffer(8)
         combine = _write_combine(caller, self.total) if self.total else caller.null
-        fields = {
-            launcher.TASK: caller.address_of(caller.module.share(self.function)),
-            launcher.COMBINE: combine,
-            launcher.CAPTURED: caller.pack([outer for outer, _ in self.captured.values()]),
-            launcher.ROWS: rows,
-            launcher.BLOCK_ROWS: block_rows,
-            launcher.TREE_ROWS: caller.word((self.total and self.total.longest_tree) or I64.highest),
-            launcher.SCRATCH_BYTES: scratch * block_rows.smaller(rows) + BUFFER_PADDING * len(self.buffered),
-            launcher.WORK: work,
-            launcher.THREADS: caller.word(1) if self.is_serial else emitter.setting(THREADS),
-            launcher.MASK: emitter.setting(MASK),
-        }
-        job, result = caller.buffer(launcher.JOB_BYTES), caller.buffer(8)
-        for offset, value in fields.items():
-            (job + offset).store(value)
-        faults = caller.call("launcher.launch", I64, job, result)
+        captured = caller.pack([outer for outer, _ in self.captured.values()])
+        sizes = rows, scratch, stored, cost, BUFFER_PADDING * len(self.buffered)
+        tree_rows = (self.total and self.total.longest_tree) or I64.highest
+        settings = 1 if self.is_serial else emitter.setting(THREADS), emitter.setting(MASK)
+        faults = caller.call("launcher.launch", I64, task, combine, captured, result, *sizes, tree_rows, *settings)
         if any(node.faults for node in self.plan.nodes) or self.buffered:  # Buffers may not fit in memory.
             emitter.leave_if(faults.differs(0))
-        emitter.charge((work >> 4) + NODES_PER_NUMPY_CALL * len(self.plan.nodes))
+        emitter.charge((cost * rows >> 4) + NODES_PER_NUMPY_CALL * len(self.plan.nodes))
         emitter.kernels += 1
         return result
 

@@ -15,12 +15,14 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
 
 # The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
-# meet in `faults = combine(left, right)`, which may be null. The launcher fills in the fields from LEVELS on.
+# meet in `faults = combine(left, right)`, which may be null.
 # More than TREE_ROWS rows are cut into trees of that many, which are combined in turn.
-TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, WORK, THREADS, MASK = range(0, 80, 8)
-LEVELS, NEXT, FAULTS, PARTIALS, JOB_BYTES = range(80, 120, 8)
+TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, THREADS, MASK = range(0, 72, 8)
+LEVELS, NEXT, FAULTS, PARTIALS, JOB_BYTES = range(72, 112, 8)
 STACK_SCRATCH = 1 << 16
+BLOCK_BYTES = 24 * 1024
 PAIRWISE_BLOCK = 128
+FEWEST_SUMMED_ROWS = 4 * PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
 WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
 PARALLEL_WORK = 4 * WORK_PER_SHARE
 MOST_LEVELS = 8
@@ -190,10 +192,27 @@ def _write_run_with_workers(module: Module) -> None:
 
 
 def _write_launch(module: Module) -> None:
-    """Run a job, put its combined result in `result`, and return the faults that the mask lets through."""
-    function = module.function("launcher.launch", I64, [POINTER, POINTER], exported=True)
-    job, result = function.parameters
-    rows, work = _field(job, ROWS), _field(job, WORK)
+    """Run a job, put its combined result in `result`, and return the faults that the mask lets through.
+
+    A row takes `scratch` bytes of buffers, stores `stored` bytes, and is `cost` units of work.
+    """
+    function = module.function("launcher.launch", I64, [*[POINTER] * 4, *[I64] * 8], exported=True)
+    task, combine, captured, result, rows, scratch, stored, cost, padding, tree_rows, threads, mask = (
+        function.parameters
+    )
+    job, work, is_total = function.buffer(JOB_BYTES), rows * cost, combine.differs(function.null)
+    row_bytes, block_rows = (scratch + stored).larger(is_total.select(8, 1)), Slot(function, I64, rows)
+    with function.when(rows * row_bytes > BLOCK_BYTES):
+        fewest = is_total.select(FEWEST_SUMMED_ROWS, 1)
+        block_rows.set((function.word(BLOCK_BYTES) / row_bytes).larger(fewest).smaller(tree_rows))
+    fields = {TASK: task, COMBINE: combine, CAPTURED: captured, ROWS: rows, TREE_ROWS: tree_rows, THREADS: threads}
+    fields |= {
+        BLOCK_ROWS: block_rows.get(),
+        SCRATCH_BYTES: scratch * block_rows.get().smaller(rows) + padding,
+        MASK: mask,
+    }
+    for offset, value in fields.items():
+        (job + offset).store(value)
     with function.when((work < PARALLEL_WORK) & (_field(job, SCRATCH_BYTES) <= STACK_SCRATCH)):
         clear_flags(function)
         function.finish(function.call("descend", I64, job, 0, rows, function.buffer(STACK_SCRATCH, 64), result))
@@ -216,7 +235,7 @@ def _write_launch(module: Module) -> None:
         levels.get().equals(0).select(*map(function.address_of, ("take_shares", "run_with_workers"))), None, job
     )
     function.call("py.PyEval_RestoreThread", None, state)
-    faults, combine = Slot(function, I64, _field(job, FAULTS)), (job + COMBINE).load(POINTER)
+    faults = Slot(function, I64, _field(job, FAULTS))
     with (
         function.when(combine.differs(function.null) & faults.get().equals(0)),
         function.count(0, levels.get()) as level,

@@ -179,7 +179,7 @@ class _RecursiveLowering(_Lowering):
         function.jump(self.body)
         self.report_needs()
         reads_changing = any(variable.place and not self.is_input(variable) for variable in self.storages)
-        if emitter.uses_pool or reads_changing:
+        if emitter.owns_objects or reads_changing:
             raise Unsupported(reasons.NEEDS_PYTHON, "a recursive function that makes arrays or reads a changing global")
 
     def exit_label(self, exit_: Exit) -> str:
@@ -244,8 +244,10 @@ class _IslandLowering(_Lowering):
             fields | {context.INPUTS: _items_of(inputs), context.HELPERS: _items_of(helpers)}
         ).items():
             (shared + offset).store(value)
-        for offset in range(context.POOL, context.CONTEXT_BYTES, 8):
-            (shared + offset).store(function.null)
+        function.call("c.memset", POINTER, shared + context.POOL, function.constant(I32, 0), memory.POOL_BYTES)
+        clear_tables, read_variables = function.label(), function.label()
+        function.jump(clear_tables)  # Reading the variables may still add to the tables.
+        function.place(read_variables)
         emitter.budget.set(POLL_BUDGET)
         self.read_inputs()
         self.lowered.entries = [self._accepted(types) for _, types in self.resumptions]
@@ -264,6 +266,10 @@ class _IslandLowering(_Lowering):
         function.switch(
             entry, {number: label for number, (label, _) in enumerate(self.resumptions) if number}, self.body
         )
+        function.place(clear_tables)
+        emitter.temporaries.initialise()
+        emitter.variables.initialise()
+        function.jump(read_variables)
 
     def _accepted(self, types: dict[Variable, Type]) -> dict[Variable, dict[int, Type]]:
         """Native code needs the variables that it reads, and the cursors of the loops that it is in."""
@@ -309,9 +315,9 @@ class _IslandLowering(_Lowering):
                         put(slot, boxing.box(emitter, value, views))
                         if boxing.has_records(member.type):
                             put(slot + 1, function.call("py.PyLong_FromLongLong", POINTER, member.tag))
-        for owner in emitter.owner_slots:
-            function.call("py.Py_DecRef", None, owner.get())
-        if emitter.uses_pool:
+        for table in emitter.temporaries, emitter.variables:
+            emitter.release(table, table.size)
+        if emitter.owns_objects:
             function.call("memory.drain", None, emitter.context + context.POOL, 0, memory.POOL_SLOTS)
         function.finish()
 

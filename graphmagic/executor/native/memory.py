@@ -22,6 +22,7 @@ _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRI
 @support_library("memory")
 def _write(module: Module) -> None:
     _write_element_count(module)
+    _write_replace(module)
     _write_release(module)
     _write_drain(module)
     _write_allocate(module)
@@ -46,17 +47,23 @@ def _slot_range(function: Function, rank: Register, shape: Register) -> tuple[Re
     return first, end
 
 
-def _write_release(module: Module) -> None:
-    function = module.function("memory.release", None, [POINTER, POINTER], exported=True)
-    pool, owned = function.parameters
-    drop, done = function.label(), function.label()
+def is_unshared(array: Register) -> Register:
+    """Say whether an ndarray is contiguous, owns its memory, and has one reference and no weak one."""
+    is_linked = ((array + inside.BASE).load(I64) | (array + inside.WEAK_REFERENCES).load(I64)).differs(0)
+    is_plain = ((array + inside.FLAGS).load(I32) & _REUSABLE).equals(_REUSABLE)
+    return (array + inside.REFERENCE_COUNT).load(I64).equals(1) & is_plain & ~is_linked
+
+
+def _write_replace(module: Module) -> None:
+    function = module.function("memory.replace", None, [POINTER, POINTER, POINTER], exported=True)
+    pool, owner, new = function.parameters
+    owned, drop, done = owner.load(POINTER), function.label(), function.label()
+    owner.store(new)
     function.jump_if(owned.equals(function.null), done)
-    function.jump_if((owned + inside.REFERENCE_COUNT).load(I64).differs(1), drop)
     function.jump_if(
         (owned + inside.CLASS).load(POINTER).differs(function.address_of(inside.symbol_for(np.ndarray))), drop
     )
-    is_shared = (owned + inside.BASE).load(I64) | (owned + inside.WEAK_REFERENCES).load(I64)
-    function.jump_if(is_shared.differs(0) | ((owned + inside.FLAGS).load(I32) & _REUSABLE).differs(_REUSABLE), drop)
+    function.jump_if(~is_unshared(owned), drop)
     first, end = _slot_range(function, (owned + inside.RANK).load(I32).to(I64), (owned + inside.SHAPE).load(POINTER))
     with function.count(first, end) as index, function.when((pool + index * 8).load(I64).equals(0)):
         (pool + index * 8).store(owned)
@@ -64,6 +71,14 @@ def _write_release(module: Module) -> None:
     function.place(drop)
     function.call("py.Py_DecRef", None, owned)
     function.place(done)
+    function.finish()
+
+
+def _write_release(module: Module) -> None:
+    function = module.function("memory.release", None, [POINTER, POINTER, I64], exported=True)
+    pool, table, count = function.parameters
+    with function.count(0, count) as index:
+        function.call("memory.replace", None, pool, table + index * 8, function.null)
     function.finish()
 
 

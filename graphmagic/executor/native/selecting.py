@@ -119,8 +119,11 @@ def _count(emitter: Emitter, mask: Memory) -> Register:
     if "count_true" not in module.functions:
         function = module.function("count_true", I64, [POINTER, I64], hints="noinline")
         data, size = function.parameters
-        total = Slot(function, I64, 0)
-        with function.count(0, size, independent=True) as index:
+        total, low_bits = Slot(function, I64, 0), 0x7F7F7F7F7F7F7F7F
+        with function.count(0, size >> 3, independent=True) as index:  # Any byte but 0 is true.
+            word = (data + index * 8).load(I64, aligned=False)
+            total.set(total.get() + (((word & low_bits) + low_bits | word) & ~low_bits).intrinsic("ctpop"))
+        with function.count(size & -8, size) as index:
             total.set(total.get() + (data + index).load(FLAG).to(I64))
         function.finish(total.get())
     return emitter.function.call("count_true", I64, mask.data, mask.size)

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from graphmagic.executor.native import memory
 from graphmagic.executor.native.emitter import Emitter
-from graphmagic.executor.native.values import Choice, from_words, owners, storage_key, to_words, word_kinds
-from graphmagic.ir.types import Type, merge
+from graphmagic.executor.native.values import Choice, Memory, from_words, owners, storage_key, to_words, word_kinds
+from graphmagic.ir.types import ArrayType, Type, merge
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, I64, Register
 
@@ -25,7 +26,7 @@ class Storage:
     def __init__(self, emitter: Emitter) -> None:
         self.emitter, self.function = emitter, emitter.function
         self.members: dict[Hashable, Member] = {}
-        self.owners: list[Slot] = []
+        self.owners: list[int] = []
         self.is_ever_assigned = False
         with self.function.on_entry():
             self.tag, self.is_changed = Slot(self.function, I64, 0), Slot(self.function, FLAG, 0)
@@ -74,9 +75,22 @@ class Storage:
 
     def own(self, references: list[Register]) -> None:
         while len(self.owners) < len(references):
-            self.owners.append(self.emitter.owner_slot())
-        for index, slot in enumerate(self.owners):
-            self.emitter.replace(slot, references[index] if index < len(references) else self.function.null)
+            self.owners.append(self.emitter.variables.add())
+        for index, owner in enumerate(self.owners):
+            reference = references[index] if index < len(references) else self.function.null
+            self.emitter.replace(self.emitter.variables.address(owner), reference)
+
+    def spare_array(self, type_: ArrayType) -> tuple[Register, Memory]:
+        """Return whether the variable holds an array of this fixed shape that nothing else can see, and that array."""
+        member, function = self.member(type_), self.function
+        words = [slot.get() for slot in member.slots]
+        array, is_spare = from_words(type_, iter(words)), Slot(function, FLAG, 0)
+        matches = self.tag.get().equals(member.tag) & array.number.equals(0)
+        for word, size in zip(words[4:], array.shape, strict=False):
+            matches &= word.equals(size)
+        with function.when(self.is_changed.get()), function.when(matches):
+            is_spare.set(memory.is_unshared(array.owner))
+        return is_spare.get(), array
 
     def assign(self, type_: Type, value: Any, references: list[Register]) -> None:
         self.write(type_, value)

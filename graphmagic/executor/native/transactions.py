@@ -13,9 +13,10 @@ from typing import Any
 
 from graphmagic.executor.native import boxing
 from graphmagic.executor.native.arithmetic import Arithmetic
+from graphmagic.executor.native.deferred import Small
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.operations import call_numpy, lower_primitive
-from graphmagic.executor.native.scheduler import Scheduler
+from graphmagic.executor.native.scheduler import Scheduler, write_elements
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.values import Items, Known, Memory, Scalar, arrays_in, owners, require_native
 from graphmagic.ir import operations, reasons
@@ -24,6 +25,7 @@ from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import FLOAT, INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
 from graphmagic.machine.registers import I64
+from graphmagic.passes.decisions import repeats
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 
 
@@ -199,8 +201,30 @@ class Transactions:
         self.scheduler.finish(values)
         self.emitter.settle()
 
+    def _refill_small_array(self) -> None:
+        """`state = state + step` on a tiny array writes into the old one, if that is about to be dropped anyway."""
+        if len(self.assignments) != 1 or self.writes:
+            return
+        ((variable, (type_, value)),) = self.assignments.items()
+        is_new = isinstance(value, Small) and value.memory is None and not value.fortran
+        if not is_new or not isinstance(type_, ArrayType) or not type_.size or self.scheduler.waiting:
+            return
+        self.emitter.settle()
+        is_spare, old = self.storage(variable).spare_array(type_)
+        done = self.function.label()
+        with self.function.when(is_spare):
+            write_elements(old, value.elements)
+            self.function.jump(done)
+        array = self.scheduler.stored(value)
+        self.storage(variable).assign(type_, array, self.storage(variable).retain(array))
+        self.emitter.replace(self.emitter.temporaries.address(self.emitter.temporaries.used - 1), self.function.null)
+        self.emitter.temporaries.used -= 1
+        self.function.place(done)
+        self.assignments = {}
+
     def commit(self) -> None:
         """Finish every check, and then make the statement's effects."""
+        self._refill_small_array()
         self.compute_everything([value for _, value in self.assignments.values()])
         stored = [
             (self.storage(variable), type_, self.scheduler.stored(value))
@@ -226,9 +250,10 @@ class Transactions:
         self.scheduler.store([array for value in read for array in arrays_in(value)])
         self.emitter.settle()
         waiting, self.scheduler.waiting = self.scheduler.waiting, {}
-        self.nesting += 1
+        repeated, self.nesting = self.emitter.may_repeat, self.nesting + 1
+        self.emitter.may_repeat |= repeats(node)
         yield
-        self.nesting -= 1
+        self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
         self.scheduler.waiting = waiting
 
 
