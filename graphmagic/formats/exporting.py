@@ -9,6 +9,7 @@ from graphmagic.formats.errors import ExportError
 from graphmagic.formats.files import write_atomically
 from graphmagic.formats.lowering import lacking
 from graphmagic.formats.model import Input, Model, Weight
+from graphmagic.frontend.definitions import is_own_file
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Graph, Node, Region, Value
 from graphmagic.ir.types import UNKNOWN
@@ -29,7 +30,9 @@ def export_graph(graph: Graph, roles: list[Input | Weight | np.ndarray], path: P
     try:
         model = _model(graph, roles)
     except TransformError as error:
-        raise ExportError(title, [*error.problems, *lacking(graph, title)]) from None
+        # A line of graphmagic's own only falls back after one of the user's has.
+        users = [problem for problem in error.problems if not is_own_file(problem[0].source.filename)]
+        raise ExportError(title, [*(users or error.problems), *lacking(graph, title)]) from None
     write_atomically(path, write(model))
 
 

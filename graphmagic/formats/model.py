@@ -1,6 +1,7 @@
 """A graph together with what its parameters stand for."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,7 @@ class Input:
     name: str
     argument: int
     is_item: bool = False
-    is_sequence: bool = False  # A tuple of any length, which the graph sees as an array.
+    sequence_of: Literal["number", "tensor"] | None = None  # For a tuple of any length, which the graph sees stacked.
 
 
 @dataclass(eq=False)

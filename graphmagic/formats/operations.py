@@ -23,6 +23,7 @@ class Interchange:
     onnx: str = ""
     formula: Callable[..., Any] | None = None
     on_bools: Callable[..., Any] | None = None  # Neither format does arithmetic on bools.
+    on_doubles: Callable[..., Any] | None = None  # For ONNX, where onnxruntime has no kernel for float64.
     read_as: Callable[..., Any] | None = None  # An operator, which is quicker on scalars than the ufunc.
 
     def name_in(self, file_format: str) -> str:
@@ -57,6 +58,41 @@ def _hypot(x: Any, y: Any) -> Any:
 
 def _logaddexp(x: Any, y: Any) -> Any:
     return np.maximum(x, y) + np.log1p(np.exp(-np.abs(np.where(x == y, 0, x - y))))
+
+
+def _arctan(x: Any) -> Any:
+    """One step of refinement triples the digits of float32's answer."""
+    near = np.minimum(np.maximum(x, -1e30), 1e30)
+    guess = np.arctan(near.astype(np.float32)).astype(float)
+    sine, cosine = np.sin(guess), np.cos(guess)
+    return guess + (near * cosine - sine) / (cosine + near * sine)
+
+
+def _other_side(x: Any) -> Any:
+    return np.sqrt((1 - x) * (1 + x))
+
+
+def _sinh(x: Any) -> Any:
+    return (np.expm1(x) - np.expm1(-x)) / 2
+
+
+def _arcsinh(x: Any) -> Any:
+    size = np.abs(x)
+    small = np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
+    return np.sign(x) * np.where(size > 1e9, np.log(size) + math.log(2), small)
+
+
+def _arccosh(x: Any) -> Any:
+    return np.where(x > 1e9, np.log(x) + math.log(2), np.log1p(x - 1 + np.sqrt(x - 1) * np.sqrt(x + 1)))
+
+
+def _erf(x: Any) -> Any:
+    """A series with no terms that cancel. Past 6, the function rounds to 1."""
+    near = np.minimum(np.maximum(x, -6), 6)
+    square, total = near * near, 1.0
+    for n in range(110, 0, -1):
+        total = 1 + total * square * (2 / (2 * n + 1))
+    return 2 / math.sqrt(math.pi) * near * np.exp(-square) * total
 
 
 def _same(x: Any) -> Any:
@@ -108,21 +144,21 @@ ELEMENTWISE = _by_name(
     Interchange("log1p", "Log1p", formula=_log1p),
     Interchange("logaddexp", formula=_logaddexp),
     Interchange("logaddexp2", formula=lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)),
-    Interchange("erf", "Erf", "Erf"),
+    Interchange("erf", "Erf", "Erf", on_doubles=_erf),
     Interchange("erfc", "Erfc", formula=lambda x: 1 - call("erf", x)),
     Interchange("sin", "Sin", "Sin"),
     Interchange("cos", "Cos", "Cos"),
-    Interchange("tan", "Tan", "Tan"),
-    Interchange("arcsin", "Asin AsinExt", "Asin"),
-    Interchange("arccos", "ACos AcosExt", "Acos"),
-    Interchange("arctan", "Atan AtanExt", "Atan"),
+    Interchange("tan", "Tan", "Tan", on_doubles=lambda x: np.sin(x) / np.cos(x)),
+    Interchange("arcsin", "Asin AsinExt", "Asin", on_doubles=lambda x: np.arctan(x / _other_side(x))),
+    Interchange("arccos", "ACos AcosExt", "Acos", on_doubles=lambda x: np.arctan2(_other_side(x), x)),
+    Interchange("arctan", "Atan AtanExt", "Atan", on_doubles=_arctan),
     Interchange("arctan2", "Atan2 Atan2Ext", formula=_arctan2),
-    Interchange("sinh", "Sinh", "Sinh"),
-    Interchange("cosh", "Cosh", "Cosh"),
+    Interchange("sinh", "Sinh", "Sinh", on_doubles=_sinh),
+    Interchange("cosh", "Cosh", "Cosh", on_doubles=lambda x: (np.exp(x) + np.exp(-x)) / 2),
     Interchange("tanh", "Tanh", "Tanh"),
-    Interchange("arcsinh", "Asinh AsinhExt", "Asinh"),
-    Interchange("arccosh", "Acosh AcoshExt", "Acosh"),
-    Interchange("arctanh", "Atanh", "Atanh"),
+    Interchange("arcsinh", "Asinh AsinhExt", "Asinh", on_doubles=_arcsinh),
+    Interchange("arccosh", "Acosh AcoshExt", "Acosh", on_doubles=_arccosh),
+    Interchange("arctanh", "Atanh", "Atanh", on_doubles=lambda x: (np.log1p(x) - np.log1p(-x)) / 2),
     Interchange("deg2rad", formula=lambda x: x * (math.pi / 180)),
     Interchange("radians", formula=np.deg2rad),
     Interchange("rad2deg", formula=lambda x: x * (180 / math.pi)),

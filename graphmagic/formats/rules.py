@@ -119,6 +119,8 @@ def _elementwise(name: str, rewriter: Rewriter, node: Node, *operands: Value) ->
     converted = [writer.cast(operand, dtype) for operand in operands]
     if dtype == TRUTH and row.on_bools:
         return rewriter.formula(row.on_bools, *converted)
+    if dtype == np.float64 and row.on_doubles and rewriter.file_format == "ONNX":
+        return rewriter.formula(row.on_doubles, *converted)
     if row.name_in(rewriter.file_format):
         return writer.elementwise(name, *converted, dtype=TRUTH if _dtype(node) == TRUTH else dtype)
     assert row.formula

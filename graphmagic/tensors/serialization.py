@@ -16,9 +16,11 @@ from graphmagic.formats.model import Input, Weight
 from graphmagic.passes.errors import TransformError
 from graphmagic.tensors.calling import GraphCall
 from graphmagic.tensors.cell import Cell
-from graphmagic.tensors.compiling import GraphInput, build_graph
+from graphmagic.tensors.compiling import BuiltGraph, GraphInput, build_graph
+from graphmagic.tensors.jit import jit
 from graphmagic.tensors.mutable import Mutable
 from graphmagic.tensors.parameter import Parameter, assign
+from graphmagic.tensors.signatures import check_inputs
 from graphmagic.tensors.tensor import Placeholder, Tensor
 
 
@@ -41,12 +43,11 @@ def export(
         raise ValueError(f"file_name {os.fspath(file_name)!r} names no file")
     if not callable(net):
         raise TypeError(f"export takes a Cell or a function, not {type(net).__name__}")
-    if not inputs and isinstance(net, Cell):
-        inputs = net.get_inputs() or ()
+    inputs = _as_declared(net, inputs)
     names = _input_names(net, inputs)
     examples = _with_dynamic_axes([_example(each) for each in inputs], names, dynamic_axes or {})
     try:
-        built = build_graph(net, *examples)
+        built = _build(net, examples)
     except TransformError as error:
         raise ExportError(FORMATS[kind], error.problems) from None
     export_graph(built.graph, _roles(net, built.inputs, examples, names), _with_suffix(file_name, kind), kind)
@@ -78,6 +79,7 @@ class GraphCell(Cell):
                 raise ValueError(f"{name} is {old.dtype} of shape {old.shape}, not {new.dtype} of shape {new.shape}")
             old.set_data(new)
 
+    @jit
     def construct(self, *inputs: Any) -> Any:
         if not self._assigns:
             return self._call(*inputs, *self._weights)
@@ -99,6 +101,16 @@ def _with_suffix(file_name: str | os.PathLike[str], kind: str) -> Path:
     return Path(name if name.lower().endswith(suffix) else name + suffix)
 
 
+def _as_declared(net: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    declared = net.get_inputs() if isinstance(net, Cell) else None
+    if not declared or any(isinstance(each, Placeholder) for each in inputs):
+        return inputs
+    if inputs:
+        check_inputs(declared, inputs)
+    pairs = zip(declared, inputs or declared, strict=True)
+    return tuple(wanted if isinstance(wanted, Tensor | Mutable) else given for wanted, given in pairs)
+
+
 def _input_names(net: Callable[..., Any], inputs: Sequence[Any]) -> list[str]:
     signature = inspect.signature(net.construct if isinstance(net, Cell) else net)
     signature.bind(*inputs)
@@ -112,7 +124,7 @@ def _example(given: Any, is_item: bool = False) -> Any:
         if is_item or isinstance(given, dict):
             raise TypeError("an input of an exported graph cannot be a dict, or hold one or a tuple. Pass their items")
         items = [_example(item, is_item=True) for item in given]
-        return type(given)(items) if getattr(given, "has_dynamic_length", False) else tuple(items)
+        return type(given)(items) if isinstance(given, Mutable) else tuple(items)
     if isinstance(given, Placeholder):
         if is_item:
             raise TypeError("a Tensor without data cannot be part of a tuple. Pass it as an input of its own")
@@ -141,6 +153,51 @@ def _with_dynamic_axes(examples: list[Any], names: list[str], axes: Mapping[str 
     return examples
 
 
+class _Rows:
+    """A tuple of any number of Tensors, held as one Tensor. What else a tuple can do has no graph, and is refused."""
+
+    def __init__(self, stacked: Tensor) -> None:
+        self.stacked = stacked
+
+    def __len__(self) -> int:
+        return self.stacked.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        return _Rows(self.stacked[key]) if isinstance(key, slice) else self.stacked[key]
+
+    def __iter__(self) -> Any:
+        return iter(self.stacked)
+
+
+class _OnRows(Cell):
+    def __init__(self, net: Callable[..., Any], places: tuple[bool, ...]) -> None:
+        self.nets, self.places = {0: net}, places  # As an attribute, a Cell would get a prefix on its names.
+
+    def construct(self, *inputs: Any) -> Any:
+        return self.nets[0](*[_Rows(each) if self.places[place] else each for place, each in enumerate(inputs)])
+
+
+def _is_sequence(example: Any) -> bool:
+    return getattr(example, "has_dynamic_length", False)
+
+
+def _holds_tensors(example: Any) -> bool:
+    return _is_sequence(example) and not all(
+        isinstance(item, int | float) and type(item) is not bool for item in example
+    )
+
+
+def _build(net: Callable[..., Any], examples: Sequence[Any]) -> BuiltGraph:
+    places = tuple(map(_holds_tensors, examples))
+    if not any(places):
+        return build_graph(net, *examples)
+    items = [each[0] for each in itertools.compress(examples, places)]
+    if not all(isinstance(item, Tensor) for item in items):
+        raise TypeError("a tuple of any length must hold ints, floats or Tensors")
+    stacks = (Placeholder(dtype=item.dtype, shape=(None, *item.shape)) for item in items)
+    return build_graph(_OnRows(net, places), *(next(stacks) if _holds_tensors(each) else each for each in examples))
+
+
 def _roles(
     net: Any, sources: Sequence[GraphInput], examples: Sequence[Any], names: Sequence[str]
 ) -> list[Input | Weight | np.ndarray]:
@@ -150,9 +207,9 @@ def _roles(
     def role(each: GraphInput) -> Input | Weight | np.ndarray:
         if each.argument is not None:
             example, name = examples[each.argument], names[each.argument]
-            if getattr(example, "has_dynamic_length", False):
-                return Input(name, each.argument, is_sequence=True)
-            if type(example) is not tuple:
+            if _is_sequence(example):
+                return Input(name, each.argument, sequence_of="tensor" if _holds_tensors(example) else "number")
+            if not isinstance(example, tuple | list):
                 return Input(name, each.argument)
             items = [other for other in sources if other.argument == each.argument]
             if len(items) != len(example):

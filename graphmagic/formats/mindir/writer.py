@@ -36,8 +36,8 @@ from graphmagic.ir.types import INT, ArrayType, ScalarType, TupleType, Type
 
 # MindSpore's operators of the older kind, whose options are attributes where the others' are inputs.
 _OLDER_OPERATORS = {"MakeTuple", "TupleGetItem", "Partial", "Switch", "Load", "UpdateState", "Depend", "TensorMove"}
-_OLDER_OPERATORS |= {"TensorToScalar", "StopGradient", "Mod", "Rint", "IsNan", "TensorScatterUpdate", "Sort"}
-_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert"}
+_OLDER_OPERATORS |= {"TensorToScalar", "Mod", "Rint", "IsNan", "TensorScatterUpdate", "Sort"}
+_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert", "FillV2"}
 _LONGEST_RANGE = 2**31 - 1
 
 
@@ -162,14 +162,14 @@ class _Writer:
     def argument(self, items: list[tuple[Value, Input, bool]]) -> None:
         value, role, _ = items[0]
         dtype, shape = type_of(value).dtype, type_of(value).shape
-        if role.is_sequence:
-            item = _abstract(ArrayType(dtype, shape[1:]) if shape[1:] else ScalarType(dtype.type))
+        if role.sequence_of:
+            item = _abstract(ArrayType(dtype, shape[1:]) if role.sequence_of == "tensor" else ScalarType(dtype.type))
             abstract = AttributeMessage(type=Kind.TUPLE, values=[item], seq_info={"is_dyn_len": True})
             abstract.seq_info.tuple_elem_item.CopyFrom(item)
             whole = self.input(abstract, role.name)
             self.values[value] = (
                 self.operator("StackExt", value.type, whole, 0)
-                if shape[1:]
+                if role.sequence_of == "tensor"
                 else self.operator("TupleToTensor", value.type, whole, dtype)
             )
             return
@@ -306,6 +306,8 @@ class _Writer:
         return self.tuple_of(items)
 
     def write_elementwise(self, node: Node, *operands: Value, function: str) -> _Named:
+        if function == "stop_gradient":  # MindSpore has no kernel for `StopGradient`, and ignores this attribute.
+            return self.operator("Identity", node.output.type, *operands, stops_gradient=True)
         return self.operator(ELEMENTWISE[function].name_in("MindIR"), node.output.type, *operands)
 
     def write_cast(self, node: Node, x: Value) -> _Named:
@@ -331,6 +333,8 @@ class _Writer:
         return self.operator("Reshape", node.output.type, x, self.numbers_of(sizes))
 
     def write_broadcast(self, node: Node, x: Value, *sizes: Value) -> _Named:
+        if not type_of(x).ndim:  # `BroadcastTo` fails in MindSpore if the result is empty.
+            return self.operator("FillV2", node.output.type, self.numbers_of(sizes), x)
         return self.operator("BroadcastTo", node.output.type, x, self.numbers_of(sizes))
 
     def write_expand(self, node: Node, x: Value, axis: int) -> _Named:
