@@ -25,8 +25,8 @@ numpy.lib.stride_tricks numpy.lib.recfunctions numpy.lib.array_utils numpy.lib.m
 numpy.lib.introspect numpy.matlib numpy.exceptions numpy.dtypes numpy.ctypeslib"""
 # These reach the network, wait for input, start a test run, time themselves, change the process, or show raw memory.
 UNFIT = re.compile(
-    r"https?:|ftp:|DataSource|urlopen|input\(|\.test\(|\btimeit\b|load_library|set_default_printstyle|set_display"
-    r"|empty(_like)?\(|masked_all|ndarray\(|recarray\(|chararray\("
+    r"https?:|ftp:|DataSource|urlopen|input\(|\.test\(|\btimeit\b|measure\(|load_library|set_default_printstyle"
+    r"|set_display|empty(_like)?\(|masked_all|ndarray\(|recarray\(|chararray\("
 )
 SETUP = f"{PLAIN}import matplotlib.pyplot as plt, numpy as np\nnp.random.seed(0)\nplt.close('all')\n"
 
