@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.frontend.calls import Arguments
+from graphmagic.frontend.definitions import is_own_file
 from graphmagic.frontend.functions.builder import FunctionBuilder
 from graphmagic.frontend.functions.expressions import SPECIAL_NAMES
 from graphmagic.frontend.functions.guards import Path
@@ -25,9 +26,10 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, ArrayType, RecordType, ScalarType, is_numeric, shape_of
 from graphmagic.primitives.inference import constant, is_display, items_of
 from graphmagic.primitives.symbols import Symbol, call, parts, to_value
+from graphmagic.primitives.table import primitive_for
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.dtypes import as_dtype, cast, kind_of
-from graphmagic.tensors.jit import jit
+from graphmagic.tensors.jit import jit, mentions_tensors
 from graphmagic.tensors.mutable import Mutable, mutable
 from graphmagic.tensors.operators.indexing import as_key
 from graphmagic.tensors.parameter import IN_PLACE, Parameter, ParameterTuple, assign
@@ -56,6 +58,10 @@ def is_tensor(value: Value) -> bool:
 
 
 class TensorBuilder(FunctionBuilder):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.wanted = [self.request.roots[0]]
+
     def is_tuple(self, value: Any) -> bool:
         return type(value) in (tuple, ParameterTuple)
 
@@ -63,7 +69,11 @@ class TensorBuilder(FunctionBuilder):
         return isinstance(value, Primitive) or super().is_compared(value)
 
     def is_inlined(self, function: types.FunctionType) -> bool:
-        return (function.__module__ or "").startswith(_INLINED)
+        if is_own_file(function.__code__.co_filename):
+            return function.__module__.startswith(_INLINED)
+        # An installed package is compiled where it is written for tensors, or is what the user asked to compile.
+        is_wanted = function in self.wanted or mentions_tensors(function) or function.__name__ == "construct"
+        return is_wanted and primitive_for(function) is None
 
     def adopt(self, path: Path, value: Any) -> Value:
         if isinstance(value, Mutable):

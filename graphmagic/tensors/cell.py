@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.frontend.definitions import Transparent
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import run_in_graph
 from graphmagic.tensors.parameter import UNNAMED, Parameter
@@ -29,7 +30,11 @@ class Cell:
         __tracebackhide__ = True
         if self._declared_inputs is not None:
             check_inputs(self._declared_inputs, arguments)
-        if context.settings["mode"] == context.PYNATIVE_MODE:
+        if isinstance(type(self).construct, Transparent):  # It has `jit`, whose own settings apply.
+            is_direct = self._declared_inputs is None
+        else:
+            is_direct = context.settings["mode"] == context.PYNATIVE_MODE
+        if is_direct:
             return self.construct(*arguments, **keywords)
         return self._run(arguments, keywords, is_explained=False)
 

@@ -43,8 +43,9 @@ def _holds_tensors(value: Any, depth: int = 2) -> bool:
     return any(_holds_tensors(item, depth - 1) for item in itertools.islice(items, ITEMS_LOOKED_AT))
 
 
-def _mentions_tensors(function: FunctionType, seen: set[FunctionType]) -> bool:
+def mentions_tensors(function: FunctionType, seen: set[FunctionType] | None = None) -> bool:
     """Say whether a function, or one of the user's that it calls, names any part of the tensor API."""
+    seen = set() if seen is None else seen
     seen.add(function)
     names = {name for code in (function.__code__, *nested_code(function.__code__)) for name in code.co_names}
     for value in [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]:
@@ -56,7 +57,7 @@ def _mentions_tensors(function: FunctionType, seen: set[FunctionType]) -> bool:
         elif isinstance(value, type):
             found = issubclass(value, _TENSOR_OBJECTS)
         elif is_user_function(value):
-            found = value not in seen and _mentions_tensors(value, seen)
+            found = value not in seen and mentions_tensors(value, seen)
         else:
             found = value is tensor or _holds_tensors(value)
         if found:
@@ -91,7 +92,7 @@ class Jitted(Transparent):
 
     def _takes_tensors(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         if self._is_for_tensors is None:
-            self._is_for_tensors = _mentions_tensors(self.function, set())
+            self._is_for_tensors = mentions_tensors(self.function)
         for value in (*arguments, *keywords.values()) if keywords else arguments:
             if type(value) not in _PLAIN and _holds_tensors(value):
                 return True

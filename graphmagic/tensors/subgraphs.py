@@ -157,6 +157,7 @@ class SubgraphBuilder(TensorBuilder):
     ) -> tuple[Graph, list[Value], Value, list[Type], Rebuild]:
         """Build a call as a graph that returns a flat tuple. Return it, the outer values that follow its parameters,
         the call's own result, the types in the tuple, and how to give such a tuple the result's structure."""
+        self.wanted.append(held(function))
         graph = Graph("function")
         graph.body.parameters = list(parameters)
         saved = self.resume, self.recursive, self.span

@@ -3,7 +3,9 @@
 import concurrent.futures
 import gc
 import importlib.util
+import pathlib
 import pickle
+import re
 import traceback
 import weakref
 
@@ -328,3 +330,40 @@ def test_a_function_without_source_runs_in_python():
     assert gm.jit(eval("lambda x: x + 1"))(Tensor(1)) == 2
     with pytest.raises(gm.FallbackError, match="no-source"):
         gm.jit(eval("lambda x: x + 1"), fullgraph=True)(Tensor(1))
+
+
+def test_a_cell_of_an_installed_package_is_compiled(tmp_path, monkeypatch, decisions):
+    (folder := tmp_path / "site-packages").mkdir()
+    lines = ["from graphmagic import nn, ops", "def helper(x):", "    return ops.exp(x)", "class Net(nn.Cell):"]
+    (folder / "installed_net.py").write_text(
+        "\n".join([*lines, "    def construct(self, x):", "        return helper(x)\n"])
+    )
+    monkeypatch.syspath_prepend(folder)
+    gm.set_context(mode=gm.GRAPH_MODE, jit_syntax_level=gm.STRICT)
+    assert importlib.import_module("installed_net").Net()(Tensor(0.0)) == 1
+    assert decisions()["return ops.exp(x)"] == "numpy"
+
+
+def test_strict_refuses_try():
+    def careful(x):
+        try:
+            return x + 1
+        except TypeError:
+            return x
+
+    with pytest.raises(gm.FallbackError, match="try"):
+        gm.jit(careful, fullgraph=True)(Tensor(1))
+
+
+@pytest.mark.parametrize("level", ["auto", "O0", "O2"])
+def test_calls_that_are_not_recorded_give_the_same_values(level):
+    looped, plain = gm.jit(count_up.function, level), gm.jit(lambda x: x * 2 if x > 0 else x, level)
+    for n in range(-20, 60):
+        assert (looped(Tensor(0), Tensor(n))[0], plain(Tensor(n))) == (max(n, 0), max(n, 2 * n))
+
+
+def test_the_manual_lists_every_public_name():
+    manual = set(re.findall(r"\w+", (pathlib.Path(__file__).parents[2] / "docs" / "tensors.md").read_text("utf-8")))
+    own = [name for name, home in gm._NAMES.items() if home.startswith("tensors")]
+    methods = [name for cls in (Tensor, gm.Parameter, nn.Cell) for name in vars(cls) if not name.startswith("_")]
+    assert {*own, *nn.__all__, *ops.__all__, *methods} - manual == set()

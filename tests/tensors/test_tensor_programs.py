@@ -336,3 +336,19 @@ def test_runs_in_one_graph(function, level, described, decisions, builds):
 def test_runs_with_a_reported_fallback(function, described, decisions):
     seen = {decision for _ in compare(function, "auto", described) for decision in decisions().values()}
     assert "python" in seen
+
+
+def test_a_list_that_a_helper_changes_before_an_early_return(described):
+    def collect(x, n):
+        seen = []
+
+        def note(value):
+            seen.append(value * 2)
+            if n > 0:
+                return value
+            seen.append(value)
+            return -value
+
+        return note(x), seen, ("up" if n > 0 else "down").upper()
+
+    assert len(list(compare(collect, "auto", described))) == 5

@@ -1,5 +1,9 @@
 """grad, vmap and training, as users call them."""
 
+import json
+import pathlib
+import runpy
+
 import numpy as np
 import pytest
 
@@ -176,3 +180,24 @@ def test_a_classifier_learns_the_same_in_both_modes(optimizer, decisions):
     assert "python" not in decisions().values()
     assert losses[0] == losses[1]
     assert (net(x).argmax(1) == labels).mean() > 0.95
+
+
+def test_a_cell_may_update_its_parameters_under_grad(mode):
+    class Counting(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.calls = Parameter(0.0)
+
+        def construct(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    net = Counting()
+    assert [gm.grad(net)(Tensor(5.0)) for _ in range(3)] == [1, 2, 3] and net.calls == 3
+
+
+def test_the_example_notebook_reaches_its_accuracy(tmp_path):
+    notebook = json.loads((pathlib.Path(__file__).parents[2] / "examples" / "tensors.ipynb").read_text("utf-8"))
+    cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    (tmp_path / "example.py").write_text("\n".join(cells), "utf-8")
+    assert runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")["accuracy"] >= 0.95

@@ -133,14 +133,14 @@ class GraphRunner:
             if self.repeats and own.native_runs and is_quick and self.calls >= WATCHED_CALLS and not self.has_python:
                 self.skips = min(self.calls**3, MOST_SKIPPED_CALLS)
                 if self.function is self.generated.function:
-                    self.function = _Unrecorded(self.generated, _OPTIONS["O1" if level == "O1" else "O2"])
+                    self.function = _Unrecorded(self.generated, options)
 
 
 class _Unrecorded(threading.local):
-    """Runs a whole graph as one native unit, under a trace that nobody reads and so is filled in only once."""
+    """Runs a graph through the executor under one trace that nobody reads, and so is filled in only once."""
 
     def __init__(self, generated: Generated, options: Options) -> None:
-        self.twin = twin_of(generated.entry, options, Trace(generated.definitions[0].source, options.level), None)
+        self.twin = twin_of(generated.function, options, Trace(generated.definitions[0].source, options.level), None)
 
     def __call__(self, *inputs: Any) -> Any:
         __tracebackhide__ = True

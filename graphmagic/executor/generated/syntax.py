@@ -18,7 +18,7 @@ from graphmagic.frontend.functions.wrapping import has_shape_of
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable
 from graphmagic.ir.spans import NOWHERE, Source, Span
-from graphmagic.ir.types import NONE, UNKNOWN, ArrayType, ScalarType, Type
+from graphmagic.ir.types import NONE, ArrayType, ScalarType, Type
 from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives.table import Primitive
 
@@ -32,7 +32,6 @@ Locator = Callable[[Span], tuple[object, Span]]
 @dataclass
 class Generated:
     function: FunctionType
-    entry: FunctionType  # Only calls `function`, so that the executor can compile all of that as one statement.
     definitions: list[Definition]  # They are only registered for as long as they are kept.
     origins: dict[int, Span]  # The span of the node behind each statement, by the statement's column.
     variables: dict[str, str]  # The user's name for each generated one.
@@ -48,15 +47,9 @@ def generate(graph: Graph, source: Source | None = None, locate: Locator | None 
     while module.waiting:
         each = module.waiting.pop()
         module.define(module.graphs[each], each.name, each.body.parameters, each.body)
-    caller = Graph(graph.name, Region([Value(each.type) for each in graph.body.parameters]))
-    call = Node(operations.CALL, list(caller.body.parameters), {"graph": graph})
-    caller.body.nodes = [call, Node(operations.RETURN, [call.add_output(UNKNOWN)])]
-    module.define(entry := module.fresh("f"), graph.name, caller.body.parameters, caller.body)
     variables = {name: each.name for each, name in module.names.items() if isinstance(each, Variable)}
     statements = {module.locate(span)[0] for span in module.origins.values()}
-    return Generated(
-        module.namespace[name], module.namespace[entry], module.definitions, module.origins, variables, statements
-    )
+    return Generated(module.namespace[name], module.definitions, module.origins, variables, statements)
 
 
 class _Module(Speller):

@@ -30,7 +30,7 @@ from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import RANGE, UNKNOWN, ArrayType, RecordType, ScalarType, TupleType
+from graphmagic.ir.types import RANGE, UNKNOWN, ArrayType, ConstantType, RecordType, ScalarType, TupleType
 from graphmagic.primitives.inference import constant, dtype_of, is_integer
 
 _CLASSES: dict[type, type] = {
@@ -51,7 +51,8 @@ class ContainerBuilder(FallbackBuilder):
         raise NotImplementedError
 
     def class_of(self, value: Value) -> type:
-        thing, type_ = held(value), value.type
+        type_ = value.type
+        thing = type_.value if isinstance(type_, ConstantType) else held(value)
         if isinstance(thing, Made):
             return thing.cls if isinstance(thing, Instance) else _CLASSES[type(thing)]
         if thing is not MISSING:

@@ -86,7 +86,7 @@ class Fragment:
         module.body = [at(model, scope)]
         compiled = quietly_compile(module, self.original.co_filename, "exec", self.original.co_flags & FUTURE_FLAGS)
         code = next(each for each in nested_code(compiled) if each.co_name == "piece")
-        return code.replace(co_name=self.original.co_name, co_qualname=self.original.co_qualname)
+        return requalified(code, code.co_qualname, self.original.co_qualname).replace(co_name=self.original.co_name)
 
     def _substituted(self, node: Any, slots: dict[ast.AST, str]) -> Any:
         if isinstance(node, list):
@@ -101,6 +101,14 @@ class Fragment:
         elif not isinstance(node, ast.ClassDef):
             vars(node).update({name: self._substituted(value, slots) for name, value in ast.iter_fields(node)})
         return node
+
+
+def requalified(item: Any, old: str, new: str) -> Any:
+    """Give nested functions and classes the qualified names that they have in the user's function."""
+    if isinstance(item, CodeType):
+        constants = tuple(requalified(each, old, new) for each in item.co_consts)
+        return item.replace(co_qualname=requalified(item.co_qualname, old, new), co_consts=constants)
+    return new + item.removeprefix(old) if isinstance(item, str) and item.startswith(old) else item
 
 
 def is_bare_super(node: ast.AST) -> bool:

@@ -18,7 +18,7 @@ from graphmagic.frontend.functions.expressions import SPECIAL_NAMES
 from graphmagic.frontend.functions.journal import Line
 from graphmagic.frontend.functions.objects import Call, Extent, MadeList, Plan
 from graphmagic.frontend.functions.outside import held, is_virtual
-from graphmagic.frontend.syntax import LOOPS, NEW_SCOPES, assigned_names, at, contains, walk_scope
+from graphmagic.frontend.syntax import LOOPS, NEW_SCOPES, assigned_names, at, contains, describe_syntax, walk_scope
 from graphmagic.frontend.variables import Unreachable
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Value
@@ -158,6 +158,12 @@ class StatementBuilder(BuiltinBuilder):
     def leave_to_python(self, node: Any, problem: Unsupported, operands: Operands = ()) -> None:
         results = [name for name in assigned_names([node]) if name in self.activation.names]
         self._take_ending(self.fallback(node, problem, operands, results=results), [node], results)
+
+    def on_other_statement(self, node: ast.stmt) -> None:
+        if isinstance(node, ast.With | ast.Try | ast.TryStar | ast.Match):  # Here Python runs what is inside, too.
+            self.leave_to_python(node, Unsupported(reasons.UNSUPPORTED_SYNTAX, describe_syntax(node)))
+        else:
+            super().on_other_statement(node)
 
     def on_FunctionDef(self, node: ast.FunctionDef) -> None:
         written = len(self.region.nodes)
