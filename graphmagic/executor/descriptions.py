@@ -22,7 +22,6 @@ from graphmagic.passes.decisions import (
     fallbacks_of,
     is_array_arithmetic,
     is_library_work,
-    is_procedure,
     repeats,
 )
 
@@ -63,6 +62,7 @@ def builder_for(frame: "Frame", sizes: Sizes, code: list[ast.stmt]) -> IslandBui
 def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
     """Build statements for as long as native code could run them one after another."""
     nodes: list[Node] = []
+    builder.inlines_procedures = False
     for index, statement in enumerate(builder.code):
         node = builder.add_statement(index)
         if (
@@ -80,7 +80,9 @@ def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
 
 def _calls_procedure(statement: Node) -> bool:
     """Outside a loop, a function that is more than a formula is best run by its twin, with islands of its own."""
-    return any(is_procedure(node) for node in statement.walk() if node.operation is operations.INLINE)
+    return any(
+        node.attributes["activation"].resumable for node in statement.walk() if node.operation is operations.INLINE
+    )
 
 
 def can_gain(statement: Node) -> bool:
@@ -90,10 +92,13 @@ def can_gain(statement: Node) -> bool:
 def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:
     try:
         builder = builder_for(frame, sizes, run[:1])
+        builder.inlines_procedures = False
         node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
         description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
         description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
-        description.is_barrier = needs_python(node, allow_direct=True)
+        description.is_barrier = (
+            bool(description.fallbacks) if _calls_procedure(node) else needs_python(node, allow_direct=True)
+        )
         description.has_parts = description.is_barrier or bool(description.fallbacks) or _calls_procedure(node)
         is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not _calls_procedure(node)
         description.can_gain = is_whole and can_gain(node)

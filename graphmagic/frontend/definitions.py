@@ -10,6 +10,7 @@ import linecache
 import os
 import re
 import sysconfig
+import threading
 import traceback
 import warnings
 import weakref
@@ -32,6 +33,7 @@ _COMPILER_WARNINGS = [
     ("ignore", None, SyntaxWarning, None, 0),
     ("ignore", re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning, None, 0),
 ]
+_compiler_lock = threading.RLock()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
 
@@ -134,12 +136,13 @@ def quietly_compile(syntax: Any, filename: str, mode: str, flags: int) -> Any:
     """Compile the user's code once more. Python has already warned about it."""
     # `catch_warnings` would make Python forget which warnings it has shown, and would silence other threads.
     filters: Any = warnings.filters
-    filters[:0] = _COMPILER_WARNINGS
-    try:
-        return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    finally:
-        for each in _COMPILER_WARNINGS:
-            del filters[next(index for index, other in enumerate(filters) if other is each)]
+    with _compiler_lock:  # Python 3.11 can also fail when two threads build syntax trees at once.
+        filters[:0] = _COMPILER_WARNINGS
+        try:
+            return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        finally:
+            for each in _COMPILER_WARNINGS:
+                del filters[next(index for index, other in enumerate(filters) if other is each)]
 
 
 def _candidates(statement: ast.stmt, code: CodeType) -> Iterator[ast.FunctionDef | ast.Lambda]:

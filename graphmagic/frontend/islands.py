@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphmagic.frontend.activations import Activation, Position, cursor_names
+from graphmagic.frontend.calls import Arguments
+from graphmagic.frontend.definitions import definition_of, only_computes
 from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.frontend.syntax import assigned_names
 from graphmagic.frontend.variables import Profile
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Graph, Node, Value, Variable
+from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.spans import Source
@@ -36,12 +38,26 @@ class IslandBuilder(StatementBuilder):
     def __init__(self, source: Source, scope: Scope, sizes: Sizes, profile: Profile, code: list[ast.stmt]) -> None:
         super().__init__(Graph(f"line_{code[0].lineno}"), source, scope, sizes, profile)
         self.code = code
+        self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
         for name in assigned_names(code):
             self.declare(name)
 
     def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
         rewrite = REWRITES.get(primitive if isinstance(primitive, str) else primitive.name)
         return (rewrite and rewrite(self, *inputs, **attributes)) or super().apply(primitive, *inputs, **attributes)
+
+    def inline(self, node: ast.Call, place: Place, arguments: Arguments) -> Value:
+        function = place.read(self.scope)
+        if self.inlines_procedures or only_computes(function):
+            return super().inline(node, place, arguments)
+        definition = definition_of(function.__code__)
+        callee = Activation(definition.source, definition, place, self.activation)
+        return self.emit(operations.INLINE, (), UNKNOWN, [Region()], activation=callee).output
+
+    def _items(self, targets: list[ast.expr], value: Value) -> list[Value] | None:
+        if value.type == UNKNOWN and not any(isinstance(each, ast.Starred) for each in targets):
+            return [self.apply("field", value, index=index) for index in range(len(targets))]
+        return super()._items(targets, value)
 
     def add_statement(self, index: int) -> Node:
         """Build one of the statements as it stands, without splitting it."""

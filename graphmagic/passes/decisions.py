@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Node, Region
+from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, leaves
 from graphmagic.primitives.elementwise import Elementwise
@@ -50,18 +50,6 @@ def is_array_arithmetic(node: Node) -> bool:
 
 def repeats(node: Node) -> bool:
     return node.operation in (operations.FOR, operations.WHILE, operations.CALL)
-
-
-def is_procedure(inlined: Node) -> bool:
-    """Say whether an inlined function may change something, or has a loop."""
-    has_loop = any(node.operation in (operations.FOR, operations.WHILE) for node in inlined.walk())
-    return (
-        inlined.attributes["activation"].resumable
-        or has_loop
-        or any(
-            Effect.WRITES in node.operation.effects and isinstance(node.operation, Primitive) for node in inlined.walk()
-        )
-    )
 
 
 def is_library_work(node: Node) -> bool:

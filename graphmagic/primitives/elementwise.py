@@ -302,7 +302,7 @@ ASTYPE: Elementwise = define(
 define(
     Primitive(
         "numpy.astype",
-        evaluate=np.astype,
+        evaluate=lambda x, dtype: np.astype(x, dtype),
         signature=Signature("x", "dtype"),
         expand=lambda writer, x, **options: writer.apply(ASTYPE, x, **options) if shape_of(x.type) else None,
     ),

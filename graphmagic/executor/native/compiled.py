@@ -98,7 +98,8 @@ class CompiledIsland:
         return self._function is not None
 
     def link(self, *, only_if_ready: bool = False) -> bool:
-        library = linker.load(self._code, only_if_ready=only_if_ready)
+        # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
+        library = linker.load(self._code, 1 if self.lowered.kernels else 2, only_if_ready=only_if_ready)
         if library:
             self._library, self._function = library, _PROTOTYPE(library[ENTRY])
         return library is not None

@@ -327,7 +327,7 @@ class Kernel:
         faults = caller.call("launcher.launch", I64, task, combine, captured, result, *sizes, tree_rows, *settings)
         if any(node.faults for node in self.plan.nodes) or self.buffered:  # Buffers may not fit in memory.
             emitter.leave_if(faults.differs(0))
-        emitter.charge((cost * rows >> 4) + NODES_PER_NUMPY_CALL * len(self.plan.nodes))
+        emitter.charge((cost * rows >> 1) + NODES_PER_NUMPY_CALL * len(self.plan.nodes))
         emitter.kernels += 1
         return result
 

@@ -16,7 +16,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
-PIPELINE_VERSION = 1  # Raise it when the same text should compile to other code.
+PIPELINE_VERSION = 2  # Raise it when the same text should compile to other code.
 
 _lock = threading.RLock()
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
@@ -76,9 +76,12 @@ def _compile(text: str, effort: int) -> bytes:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=effort)
-        options.loop_vectorization, options.slp_vectorization = effort > 1, False
+        options.loop_vectorization, options.slp_vectorization = True, False
         builder = llvm.create_pass_builder(target, options)
-        builder.getModulePassManager().run(module, builder)
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        llvm.newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` frees nothing, and 70 kB leak.
+        passes.detach()
         return target.emit_object(module)
 
 
