@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from graphmagic.formats.errors import FormatError
-from graphmagic.formats.mindir.program import read_program
+from graphmagic.formats.mindir.program import read_file, read_program
 from graphmagic.formats.mindir.reader import check, specialise
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.types import Type
@@ -20,7 +20,7 @@ class LoadedGraph:
     def __init__(self, path: str) -> None:
         self._name = os.path.basename(path)
         with self._blaming("load"):
-            self._program = read_program(path)
+            self._program = read_program(read_file(path))
             check(self._program)
         self.weights = self._program.weights
         self.assigns = self._program.assigns

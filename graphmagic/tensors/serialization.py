@@ -156,7 +156,7 @@ def _with_dynamic_axes(examples: list[Any], names: list[str], axes: Mapping[str 
 class _Rows:
     """A tuple of any number of Tensors, held as one Tensor. What else a tuple can do has no graph, and is refused."""
 
-    def __init__(self, stacked: Tensor) -> None:
+    def __init__(self, stacked: Any) -> None:
         self.stacked = stacked
 
     def __len__(self) -> int:

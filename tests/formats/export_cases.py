@@ -112,7 +112,20 @@ def picking(x, picks):
 
 
 def masks(x):
-    return x[x > 0], x[x[:, 0] > 0], x[:, x[0] > 0], np.nonzero(x > 0), np.argwhere(x > 0), np.flatnonzero(x > 0)
+    return (
+        x[x > 0],
+        x[x[:, 0] > 0],
+        x[:, x[0] > 0],
+        np.nonzero(x > 0),
+        np.argwhere(x > 0),
+        np.flatnonzero(x > 0),
+    )
+
+
+def nothing_picked(x):
+    y = x.copy()
+    y[x > 99] = x[x > 99]
+    return x[x > 99], x[x[:, 0] > 99].sum(0), y
 
 
 def assignment(x, picks):
@@ -186,7 +199,7 @@ def with_missing_operations(x, step):
     return y[::step]
 
 
-STRAIGHT = {
+CASES = {
     arithmetic: (X, Y),
     whole_numbers: (WHOLE, DIVISORS),
     bits: (WHOLE, DIVISORS),
@@ -207,8 +220,12 @@ STRAIGHT = {
     slices: (CUBE,),
     picking: (CUBE, PICKS),
     masks: (X,),
+    nothing_picked: (X,),
     assignment: (X, PICKS),
     python_numbers: (X,),
+    branches: (X, Y),
+    counted_loop: (X,),
+    collatz: (np.array(27),),
+    nested_loops: (X,),
+    growing: (X,),
 }
-CONTROL = {branches: (X, Y), counted_loop: (X,), collatz: (np.array(27),), nested_loops: (X,), growing: (X,)}
-CASES = STRAIGHT | CONTROL

@@ -8,6 +8,7 @@ from export_nets import Counter, Recursion, floats
 
 import graphmagic
 from graphmagic import ExportError, Tensor, export
+from graphmagic.formats.mindir import limits
 
 FORMATS = ["MINDIR", "ONNX"]
 
@@ -78,6 +79,11 @@ def test_a_tuple_of_any_length_is_not_taken_for_a_tensor(tmp_path):
 
     items = graphmagic.mutable((floats(1), floats(2)), dynamic_len=True)
     assert refused_lines(tmp_path, "MINDIR", doubled, items)[0] == ["return (items + items)[0]"]
+
+
+def test_what_would_not_load_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DEEPEST_NESTING", 1)
+    assert "nest more than 1 deep" in refused_lines(tmp_path, "MINDIR", branches, X, X)[1]
 
 
 def test_bad_arguments(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import export_nets
 import numpy as np
 import pytest
-from export_cases import CASES, growing
+from export_cases import CASES, growing, nothing_picked
 from export_checks import assert_close, axes_for, leaves
 from export_nets import NETS
 
@@ -15,8 +15,9 @@ import graphmagic
 
 PYTHON = os.environ.get("GRAPHMAGIC_MINDSPORE_PYTHON")
 SIZES = ["static", "dynamic"]
-# MindSpore never ends a loop that tests a growing shape, not even in a file of its own.
-FUNCTIONS = {function: arguments for function, arguments in CASES.items() if function is not growing}
+# MindSpore never ends a loop that tests a growing shape, not even in a file of its own, and it cannot
+# gather from an empty Tensor.
+FUNCTIONS = {function: arguments for function, arguments in CASES.items() if function not in (growing, nothing_picked)}
 KINDS = {"sequence": ["sequence"], "tensor_sequence": ["sequence"], "tuple_and_number": ["tuple", "number"]}
 
 pytestmark = pytest.mark.skipif(not PYTHON, reason="GRAPHMAGIC_MINDSPORE_PYTHON is not set")

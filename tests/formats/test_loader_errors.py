@@ -66,6 +66,15 @@ def test_too_many_nodes_or_functions_are_refused(tmp_path):
     assert "functions, and the limit is" in refusal(tmp_path, PERCEPTRON + empty_function * (limits.MOST_FUNCTIONS + 1))
 
 
+def test_fields_are_counted_before_they_are_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_FIELDS", 1000)
+    message = ModelMessage.FromString(PERCEPTRON)
+    assert len(load(saved(tmp_path, message)).weights) == 4
+    message.graph.node[0].attribute[0].values.add().ints.extend(range(1000))
+    assert "more than 1,000 protobuf fields" in refusal(tmp_path, message)
+    assert "truncated" in refusal(tmp_path, PERCEPTRON[:3000])
+
+
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.mindir"):
         load(tmp_path / "absent.mindir")

@@ -487,7 +487,7 @@ def _squeeze(x: Any, axis: Any) -> Any:
     return _reshape(x, tuple(size for each, size in enumerate(x.shape) if each not in dropped))
 
 
-@_operator("Stack StackExt")
+@_operator("Stack StackExt SequenceStack")
 def _stack(tensors: Any, axis: int = 0) -> Any:
     if isinstance(tensors, Symbol) and axis == 0:
         return _tensor(tensors)

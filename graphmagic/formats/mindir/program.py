@@ -78,8 +78,8 @@ class Program:
     size: int
 
 
-def read_program(path: str | os.PathLike[str]) -> Program:
-    message = _parse(path)
+def read_program(content: bytes) -> Program:
+    message = _parse(content)
     if excess := limits.excess(message):
         raise FormatError(f"the file is too large: {excess}")
     if message.graph.map_parameter:
@@ -108,7 +108,8 @@ def read_program(path: str | os.PathLike[str]) -> Program:
     )
 
 
-def _parse(path: str | os.PathLike[str]) -> Any:
+def read_file(path: str) -> bytes:
+    """Refuses a foreign or oversized file without reading it."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise FormatError("it is not a regular file")
     with open(path, "rb") as file:
@@ -123,10 +124,16 @@ def _parse(path: str | os.PathLike[str]) -> Any:
                 f"it is not MindIR. It looks like {other}" if other else "it is not MindIR, or is encrypted"
             )
         file.seek(0)
-        try:
-            message = ModelMessage.FromString(file.read())
-        except DecodeError:
-            raise FormatError("the file is truncated or damaged") from None
+        return file.read()
+
+
+def _parse(content: bytes) -> Any:
+    if excess := limits.excess_size(len(content)) or limits.excess_fields(content):
+        raise FormatError(f"the file is too large: {excess}")
+    try:
+        message = ModelMessage.FromString(content)
+    except DecodeError:
+        raise FormatError("the file is truncated or damaged") from None
     if not message.HasField("mind_ir_version") or not message.HasField("graph"):
         raise FormatError("the file is truncated: it ends before its version")
     if message.mind_ir_version > MINDIR_VERSION:

@@ -23,7 +23,6 @@ from graphmagic.primitives.writer import GraphWriter
 
 Path = tuple[int | str, ...]
 Slots = dict[Path, Any]
-_MOST_VISITS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class SlotWriter(GraphWriter):
 
     def __init__(self, size: int) -> None:
         super().__init__(Graph("loaded"))
-        self.budget = min(limits.VISITS_PER_NODE * size + limits.SPARE_VISITS, _MOST_VISITS)
+        self.budget = min(limits.VISITS_PER_NODE * size + limits.SPARE_VISITS, limits.MOST_VISITS)
         self.depth = 0
 
     def spend(self, visits: int = 1) -> None:

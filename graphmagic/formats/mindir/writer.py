@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.formats.errors import ExportError
+from graphmagic.formats.errors import ExportError, FormatError
 from graphmagic.formats.lowering import lower
 from graphmagic.formats.mindir import limits
+from graphmagic.formats.mindir.program import read_program
+from graphmagic.formats.mindir.reader import check
 from graphmagic.formats.mindir.schema import (
     ARGUMENT_CODES,
     FROZEN,
@@ -37,7 +39,7 @@ from graphmagic.ir.types import INT, ArrayType, ScalarType, TupleType, Type
 # MindSpore's operators of the older kind, whose options are attributes where the others' are inputs.
 _OLDER_OPERATORS = {"MakeTuple", "TupleGetItem", "Partial", "Switch", "Load", "UpdateState", "Depend", "TensorMove"}
 _OLDER_OPERATORS |= {"TensorToScalar", "Mod", "Rint", "IsNan", "TensorScatterUpdate", "Sort"}
-_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert", "FillV2"}
+_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert", "FillV2", "SequenceStack"}
 _LONGEST_RANGE = 2**31 - 1
 
 
@@ -55,15 +57,14 @@ def write_mindir(model: Model) -> bytes:
     if problems:
         raise ExportError("MindIR", problems)
     arrays = [role.data if isinstance(role, Weight) else role for role in model.roles if not isinstance(role, Input)]
-    _refuse_if(limits.excess_size(sum(array.nbytes for array in arrays)))
-    message = _Writer().model(graph, model)
-    _refuse_if(limits.excess(message) or limits.excess_size(message.ByteSize()))
-    return message.SerializeToString()
-
-
-def _refuse_if(excess: str | None) -> None:
-    if excess:
-        raise ExportError("MindIR", [(NOWHERE, f"the graph is too large: {excess}")])
+    try:
+        if excess := limits.excess_size(sum(array.nbytes for array in arrays)):
+            raise FormatError(f"the file is too large: {excess}")
+        content = _Writer().model(graph, model).SerializeToString()
+        check(read_program(content))
+    except FormatError as error:
+        raise ExportError("MindIR", [(NOWHERE, f"the file would not load, because {error}")]) from error
+    return content
 
 
 def _abstract(type_: Type) -> Any:
@@ -168,7 +169,7 @@ class _Writer:
             abstract.seq_info.tuple_elem_item.CopyFrom(item)
             whole = self.input(abstract, role.name)
             self.values[value] = (
-                self.operator("StackExt", value.type, whole, 0)
+                self.operator("SequenceStack", value.type, whole, axis=0)
                 if role.sequence_of == "tensor"
                 else self.operator("TupleToTensor", value.type, whole, dtype)
             )
