@@ -4,6 +4,8 @@ import __future__
 
 import ast
 import builtins
+import collections
+import contextlib
 import functools
 import inspect
 import linecache
@@ -21,6 +23,7 @@ from typing import Any, TypeGuard
 
 from graphmagic.frontend.syntax import at, contains, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.places import cell_contents
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
 from graphmagic.primitives.foreign import find_primitive
@@ -38,10 +41,34 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
 
 
+_Home = tuple[str, int]  # A function's name and first line.
+_File = tuple[str, tuple[str, ...]]
+_received: dict[_Home, collections.deque[_File]] = collections.defaultdict(lambda: collections.deque(maxlen=8))
+
+
 class Transparent:
     """A callable that only calls its `function`, so the compiler may look through it."""
 
     function: Any
+
+    def sources_to_send(self) -> dict[_Home, _File]:
+        """Return the state for a pickle. Another process has no copy of a notebook's cells."""
+        functions, sources = [self.function] if is_user_function(self.function) else [], {}
+        for function in functions:
+            code = function.__code__
+            with contextlib.suppress(Unsupported):
+                source = definition_of(code).source
+                sources[code.co_name, code.co_firstlineno] = source.filename, tuple(source.lines)
+            names = (name for each in (code, *nested_code(code)) for name in each.co_names)
+            reached = [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]
+            functions += [each for each in reached if is_user_function(each) and each not in functions]
+        return sources
+
+    def __setstate__(self, sources: dict[_Home, _File]) -> None:
+        for home, file in sources.items():
+            if file not in _received[home]:
+                _received[home].append(file)
+                _find.cache_clear()
 
 
 @dataclass(eq=False)
@@ -110,7 +137,11 @@ def _find(code: CodeType, filename: str) -> Definition | tuple[reasons.Reason, s
         return reasons.NOT_INLINED, "is a generator or a coroutine"
     if _LOOK_AT_THEIR_FRAME & set(code.co_names):
         return reasons.NOT_INLINED, "looks at its own frame"
-    source, tree = _parse(filename, tuple(linecache.getlines(filename)))
+    files = [(filename, tuple(linecache.getlines(filename))), *_received.get((code.co_name, code.co_firstlineno), ())]
+    return next(filter(None, (_find_in(code, *_parse(*file)) for file in files)), (reasons.NO_SOURCE, code.co_name))
+
+
+def _find_in(code: CodeType, source: Source, tree: ast.Module | None) -> Definition | tuple[reasons.Reason, str] | None:
     for statement in tree.body if tree else []:
         for syntax in _candidates(statement, code):
             if tree and any(_compiles_to(unit, syntax, code) for unit in ([statement], tree.body)):
@@ -120,7 +151,7 @@ def _find(code: CodeType, filename: str) -> Definition | tuple[reasons.Reason, s
                 if "." in code.co_qualname and _has_private_names(syntax):
                     return reasons.NOT_INLINED, "uses a class's private names"
                 return Definition(code, source, syntax.args, body, syntax)
-    return reasons.NO_SOURCE, code.co_name
+    return None
 
 
 @functools.lru_cache(maxsize=64)
