@@ -8,9 +8,9 @@ from graphmagic.ir.types import ArrayType
 from graphmagic.passes.decisions import is_array_arithmetic
 
 STARTING_LLVM = 0.2
-COMPILING_ANYTHING = 0.012
+COMPILING_ANYTHING = 0.02
 COMPILING_A_NODE = 0.00015
-COMPILING_AN_ARRAY_NODE = 0.0018
+COMPILING_AN_ARRAY_NODE = 0.003
 SHARE_BEFORE_LLVM = 0.15  # Of compiling. It is Python code, so it cannot be done in the background.
 UNNOTICED = 0.012
 NUMPY_PER_BYTE = 0.2e-9  # For each byte of an operation's largest array, page faults included.
@@ -30,10 +30,10 @@ class Plan(enum.Enum):
 def plan(saving: float, compiling: float) -> Plan | None:
     """A cell that is run once is often run again, so even a small saving is worth a delay that nobody notices."""
     compiling = max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
-    if saving > 1.2 * compiling:
+    if saving > 1.5 * compiling:
         return Plan.WAIT
     is_unnoticed = SHARE_BEFORE_LLVM * compiling < UNNOTICED + 0.1 * saving
-    return Plan.BACKGROUND if saving > (0.3 if is_unnoticed else 0.7) * compiling else None
+    return Plan.BACKGROUND if saving > (0.25 if is_unnoticed else 0.6) * compiling else None
 
 
 def compile_seconds(nodes: list[Node]) -> float:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
 FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_COMPILING = 200e-6, 50e-3, 3e-3
-STEPS_TO_SETTLE = 3  # After a refusal, the types may still become ones that native code takes.
+STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
 
 
 class LoopSite:
@@ -163,6 +163,8 @@ class LoopRun:
     def _plan(self) -> Plan | None:
         if self.frame.is_eager:
             return Plan.WAIT
+        if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and self._step_seconds < SLOW_STEP:
+            return None  # Its types may yet become those that it was compiled for.
         return None if self.trace.probing else costs.plan(self._expected_saving(), self.site.compile_seconds)
 
     def _enter_native_code(self) -> bool:
@@ -183,7 +185,7 @@ class LoopRun:
             if not isinstance(found, tuple):
                 self._note_refusal(found)
                 return False
-            started = perf_counter()
+            site.avoidable_seconds, started = 0.0, perf_counter()
             ending = native_loops.run(frame, site.versions, *found)
             cursor.catch_up(frame.temporaries.get(names[1], 0), perf_counter() - started)
         finally:

@@ -32,6 +32,7 @@ LONGEST_RUN = 12
 VISITS_WITH_TYPES = 3
 MOST_EXACT_DESCRIPTIONS = 16
 WORTH_SPLITTING = 200e-6
+SMALLEST_SHARE = 0.15  # Of a statement's time. Saving less is not worth disturbing BLAS's threads for.
 FAULTS_TO_ABANDON = 3
 
 
@@ -136,6 +137,8 @@ class StatementSite:
         measured = self.seconds / max(self.runs, 1)
         if description.calls_library and not description.has_loops:  # Its time may be in what stays as it is.
             measured = min(measured, 4 * description.numpy_seconds)
+            if description.numpy_seconds < SMALLEST_SHARE * self.seconds / max(self.runs, 1):
+                return None
         each_time = max(description.numpy_seconds, measured)
         self.has_hope = description.has_loops or each_time > 3 * costs.ENTERING_NATIVE_CODE
         if not self.has_hope or frame.trace.probing:

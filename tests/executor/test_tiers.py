@@ -1,5 +1,6 @@
 """When code is compiled, how many versions it gets, and what is kept."""
 
+import errno
 import gc
 import threading
 import weakref
@@ -7,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 
-from graphmagic.executor import costs, versions
+from graphmagic.executor import costs, native_loops, versions
 from graphmagic.executor.functions import CompiledFunction
 from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
@@ -153,3 +154,26 @@ def test_unusable_cache_folder_costs_only_speed(notebook, cache):
     notebook.plain("a = np.arange(100)")
     notebook.run("b = a * 7 | 3")
     assert (notebook.step("b =").decision, notebook["b"][2]) == ("native", 15)
+
+
+def test_code_past_a_limit_runs_in_python_and_says_why(notebook, monkeypatch):
+    monkeypatch.setattr(native_loops, "LARGEST_LOOP", 10)
+    notebook.run("total = 0\nfor i in range(4):\n    total += i * i + 1")
+    assert notebook["total"] == 18
+    assert [each.reason for each in notebook.step("for i").fallbacks.values()] == [reasons.LIMIT]
+
+
+def test_calls_past_the_inlining_depth_still_give_their_result(notebook):
+    notebook.plain("def f0(x): return x + 1\n" + "".join(f"def f{n + 1}(x): return f{n}(x) + 1\n" for n in range(20)))
+    notebook.run("y = f20(np.zeros(30))")
+    assert notebook["y"][0] == 21
+
+
+def test_full_disk_costs_only_speed(notebook, cache, monkeypatch):
+    def refuse(**details):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(disk_cache.tempfile, "NamedTemporaryFile", refuse)
+    notebook.plain("a = np.arange(100)")
+    notebook.run("b = a * 11 | 3")
+    assert (notebook.step("b =").decision, notebook["b"][2]) == ("native", 23)
