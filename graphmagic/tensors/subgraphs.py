@@ -19,11 +19,13 @@ from graphmagic.ir.types import BOOL, INT, UNKNOWN, ConstantType, TupleType, Typ
 from graphmagic.passes.buffers import reuse_buffers
 from graphmagic.passes.cleanup import all_nodes, graphs_of
 from graphmagic.passes.errors import TransformError
-from graphmagic.primitives.inference import constant
+from graphmagic.primitives.inference import constant, dtype_of
 from graphmagic.tensors.building import TensorBuilder, is_tensor
 from graphmagic.tensors.calling import GraphCallable
 from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.operators.arithmetic import astype
 from graphmagic.tensors.operators.creation import zeros_like
+from graphmagic.tensors.tensor import default_dtype
 from graphmagic.tensors.transforming import EVERY_INPUT, Differentiated, Vectorized
 from graphmagic.tensors.types import TensorType
 from graphmagic.transforms.batching import example_type, vectorize
@@ -351,12 +353,13 @@ class SubgraphBuilder(TensorBuilder):
         graph = self._checked(
             lambda: vectorize(graph, all_axes, [erase(each.type, is_virtual) for each in inputs], placed)
         )
-        if any(is_tensor(value) for value, _ in mapped):
-            types = [
-                mapped[0][0].type if axis is not None and getattr(each, "is_python", False) else each
-                for each, axis in zip(types, placed, strict=True)
-            ]
-        return rebuild(self._like(self.fields(self._call_value_form(graph, inputs)), types))
+        results = self.fields(self._call_value_form(graph, inputs))
+        for index, (type_, axis) in enumerate(zip(types, placed, strict=True)):
+            if axis is not None and getattr(type_, "is_python", False) and is_tensor(mapped[0][0]):
+                dtype = known(default_dtype(dtype_of(type_), None))  # Python's numbers are batched into a Tensor.
+                results[index] = self.data_of(self.trace(astype, Arguments([results[index], dtype])))
+                types[index] = mapped[0][0].type
+        return rebuild(self._like(results, types))
 
     def _call_loaded(self, callee: Value, arguments: Arguments) -> Value:
         source = held(callee)

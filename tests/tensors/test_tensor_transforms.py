@@ -201,3 +201,15 @@ def test_the_example_notebook_reaches_its_accuracy(tmp_path):
     cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
     (tmp_path / "example.py").write_text("\n".join(cells), "utf-8")
     assert runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")["accuracy"] >= 0.95
+
+
+def test_a_total_that_starts_as_a_number():
+    def total(x):
+        result, count = 0, 0
+        while count < 3:
+            result, count = result + x * x, count + 1
+        result[0] = result[0] * 2
+        return result.sum()
+
+    assert gm.grad(total)(Tensor([2.0, 1.0])).tolist() == [24, 6]
+    assert gm.vmap(lambda x: 1.5)(Tensor([2, 1])).dtype == gm.float32

@@ -50,7 +50,8 @@ def _add(step: Step, generated: Step, line: Line, span: Span) -> None:
     step.unit = step.unit or generated.unit
     if span in line.fallbacks:
         step.ran.add("python")
-        step.fallbacks[span] = line.fallbacks[span]
+        if line.fallbacks[span].reason is not reasons.AFTER_FALLBACK or not step.fallbacks:  # Name only the cause.
+            step.fallbacks[span] = line.fallbacks[span]
     elif not line.computes and "native" not in generated.ran:
         step.ran.add("folded")
     else:

@@ -1,7 +1,7 @@
 """Runs a graph: through the executor, or as plain NumPy calls while that is quicker."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
@@ -14,14 +14,16 @@ from graphmagic.frontend.functions.journal import Journal
 from graphmagic.frontend.functions.variables import unbound_error
 from graphmagic.frontend.functions.wrapping import BOX
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Graph
+from graphmagic.ir.graph import Graph, Node
 from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.primitives.table import Primitive
 
 WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
 MOST_SKIPPED_CALLS = 4096
 WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the executor's time.
-LARGEST_EAGER_LOOP = 200  # Nodes.
-QUICK_NATIVE_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
+LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
+WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
+QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
 _OPTIONS = {level: Options(level) for level in LEVELS}
 _LOOPS = (operations.FOR, operations.WHILE, operations.LOOP)
 
@@ -46,13 +48,13 @@ class GraphRunner:
         self.generated = generate(graph, journal.source, journal.locate) if journal else generate(graph)
         self.function: Callable[..., Any] = self.generated.function  # What a call that is not recorded runs.
         nodes = list(all_nodes(graph))
-        looped = [each for node in nodes if node.operation in _LOOPS for each in node.walk()]
+        looped = {each for node in nodes if node.operation in _LOOPS for each in node.walk()}
         self.repeats = bool(looped) or any(map(_is_recursive, graphs_of(graph)))
         # Whoever asks for a graph expects its loops to be compiled, so a small one does not wait to prove its worth.
-        self.is_eager = 0 < len(looped) <= LARGEST_EAGER_LOOP >= len(nodes) - len(looped) and not any(
-            node.operation is operations.PYTHON for node in looped
-        )
+        is_small = max(_weight(looped), _weight(nodes) - _weight(looped)) <= LARGEST_EAGER_LOOP
+        self.is_eager = bool(looped) and is_small and not any(node.operation is operations.PYTHON for node in looped)
         self.has_python = any(node.operation in (operations.PYTHON, BOX) for node in nodes)
+        self.plain_seconds = 0.0
         self.compile_seconds = 0.0  # Not yet reported.
         self.trace: Trace | None = None
         self.level: str | None = None
@@ -93,7 +95,8 @@ class GraphRunner:
         try:
             return self.function(*inputs)
         finally:
-            is_quicker = self.level == "O0" or perf_counter() - started < WORTH_SKIPPING * watched
+            seconds = perf_counter() - started
+            is_quicker = self.level == "O0" or seconds < WORTH_SKIPPING * watched
             self.skips = min(self.calls**2, MOST_SKIPPED_CALLS) if is_quicker else 0
             self.patience = 0 if is_quicker else self.calls
             if outer is None and not self.is_part:
@@ -126,14 +129,33 @@ class GraphRunner:
                     latest.trace = trace
             self.compile_seconds = 0.0
             self.calls, self.patience = self.calls + 1, self.patience - 1
-            may_skip = level == "O0" or (level == "auto" and not self.repeats)
-            if may_skip and self.calls >= WATCHED_CALLS and self.patience < 0:
-                self._watched_seconds = own.seconds - own.compile_seconds
-            is_quick = own.seconds - own.compile_seconds < QUICK_NATIVE_CALL
-            if self.repeats and own.native_runs and is_quick and self.calls >= WATCHED_CALLS and not self.has_python:
+            if self.calls >= WATCHED_CALLS:
+                self._plan_next_calls(own, options)
+
+    def _plan_next_calls(self, own: Trace, options: Options) -> None:
+        seconds = own.seconds - own.compile_seconds
+        if self.repeats and own.native_runs:
+            if seconds < QUICK_CALL and not self.has_python:
                 self.skips = min(self.calls**3, MOST_SKIPPED_CALLS)
-                if self.function is self.generated.function:
+                if not isinstance(self.function, _Unrecorded):
                     self.function = _Unrecorded(self.generated, options)
+        elif self.patience < 0 and options.level in ("auto", "O0"):
+            self._watched_seconds = seconds
+            if self.repeats and options.level == "auto":
+                self.function = self._run_plain_loops
+
+    def _run_plain_loops(self, *inputs: Any) -> Any:
+        """Short loops are quickest as they are, but the executor must get its turn if they grow or keep running."""
+        __tracebackhide__ = True
+        started = perf_counter()
+        result = self.generated.function(*inputs)
+        seconds = perf_counter() - started
+        self.plain_seconds += seconds
+        if not self.has_python and self.plain_seconds > WORTH_COMPILING:
+            self.is_eager = True
+        if seconds > QUICK_CALL or self.is_eager:
+            self.skips = 0
+        return result
 
 
 class _Unrecorded(threading.local):
@@ -145,6 +167,10 @@ class _Unrecorded(threading.local):
     def __call__(self, *inputs: Any) -> Any:
         __tracebackhide__ = True
         return self.twin(*inputs)
+
+
+def _weight(nodes: Iterable[Node]) -> int:
+    return sum(isinstance(node.operation, Primitive) for node in nodes)
 
 
 def _is_recursive(graph: Graph) -> bool:

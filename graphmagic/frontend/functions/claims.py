@@ -40,7 +40,7 @@ class Watcher:
 def example_of(type_: Type) -> Any:
     """Return a small object of a type, for checking a claim at compile time."""
     if isinstance(type_, Wrapper):
-        return type_.example(example_of(type_.data))
+        return type_.boxer()(example_of(type_.data))
     if isinstance(type_, ArrayType):
         return np.zeros((1,) * type_.ndim, type_.dtype)
     if isinstance(type_, ScalarType):

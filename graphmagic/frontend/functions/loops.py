@@ -134,33 +134,41 @@ class LoopBuilder(StatementBuilder):
         before = dict(self.state.types)
         regions = self._repeat(node, one_pass, can_unroll and (count or 0) <= LONGEST_SEQUENCE)
         self.emit(operations.FOR, [sequence, constant(0)], None, regions)
-        if count and self.flow and node not in self.plan.peeled:
-            # After `total = 0`, the first step may make `total` an array. Peeling it spares the rest a union.
+        if count:
+            self._consider_peeling(node, before)
+
+    def _consider_peeling(self, node: ast.For | ast.While, before: dict[Variable, Type]) -> None:
+        """After `total = 0`, a first step may make `total` an array. If it surely runs, the rest needs no union."""
+        if self.flow and node not in self.plan.peeled:
             numbers = [variable for variable, type_ in before.items() if getattr(type_, "is_python", False)]
             members = {member for variable in numbers for member in self.flow.types[variable].members}
             if any(not isinstance(each, ScalarType) and each not in (UNKNOWN, AS_ON_ENTRY) for each in members):
                 raise Plan.add(self.plan.peeled, node)
 
     def on_While(self, node: ast.While, *, with_else: bool = True) -> None:
-        if node not in self.plan.unrolled:
-            self._while(node)
-            return
         broke = self._flag()
-        for _ in range(LONGEST_SEQUENCE):
-            written = len(self.region.nodes)
-            if self.flow is None or held(self.load(broke)) is not False or held(self.condition(node.test)) is not True:
-                del self.region.nodes[written:]
+        for _ in range(LONGEST_SEQUENCE if node in self.plan.unrolled else node in self.plan.peeled):
+            if self.flow is None or held(self.load(broke)) is not False or not self._is_constantly(node.test, True):
                 break
             self._step(node, broke, lambda: None)
         self._unless(broke, lambda: self._while(node))
 
-    def _while(self, node: ast.While) -> None:
+    def _is_constantly(self, test: ast.expr, wanted: bool) -> bool:
+        """Write a test if it gives this constant, and else leave no trace of it."""
         written, state = len(self.region.nodes), self.state.copy()
-        is_skipped = held(self.condition(node.test)) is False
-        if is_skipped:
+        if held(self.condition(test)) is wanted:
+            return True
+        del self.region.nodes[written:]
+        self.flow = state
+        return False
+
+    def _while(self, node: ast.While) -> None:
+        if self._is_constantly(node.test, False):
             self.block(node.orelse)
             return
-        del self.region.nodes[written:]
+        before = dict(self.state.types)
+        with self.inside(Region()):
+            state, runs_once = self.state.copy(), self._is_constantly(node.test, True)
         self.flow = state
 
         def one_pass() -> tuple[list[Region], State | None]:
@@ -173,6 +181,8 @@ class LoopBuilder(StatementBuilder):
             return [test, body], ended
 
         self.emit(operations.WHILE, (), None, self._repeat(node, one_pass, can_unroll=True))
+        if runs_once:
+            self._consider_peeling(node, before)
 
     def _repeat(
         self, node: Any, one_pass: Callable[[], tuple[list[Region], State | None]], can_unroll: bool

@@ -42,9 +42,6 @@ class Wrapper(Type):
     def boxer(self) -> Callable[[Any], Any]:
         raise NotImplementedError
 
-    def example(self, data: Any) -> Any:
-        return self.boxer()(data)
-
 
 @dataclass(frozen=True)
 class SequenceType(Wrapper):

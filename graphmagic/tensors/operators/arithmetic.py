@@ -87,7 +87,7 @@ def ceil(input: Any) -> Any:
     return _rounded(np.ceil, input)
 
 
-@operator("Round")
+@operator("Round", special="round")
 def round_(input: Any) -> Any:
     return _rounded(np.rint, input)
 
