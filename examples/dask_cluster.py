@@ -1,4 +1,4 @@
-"""Runs a `@jit` function natively on the workers of a Dask cluster. It needs `pip install "dask[array,distributed]"`."""
+"""Runs a `@jit` function natively on the workers of a Dask cluster. It needs `dask[array,distributed]`."""
 
 import dask.array as da
 import numpy as np
