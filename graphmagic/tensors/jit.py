@@ -126,7 +126,8 @@ class Jitted(Transparent):
         )
         if found is self and module != "__main__":
             return name
-        return Jitted, (self._findable if found is self else self.function, self._config, self._signature)
+        function = self._findable if found is self else self.function
+        return Jitted, (function, self._config, self._signature), self.sources_to_send()
 
     @functools.cached_property
     def _findable(self) -> FunctionType:

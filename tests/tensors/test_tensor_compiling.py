@@ -367,3 +367,25 @@ def test_the_manual_lists_every_public_name():
     own = [name for name, home in gm._NAMES.items() if home.startswith("tensors")]
     methods = [name for cls in (Tensor, gm.Parameter, nn.Cell) for name in vars(cls) if not name.startswith("_")]
     assert {*own, *nn.__all__, *ops.__all__, *methods} - manual == set()
+
+
+def test_a_warm_native_loop_still_warns_and_raises():
+    @gm.jit
+    def grow(x, table, steps):
+        for i in range(steps):
+            x = x * table[i]
+        return x
+
+    table = Tensor([2.0, 3.0, 1e38])
+    assert [grow(Tensor(1.0), table, Tensor(2)) for _ in range(3)] == [6] * 3
+    with pytest.warns(RuntimeWarning, match="overflow") as caught:
+        assert grow(Tensor(1.0), table, Tensor(3)) == np.inf
+    assert len(caught) == 1
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        grow(Tensor(0.0), table, Tensor(4))
+    assert grow(Tensor(2.0), table, Tensor(2)) == 12
+
+
+def test_a_jit_cell_pickles():
+    net = nn.Dense(2, 1)
+    assert pickle.loads(pickle.dumps(gm.jit(net)))(ops.ones(2)) == net(ops.ones(2))

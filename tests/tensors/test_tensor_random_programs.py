@@ -25,7 +25,16 @@ VALUES = [
     "x * len(rows)",
 ]
 TESTS = ["n > 0", "n == i", "i > 0", "x.sum() > 9", "p > 2", "n < 2 and x[0] > 1", "len(rows) > 1"]
-EFFECTS = ["p += 1", "x[i % 3] = n", "x = x + 1", "rows.append(x * 2)", "a, b = b, a", "print(i, p)", "c = a", "b = c"]
+EFFECTS = [
+    "p += 1",
+    "x[i % 3] = n",
+    "x = x + len(rows)",
+    "rows.append(x * 2)",
+    "a, b = b, a",
+    "print(i, p)",
+    "c = a",
+    "b = c",
+]
 FALLBACKS = ["a = Tensor(x.asnumpy() * 2)", "log.append(float(p))", "b = len(log)"]
 HEADERS = ["for i in range(3):", "for i in range(n):", "for i in (2, 0):", "for i, b in enumerate(x):"]
 PRELUDE = """from graphmagic import Tensor

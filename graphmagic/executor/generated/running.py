@@ -7,7 +7,8 @@ from typing import Any
 
 from graphmagic.executor.frame import twin_of
 from graphmagic.executor.generated.recording import record
-from graphmagic.executor.generated.syntax import Generated, generate
+from graphmagic.executor.generated.repeating import LOOPS, OneUnit, Unrecorded, as_one_loop, can_be_one_unit
+from graphmagic.executor.generated.syntax import generate
 from graphmagic.executor.options import LEVELS, Options
 from graphmagic.executor.trace import Trace, active_trace, latest
 from graphmagic.frontend.functions.journal import Journal
@@ -25,7 +26,6 @@ LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
 WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
 QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
 _OPTIONS = {level: Options(level) for level in LEVELS}
-_LOOPS = (operations.FOR, operations.WHILE, operations.LOOP)
 
 
 def running_trace() -> Trace | None:
@@ -45,15 +45,17 @@ class GraphRunner:
             journal or Journal(),
             is_part,
         )
-        self.generated = generate(graph, journal.source, journal.locate) if journal else generate(graph)
-        self.function: Callable[..., Any] = self.generated.function  # What a call that is not recorded runs.
         nodes = list(all_nodes(graph))
-        looped = {each for node in nodes if node.operation in _LOOPS for each in node.walk()}
+        looped = {each for node in nodes if node.operation in LOOPS for each in node.walk()}
         self.repeats = bool(looped) or any(map(_is_recursive, graphs_of(graph)))
         # Whoever asks for a graph expects its loops to be compiled, so a small one does not wait to prove its worth.
         is_small = max(_weight(looped), _weight(nodes) - _weight(looped)) <= LARGEST_EAGER_LOOP
         self.is_eager = bool(looped) and is_small and not any(node.operation is operations.PYTHON for node in looped)
         self.has_python = any(node.operation in (operations.PYTHON, BOX) for node in nodes)
+        self.is_one_unit = self.is_eager and not self.has_python and can_be_one_unit(graph)
+        written = as_one_loop(graph) if self.is_one_unit else graph
+        self.generated = generate(written, journal.source, journal.locate) if journal else generate(written)
+        self.function: Callable[..., Any] = self.generated.function  # What a call that is not recorded runs.
         self.plain_seconds = 0.0
         self.compile_seconds = 0.0  # Not yet reported.
         self.trace: Trace | None = None
@@ -129,16 +131,16 @@ class GraphRunner:
                     latest.trace = trace
             self.compile_seconds = 0.0
             self.calls, self.patience = self.calls + 1, self.patience - 1
-            if self.calls >= WATCHED_CALLS:
+            if self.calls >= WATCHED_CALLS or (self.is_one_unit and own.native_runs):
                 self._plan_next_calls(own, options)
 
     def _plan_next_calls(self, own: Trace, options: Options) -> None:
         seconds = own.seconds - own.compile_seconds
         if self.repeats and own.native_runs:
             if seconds < QUICK_CALL and not self.has_python:
-                self.skips = min(self.calls**3, MOST_SKIPPED_CALLS)
-                if not isinstance(self.function, _Unrecorded):
-                    self.function = _Unrecorded(self.generated, options)
+                self.skips = MOST_SKIPPED_CALLS if self.is_one_unit else min(self.calls**3, MOST_SKIPPED_CALLS)
+                if not isinstance(self.function, OneUnit | Unrecorded):
+                    self.function = (OneUnit if self.is_one_unit else Unrecorded)(self.generated, options)
         elif self.patience < 0 and options.level in ("auto", "O0"):
             self._watched_seconds = seconds
             if self.repeats and options.level == "auto":
@@ -156,17 +158,6 @@ class GraphRunner:
         if seconds > QUICK_CALL or self.is_eager:
             self.skips = 0
         return result
-
-
-class _Unrecorded(threading.local):
-    """Runs a graph through the executor under one trace that nobody reads, and so is filled in only once."""
-
-    def __init__(self, generated: Generated, options: Options) -> None:
-        self.twin = twin_of(generated.function, options, Trace(generated.definitions[0].source, options.level), None)
-
-    def __call__(self, *inputs: Any) -> Any:
-        __tracebackhide__ = True
-        return self.twin(*inputs)
 
 
 def _weight(nodes: Iterable[Node]) -> int:
