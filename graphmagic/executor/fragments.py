@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from graphmagic.executor.instrumenter import Instrumenter
-from graphmagic.frontend.definitions import FUTURE_FLAGS, Definition, nested_code, quietly_compile
+from graphmagic.frontend.definitions import FUTURE_FLAGS, Definition, nested_code, quietly_compile, requalified
 from graphmagic.frontend.syntax import at, walk_scope
 
 FRAME = "__graphmagic__"
@@ -103,12 +103,4 @@ def _compile_function(
     wrapper = at(definition.syntax, _function(_WRAPPER, _arguments([ast.arg(name) for name in outer]), [function]))
     module = quietly_compile(ast.Module([wrapper], []), original.co_filename, "exec", original.co_flags & FUTURE_FLAGS)
     code = next(each for each in nested_code(module) if each.co_name == function.name)
-    return _renamed(code, code.co_qualname, original.co_qualname).replace(co_name=original.co_name)
-
-
-def _renamed(item: Any, old: str, new: str) -> Any:
-    """Give nested functions and classes the qualified names that they have in the user's function."""
-    if isinstance(item, CodeType):
-        constants = tuple(_renamed(each, old, new) for each in item.co_consts)
-        return item.replace(co_qualname=_renamed(item.co_qualname, old, new), co_consts=constants)
-    return new + item.removeprefix(old) if isinstance(item, str) and item.startswith(old) else item
+    return requalified(code, code.co_qualname, original.co_qualname).replace(co_name=original.co_name)

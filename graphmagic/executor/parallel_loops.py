@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
 SAMPLE_SECONDS, SHARE_SECONDS = 100e-6, 500e-6
+WORTH_SHARING = 2e-3
 SHARES_PER_THREAD = 40
 SAVING_A_BYTE = 1e-9  # What a batch must take for each byte that it saves, or more, for threads to pay.
 FEWEST_STEPS = 4
@@ -84,7 +85,7 @@ class ParallelRun:
             seconds = perf_counter() - started
         step_seconds = seconds / count
         step_bytes = sum(array.nbytes / max(array.shape[axis], 1) for array, axis in self.written)
-        if step_seconds * self.remaining < 4 * SHARE_SECONDS or step_seconds < SAVING_A_BYTE * step_bytes:
+        if step_seconds * self.remaining < WORTH_SHARING or step_seconds < SAVING_A_BYTE * step_bytes:
             return
         with ThreadPoolExecutor(self.threads - 1, "graphmagic") as pool:
             while self.remaining > 1:

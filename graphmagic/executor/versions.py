@@ -11,7 +11,7 @@ from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.lowering import Lowered
-from graphmagic.executor.parallel_loops import ParallelRun
+from graphmagic.executor.parallel_loops import WORTH_SHARING, ParallelRun
 from graphmagic.executor.trace import NativeUnit, Step, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
@@ -85,7 +85,8 @@ class Version:
         threads = 1 if frame.options.level == "O1" else trace.threads
         trace.switch_to(trace.current)
         try:
-            if threads > 1 and (axes := self.compiled.lowered.independent_axes) and not self.faults:
+            axes, is_long = self.compiled.lowered.independent_axes, self.native_seconds >= self.runs * WORTH_SHARING
+            if threads > 1 and axes and is_long and not self.faults:
                 ParallelRun(frame, self.compiled, axes, threads).advance()
                 inputs[:] = self.compiled.arguments(frame) or ()
                 if not inputs:  # Another thread has rebound one of them.

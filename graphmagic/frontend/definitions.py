@@ -251,3 +251,11 @@ def _outer_value(function: FunctionType, node: ast.expr) -> Any:
         return None
     value: Any = function.__globals__.get(node.id, vars(builtins).get(node.id))
     return value.function if issubclass(type(value), Transparent) else value
+
+
+def requalified(item: Any, old: str, new: str) -> Any:
+    """Give nested functions and classes the qualified names that they have in the user's function."""
+    if isinstance(item, CodeType):
+        constants = tuple(requalified(each, old, new) for each in item.co_consts)
+        return item.replace(co_qualname=requalified(item.co_qualname, old, new), co_consts=constants)
+    return new + item.removeprefix(old) if isinstance(item, str) and item.startswith(old) else item

@@ -19,6 +19,7 @@ def batches(monkeypatch):
     """Whether each batch that was shared out between threads was kept."""
     monkeypatch.setenv("GRAPHMAGIC_NUM_THREADS", "3")
     monkeypatch.setattr(parallel_loops, "SHARE_SECONDS", 1e-5)
+    monkeypatch.setattr(parallel_loops, "WORTH_SHARING", 0)
     kept, batch = [], parallel_loops.ParallelRun._batch
 
     def watched(self, size, count, pool):
