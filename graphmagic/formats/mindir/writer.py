@@ -31,15 +31,15 @@ from graphmagic.formats.mindir.schema import (
 )
 from graphmagic.formats.model import Input, Model, Weight
 from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
-from graphmagic.formats.portable import INDEX, outer_values, type_of
+from graphmagic.formats.portable import INDEX, outer_values, tensor, type_of
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.spans import NOWHERE
-from graphmagic.ir.types import INT, ArrayType, ScalarType, TupleType, Type
+from graphmagic.ir.types import BOOL, INT, ArrayType, ScalarType, TupleType, Type
 
 # MindSpore's operators of the older kind, whose options are attributes where the others' are inputs.
 _OLDER_OPERATORS = {"MakeTuple", "TupleGetItem", "Partial", "Switch", "Load", "UpdateState", "Depend", "TensorMove"}
 _OLDER_OPERATORS |= {"TensorToScalar", "Mod", "Rint", "IsNan", "TensorScatterUpdate", "Sort"}
-_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert", "FillV2", "SequenceStack"}
+_OLDER_OPERATORS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert", "FillV2", "sequence_len"}
 _LONGEST_RANGE = 2**31 - 1
 
 
@@ -49,6 +49,13 @@ class _Named:
 
     name: str
     abstract: Any
+
+
+@dataclass(frozen=True)
+class _Sequence(Type):
+    """A tuple of any length."""
+
+    item: Type
 
 
 def write_mindir(model: Model) -> bytes:
@@ -68,6 +75,9 @@ def write_mindir(model: Model) -> bytes:
 
 
 def _abstract(type_: Type) -> Any:
+    if isinstance(type_, _Sequence):
+        item = _abstract(type_.item)
+        return AttributeMessage(type=Kind.TUPLE, values=[item], seq_info={"is_dyn_len": True, "tuple_elem_item": item})
     if isinstance(type_, TupleType):
         return _tuple_abstract([_abstract(item) for item in type_.items])
     assert isinstance(type_, ArrayType | ScalarType)
@@ -163,16 +173,13 @@ class _Writer:
     def argument(self, items: list[tuple[Value, Input, bool]]) -> None:
         value, role, _ = items[0]
         dtype, shape = type_of(value).dtype, type_of(value).shape
-        if role.sequence_of:
-            item = _abstract(ArrayType(dtype, shape[1:]) if role.sequence_of == "tensor" else ScalarType(dtype.type))
-            abstract = AttributeMessage(type=Kind.TUPLE, values=[item], seq_info={"is_dyn_len": True})
-            abstract.seq_info.tuple_elem_item.CopyFrom(item)
-            whole = self.input(abstract, role.name)
-            self.values[value] = (
-                self.operator("SequenceStack", value.type, whole, axis=0)
-                if role.sequence_of == "tensor"
-                else self.operator("TupleToTensor", value.type, whole, dtype)
-            )
+        if role.sequence_of == "number":
+            whole = self.input(_abstract(_Sequence(ScalarType(dtype.type))), role.name)
+            self.values[value] = self.operator("TupleToTensor", value.type, whole, dtype)
+            return
+        if role.sequence_of == "tensor":
+            kind = _Sequence(ArrayType(dtype, shape[1:]))
+            self.values[value] = self.stacked(self.input(_abstract(kind), role.name), kind, type_of(value))
             return
         abstracts = [_abstract(ScalarType(type_of(x).dtype.type) if is_number else x.type) for x, _, is_number in items]
         whole = self.input(_tuple_abstract(abstracts) if role.is_item else abstracts[0], role.name)
@@ -181,6 +188,25 @@ class _Writer:
             self.values[value] = (
                 self.operator("ScalarToTensor", value.type, part, type_of(value).dtype) if is_number else part
             )
+
+    def stacked(self, whole: _Named, kind: _Sequence, result: ArrayType) -> _Named:
+        """Copy the items one by one, since MindSpore gives its `SequenceStack` the shape of one item."""
+        items, index, rows = state = [Value(kind), Value(INT), Value(result)]
+        header, step, after = self.name_for("test"), self.name_for("body"), self.name_for("after")
+        with self.defining(header, state):
+            goes_on = self.operator("ScalarLt", BOOL, index, self.operator("sequence_len", INT, items))
+            self.finish([self.switch(goes_on, result, (step, state), (after, [rows]))])
+        with self.defining(step, state):
+            item = self.operator("TupleGetItem", kind.item, items, index)
+            row = self.operator("ExpandDims", ArrayType(result.dtype, (1, *result.shape[1:])), item, 0)
+            number = self.operator("ScalarToTensor", ArrayType(INDEX, ()), index, INDEX)
+            place = self.operator("Reshape", ArrayType(INDEX, (1, 1)), number, (1, 1))
+            filled = self.operator("TensorScatterUpdate", result, rows, place, row)
+            self.finish([self.call(header, result, [items, self.operator("ScalarAdd", INT, index, 1), filled])])
+        with self.defining(after, [rows]):
+            self.finish([rows])
+        shape = self.tuple_of([self.operator("sequence_len", INT, whole), *result.shape[1:]])
+        return self.call(header, result, [whole, 0, self.operator("FillV2", result, shape, tensor(0, result.dtype))])
 
     def weight(self, value: Value, role: Weight) -> _Named:
         name = f"{self.function.name}:{role.name}"
