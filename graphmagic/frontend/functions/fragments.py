@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
-from graphmagic.frontend.definitions import FUTURE_FLAGS, nested_code, quietly_compile
+from graphmagic.frontend.definitions import FUTURE_FLAGS, nested_code, quietly_compile, requalified
 from graphmagic.frontend.functions.objects import Call
 from graphmagic.frontend.syntax import at
 from graphmagic.ir.places import MISSING
@@ -101,14 +101,6 @@ class Fragment:
         elif not isinstance(node, ast.ClassDef):
             vars(node).update({name: self._substituted(value, slots) for name, value in ast.iter_fields(node)})
         return node
-
-
-def requalified(item: Any, old: str, new: str) -> Any:
-    """Give nested functions and classes the qualified names that they have in the user's function."""
-    if isinstance(item, CodeType):
-        constants = tuple(requalified(each, old, new) for each in item.co_consts)
-        return item.replace(co_qualname=requalified(item.co_qualname, old, new), co_consts=constants)
-    return new + item.removeprefix(old) if isinstance(item, str) and item.startswith(old) else item
 
 
 def is_bare_super(node: ast.AST) -> bool:
