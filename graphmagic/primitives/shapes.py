@@ -288,8 +288,25 @@ def _complex_part(name: str) -> Primitive:
 
 REAL, IMAG = _complex_part("real"), _complex_part("imag")
 
+
+def _infer_squeeze(a: Value, axis: Any = None) -> Type:
+    """An axis of unknown length may be named, since NumPy refuses it later unless that length is 1."""
+    array = require_array(a)
+    if axis is None:
+        return by_example(np.squeeze, [a], {})
+    dropped = attempt(np.lib.array_utils.normalize_axis_tuple, axis, array.ndim)
+    if any(array.shape[each] not in (1, None) for each in dropped):
+        raise Unsupported(reasons.WOULD_RAISE, "cannot squeeze out an axis whose length is not 1")
+    layout = array.layout if array.layout.contiguous else Layout(array.layout.order)
+    return ArrayType(array.dtype, tuple(size for index, size in enumerate(array.shape) if index not in dropped), layout)
+
+
+define(
+    Primitive("squeeze", evaluate=np.squeeze, signature=Signature("a", "axis"), infer=_infer_squeeze, makes_view=True),
+    np.squeeze,
+    method="squeeze",
+)
 for _view, _signature, _method in (
-    (np.squeeze, Signature("a", "axis"), "squeeze"),
     (np.moveaxis, Signature("a", "source destination"), ""),
     (np.flip, Signature("m", "axis"), ""),
     (np.flipud, Signature("m"), ""),

@@ -156,6 +156,17 @@ def test_each_obstacle_has_its_reason(same):
     )
 
 
+def test_squeezing_an_axis_whose_length_is_only_known_at_run_time(same):
+    same(
+        "a = rng.random((20, 30))",
+        """
+        for k in range(1, 3):  # native
+            column = np.squeeze(a[:, :k], axis=1) * 2  # numpy [no-kernel]
+        """,
+        raises="ValueError",
+    )
+
+
 def test_error_foreseen_in_a_branch_that_is_not_taken(same):
     same(
         "a = rng.random(20)",

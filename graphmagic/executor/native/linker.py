@@ -12,7 +12,6 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.executor.native import disk_cache, numpy_internals
-from graphmagic.ir.reasons import Unsupported
 from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
@@ -70,6 +69,13 @@ def _new_context() -> Any:
     return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))  # llvmlite 0.44 must be asked for opaque pointers.
 
 
+def _free(passes: Any) -> None:
+    """In some versions of llvmlite, an empty `_dispose` hides the real one, and each pipeline leaks 70 kB."""
+    owners = (cls for cls in type(passes).__mro__ if "_dispose" in vars(cls) and cls is not _llvm().ffi.ObjectRef)
+    next(owners)._dispose(passes)
+    passes.detach()
+
+
 def _compile(text: str, effort: int) -> bytes:
     llvm, target = _llvm(), _target()
     with _new_context() as context, llvm.parse_assembly(text, context) as module:
@@ -80,8 +86,7 @@ def _compile(text: str, effort: int) -> bytes:
         builder = llvm.create_pass_builder(target, options)
         passes = builder.getModulePassManager()
         passes.run(module, builder)
-        llvm.newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` frees nothing, and 70 kB leak.
-        passes.detach()
+        _free(passes)
         return target.emit_object(module)
 
 
@@ -146,7 +151,7 @@ def load(code: Code, effort: int = 2, *, only_if_ready: bool = False) -> Library
 def warm_up() -> None:
     """Start LLVM and load the support code, so that the first cell need not."""
     importlib.import_module("graphmagic.executor.native.lowering")  # It registers the support code.
-    with contextlib.suppress(Unsupported):
+    with contextlib.suppress(Exception):  # The first cell that needs it meets the same trouble, and reports it.
         numpy_internals.require_known_platform()
         for library in _support.values():
             library()
