@@ -69,15 +69,19 @@ class Program:
     def compile_fragment(self, key: Hashable, statements: list[ast.stmt], is_watched: bool) -> CodeType:
         with self.lock:
             instrumenter = self.instrumenter()
-            inner = instrumenter.guarded(
-                instrumenter.block(statements) if is_watched else instrumenter.plain(statements)
-            )
-            body = fragments.fragment_body(instrumenter, inner)
-            if self.definition:
-                self.fragments[key] = fragments.compile_function_fragment(body, self.definition)
-            else:
-                self.fragments[key] = fragments.compile_cell_fragment(body, self.source.filename, self.flags)
-            return self.fragments[key]
+            try:
+                code = self._compile(instrumenter.block(statements) if is_watched else instrumenter.plain(statements))
+            except SyntaxError:  # Instrumented, its blocks are nested more deeply than Python allows.
+                code = self._compile(instrumenter.plain(statements))
+            self.fragments[key] = code
+            return code
+
+    def _compile(self, statements: list[ast.stmt]) -> CodeType:
+        instrumenter = self.instrumenter()
+        body = fragments.fragment_body(instrumenter, instrumenter.guarded(statements))
+        if self.definition:
+            return fragments.compile_function_fragment(body, self.definition)
+        return fragments.compile_cell_fragment(body, self.source.filename, self.flags)
 
     def relocate(self, filename: str, flags: int) -> None:
         """IPython may give a cell a new file name each time that it runs."""

@@ -112,6 +112,11 @@ def test_function_is_finished_in_python_and_its_result_arrives(same):
     )
 
 
+def test_exit_from_a_nest_too_deep_to_instrument(same):
+    loops = "".join(f"{' ' * depth} for i{depth} in range({2 if depth < 2 else 1}):\n" for depth in range(13))
+    same(f"def grow(x):\n{loops}{' ' * 14}x = x * 2**40\n return x", "for k in range(2):  # native\n    y = grow(k)")
+
+
 def test_break_continue_and_else_after_an_exit(same):
     same(
         "seen = np.zeros((6, 6), int)",
