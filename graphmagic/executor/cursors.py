@@ -138,7 +138,7 @@ def cursor_over(iterable: Any) -> Cursor:
     if iterable is MISSING:
         return Cursor()
     if type(iterable) is Resumed:
-        return _SequenceCursor(*iterable)
+        return _SequenceCursor(iterable.sequence, iterable.taken)
     if is_sequence(iterable):
         return _SequenceCursor(iterable, 0)
     return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iterable)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +17,15 @@ class Zipped:
     fields: tuple[Any, ...]
 
 
-class Resumed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Resumed:
     """What is left of a sequence when a loop has taken some of its items."""
 
     sequence: Any
     taken: int
+
+    def __iter__(self) -> Iterator[Any]:
+        return iterate_from(self.sequence, self.taken)
 
 
 def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
