@@ -72,7 +72,7 @@ def _new_context() -> Any:
 def _free(passes: Any) -> None:
     """In some versions of llvmlite, an empty `_dispose` hides the real one, and each pipeline leaks 70 kB."""
     owners = (cls for cls in type(passes).__mro__ if "_dispose" in vars(cls) and cls is not _llvm().ffi.ObjectRef)
-    next(owners)._dispose(passes)
+    vars(next(owners))["_dispose"](passes)
     passes.detach()
 
 
