@@ -52,16 +52,18 @@ class _Cell(Program):
 
     def _instrument(self) -> list[ast.stmt]:
         instrumenter, statements = self.instrumenter(), []
+        # Native code may run a statement with those before it only if its own site then knows to skip it.
+        unshown = self.body[:-1] if self.body and isinstance(self.body[-1], ast.Expr) else self.body
         for index, node in enumerate(self.body):
-            is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)  # It may set `__doc__`.
-            if is_text or (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
+            is_docstring = not index and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            if is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
                 statements.append(node)
                 continue
             start = at(node, ast.Assign([instrumenter.frame("unused", ast.Store())], instrumenter.ask("start", index)))
             if isinstance(node, ast.Expr) and node is self.body[-1]:
                 statements += [start, *instrumenter.last_expression(node)]
             else:
-                statements += instrumenter.guarded([start, *instrumenter.statement(self.body, index)])
+                statements += instrumenter.guarded([start, *instrumenter.statement(unshown, index)])
         return statements
 
 

@@ -167,6 +167,18 @@ def test_squeezing_an_axis_whose_length_is_only_known_at_run_time(same):
     )
 
 
+def test_statements_that_share_native_code_each_run_once(same):
+    same(
+        "a, log = np.ones(30), []",
+        """
+        a += a * 2  # native
+        "A string between statements."
+        a += a * 3  # native
+        log.append(a * 2 + 1)
+        """,
+    )
+
+
 def test_error_foreseen_in_a_branch_that_is_not_taken(same):
     same(
         "a = rng.random(20)",

@@ -3,10 +3,7 @@
 import json
 
 import nbclient
-import numpy as np
 import pytest
-
-LONG_SUM = "native" if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else "numpy"  # Older ones add in another order.
 
 # Each has its set-up, the cell, the name of its result, and where its lines must run, counting the magic as line 1.
 WORKLOADS = {
@@ -87,7 +84,7 @@ gate = ndimage.uniform_filter1d(r, 5)
 energy = ((gate * x - y) ** 2 + (gate * y + x) ** 2 - 0.1 * r * gate).sum()
 """,
         "energy",
-        {2: "native", 4: "python", 5: LONG_SUM},
+        {2: "native", 4: "python", 5: "native"},
     ),
 }
 
