@@ -1,16 +1,20 @@
 """The estimates from which level `auto` decides whether compiling will pay. They only ever affect speed."""
 
 import enum
+import threading
 
 from graphmagic.executor.native import linker
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
 from graphmagic.passes.decisions import is_array_arithmetic
+from graphmagic.primitives.table import Primitive
 
+COMPILER_THREAD = "graphmagic compiler"
 STARTING_LLVM = 0.2
-COMPILING_ANYTHING = 0.02
-COMPILING_A_NODE = 0.00015
+COMPILING_ANYTHING = 0.03
+COMPILING_A_NODE = 0.0003
 COMPILING_AN_ARRAY_NODE = 0.003
+COMPILING_A_VIEW_OR_COPY = 0.003
 SHARE_BEFORE_LLVM = 0.15  # Of compiling. It is Python code, so it cannot be done in the background.
 UNNOTICED = 0.012
 NUMPY_PER_BYTE = 0.2e-9  # For each byte of an operation's largest array, page faults included.
@@ -30,16 +34,27 @@ class Plan(enum.Enum):
 def plan(saving: float, compiling: float) -> Plan | None:
     """A cell that is run once is often run again, so even a small saving is worth a delay that nobody notices."""
     compiling = max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
+    if saving < 0.25 * compiling:
+        return None
+    if any(thread.name == COMPILER_THREAD for thread in threading.enumerate()):
+        return None  # What is being compiled often contains this code, and LLVM does one thing at a time.
     if saving > 1.5 * compiling:
         return Plan.WAIT
     is_unnoticed = SHARE_BEFORE_LLVM * compiling < UNNOTICED + 0.1 * saving
-    return Plan.BACKGROUND if saving > (0.25 if is_unnoticed else 0.6) * compiling else None
+    return Plan.BACKGROUND if is_unnoticed or saving > 0.6 * compiling else None
 
 
 def compile_seconds(nodes: list[Node]) -> float:
-    return COMPILING_ANYTHING + sum(
-        COMPILING_AN_ARRAY_NODE if is_array_arithmetic(node) else COMPILING_A_NODE for node in nodes
+    return COMPILING_ANYTHING + sum(map(_node_seconds, nodes))
+
+
+def _node_seconds(node: Node) -> float:
+    if is_array_arithmetic(node):
+        return COMPILING_AN_ARRAY_NODE
+    moves_array = isinstance(node.operation, Primitive) and any(
+        isinstance(each.type, ArrayType) for each in node.outputs + node.inputs[2:]
     )
+    return COMPILING_A_VIEW_OR_COPY if moves_array else COMPILING_A_NODE
 
 
 def numpy_seconds(nodes: list[Node]) -> float:

@@ -24,7 +24,7 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
+QUICK_STEP, SLOW_STEP = 50e-6, 50e-3
 FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_COMPILING = 200e-6, 50e-3, 3e-3
 STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
 
@@ -140,7 +140,11 @@ class LoopRun:
             watching = (trace.statement_runs - marks.statement_runs) * costs.WATCHING_A_STATEMENT
             # Watching slows a quick step down, so the last plain chunk says more about those.
             self._is_quick = elapsed < QUICK_STEP + watching and trace.native_runs == marks.native_runs
-            self._step_seconds = min(elapsed, self._plain_seconds or elapsed) if self._is_quick else elapsed
+            if self._is_quick:
+                self._step_seconds = min(elapsed, self._plain_seconds or elapsed)
+            else:  # Early steps also pay for fresh memory, so a slower step only counts by half.
+                unwatched, earlier = elapsed - watching / 3, self._step_seconds or elapsed
+                self._step_seconds = min(unwatched, (unwatched + earlier) / 2)
             in_barriers = (trace.barrier_seconds - marks.barrier_seconds) / max(elapsed, 1e-9)
             self._avoidable_share = max(0.0, 1 - in_barriers - handing_over / max(self._step_seconds, 1e-9))
         else:
@@ -154,7 +158,9 @@ class LoopRun:
     def _expected_saving(self) -> float:
         """A loop is expected to go on for as long as it has run, or to its known end. The first step is often slow."""
         is_measured = (
-            bool(self._plain_seconds) if self._is_quick else self.cursor.taken > 1 or self._step_seconds > SLOW_STEP
+            bool(self._plain_seconds)
+            if self._is_quick
+            else self.cursor.taken >= STEPS_TO_SETTLE or self._step_seconds > SLOW_STEP
         )
         ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
         behind = self._avoidable_seconds if self.trace.hopeful_loops else self.site.avoidable_seconds

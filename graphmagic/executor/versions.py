@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.checking import run_checked
-from graphmagic.executor.costs import Plan
+from graphmagic.executor.costs import COMPILER_THREAD, Plan
 from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.exits import Cause, Exit
@@ -109,7 +109,7 @@ class Version:
             self.abandoned = explain_failure(error)
 
     def link_in_background(self) -> None:
-        self.linker = threading.Thread(target=self.link, name="graphmagic compiler")
+        self.linker = threading.Thread(target=self.link, name=COMPILER_THREAD)
         self.linker.start()
 
 

@@ -27,7 +27,8 @@ WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
 PARALLEL_WORK = 4 * WORK_PER_SHARE
 MOST_LEVELS = 8
 MOST_THREADS = 64
-SPINS_BEFORE_SLEEP = 4000
+CACHE_LINE = 64
+SPINS_BEFORE_YIELDING, SPINS_BEFORE_SLEEP = 32, 32_000
 
 # The words of the shared pool, on cache lines of their own, then a lock and a sleeping flag for each worker.
 _BUSY, _CURRENT, _GENERATION, _ACTIVE, _WORKERS, _SEATS = range(0, 384, 64)
@@ -61,9 +62,13 @@ def _left_half(rows: Register) -> Register:
     return (rows > PAIRWISE_BLOCK).select(half & -8, half)
 
 
-def _pause(function: Function) -> None:
+def _wait_a_moment(function: Function, spins: Slot) -> None:
+    """The system may have put a worker on the caller's own core. Then plain spinning keeps the other from running."""
     if platform.machine() in ("x86_64", "AMD64"):
         function.call("llvm.x86.sse2.pause", None)
+    spins.set(spins.get() + 1)
+    with function.when((spins.get() & SPINS_BEFORE_YIELDING - 1).equals(0)):
+        function.call("c.sched_yield", I32)
 
 
 @linker.support_library("launcher")
@@ -108,9 +113,12 @@ def read_flags(function: Function) -> Register:
 
 
 def _write_take_shares(module: Module) -> None:
-    """Run subtrees of the job until none is left."""
-    function = module.function("take_shares", None, [POINTER], hints="noinline")
-    (job,) = function.parameters
+    """Run subtrees of the job until none is left.
+
+    Each thread starts on a stretch of its own, and so finds in its own cache what it wrote in the last kernel.
+    """
+    function = module.function("take_shares", None, [POINTER, I64], hints="noinline")
+    job, own = function.parameters
     size, levels = _field(job, SCRATCH_BYTES), _field(job, LEVELS)
     scratch, heap = Slot(function, POINTER, function.buffer(STACK_SCRATCH, 64)), Slot(function, POINTER, function.null)
     with function.when(size > STACK_SCRATCH):
@@ -119,9 +127,12 @@ def _write_take_shares(module: Module) -> None:
         with function.when(heap.get().equals(function.null)):
             (job + FAULTS).atomic("or", function.word(ALWAYS))
     clear_flags(function)
-    with function.loop() as done:
-        share = (job + NEXT).atomic("add", function.word(1))
-        function.jump_if((share >> levels).differs(0) | (job + FAULTS).atomic_load(I64).differs(0), done)
+    threads = _field(job, THREADS)
+    with function.count(own, own + threads) as turn, function.loop() as done:
+        stretch = turn % threads
+        start, end = ((each << levels) / threads for each in (stretch, stretch + 1))
+        share = start + ((job + NEXT).load(POINTER) + stretch * CACHE_LINE).atomic("add", function.word(1))
+        function.jump_if((share >= end) | (job + FAULTS).atomic_load(I64).differs(0), done)
         first, rows = Slot(function, I64, 0), Slot(function, I64, _field(job, ROWS))
         with function.count(0, levels) as level:
             half, is_right = _left_half(rows.get()), (share >> levels - level - 1 & 1).differs(0)
@@ -147,11 +158,10 @@ def _write_worker(module: Module) -> None:
         (pool + _ACTIVE).atomic("add", function.word(1))
         job = (pool + _CURRENT).atomic_load(I64)
         with function.when(job.differs(0)):
-            function.call("take_shares", None, job.to(POINTER))
+            function.call("take_shares", None, job.to(POINTER), (seat.to(I64) - (pool + _SEATS).to(I64) >> 4) + 1)
         (pool + _ACTIVE).atomic("add", function.word(-1))
         function.place(idle)
-        _pause(function)
-        spins.set(spins.get() + 1)
+        _wait_a_moment(function, spins)
         with function.when(spins.get() > SPINS_BEFORE_SLEEP):
             # A job posted just now may find the worker awake and leave it be. That job only loses a helper.
             (seat + 8).atomic("xchg", function.word(1))
@@ -163,9 +173,13 @@ def _write_run_with_workers(module: Module) -> None:
     function = module.function("run_with_workers", None, [POINTER], hints="noinline")
     (job,) = function.parameters
     pool, helpers = _pool_address(function), _field(job, THREADS) - 1
-    with function.when((pool + _BUSY).atomic("xchg", function.word(1)).differs(0)):  # Another thread has the pool.
-        function.call("take_shares", None, job)
-        function.finish()
+    alone, shared = function.label(), function.label()
+    function.jump_if(_field(job, LEVELS).equals(0), alone)
+    function.branch((pool + _BUSY).atomic("xchg", function.word(1)).differs(0), alone, shared)  # By another thread.
+    function.place(alone)
+    function.call("take_shares", None, job, 0)
+    function.finish()
+    function.place(shared)
     with function.count(_field(pool, _WORKERS), helpers) as index:
         seat, lock = pool + _SEATS + index * 16, function.call("py.PyThread_allocate_lock", POINTER)
         function.call("py.PyThread_acquire_lock", I32, lock, function.constant(I32, 1))
@@ -178,15 +192,12 @@ def _write_run_with_workers(module: Module) -> None:
         seat = pool + _SEATS + index * 16
         with function.when((seat + 8).atomic("xchg", function.word(0)).differs(0)):
             function.call("py.PyThread_release_lock", None, seat.load(POINTER))
-    function.call("take_shares", None, job)
+    function.call("take_shares", None, job, 0)
     (pool + _CURRENT).atomic("xchg", function.word(0))
     spins = Slot(function, I64, 0)
     with function.loop() as done:
         function.jump_if((pool + _ACTIVE).atomic_load(I64).equals(0), done)
-        _pause(function)
-        spins.set(spins.get() + 1)
-        with function.when(spins.get() > SPINS_BEFORE_SLEEP):  # The worker may need this core.
-            function.call("c.sched_yield", I32)
+        _wait_a_moment(function, spins)
     (pool + _BUSY).atomic("xchg", function.word(0))
     function.finish()
 
@@ -222,18 +233,18 @@ def _write_launch(module: Module) -> None:
         is_fine_enough = (rows >> level <= _field(job, BLOCK_ROWS)) | (work >> level < 2 * WORK_PER_SHARE)
         function.jump_if(~is_parallel | is_fine_enough | level.equals(MOST_LEVELS), done)
         levels.set(level + 1)
-    partials = function.buffer(8 << MOST_LEVELS)
+    partials, counters = function.buffer(8 << MOST_LEVELS), function.buffer(CACHE_LINE * MOST_THREADS, CACHE_LINE)
+    with function.count(0, threads) as index:
+        (counters + index * CACHE_LINE).store(function.word(0))
     for offset, value in (
         (LEVELS, levels.get()),
-        (NEXT, function.word(0)),
+        (NEXT, counters),
         (FAULTS, function.word(0)),
         (PARTIALS, partials),
     ):
         (job + offset).store(value)
     state = function.call("py.PyEval_SaveThread", POINTER)
-    function.call(
-        levels.get().equals(0).select(*map(function.address_of, ("take_shares", "run_with_workers"))), None, job
-    )
+    function.call("run_with_workers", None, job)
     function.call("py.PyEval_RestoreThread", None, state)
     faults = Slot(function, I64, _field(job, FAULTS))
     with (
