@@ -1,4 +1,5 @@
 import logging
+import signal
 
 import pytest
 
@@ -18,6 +19,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def hears_interrupts():
+    """A background job starts with SIGINT ignored, and the tests that send it to an endless loop would hang."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(autouse=True)
