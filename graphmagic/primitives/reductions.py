@@ -146,22 +146,13 @@ def _batch_position(function: Any, a: Batched, axis: int | None = None, keepdims
     return np.expand_dims(found, shifted(axis, a.ndim)) if keepdims else found
 
 
-def _sums_from_the_end(a: Any, axis: int) -> Any:
+def sums_from_the_end(a: Any, axis: int) -> Any:
     backwards = along(axis % a.ndim, slice(None, None, -1))
     return np.cumsum(a[backwards], axis=axis)[backwards]
 
 
 def _cumsum_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
-    return _sums_from_the_end(g, 0).reshape(a.shape) if axis is None else _sums_from_the_end(g, axis)
-
-
-def _cumprod_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
-    if axis is None:
-        return _cumprod_gradient(g, out, a.reshape(g.shape), 0).reshape(a.shape)
-    is_zero = a == 0
-    is_first_zero = is_zero & (np.cumsum(is_zero, axis=axis) == 1)
-    skipping = _sums_from_the_end(g * np.cumprod(np.where(is_first_zero, 1, a), axis=axis), axis)
-    return np.where(is_first_zero, skipping, _sums_from_the_end(g * out, axis) / np.where(is_zero, 1, a))
+    return sums_from_the_end(g, 0).reshape(a.shape) if axis is None else sums_from_the_end(g, axis)
 
 
 add_rules(SUM, _sum_gradient)
@@ -177,4 +168,4 @@ add_rules("nansum", composite=lambda a, **options: np.sum(np.where(np.isnan(a), 
 add_rules("ptp", composite=lambda a, **options: np.max(a, **options) - np.min(a, **options))
 add_rules("median", composite=_median)
 add_rules(CUMSUM, _cumsum_gradient, batch=along_axis(np.cumsum, None))
-add_rules("cumprod", _cumprod_gradient, batch=along_axis(np.cumprod, None))
+add_rules("cumprod", batch=along_axis(np.cumprod, None))  # Its gradient is in `transforms/running_products.py`.

@@ -14,12 +14,12 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
 from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
-from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.control import is_empty_placeholder, keep_sizes, write_if, write_loop
 from graphmagic.passes.dead_code import remove_dead_code
 from graphmagic.passes.replay import Replay, blaming, captured_values, expansion, leaf_values, results_of
 from graphmagic.passes.values import to_value_form
-from graphmagic.primitives.batches import Batched, NoRule, first_batched, move_axis, product, rank_of, with_rank
+from graphmagic.primitives.batches import Batched, NoRule, first_batched, move_axis, rank_of, with_rank
 from graphmagic.primitives.broadcasting import EXAMPLES_WHERE
 from graphmagic.primitives.failures import REQUIRE
 from graphmagic.primitives.inference import constant, dtype_of
@@ -55,7 +55,6 @@ def vectorize(graph: Graph, in_axes: Sequence[int | None], parameter_types: Sequ
     new = Graph(f"vmap_{graph.name}", Region([Value(type_) for type_ in parameter_types]))
     batcher = _Batcher(GraphWriter(new))
     batcher.writer.span = graph.body.nodes[-1].span
-    batcher.has_placeholders = any(map(is_empty_placeholder, all_nodes(graph)))
     arguments = []
     for parameter, axis in zip(batcher.symbols(new.body.parameters), in_axes, strict=True):
         if axis is not None:
@@ -89,6 +88,26 @@ def _splits_a_batch(node: Node) -> bool:
     return node.operation is EXAMPLES_WHERE
 
 
+def _joins_placeholders(region: Region, varying: Dependence) -> bool:
+    """Say whether examples that take different paths may meet with an empty array for a variable that is not in use.
+
+    Such an array cannot be stacked with the others', nor told from one that is really empty.
+    """
+    unused = Dependence(lambda node, found: not found.isdisjoint(node.inputs), lambda value: True, by_control=False)
+    unused.mark([node.output for node in region.walk() if is_empty_placeholder(node)])
+    unused.spread(region)
+    return any(
+        output in unused and None in shape_of(output.type)
+        for node in region.walk()
+        if node.regions and _test_of(node) in varying
+        for output in node.outputs
+    )
+
+
+def _test_of(node: Node) -> Value:
+    return node.inputs[0] if node.operation is operations.IF else results_of(node.regions[0])[0]
+
+
 def _batch_type(example: Type, count: int | None = None) -> Type:
     return ArrayType(dtype_of(example), (count, *shape_of(example)), ANY_LAYOUT)
 
@@ -98,7 +117,6 @@ class _Batcher(Replay):
 
     count: Any
     varying: Dependence
-    has_placeholders: bool
 
     def enter(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
         self.varying = Dependence(_reaches, lambda value: True, by_control=True)
@@ -106,12 +124,13 @@ class _Batcher(Replay):
             [each for each, given in zip(region.parameters, arguments, strict=True) if type(given) is Batched]
         )
         self.varying.spread(region)
-        if any(_splits_a_batch(node) and not self.varying.isdisjoint(node.inputs) for node in region.walk()):
+        is_nested = any(_splits_a_batch(node) and not self.varying.isdisjoint(node.inputs) for node in region.walk())
+        if is_nested or _joins_placeholders(region, self.varying):
             return self._one_at_a_time(region, arguments)
         return self.run(region, *arguments)
 
     def _one_at_a_time(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
-        """An inner `vmap` splits its batch differently for each of our examples. It stays batched, and we loop."""
+        """Loop over the examples, where their shapes may rightly differ on the way. An inner `vmap` stays batched."""
         plain = Replay(self.writer)
         leaves = dict.fromkeys(leaf for result in results_of(region) for leaf in leaf_values(result))
         wanted = [leaf for leaf in leaves if is_numeric(leaf.type) and not isinstance(leaf, Constant)]
@@ -218,7 +237,7 @@ class _Batcher(Replay):
         """Join two groups of examples. The arrays of an empty group may have any shape."""
 
         def both() -> list[Any]:
-            pairs = [(self._padded(a, b), self._padded(b, a)) for a, b in zip(first, second, strict=True)]
+            pairs = list(zip(first, second, strict=True))
             for pair in pairs:
                 _require_one_shape(*pair)
             return [np.concatenate(pair) for pair in pairs]
@@ -227,16 +246,6 @@ class _Batcher(Replay):
             return write_if(self.writer, second[0].shape[0] == 0, lambda: first, both)
 
         return write_if(self.writer, first[0].shape[0] == 0, lambda: second, not_only_second)
-
-    def _padded(self, group: Any, other: Any) -> Any:
-        """Examples on whose path a variable was not in use hold an empty array for it. Give that the others' shape."""
-        if not self.has_placeholders:
-            return group
-        shape = (group.shape[0], *other.shape[1:])
-        is_empty = product(group.shape[1:]) == 0
-        return write_if(self.writer, is_empty, lambda: [self.on(np.zeros, shape, dtype=group.dtype)], lambda: [group])[
-            0
-        ]
 
     def _in_order(self, node: Node, examples: Any, *arrays: Any) -> list[Any]:
         order = call("index_set", examples, examples, self.on(np.arange, self.count))

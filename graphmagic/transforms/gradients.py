@@ -22,12 +22,15 @@ from graphmagic.primitives.inference import constant, dtype_of, is_display
 from graphmagic.primitives.scattering import INDEX_ADD
 from graphmagic.primitives.structures import FIELD
 from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value
-from graphmagic.primitives.table import Primitive
+from graphmagic.primitives.table import Primitive, add_rules
 from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.dependence import Dependence
+from graphmagic.transforms.running_products import cumprod_gradient
 from graphmagic.transforms.tapes import Tape
 
 Cotangents = dict[Value, Any]  # A value that is absent has a cotangent of zero.
+
+add_rules("cumprod", cumprod_gradient)
 
 
 def gradient(
@@ -113,6 +116,7 @@ class _Reverse:
         self.active = Dependence(_reaches, _is_inexact, by_control=False)
         self.active.mark(sources)
         self.active.spread(region)
+        self.given: set[Value] = set()
 
     def filled(self, value: Value, number: int) -> Any:
         dtype, anchor = dtype_of(value.type), Symbol(self.writer, constant(dtype_of(value.type).type(number)))
@@ -130,10 +134,6 @@ class _Reverse:
         is_own = isinstance(maker, Primitive) and not maker.makes_view and found not in self.given
         self.given.add(found)
         return found if is_own or not isinstance(found.type, ArrayType) else self.writer.apply("copy", found)
-
-    @functools.cached_property
-    def given(self) -> set[Value]:
-        return set()
 
     def add(self, cotangents: Cotangents, value: Value, new: Any) -> None:
         if new is None or value not in self.active:

@@ -68,8 +68,7 @@ def check_second_order(graph, arguments, position):
         return sum(np.sum(each) for each in parts(interpret(graph.body, point)))
 
     (found,) = run(gradient(graph, [position], with_value=False), *arguments)
-    if np.all(arguments[position]):  # With two zeros in a row, `cumprod` has only its first derivative.
-        assert_close(found, by_differences(total, arguments, position), 2e-5)
+    assert_close(found, by_differences(total, arguments, position), 2e-5)
 
 
 @named(CASES)

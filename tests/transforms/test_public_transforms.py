@@ -65,3 +65,23 @@ def test_differentiating_a_step_that_applies_a_gradient_in_place():
 
 def test_an_empty_batch():
     assert gm.vmap(break_continue_else)(XS[:0], TS[:0]).shape == (0,)
+
+
+def running_products(x):
+    return np.cumprod(x).sum()
+
+
+def test_higher_derivatives_of_cumprod_at_several_zeros():
+    def slope(x):
+        return gm.grad(running_products)(x)[0]  # 1 + b + bc + bcd
+
+    def curvature(x):
+        return gm.grad(slope)(x)[1]  # 1 + c + cd
+
+    points = np.array([[0.0, 0.0, 0.0, 5.0], [0.0, 2.0, 0.0, 5.0], [1.0, 2.0, 3.0, 5.0]])
+    assert gm.vmap(gm.grad(slope))(points).tolist() == [[0, 1, 0, 0], [0, 1, 12, 0], [0, 19, 12, 6]]
+    assert gm.grad(curvature)(points[0]).tolist() == [0, 0, 6, 0]
+
+
+def test_the_gradient_of_an_empty_cumprod():
+    assert gm.grad(running_products)(np.zeros(0)).shape == (0,)

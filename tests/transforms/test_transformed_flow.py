@@ -324,6 +324,45 @@ def test_vmap_refuses_examples_of_different_sizes():
         mapped(compiled, prefix, (XS, TS), (0, 1))
 
 
+def emptied(x, t):
+    part = x if t > 0 else x[:0]
+    for step in range(3):
+        if t > step:
+            return x * part.shape[0]
+    return x + part.shape[0]
+
+
+def returns_nothing_early(x, t):
+    for step in range(3):
+        if t < -step:
+            return x[:0]
+    return x
+
+
+def starts_empty(x, t):
+    found = np.zeros((0,))
+    if t > 0:
+        found = x
+    return x + found.shape[0]
+
+
+@any_sizes
+@pytest.mark.parametrize("function", [emptied, starts_empty])
+def test_vmap_never_fills_an_empty_example(function, dynamic):
+    try:
+        found = run(mapped(compiled, function, (XS, TS), (0, 0), dynamic), XS, TS)
+    except ValueError as error:
+        assert "same shapes for every example" in str(error)
+    else:
+        assert_close(found, by_loop(function, (XS, TS), (0, 0)))
+
+
+@any_sizes
+def test_vmap_refuses_a_result_that_is_empty_for_some_examples(dynamic):
+    with pytest.raises(ValueError, match="same shapes for every example"):
+        run(mapped(compiled, returns_nothing_early, (XS, TS), (0, 0), dynamic), XS, TS)
+
+
 def test_out_axes():
     def pair(x, t):
         return x * t, (t, x)
