@@ -5,62 +5,24 @@ python tests/fuzz/campaign.py --programs 50000 --jobs 2
 
 import argparse
 import collections
-import faulthandler
-import multiprocessing
+import itertools
 import re
+import signal
 import sys
+import threading
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import hypothesis
-from parity import LEVELS, Verdict, compare
-from random_inputs import PRELUDE
-from random_programs import KINDS, programs
+from parity import LEVELS
+from random_programs import KINDS, OPENING, programs
 from shrinking import shrink
+from worker import Worker, new_processes
 
-LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
 BATCH = 50
+SECONDS_BETWEEN_TOTALS = 60
 USUAL_MIX = ("free", "free", "edges", "layouts")
-_SPAWN = multiprocessing.get_context("spawn")
-
-
-def _compare_or_exit(program, levels):
-    faulthandler.dump_traceback_later(LONGEST_PROGRAM, exit=True)
-    try:
-        return compare(program, levels)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-
-
-class Worker:
-    """Compares programs in another process, and starts a new one when that dies."""
-
-    def __init__(self):
-        self.pool = ProcessPoolExecutor(1, _SPAWN)
-
-    def compare(self, program, levels=LEVELS):
-        try:
-            return self.pool.submit(_compare_or_exit, program, levels).result()
-        except BrokenProcessPool:
-            self.pool = ProcessPoolExecutor(1, _SPAWN)
-            return Verdict("crash or hang: the process died")
-
-    def minimal(self, program, fault, seconds):
-        """Return a smaller program with the same kind of fault, and that fault."""
-        levels = re.findall(r"\(at level (\w+)\)$", fault) or LEVELS
-
-        def still_fails(candidate):
-            return kind_of(self.compare(candidate, levels).fault or "") == kind_of(fault)
-
-        with warnings.catch_warnings(action="ignore"):
-            program = shrink(program, still_fails, seconds)
-        return program, self.compare(program, levels).fault or f"{fault}, but not when it is run again"
-
-
-def kind_of(fault):
-    return re.sub(r"(?<=^variable) \w+| in cell \d+", "", fault.partition(":")[0])
 
 
 def draw_programs(seed, count, kinds=USUAL_MIX):
@@ -82,24 +44,81 @@ def draw_programs(seed, count, kinds=USUAL_MIX):
     return drawn
 
 
-def run_campaign(seed, count, seconds=float("inf"), shrinking_seconds=20, kinds=USUAL_MIX):
-    """Print the failures as they are found, and return the totals. No program is counted twice."""
-    totals, worker, deadline = collections.Counter(), Worker(), time.monotonic() + seconds
-    seen, batch = set(), 0
-    while totals["programs"] < count and time.monotonic() < deadline:
-        batch += 1
-        for program in draw_programs(f"{seed} {batch}", min(BATCH, count + 1), kinds):
-            if hash(program) in seen or totals["programs"] >= count or time.monotonic() > deadline:
-                continue
-            seen.add(hash(program))
-            verdict = worker.compare(program)
-            totals.update(programs=1, native=bool(verdict.native_lines), raised=bool(verdict.exceptions))
-            if verdict.fault:
-                totals["failures"] += 1
-                program, fault = worker.minimal(program, verdict.fault, shrinking_seconds)
-                print(f"=== {fault}\n{program.replace(PRELUDE, '')}", flush=True)
-    worker.pool.shutdown()
-    return totals
+def kind_of(fault):
+    return re.sub(r"(?<=^variable) \w+| in cell \d+", "", fault.partition(":")[0])
+
+
+def minimal(worker, program, fault, seconds):
+    """Return a smaller program with the same kind of fault, and that fault."""
+    levels = re.findall(r"\(at level (\w+)\)$", fault) or LEVELS
+
+    def still_fails(candidate):
+        return kind_of(worker.compare(candidate, levels).fault or "") == kind_of(fault)
+
+    program = shrink(program, still_fails, seconds)
+    return program, worker.compare(program, levels).fault or f"{fault}, but not when it is run again"
+
+
+class Campaign:
+    """Each job is a thread that only waits for other processes. No program is counted twice."""
+
+    def __init__(self, seed, count, seconds=float("inf"), shrinking_seconds=20, kinds=USUAL_MIX):
+        self.seed, self.count, self.shrinking_seconds, self.kinds = seed, count, shrinking_seconds, kinds
+        self.start = time.monotonic()
+        self.deadline = self.start + seconds
+        self.totals, self.seen, self.batches = collections.Counter(), set(), itertools.count(1)
+        self.lock = threading.Lock()
+
+    def run(self, jobs=1):
+        """Print the failures as they are found and the totals now and then, and return the totals."""
+        with warnings.catch_warnings(action="ignore"), new_processes(jobs) as writers, ThreadPoolExecutor(jobs) as pool:
+            running = [pool.submit(self._job, writers) for _ in range(jobs)]
+            try:
+                while running:
+                    ended, running = wait(running, SECONDS_BETWEEN_TOTALS, FIRST_EXCEPTION)
+                    for job in ended:
+                        job.result()
+                    if running:
+                        print(self.summary(), flush=True)
+            finally:
+                self.deadline = self.start
+        return self.totals
+
+    def summary(self):
+        totals = self.totals
+        return (
+            f"{totals['programs']} programs in {time.monotonic() - self.start:.0f} s: {totals['native']} reached"
+            f" native code, {totals['raised']} raised in plain Python too, {totals['failures']} failed"
+        )
+
+    def _wants_more(self):
+        return len(self.seen) < self.count and time.monotonic() < self.deadline
+
+    def _claim(self, program):
+        with self.lock:
+            if is_wanted := self._wants_more() and hash(program) not in self.seen:
+                self.seen.add(hash(program))
+        return is_wanted
+
+    def _job(self, writers):
+        with Worker() as worker:
+            while self._wants_more():
+                seed, size = f"{self.seed} {next(self.batches)}", min(BATCH, self.count + 1)
+                for program in filter(self._claim, writers.submit(draw_programs, seed, size, self.kinds).result()):
+                    self._compare(worker, program)
+
+    def _compare(self, worker, program):
+        verdict = worker.compare(program)
+        with self.lock:
+            self.totals.update(
+                programs=1,
+                native=bool(verdict.native_lines),
+                raised=bool(verdict.exceptions),
+                failures=bool(verdict.fault),
+            )
+        if verdict.fault:
+            program, fault = minimal(worker, program, verdict.fault, self.shrinking_seconds)
+            print(f"=== {fault}\n{program.removeprefix(OPENING)}", flush=True)
 
 
 def main():
@@ -111,20 +130,15 @@ def main():
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on making each failure smaller")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=USUAL_MIX)
     options = parser.parse_args()
-    share = -(-options.programs // options.jobs)
-    with ProcessPoolExecutor(options.jobs, _SPAWN) as pool:
-        jobs = [
-            pool.submit(run_campaign, f"{options.seed} {job}", share, options.seconds, options.shrink, options.kinds)
-            for job in range(options.jobs)
-        ]
-        totals = sum((job.result() for job in jobs), collections.Counter())
-    print(
-        f"{totals['programs']} programs: {totals['native']} reached native code, {totals['raised']} raised in plain"
-        f" Python too, {totals['failures']} failed"
-    )
-    if totals["failures"]:
-        print("Each failing program starts with PRELUDE from random_inputs.py.")
-    return int(totals["failures"] > 0)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Then `kill` too ends the workers and gives a count.
+    campaign = Campaign(options.seed, options.programs, options.seconds, options.shrink, options.kinds)
+    try:
+        failures = campaign.run(options.jobs)["failures"]
+    finally:
+        print(campaign.summary())
+    if failures:
+        print("Each failing program starts with OPENING from random_programs.py.")
+    return int(failures > 0)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import contextlib
+import functools
 import hashlib
 import inspect
 import io
@@ -82,6 +83,8 @@ def mismatch(a, b):
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype)):
         is_equal = type(a) is type(b) and not isinstance(a, np.ndarray | tuple) and a == b
         return None if is_equal else f"{a!r:.300} became {b!r:.300}"
+    if a.tobytes("A") == b.tobytes("A") and a.strides == b.strides:
+        return None
     if a.dtype.kind == "c":
         return mismatch((a.real, a.imag), (b.real, b.imag))
     wrong = (a != b) & ((a == a) | (b == b))
@@ -97,21 +100,40 @@ def register(text):
     return name
 
 
+def _compiled(tree, name):
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    for statement in tree.body:
+        code = compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True)
+        flags |= code.co_flags & FUTURE_FLAGS
+        yield code
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled_once(text, name):
+    with warnings.catch_warnings(action="ignore"):  # Or only the first run would have them.
+        return list(_compiled(ast.parse(text), name))
+
+
+def _execute(statements, namespace):
+    for code in statements:
+        if code.co_flags & inspect.CO_COROUTINE:
+            asyncio.run(eval(code, namespace))
+        else:
+            exec(code, namespace)
+
+
 def run_cell(text, namespace, level):
     """Run a cell a statement at a time, as IPython does. A level of None is plain Python."""
-    name, tree = register(text), ast.parse(text)
-    run = CellRun(text, tree, namespace, Options(level)) if level and not text.startswith(PLAIN) else None
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    try:
-        for statement in (run.tree if run else tree).body:
-            code = compile(ast.Module([statement], []), name, "exec", flags, dont_inherit=True)
-            flags |= code.co_flags & FUTURE_FLAGS
-            if code.co_flags & inspect.CO_COROUTINE:
-                asyncio.run(eval(code, namespace))
-            else:
-                exec(code, namespace)
-    finally:
-        if run:
+    name = register(text)
+    if text.startswith(PLAIN):
+        _execute(_compiled_once(text, name), namespace)
+    elif not level:
+        _execute(_compiled(ast.parse(text), name), namespace)
+    else:
+        run = CellRun(text, ast.parse(text), namespace, Options(level))
+        try:
+            _execute(_compiled(run.tree, name), namespace)
+        finally:
             run.finish()
 
 

@@ -102,7 +102,7 @@ class ExpressionWriter:
         for _ in range(tries):
             text = write()
             try:
-                if fits(self.rehearsal.run(text, "eval")):
+                if fits(self.rehearsal.value_of(text)):
                     return text
             except (Exception, TooLarge):
                 continue

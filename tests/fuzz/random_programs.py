@@ -10,6 +10,7 @@ from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
 from rehearsal import Rehearsal, TooLarge, backstage, is_affordable
 
+OPENING = PLAIN + PRELUDE + SEPARATOR  # A cell of its own is parsed once, and not once for each program.
 PARAMETERS = "a, b, c, d, x, y"
 RESULTS = ["s", "t", "u", "v", "z"]
 
@@ -28,9 +29,9 @@ class ProgramWriter(ExpressionWriter):
         self.serial += 1
         return f"{prefix}{self.serial}"
 
-    def runs(self, text):
+    def runs(self, *pieces):
         try:
-            self.rehearsal.run(text)
+            self.rehearsal.run(*pieces)
         except (Exception, TooLarge):
             return False
         return True
@@ -181,38 +182,41 @@ class ProgramWriter(ExpressionWriter):
         """Write statements one by one, and play the program so far after each. Few of those that raise are kept."""
         writers = [self.statement] * self.random.randint(1, 4) + [self.loop] * self.chance(0.8)
         statements = []
+        self.replay(setup, statements)
         for write in self.random.sample(writers, len(writers)):
             for _ in range(5):
-                self.replay(setup, statements)
                 text = write()
                 if self.replay(setup, [*statements, text]):
                     statements.append(text)
                     break
                 if self.chance(0.12):
-                    return "\n".join([*statements, text])
-        return "\n".join(statements) or "pass"
+                    return [*statements, text]
+                self.replay(setup, statements)
+        return statements or ["pass"]
 
     def replay(self, setup, statements):
         self.rehearsal = Rehearsal()
-        return self.runs(setup) and self.runs("\n".join(statements).replace("return ", ""))
+        return self.runs(*setup) and self.runs(*(each.replace("return ", "") for each in statements))
 
     def cells(self):
+        """Return each cell as a list of its statements."""
         setup = [*self.inputs.assignments(), f"{', '.join(RESULTS)} = 0, 1, 0.5, 2, 0.0"]
-        self.rehearsal.run(PRELUDE + "\n".join(setup))
+        self.rehearsal.run(*setup)
         setup += [self.helper() for _ in range(self.pick([0, 0, 1, 2]))]
         if self.inputs.is_wild and self.chance(0.5):
             setup.append("np.seterr(all='ignore')")
         form = self.pick(["cell"] * 4 + ["function", "jit"])
         self.in_function = form != "cell"
-        cell = self.body(PRELUDE + "\n".join(setup))
+        cell = self.body(setup)
         if self.in_function:
             names = f"{PARAMETERS}, {', '.join(RESULTS)}"
-            setup.append("@jit\n" * (form == "jit") + f"def main({names}):\n{indent(cell)}\n    return {names}")
-            cell = PLAIN * (form == "jit") + f"result = main({names})"
-        cells = [PLAIN + PRELUDE + "\n".join(setup), cell]
+            body = indent("\n".join([*cell, f"return {names}"]))
+            setup.append("@jit\n" * (form == "jit") + f"def main({names}):\n{body}")
+            cell = [PLAIN * (form == "jit") + f"result = main({names})"]
+        cells = [[PLAIN.strip(), *setup], cell]
         if self.chance(0.2):
             changes = self.random.sample(self.inputs.assignments()[:7], 2)
-            cells += [PLAIN + "\n".join(changes), cell]
+            cells += [[PLAIN.strip(), *changes], cell]
         return cells
 
 
@@ -220,7 +224,7 @@ def free_form(random):
     with backstage():
         while not is_affordable(cells := ProgramWriter(random).cells()):
             pass
-    return cells
+    return ["\n".join(cell) for cell in cells]
 
 
 KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep}
@@ -230,6 +234,6 @@ def programs(kinds):
     """Hypothesis gives only the randomness: a failure is shrunk by its syntax, which also works after a crash."""
 
     def write(random):
-        return SEPARATOR.join(f"{cell}\n" for cell in KINDS[random.choice(kinds)](random))
+        return OPENING + SEPARATOR.join(f"{cell}\n" for cell in KINDS[random.choice(kinds)](random))
 
     return strategies.randoms(use_true_random=True).map(write)

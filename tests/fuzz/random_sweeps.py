@@ -4,7 +4,7 @@ import math
 
 from parity import PLAIN
 from random_expressions import COMPARISONS, OPERATORS, SPELLINGS
-from random_inputs import COMMON_DTYPES, DTYPES, PRELUDE
+from random_inputs import COMMON_DTYPES, DTYPES
 
 from graphmagic.primitives.table import PRIMITIVES
 
@@ -23,13 +23,18 @@ def edges(cls):
         return [*map(cls, [0.0, -0.0, 1, -1, 2, 0.5, -2.5, 0.1, 255.5, 2.0**63, huge, -huge, tiny, inf, -inf, nan])]
     pairs = [(0, 0), (-0.0, 0), (0, -0.0), (2, 0), (0.3, 1.7), (huge, huge), (tiny, tiny), (1, -inf), (nan, 1)]
     return [cls(complex(*pair)) for pair in pairs]
+def shown(value):
+    if type(value) is np.ndarray:  # Its repr is slow, and rounds to eight digits.
+        return f"array({value.tolist()}, {value.dtype.str})"
+    return f"({', '.join(map(shown, value))})" if type(value) is tuple else repr(value)
 def outcome(function, *operands):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             result = function(*operands)
         except Exception as error:
             result = error
-    return f"{operands} gives {result!r} {sorted({str(each.message).split(' encountered')[0] for each in caught})}"
+    kinds = sorted({str(each.message).split(" encountered")[0] for each in caught})
+    return f"{shown(operands)} gives {shown(result)} {kinds}"
 """
 _CLASSES = ["bool", "int", "int", "float", "float", "complex", *(f"np.{name}" for name in DTYPES + COMMON_DTYPES[::3])]
 # With an edge value, these would make an enormous int, or an array that is not filled.
@@ -55,7 +60,8 @@ def edge_sweep(random):
     x, y = (f"np.full({size}, {name})" if random.random() < 0.3 else name for name in "xy")
     x = f"np.full({size}, x)" if body == update else x
     return [
-        PLAIN + PRELUDE + f"{_EDGES}@jit\ndef f(x, y):\n    for i in range(1):\n        {body}\n    return z",
+        PLAIN + _EDGES,
+        PLAIN + f"@jit\ndef f(x, y):\n    for i in range(1):\n        {body}\n    return z",
         PLAIN + f"np.seterr(all={pick(['ignore', 'warn'])!r}, under='ignore')\n"
         f"results = [outcome(f, {x}, {y}) for x in edges({first}) for y in edges({second})]",
     ]
@@ -149,7 +155,7 @@ class _LayoutSweep:
         statements = [self.statement(number) for number in range(self.pick([3, 4, 5]))]
         is_loop = self.pick([True, True, False])
         cell = "\n    ".join(["for i in range(2):", *statements]) if is_loop else "\n".join(statements)
-        return [PLAIN + PRELUDE + setup, cell]
+        return [PLAIN + setup, cell]
 
 
 def layout_sweep(random):

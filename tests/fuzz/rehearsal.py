@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import psutil
+from random_inputs import PRELUDE
 
 MOST_ELEMENTS = 400_000
 MOST_BITS = 2_000
@@ -30,18 +31,20 @@ class _Watcher(ast.NodeTransformer):
         return self._through("_value", node) if is_read or isinstance(node, ast.BinOp | ast.Call) else node
 
     def _through(self, check, node):
-        return ast.Call(ast.Name(check, ast.Load()), [node], [])
+        place = {"lineno": node.lineno, "col_offset": node.col_offset}
+        return ast.Call(ast.Name(check, ast.Load(), **place), [node], [], **place)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 def _watched_code(text, mode):
-    return compile(ast.fix_missing_locations(_Watcher().visit(ast.parse(text, mode=mode))), "<rehearsal>", mode)
+    return compile(_Watcher().visit(ast.parse(text, mode=mode)), "<rehearsal>", mode)
 
 
 class Rehearsal:
     def __init__(self):
         self.work = 0
         self.names = {"__name__": "__main__", "jit": lambda f: f, "_value": self._value, "_exponent": self._exponent}
+        self.run(PRELUDE)
 
     def _value(self, value):
         size = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, list | tuple) else 0
@@ -55,8 +58,17 @@ class Rehearsal:
             raise TooLarge
         return value
 
-    def run(self, text, mode="exec"):
+    def run(self, *pieces):
+        """The pieces share one allowance of work. Each is compiled only the first time that it is rehearsed."""
         self.work = 0
+        for piece in pieces:
+            self._evaluate(piece, "exec")
+
+    def value_of(self, text):
+        self.work = 0
+        return self._evaluate(text, "eval")
+
+    def _evaluate(self, text, mode):
         try:
             return eval(_watched_code(text, mode), self.names)
         except MemoryError:
@@ -76,11 +88,12 @@ def backstage():
 
 
 def is_affordable(cells):
+    """Each cell is a list of its statements."""
     rehearsal = Rehearsal()
     try:
         for cell in cells:
             with contextlib.suppress(Exception):
-                rehearsal.run(cell)
+                rehearsal.run(*cell)
     except TooLarge:
         return False
     return True

@@ -3,17 +3,18 @@ import random
 
 import parity
 import pytest
-from campaign import Worker, run_campaign
+from campaign import Campaign
 from random_expressions import SPELLINGS
-from random_inputs import PRELUDE
 from random_programs import ProgramWriter
 from rehearsal import backstage
 from shrinking import shrink
+from worker import Worker
 
 
 @pytest.mark.parametrize(("kind", "count"), [("free", 35), ("layouts", 40), ("edges", 10)])
 def test_generated_programs_give_the_same_at_every_level(kind, count):
-    totals = run_campaign("suite", count, shrinking_seconds=5, kinds=[kind])
+    totals = Campaign("suite", count, shrinking_seconds=5, kinds=[kind]).run()
+    assert totals["programs"] == count
     assert totals["failures"] == 0, "the failing programs are in the captured output"
     assert totals["native"] > count / 2
     assert totals["raised"] < count / 3
@@ -24,7 +25,7 @@ def test_the_generator_can_write_a_valid_call_to_every_primitive():
     with backstage():
         for seed in range(60):
             writer = ProgramWriter(random.Random(seed))
-            writer.rehearsal.run(PRELUDE + "\n".join(writer.inputs.assignments()))
+            writer.rehearsal.run(*writer.inputs.assignments())
             for name in sorted(unwritten) if writer.inputs.scale != "large" else ():
                 if writer.valid(lambda name=name, writer=writer: writer.call(name, 0), lambda value: True):
                     unwritten.remove(name)
@@ -57,11 +58,11 @@ def test_a_compiler_bug_is_a_fault(monkeypatch, compiler_bugs):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it kills the worker with a signal")
-def test_a_worker_outlives_a_crash():
-    worker = Worker()
-    assert worker.compare("import os\nos.kill(os.getpid(), 9)\n").fault.startswith("crash")
-    assert worker.compare("x = 1\n").fault is None
-    worker.pool.shutdown()
+def test_a_worker_outlives_a_crash_and_a_hang():
+    with Worker() as worker:
+        assert worker.compare("import os\nos.kill(os.getpid(), 9)\n").fault.startswith("crash")
+        assert worker.compare("x = 1\n").fault is None
+        assert "hang" in worker.compare("while True: pass\n", seconds=0.1).fault
 
 
 def test_shrinking_keeps_only_what_fails():

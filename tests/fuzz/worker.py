@@ -1,0 +1,59 @@
+"""Compares programs in another process, so that a crash or a hang is one more failure."""
+
+import faulthandler
+import gc
+import linecache
+import multiprocessing
+import os
+import signal
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+from parity import LEVELS, Verdict, compare
+
+from graphmagic.executor.native import disk_cache
+
+LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
+
+
+def _prepare(environment):
+    os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C must not look like a crash.
+    gc.freeze()
+    gc.set_threshold(20_000)  # Syntax trees and graphs would set off twenty collections for each program.
+
+
+def new_processes(count, **environment):
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _prepare, [environment])
+
+
+def _compare_or_exit(program, levels, seconds):
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        return compare(program, levels)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        linecache.clearcache()
+        disk_cache.clear()  # Later programs would seldom gain from it, and a full folder is slow to prune.
+
+
+class Worker:
+    def __enter__(self):
+        self.cache = tempfile.TemporaryDirectory()
+        self._start()
+        return self
+
+    def __exit__(self, *_):
+        self.pool.shutdown()
+        self.cache.cleanup()
+
+    def _start(self):
+        self.pool = new_processes(1, GRAPHMAGIC_CACHE_DIR=self.cache.name)
+
+    def compare(self, program, levels=LEVELS, seconds=LONGEST_PROGRAM):
+        try:
+            return self.pool.submit(_compare_or_exit, program, levels, seconds).result()
+        except BrokenProcessPool:
+            self._start()
+            return Verdict("crash or hang: the process died")
