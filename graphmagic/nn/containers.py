@@ -18,8 +18,9 @@ class _Container(Cell):
 
     def insert(self, index: int, cell: Cell) -> None:
         _require_cell(cell)
-        self._cells.insert(index, cell)
-        cell._prefix_names(str(min(index, len(self) - 1)))
+        place = len(self._cells[:index])
+        self._cells.insert(place, cell)
+        cell._prefix_names(str(place))
 
     def append(self, cell: Cell) -> None:
         self.insert(len(self), cell)
@@ -34,6 +35,7 @@ class _Container(Cell):
     def __setitem__(self, index: int, cell: Cell) -> None:
         _require_cell(cell)
         self._cells[index] = cell
+        cell._prefix_names(str(index % len(self)))
 
     def __delitem__(self, index: Any) -> None:
         del self._cells[index]

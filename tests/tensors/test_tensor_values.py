@@ -185,3 +185,10 @@ with pytest.raises(RuntimeError, match="already imported"):
 def test_compat_gives_mindspore_names():
     result = subprocess.run([sys.executable, "-c", COMPAT], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_cell_put_into_a_container_is_named_by_its_place():
+    cells = gm.nn.CellList([gm.nn.ReLU(), gm.nn.ReLU()])
+    cells[0] = gm.nn.Dense(1, 1, has_bias=False)
+    cells.insert(-1, gm.nn.Dense(1, 1, has_bias=False))
+    assert [each.name for each in cells.get_parameters()] == ["0.weight", "1.weight"]
