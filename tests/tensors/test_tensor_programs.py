@@ -315,6 +315,98 @@ def objects_chosen_in_a_branch(x, n):
     return y, type(tool).__name__, f"{n}"
 
 
+@in_graph
+def items_replaced_while_iterating(x, n):
+    totals, weights = [1, 2, 3], {"a": 1, "b": 2}
+    for index, total in enumerate(totals):
+        if index < 2:
+            totals[index + 1] += total
+        x = x + total
+    for name, weight in weights.items():
+        weights["b"], weights[name] = 10, x
+        x = x + weight
+    return x
+
+
+@in_graph
+def generator_consumed_later(x, n):
+    terms = (x * k + n for k in range(3))
+    k = 2
+    if n > 0:
+        k = 3
+    return sum(terms) * k
+
+
+@in_graph
+def loops_inside_a_loop_over_a_generator(x, n):
+    total = x * 0
+    for term in (x * k + n for k in range(3)):
+        while total.sum() < 20:
+            total = total + 1
+        if n > 2:
+            break
+        total = total + term
+    return total
+
+
+@with_fallback
+def list_grows_while_iterating(x, n):
+    pending = [1]
+    for item in pending:
+        if item < 3:
+            pending.append(item + 1)
+        x = x + item
+    return x
+
+
+@with_fallback
+def list_grows_before_its_map_is_consumed(x, n):
+    items = []
+    doubled = map(lambda item: item * 2, items)
+    items.append(3)
+    return x * sum(doubled)
+
+
+@with_fallback
+def generator_sees_later_assignment(x, n):
+    k = 1
+    terms = (x * k for _ in range(2))
+    k = 3
+    return sum(terms)
+
+
+@with_fallback
+def shared_variables_after_a_fallback(x, n):
+    x = Tensor(x.asnumpy())
+    k = 1
+    terms = (x * k for _ in range(2))
+    k = 3
+    return sum(terms)
+
+
+@with_fallback
+def zero_rank_assignment_after_a_fallback(x, n):
+    x = Tensor(x.asnumpy())
+    alias = n
+    n[...] = 4
+    return alias + x
+
+
+@with_fallback
+def closure_after_a_fallback(x, n):
+    x = Tensor(x.asnumpy())
+    k = 1
+    later = collections.deque([lambda: x * k])
+    k = 5
+    return later[0]()
+
+
+@with_fallback
+def truth_of_an_empty_view(x, n):
+    options = {}
+    return x + 1 if options.keys() else x
+
+
 def compare(function, level, described):
     compiled = gm.jit(function, level)
     for n in (3, -2, 0, 7, 1):

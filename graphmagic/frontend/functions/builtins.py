@@ -140,7 +140,7 @@ class BuiltinBuilder(CallBuilder):
         def at(index: Value) -> Value:
             return self.apply("tuple", self.apply("op.add", index, start) if start else index, inner.at(index))
 
-        return self.make(Items(inner.length, at, inner.is_static))
+        return self.make(Items(inner.length, at, inner.is_static, inner.checks))
 
     def _zipped(self, iterables: tuple[Value, ...], combine: Callable[[list[Value]], Value], strict: bool) -> Value:
         inners = [*map(self.iterator, iterables)]
@@ -152,7 +152,8 @@ class BuiltinBuilder(CallBuilder):
         else:
             length = self.apply("builtin.min", *lengths) if lengths[1:] else lengths[0]
         is_static = any(inner.is_static for inner in inners)
-        return self.make(Items(length, lambda index: combine([inner.at(index) for inner in inners]), is_static))
+        checks = tuple(check for inner in inners for check in inner.checks)
+        return self.make(Items(length, lambda index: combine([inner.at(index) for inner in inners]), is_static, checks))
 
     def builtin_zip(self, *iterables: Value, strict: Value | None = None) -> Value:
         return self._zipped(

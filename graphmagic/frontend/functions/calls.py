@@ -13,6 +13,7 @@ import numpy as np
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.definitions import Transparent, definition_of, is_own_file
 from graphmagic.frontend.functions.expressions import ExpressionBuilder
+from graphmagic.frontend.functions.fallbacks import needs_own_frame
 from graphmagic.frontend.functions.objects import Call, Closure, Extent, Instance, Method, Outside, Partial
 from graphmagic.frontend.functions.outside import STALE, held, is_virtual, known
 from graphmagic.frontend.functions.wrapping import Wrapper
@@ -160,8 +161,8 @@ class CallBuilder(ExpressionBuilder):
         """Begin a call of a real function, or of the part of it in `syntax`."""
         thing = callee.value
         definition = definition_of((thing.value if isinstance(thing, Outside) else thing).__code__)
-        if definition.syntax in self.plan.opaque:
-            raise Unsupported(reasons.NOT_INLINED, "shares its variables with a closure that Python runs")
+        if syntax is None and definition.syntax in self.plan.opaque:
+            raise needs_own_frame()
         return Call(
             definition.source,
             definition,

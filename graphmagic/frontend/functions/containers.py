@@ -4,6 +4,7 @@ import collections
 import functools
 import operator
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,12 @@ class ContainerBuilder(FallbackBuilder):
                 raise Plan.add(self.plan.real, thing.origin)
             self.change(thing)
             thing.is_used = True
-            return Items(thing.length, thing.at, thing.is_static)
+            thing.check()
+            return Items(thing.length, thing.at, thing.is_static, thing.checks)
+        if isinstance(thing, MadeList):
+            return self._following(thing, lambda: len(thing.items), lambda index: thing.items[index])
+        if isinstance(thing, MadeDict):
+            return self._dict_view(value, "keys")
         if (items := self.listed(value)) is not None:
             return self.static_items(items)
         if (entries := self.entries(value)) is not None or type(thing) is str:
@@ -137,6 +143,33 @@ class ContainerBuilder(FallbackBuilder):
         if is_virtual(thing):
             return self.iterator(self.special(value, "__iter__"))
         return Items(self.length(value), functools.partial(self.subscript, value), is_static=False)
+
+    def _following(self, made: MadeList | MadeDict, outline: Callable[[], Any], item: Callable[[int], Value]) -> Items:
+        """Iterate over a container whose items may be replaced meanwhile. If its `outline` changes, Python must."""
+        first = outline()
+
+        def check() -> None:
+            if outline() != first:
+                raise Plan.add(self.plan.real, made.origin)
+
+        def at(index: Value) -> Value:
+            check()
+            return item(held(index))
+
+        return Items(self.length(known(made)), at, True, (check,))
+
+    def _dict_view(self, owner: Value, name: str) -> Items:
+        thing = held(owner)
+        entries = thing.entries if isinstance(thing, MadeDict) else self.entries(owner) or {}
+        keys = list(entries)
+
+        def item(index: int) -> Value:
+            key, value = self.lift(keys[index]), entries[keys[index]]
+            return self.apply("tuple", key, value) if name == "items" else key if name == "keys" else value
+
+        if isinstance(thing, MadeDict):
+            return self._following(thing, lambda: list(entries), item)
+        return self.static_items([*map(item, range(len(keys)))])
 
     def _range_items(self, value: Value) -> Items:
         start: Value
@@ -159,7 +192,9 @@ class ContainerBuilder(FallbackBuilder):
             raise self.not_constant("The length of this sequence")
         if length.value > LONGEST_SEQUENCE:
             raise Unsupported(reasons.LIMIT, f"a sequence of {LONGEST_SEQUENCE} items")
-        return [iterator.at(constant(index)) for index in range(length.value)]
+        items = [iterator.at(constant(index)) for index in range(length.value)]
+        iterator.check()
+        return items
 
     def length(self, value: Value) -> Value:
         thing = held(value)
@@ -275,8 +310,6 @@ class ContainerBuilder(FallbackBuilder):
             return None
         if name == "get" and len(given) in (1, 2):
             return self.entry(thing, self.key_of(given[0])) or (given[1] if given[1:] else constant(None))
-        if name in ("keys", "values", "items") and not given and (entries := self.entries(owner)) is not None:
-            keys, values = [*map(self.lift, entries)], [*entries.values()]
-            pairs = [self.apply("tuple", *pair) for pair in zip(keys, values, strict=True)]
-            return self.make(self.static_items({"keys": keys, "values": values, "items": pairs}[name]))
+        if name in ("keys", "values", "items") and not given and self.entries(owner) is not None:
+            return self.make(self._dict_view(owner, name))
         return None

@@ -15,11 +15,13 @@ from graphmagic.frontend.functions.objects import (
     Call,
     Closure,
     Instance,
+    Items,
     Made,
     MadeDict,
     MadeList,
     Method,
     Outside,
+    Plan,
     Super,
 )
 from graphmagic.frontend.functions.outside import held, is_virtual, known
@@ -168,7 +170,24 @@ class ExpressionBuilder(ContainerBuilder):
             return self.collect(list, [item for (item,) in results])
         if any(each.operation is operations.PYTHON for top in self.region.nodes[written:] for each in top.walk()):
             raise Unsupported(reasons.UNSUPPORTED_SYNTAX, "a generator expression with a fallback in it")
-        return self.make(self.static_items([item for (item,) in results]))
+        items = self.static_items([item for (item,) in results])
+        items.checks = (self._unassigned_since(node),)
+        return self.make(items)
+
+    def _unassigned_since(self, node: ast.GeneratorExp) -> Callable[[], None]:
+        """A generator's items are written at once, but Python reads its variables when it is consumed."""
+        first, function = node.generators[0], self.activation.outermost.syntax
+        lazy = [node.elt, *first.ifs, *node.generators[1:]]
+        names = {*self.local_names_in(each for part in lazy for each in ast.walk(part))}
+        names.difference_update(assigned_names(clause.target for clause in node.generators))
+        values = {variable: self.state.values.get(variable) for variable in map(self.variable_named, names)}
+
+        def check() -> None:
+            state = self.state
+            if any(each in state.types and state.values.get(each) is not value for each, value in values.items()):
+                raise Plan.add(self.plan.opaque, function)
+
+        return check
 
     def _passes(self, test: ast.expr) -> bool:
         if (truth := self.pin(self.condition(test))) is None:
@@ -279,6 +298,8 @@ class ExpressionBuilder(ContainerBuilder):
 
     def _member_as_bool(self, value: Value) -> Value:
         cls, thing = self.class_of(value), held(value)
+        if isinstance(thing, Items):  # An empty view of a dict is false, and an empty iterator true.
+            raise Unsupported(reasons.UNSUPPORTED_TYPE, cls.__name__)
         if is_virtual(thing) and class_attribute(cls, "__bool__") is not MISSING:
             return self.as_bool(self.special(value, "__bool__"))
         if is_virtual(thing) or isinstance(value.type, TupleType | SequenceType):

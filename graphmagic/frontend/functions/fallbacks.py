@@ -19,6 +19,10 @@ from graphmagic.ir.types import UNKNOWN, Type, leaves
 _HARMLESS = (reasons.OUTPUT, reasons.RAISE)  # These change nothing that a graph reads.
 
 
+def needs_own_frame() -> Unsupported:
+    return Unsupported(reasons.NOT_INLINED, "shares its variables with a closure that Python runs")
+
+
 class FallbackBuilder(VariableBuilder):
     def attempt(self, syntax: ast.AST, operands: Operands, write: Callable[..., Value]) -> Value:
         written, state = len(self.region.nodes), self.state.copy()
@@ -46,7 +50,8 @@ class FallbackBuilder(VariableBuilder):
         call, results, parts = self.activation, details.get("results", ()), [node for node, _ in operands]
         remaining = list(_without(syntax, parts))
         if self._needs_own_frame(syntax, remaining):
-            raise Plan.add(self.plan.opaque, call.outermost.syntax)
+            function = call.outermost.syntax
+            raise needs_own_frame() if function in self.plan.opaque else Plan.add(self.plan.opaque, function)
         names = list(dict.fromkeys([*self.local_names_in(remaining), *results]))
         is_harmless = problem.reason in _HARMLESS
         values = [self._passed(value, is_harmless, node) for node, value in operands]
@@ -89,8 +94,9 @@ class FallbackBuilder(VariableBuilder):
                 if any(isinstance(node, ast.Nonlocal) for node in inside):
                     return True
                 own = {node.arg for node in inside if isinstance(node, ast.arg)}
+                shared = syntax if isinstance(syntax, ast.If) else closure  # The statements of one fragment do share.
                 for name in set(self.local_names_in(inside)) - own:
-                    if (owner := self.activation.owner_of(name)) and _is_assigned_after(name, closure, owner.syntax):
+                    if (owner := self.activation.owner_of(name)) and _is_assigned_after(name, shared, owner.syntax):
                         return True
         return False
 
@@ -102,12 +108,12 @@ def _without(node: ast.AST, parts: Sequence[ast.AST]) -> Iterator[ast.AST]:
             yield from _without(child, parts)
 
 
-def _is_assigned_after(name: str, closure: Any, function: Any) -> bool:
+def _is_assigned_after(name: str, code: Any, function: Any) -> bool:
     if not isinstance(function, ast.FunctionDef):
         return not isinstance(function, ast.Lambda)
     for node in walk_scope(function.body):
-        is_later = isinstance(node, ast.stmt) and node.lineno > closure.end_lineno
-        is_around = isinstance(node, LOOPS) and node.lineno <= closure.lineno <= (node.end_lineno or 0)
+        is_later = isinstance(node, ast.stmt) and node.lineno > code.end_lineno
+        is_around = isinstance(node, LOOPS) and node.lineno <= code.lineno <= (node.end_lineno or 0)
         if (is_later or is_around) and name in assigned_names([node]):
             return True
     return False

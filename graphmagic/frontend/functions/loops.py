@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.frontend.functions import fragments
-from graphmagic.frontend.functions.objects import Extent, Items, Plan
+from graphmagic.frontend.functions.objects import Extent, Items, Outside, Plan
 from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE, held
 from graphmagic.frontend.functions.statements import StatementBuilder
 from graphmagic.frontend.functions.variables import made_since
 from graphmagic.frontend.syntax import LOOPS
 from graphmagic.frontend.variables import AS_ON_ENTRY, State, Unreachable, join_states
-from graphmagic.ir import operations
+from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value, Variable
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import INT, RANGE, UNKNOWN, ScalarType, Type
@@ -41,6 +41,10 @@ class LoopBuilder(StatementBuilder):
         iterable = self.expression(node.iter)
         written = len(self.region.nodes)
         try:
+            if node in self.plan.live:
+                raise Unsupported(
+                    reasons.UNSUPPORTED_SYNTAX, "a loop over a container that a fallback in it may change"
+                )
             is_counted = iterable.type == RANGE and not isinstance(iterable, Constant)
             items = None if is_counted and node not in self.plan.unrolled else self.iterator(iterable)
         except Unsupported as problem:
@@ -57,7 +61,10 @@ class LoopBuilder(StatementBuilder):
         length = held((self.pin(items.length) if is_forced else None) or items.length)
         count = length if type(length) is int else None
         if count is not None and count <= LONGEST_SEQUENCE and (is_forced or count < 2):
-            self._unroll(node, items, count, lambda: self.block(node.orelse))
+            is_exposed, stalings = self._body_uses_container(node), self.stalings
+            self._unroll(node, items, count, lambda: self._exhausted(node, items))
+            if is_exposed and self.stalings > stalings:
+                raise Plan.add(self.plan.live, node)
         elif items.is_static:
             self.leave_to_python(node, self.not_constant("The length of this loop"), [(node.iter, iterable)])
         elif count and node in self.plan.peeled:
@@ -66,6 +73,17 @@ class LoopBuilder(StatementBuilder):
             self._for(node, iterable, INT, lambda item: item, count, can_unroll=True)
         else:
             self._counted(node, items, 0)
+
+    def _body_uses_container(self, node: ast.For) -> bool:
+        """Say whether a loop's body names a real list or dict that the loop takes its items from."""
+        in_body = self.local_names_in(each for statement in node.body for each in ast.walk(statement))
+        shared = {*self.local_names_in(ast.walk(node.iter))}.intersection(in_body)
+        things = [held(value) for name in shared if (value := self.state.values.get(self.variable_named(name)))]
+        return any(isinstance(thing, Outside) and isinstance(thing.value, list | dict) for thing in things)
+
+    def _exhausted(self, node: ast.For, items: Items) -> None:
+        items.check()
+        self.block(node.orelse)
 
     def _counted(self, node: ast.For, items: Items, first: int) -> None:
         count = held(items.length) if isinstance(items.length, Constant) else None

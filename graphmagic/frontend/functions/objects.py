@@ -24,6 +24,7 @@ class Plan:
     boxed: set[tuple[ast.AST, str]] = field(default_factory=set)  # Variables that also keep their real object.
     unrolled: set[ast.AST] = field(default_factory=set)
     peeled: set[ast.AST] = field(default_factory=set)  # Loops whose first step changes a type.
+    live: set[ast.AST] = field(default_factory=set)  # Loops whose items Python must take one by one.
     opaque: set[ast.AST] = field(default_factory=set)  # Functions that Python must run whole.
 
     @staticmethod
@@ -122,12 +123,20 @@ class Super(Made):
 
 @dataclass(eq=False)
 class Items(Made):
-    """An iterator. Unless it `is_static`, `at` also takes an index that is only known at run time."""
+    """An iterator. Unless it `is_static`, `at` also takes an index that is only known at run time.
+
+    Each of `checks` changes the plan if what the iterator was made from has changed in a way that it cannot follow.
+    """
 
     length: Value
     at: Callable[[Value], Value]
     is_static: bool
+    checks: tuple[Callable[[], None], ...] = ()
     is_used: bool = False
+
+    def check(self) -> None:
+        for each in self.checks:
+            each()
 
 
 @dataclass(eq=False)

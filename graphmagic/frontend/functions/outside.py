@@ -85,6 +85,7 @@ class OutsideBuilder(StatementBuilder):
         self.line: Line | None = None
         self.syntax: Any = None  # The expression or statement being built.
         self.has_written = False
+        self.stalings = 0  # How many fallbacks that may change outside objects have been written.
 
     def emit(
         self,
@@ -148,6 +149,7 @@ class OutsideBuilder(StatementBuilder):
 
     def make_stale(self) -> None:
         self.state.types[STALE] = NONE
+        self.stalings += 1
 
     @contextlib.contextmanager
     def within(self, extent: Extent) -> Iterator[Extent]:

@@ -15,6 +15,7 @@ from graphmagic.frontend.functions import fragments
 from graphmagic.frontend.functions.builtins import BuiltinBuilder
 from graphmagic.frontend.functions.claims import Watcher, example_of
 from graphmagic.frontend.functions.expressions import SPECIAL_NAMES
+from graphmagic.frontend.functions.fallbacks import needs_own_frame
 from graphmagic.frontend.functions.journal import Line
 from graphmagic.frontend.functions.objects import Call, Extent, MadeList, Plan
 from graphmagic.frontend.functions.outside import held, is_virtual
@@ -48,9 +49,21 @@ class StatementBuilder(BuiltinBuilder):
         self.piece_call: Call | None = None
 
     def function_body(self, body: list[ast.stmt]) -> None:
-        self.block(body, is_last=True)
+        if self.piece and self.activation is self.piece_call and self.piece.function in self.plan.opaque:
+            self._leave_piece_to_python(body)
+        else:
+            self.block(body, is_last=True)
         if self.flow is not None:
             self.end(fragments.NEXT, constant(None))
+
+    def _leave_piece_to_python(self, body: list[ast.stmt]) -> None:
+        """The call has begun, so Python cannot make all of it. It runs the remaining statements in one frame."""
+        call, whole = self.activation, at(body[0], ast.If(ast.Constant(True), body, []))
+        whole.end_lineno, whole.end_col_offset = body[-1].end_lineno, body[-1].end_col_offset
+        self.span = self.span_of(body[0])
+        if call.site is None:
+            self.line = self.journal.line(call.source, body[0], call.name, self.line)
+        self.leave_to_python(whole, needs_own_frame())
 
     def block(self, statements: list[ast.stmt], is_last: bool = False) -> None:
         for index, statement in enumerate(statements):
