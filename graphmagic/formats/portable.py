@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.ir.graph import Constant, Operation, Region, Value
+from graphmagic.ir.graph import Constant, Operation, Value
 from graphmagic.ir.types import ArrayType, Shape
 from graphmagic.primitives.inference import broadcast
 from graphmagic.primitives.writer import GraphWriter
@@ -35,16 +35,6 @@ def known(size: Value) -> int | None:
 
 def _shape(sizes: Sequence[Value]) -> Shape:
     return tuple(None if size == -1 else size for size in map(known, sizes))
-
-
-def outer_values(*regions: Region) -> list[Value]:
-    """Return the values from outside that these regions use, in the order of their first use."""
-    nodes = [node for region in regions for node in region.walk()]
-    inner = [*regions, *(region for node in nodes for region in node.regions)]
-    defined = {value for region in inner for value in region.parameters}
-    defined.update(value for node in nodes for value in node.outputs)
-    used = (value for node in nodes for value in node.inputs if not isinstance(value, Constant))
-    return [value for value in dict.fromkeys(used) if value not in defined]
 
 
 class PortableWriter(GraphWriter):

@@ -93,3 +93,13 @@ class Node:
 class Graph:
     name: str
     body: Region = field(default_factory=Region)
+
+
+def free_values(*regions: Region) -> list[Value]:
+    """Return the values from outside that these regions use, in the order of their first use."""
+    nodes = [node for region in regions for node in region.walk()]
+    inner = [*regions, *(region for node in nodes for region in node.regions)]
+    defined = {value for region in inner for value in region.parameters}
+    defined.update(value for node in nodes for value in node.outputs)
+    used = (value for node in nodes for value in node.inputs if not isinstance(value, Constant))
+    return [value for value in dict.fromkeys(used) if value not in defined]

@@ -66,7 +66,7 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
         return RecordType(getattr(cls, "stands_for", cls), tuple(type_of(item, sizes) for item in fields))
     if value is MISSING:
         return UNKNOWN
-    if issubclass(cls, _CONSTANT_CLASSES) or (cls is types.BuiltinFunctionType and _is_unbound(value)):
+    if issubclass(cls, _CONSTANT_CLASSES) or (cls is types.BuiltinFunctionType and is_unbound(value)):
         return ConstantType(value)
     return ObjectType(cls, place, value.__code__ if cls is types.FunctionType else None)
 
@@ -78,7 +78,7 @@ def _list_type(items: list[Any], depth: int) -> ListType:
     return ListType(SCALAR_TYPES.get(cls, UNKNOWN) if cls and type(cls) is type else UNKNOWN)
 
 
-def _is_unbound(function: types.BuiltinFunctionType) -> bool:
+def is_unbound(function: types.BuiltinFunctionType) -> bool:
     return function.__self__ is None or isinstance(function.__self__, types.ModuleType)
 
 

@@ -1,6 +1,7 @@
 """The types of graph values. Python numbers, NumPy scalars and 0-d arrays are three different types."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any, cast
@@ -177,16 +178,20 @@ def join(a: Type, b: Type) -> Type:
     """Return the type of a value that is an `a` or a `b`. Joining again and again reaches a fixed point."""
     if a == b:
         return a
-    members = list(a.members)
-    for new in b.members:
+    joined = union_of(a.members, b.members, merge)
+    return UNKNOWN if len(joined.members) > MOST_ALTERNATIVES else joined
+
+
+def union_of(first: Iterable[Type], others: Iterable[Type], merger: Callable[[Type, Type], Type | None]) -> Type:
+    """Each of `others` is merged into the earliest member that takes it, or else becomes a member."""
+    members = list(first)
+    for new in others:
         for index, old in enumerate(members):
-            if (merged := merge(old, new)) is not None:
+            if (merged := merger(old, new)) is not None:
                 members[index] = merged
                 break
         else:
             members.append(new)
-    if len(members) > MOST_ALTERNATIVES:
-        return UNKNOWN
     return members[0] if len(members) == 1 else UnionType(tuple(members))
 
 

@@ -37,8 +37,12 @@ class GraphWriter:
         node = Node(operation, list(inputs), attributes, list(regions), self.span)
         if result is not None:
             node.add_output(result)
-        self.region.nodes.append(node)
+        self.append(node)
         return node
+
+    def append(self, node: Node) -> None:
+        """Every node that is written passes through here, for a subclass to take note of."""
+        self.region.nodes.append(node)
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

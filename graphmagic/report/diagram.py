@@ -10,7 +10,7 @@ from typing import Any
 from graphmagic.executor.trace import NativeUnit
 from graphmagic.frontend.syntax import RESULT, is_temporary
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable, free_values
 from graphmagic.ir.places import Named, Place
 from graphmagic.ir.printer import format_constant
 from graphmagic.ir.spans import Source, Span
@@ -162,7 +162,7 @@ class Diagram:
         activation = node.attributes["activation"]
         if activation.definition not in self._drawn:
             self._drawn.add(activation.definition)
-            self._arguments.update(_free_values(node))
+            self._arguments.update(free_values(*node.regions))
             frame.items.append(inner := Frame(f"{activation.name}, inlined"))
             self._add_region(node.regions[0], inner, None)
 
@@ -352,19 +352,11 @@ def _wire_of(variable: Variable) -> Wire:
 
 def _operands(node: Node) -> list[Value]:
     if node.operation is operations.INLINE:
-        return _free_values(node)
+        return free_values(*node.regions)
     if node.operation is operations.FOR:
         return node.inputs[:1]
     last = [region.nodes[-1] for region in node.regions if region.nodes] if node.outputs else []
     return node.inputs + [value for each in last if each.operation is operations.YIELD for value in each.inputs]
-
-
-def _free_values(node: Node) -> list[Value]:
-    """Return what an inlined function takes from its caller."""
-    nodes = list(node.regions[0].walk())
-    own = {value for each in nodes for value in (*each.outputs, *(v for r in each.regions for v in r.parameters))}
-    used = (value for each in nodes for value in each.inputs)
-    return [value for value in dict.fromkeys(used) if value not in own and not isinstance(value, Constant)]
 
 
 def _is_code(value: Value) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.functions.builder import Specialisation, python_nodes, specialise
 from graphmagic.frontend.functions.closing import finish_graph
-from graphmagic.frontend.functions.objects import Outside
-from graphmagic.frontend.functions.outside import Request, held, is_virtual, known
+from graphmagic.frontend.functions.objects import Outside, held, is_virtual, known
+from graphmagic.frontend.functions.outside import Request
 from graphmagic.frontend.functions.wrapping import BOX, erase, has_virtual
 from graphmagic.frontend.variables import Unreachable
 from graphmagic.ir import operations, reasons
@@ -67,7 +67,7 @@ class SubgraphBuilder(TensorBuilder):
 
     def _call_shared(self, cell: Outside, values: list[Value]) -> Value | None:
         """Call the graph of an earlier instance whose guards hold for this one. Return None to inline it instead."""
-        if any(has_virtual(value.type, is_virtual) or UNKNOWN in leaves(value.type) for value in values):
+        if any(has_virtual(value.type) or UNKNOWN in leaves(value.type) for value in values):
             return None
         key = type(cell.value), *((value.type, repr(held(value))) for value in values)
         if key in self.shared and not self.shared[key]:
@@ -182,7 +182,7 @@ class SubgraphBuilder(TensorBuilder):
             (line.function for line in reversed(self.journal.lines.values()) if not line.caller), "function"
         )
         types = [each.type for each in outputs]
-        return graph, finish_graph(graph, is_virtual, self.finished), result, types, rebuild
+        return graph, finish_graph(graph, self.finished), result, types, rebuild
 
     def _refuse_fallbacks(self, graph: Graph) -> None:
         """Name the causes, and not the lines that only fell back after them."""
@@ -350,9 +350,7 @@ class SubgraphBuilder(TensorBuilder):
             placed = tuple(self._axes_of(result, out_axes))
         inputs = [*(value for value, _ in mapped), *captured]
         all_axes = [*(axis for _, axis in mapped), *[None] * len(captured)]
-        graph = self._checked(
-            lambda: vectorize(graph, all_axes, [erase(each.type, is_virtual) for each in inputs], placed)
-        )
+        graph = self._checked(lambda: vectorize(graph, all_axes, [erase(each.type) for each in inputs], placed))
         results = self.fields(self._call_value_form(graph, inputs))
         for index, (type_, axis) in enumerate(zip(types, placed, strict=True)):
             if axis is not None and getattr(type_, "is_python", False) and is_tensor(mapped[0][0]):

@@ -67,9 +67,9 @@ class SlotWriter(GraphWriter):
         if self.budget < 0:
             raise FormatError("the graph is too large: its calls and loops unfold into too many nodes")
 
-    def emit(self, *arguments: Any, **attributes: Any) -> Node:  # type: ignore[override]
+    def append(self, node: Node) -> None:
         self.spend()
-        return super().emit(*arguments, **attributes)
+        super().append(node)
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

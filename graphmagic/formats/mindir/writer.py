@@ -31,8 +31,8 @@ from graphmagic.formats.mindir.schema import (
 )
 from graphmagic.formats.model import Input, Model, Weight
 from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
-from graphmagic.formats.portable import INDEX, outer_values, tensor, type_of
-from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.formats.portable import INDEX, tensor, type_of
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, free_values
 from graphmagic.ir.spans import NOWHERE
 from graphmagic.ir.types import BOOL, INT, ArrayType, ScalarType, TupleType, Type
 
@@ -302,7 +302,7 @@ class _Writer:
         return self.call(chosen.name, result, [])
 
     def write_if(self, node: Node, condition: Value) -> _Named:
-        branches = [(self.name_for("branch"), outer_values(region)) for region in node.regions]
+        branches = [(self.name_for("branch"), free_values(region)) for region in node.regions]
         for region, (name, bound) in zip(node.regions, branches, strict=True):
             with self.defining(name, bound):
                 self.finish(self.run(region))
@@ -310,7 +310,7 @@ class _Writer:
 
     def write_loop(self, node: Node, *first: Value) -> _Named:
         test, body = node.regions
-        outer, result = outer_values(test, body), _results_abstract(node.outputs)
+        outer, result = free_values(test, body), _results_abstract(node.outputs)
         header, step, after = self.name_for("test"), self.name_for("body"), self.name_for("after")
         with self.defining(header, [*test.parameters, *outer]):
             self.function.attribute.add(name="is_while_header", **_literal(True))

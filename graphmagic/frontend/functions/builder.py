@@ -13,7 +13,7 @@ from graphmagic.frontend.functions.guards import Guard, Path, compile_entry
 from graphmagic.frontend.functions.journal import Journal
 from graphmagic.frontend.functions.loops import LoopBuilder
 from graphmagic.frontend.functions.objects import Plan, Restart
-from graphmagic.frontend.functions.outside import Input, Request, is_virtual
+from graphmagic.frontend.functions.outside import Input, Request
 from graphmagic.frontend.functions.statements import Piece
 from graphmagic.frontend.functions.wrapping import has_virtual
 from graphmagic.frontend.variables import Unreachable
@@ -85,14 +85,14 @@ class FunctionBuilder(LoopBuilder):
         result: Type = UNKNOWN
         with contextlib.suppress(Unreachable):
             value = self.frozen(build())
-            if has_virtual(value.type, is_virtual):
+            if has_virtual(value.type):
                 value = self.box(value, lambda made: True)
             result = value.type
             self.span = self.region.nodes[-1].span if self.region.nodes else self.span
             self.emit(operations.RETURN, [value])
         self.graph.name = next((line.function for line in self.journal.lines.values()), self.graph.name)
         self.drop_unused_inputs()
-        escaped = finish_graph(self.graph, is_virtual, self.finished)
+        escaped = finish_graph(self.graph, self.finished)
         assert not escaped, "a value is used outside the graph that defines it"
         inputs = [self.inputs[value] for value in self.graph.body.parameters if value in self.inputs]
         return Specialisation(self.graph, result, list(self.guards.values()), inputs, list(self.distinct), self.journal)

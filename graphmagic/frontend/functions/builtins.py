@@ -12,9 +12,8 @@ import numpy as np
 
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.functions.calls import CallBuilder
-from graphmagic.frontend.functions.expressions import SPECIAL_NAMES
-from graphmagic.frontend.functions.objects import Items, Partial, Super
-from graphmagic.frontend.functions.outside import held, known
+from graphmagic.frontend.functions.objects import Items, Partial, Super, held, known
+from graphmagic.frontend.functions.operators import SPECIAL_NAMES
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported

@@ -1,25 +1,14 @@
 """Finishes the graphs that the builder wrote: wrappers are erased, and outer values become parameters."""
 
-from collections.abc import Callable
-from typing import Any
-
+from graphmagic.frontend.functions.objects import is_virtual
 from graphmagic.frontend.functions.wrapping import RETYPE, erase
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, free_values
 from graphmagic.ir.types import NONE
 from graphmagic.passes.cleanup import all_nodes, graphs_of, remove_dead_stores
 
 
-def free_values(region: Region) -> list[Value]:
-    """Return the values that a region uses and does not define, in order."""
-    defined, used = set(region.parameters), {}
-    for node in region.walk():
-        used.update(dict.fromkeys(node.inputs))
-        defined.update(node.outputs, *(inner.parameters for inner in node.regions))
-    return [value for value in used if value not in defined and not isinstance(value, Constant)]
-
-
-def finish_graph(graph: Graph, is_virtual: Callable[[Any], bool], finished: set[Graph]) -> list[Value]:
+def finish_graph(graph: Graph, finished: set[Graph]) -> list[Value]:
     """Finish a graph and those that it calls. Return the outer values that its new last parameters stand for."""
     remove_dead_stores(graph)
     graphs = [each for each in graphs_of(graph) if each not in finished]
@@ -30,7 +19,7 @@ def finish_graph(graph: Graph, is_virtual: Callable[[Any], bool], finished: set[
     for each in graphs:
         renamed = {value: Value(value.type) for value in captured[each]}
         each.body.parameters += renamed.values()
-        _erase(each.body, renamed, is_virtual)
+        _erase(each.body, renamed)
     finished.update(graphs)
     return captured[graph]
 
@@ -63,20 +52,20 @@ def _capture(graphs: list[Graph]) -> dict[Graph, list[Value]]:
     return captured
 
 
-def _erase(region: Region, renamed: dict[Value, Value], is_virtual: Callable[[Any], bool]) -> None:
+def _erase(region: Region, renamed: dict[Value, Value]) -> None:
     def plain(value: Value) -> Value:
         if isinstance(value, Constant):
             return Constant(NONE, None, None) if is_virtual(value.value) else value
         return renamed.get(value, value)
 
     for value in region.parameters:
-        value.type = erase(value.type, is_virtual)
+        value.type = erase(value.type)
     for node in region.nodes:
         node.inputs = [plain(value) for value in node.inputs]
         if node.operation is RETYPE:
             renamed[node.output] = node.inputs[0]
         for value in node.outputs:
-            value.type = erase(value.type, is_virtual)
+            value.type = erase(value.type)
         for inner in node.regions:
-            _erase(inner, renamed, is_virtual)
+            _erase(inner, renamed)
     region.nodes = [node for node in region.nodes if node.operation is not RETYPE]

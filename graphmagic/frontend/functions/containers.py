@@ -23,8 +23,11 @@ from graphmagic.frontend.functions.objects import (
     Partial,
     Plan,
     Super,
+    held,
+    is_virtual,
+    known,
 )
-from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE, held, is_virtual, known
+from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE
 from graphmagic.frontend.functions.wrapping import SequenceType, has_virtual
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
@@ -98,7 +101,7 @@ class ContainerBuilder(FallbackBuilder):
 
     def as_data(self, value: Value) -> Value:
         """Return a value as primitives take it."""
-        if has_virtual(value.type, is_virtual) and (items := self.listed(value)) is not None:
+        if has_virtual(value.type) and (items := self.listed(value)) is not None:
             return self.apply(self.class_of(value).__name__, *map(self.as_data, items))
         return self.apply("tuple", *self.items(value)) if isinstance(value.type, SequenceType) else value
 

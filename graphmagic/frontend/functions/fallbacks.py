@@ -7,7 +7,6 @@ from typing import Any
 from graphmagic.frontend.expressions import Operands
 from graphmagic.frontend.functions.fragments import Fragment, is_bare_super
 from graphmagic.frontend.functions.objects import Plan
-from graphmagic.frontend.functions.outside import is_virtual
 from graphmagic.frontend.functions.variables import VariableBuilder
 from graphmagic.frontend.functions.wrapping import boxer_for, has_virtual
 from graphmagic.frontend.syntax import LOOPS, assigned_names, contains, walk_scope
@@ -80,7 +79,7 @@ class FallbackBuilder(VariableBuilder):
         """The fragment makes objects from plain data itself, unless it may change an input of the graph."""
         if is_harmless:
             value = self.frozen(value)
-        if has_virtual(value.type, is_virtual) or not (is_harmless or value.node) or UNKNOWN in leaves(value.type):
+        if has_virtual(value.type) or not (is_harmless or value.node) or UNKNOWN in leaves(value.type):
             return self.box(value, lambda made: is_harmless or made.origin is origin)
         return value
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.frontend.functions import fragments
-from graphmagic.frontend.functions.objects import Extent, Items, Outside, Plan
-from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE, held
-from graphmagic.frontend.functions.statements import StatementBuilder
+from graphmagic.frontend.functions.assignments import AssignmentBuilder
+from graphmagic.frontend.functions.objects import Extent, Items, Outside, Plan, held
+from graphmagic.frontend.functions.outside import LONGEST_SEQUENCE
 from graphmagic.frontend.functions.variables import made_since
 from graphmagic.frontend.syntax import LOOPS
 from graphmagic.frontend.variables import AS_ON_ENTRY, State, Unreachable, join_states
@@ -18,7 +18,7 @@ from graphmagic.ir.types import INT, RANGE, UNKNOWN, ScalarType, Type
 from graphmagic.primitives.inference import constant
 
 
-class LoopBuilder(StatementBuilder):
+class LoopBuilder(AssignmentBuilder):
     def _jump(self, jump: int, states: list[State | None]) -> None:
         loop = next((each for each in reversed(self.extents) if isinstance(each.syntax, LOOPS)), None)
         if loop is None or loop.born < self.activation.born:

@@ -9,7 +9,9 @@ from graphmagic.frontend.activations import Activation
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.functions.guards import Path
 from graphmagic.ir.graph import Constant, Value, Variable
+from graphmagic.ir.places import MISSING
 from graphmagic.ir.spans import Span
+from graphmagic.ir.types import ConstantType
 
 
 class Restart(Exception):
@@ -154,3 +156,17 @@ class Outside:
 
     path: Path
     value: Any
+
+
+def is_virtual(value: Any) -> bool:
+    """Say whether an object only exists at compile time."""
+    return isinstance(value, Made | Outside)
+
+
+def known(value: Any) -> Constant:
+    return Constant(ConstantType(value), None, value)
+
+
+def held(value: Value) -> Any:
+    """Return the object that a value is known to be, or MISSING."""
+    return value.value if isinstance(value, Constant) else MISSING

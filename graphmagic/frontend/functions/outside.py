@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 from graphmagic.frontend.definitions import is_user_function
 from graphmagic.frontend.functions.guards import Guard, Path, Test
 from graphmagic.frontend.functions.journal import Journal, Line
-from graphmagic.frontend.functions.objects import Extent, Made, MadeList, Method, Outside, Plan
+from graphmagic.frontend.functions.objects import Extent, Made, MadeList, Method, Outside, Plan, held, is_virtual, known
 from graphmagic.frontend.functions.wrapping import RETYPE, Wrapper, has_virtual
 from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value, Variable
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable
 from graphmagic.ir.layouts import ANY_LAYOUT
-from graphmagic.ir.observed import SCALAR_TYPES, Sizes, plain_dtype
+from graphmagic.ir.observed import SCALAR_TYPES, Sizes, is_unbound, plain_dtype
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import NOWHERE
@@ -56,19 +56,6 @@ class Input:
     data: Path
 
 
-def is_virtual(value: Any) -> bool:
-    return isinstance(value, Made | Outside)
-
-
-def known(value: Any) -> Constant:
-    return Constant(ConstantType(value), None, value)
-
-
-def held(value: Value) -> Any:
-    """Return the object that a value is known to be, or MISSING."""
-    return value.value if isinstance(value, Constant) else MISSING
-
-
 class OutsideBuilder(StatementBuilder):
     def __init__(self, request: Request, plan: Plan, journal: Journal) -> None:
         super().__init__(Graph("graph"), NOWHERE.source, None, Sizes.ALL, {})
@@ -87,20 +74,13 @@ class OutsideBuilder(StatementBuilder):
         self.has_written = False
         self.stalings = 0  # How many fallbacks that may change outside objects have been written.
 
-    def emit(
-        self,
-        operation: Operation,
-        inputs: Sequence[Value] = (),
-        result: Type | None = None,
-        regions: Sequence[Region] = (),
-        /,
-        **attributes: Any,
-    ) -> Node:
+    def append(self, node: Node) -> None:
+        operation = node.operation
         if self.line:
             self.journal.owners.setdefault(self.span, self.line)
             self.line.computes |= operation.name not in _COSTS_NOTHING and operation not in operations.TERMINATORS
         self.has_written |= Effect.WRITES in operation.effects and operation is not operations.STORE
-        return super().emit(operation, inputs, result, regions, **attributes)
+        super().append(node)
 
     def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
         if primitive == "tuple" or primitive is TUPLE:
@@ -111,7 +91,7 @@ class OutsideBuilder(StatementBuilder):
             for leaf in (leaf for member in value.type.members for leaf in leaves(member)):
                 if UNKNOWN in leaf.members:
                     raise self.untyped()
-                if any(isinstance(each, Wrapper) or has_virtual(each, is_virtual) for each in leaf.members):
+                if any(isinstance(each, Wrapper) or has_virtual(each) for each in leaf.members):
                     raise Unsupported(reasons.UNSUPPORTED_TYPE, self.describe(leaf))
         return super().apply(primitive, *inputs, **attributes)
 
@@ -196,7 +176,7 @@ class OutsideBuilder(StatementBuilder):
         if type(value) is types.FunctionType:
             return not is_user_function(value)
         if type(value) is types.BuiltinFunctionType:
-            return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
+            return is_unbound(value)
         return issubclass(type(value), _UNCHANGING) or value is MISSING
 
     def is_compared(self, value: Any) -> bool:

@@ -1,31 +1,26 @@
 """Statements. After a fallback, the rest of a block is compiled when it is reached, for the types that arrive."""
 
 import ast
-import contextlib
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from graphmagic.frontend.activations import Position
-from graphmagic.frontend.annotations import Annotation, annotation_of
+from graphmagic.frontend.annotations import annotation_of
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.expressions import Operands
 from graphmagic.frontend.functions import fragments
-from graphmagic.frontend.functions.builtins import BuiltinBuilder
-from graphmagic.frontend.functions.claims import Watcher, example_of
-from graphmagic.frontend.functions.expressions import SPECIAL_NAMES
+from graphmagic.frontend.functions.claims import ClaimBuilder
 from graphmagic.frontend.functions.fallbacks import needs_own_frame
 from graphmagic.frontend.functions.journal import Line
-from graphmagic.frontend.functions.objects import Call, Extent, MadeList, Plan
-from graphmagic.frontend.functions.outside import held, is_virtual
+from graphmagic.frontend.functions.objects import Call, Extent, Plan
 from graphmagic.frontend.syntax import LOOPS, NEW_SCOPES, assigned_names, at, contains, describe_syntax, walk_scope
 from graphmagic.frontend.variables import Unreachable
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Value
+from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Span
-from graphmagic.ir.types import INT, UNKNOWN, ArrayType, leaves
+from graphmagic.ir.types import INT, UNKNOWN, leaves
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import FIELD
 
@@ -42,11 +37,12 @@ class Piece:
     line: Line | None  # The line that called the function.
 
 
-class StatementBuilder(BuiltinBuilder):
+class StatementBuilder(ClaimBuilder):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.piece: Piece | None = None
         self.piece_call: Call | None = None
+        self.callers: dict[int, Line | None] = {}  # The line that made each call, by the time of the call.
 
     def function_body(self, body: list[ast.stmt]) -> None:
         if self.piece and self.activation is self.piece_call and self.piece.function in self.plan.opaque:
@@ -116,11 +112,6 @@ class StatementBuilder(BuiltinBuilder):
     def line_of_caller(self) -> Line | None:
         return self.callers.get(self.activation.born, self.line) if self.activation.site is None else self.line
 
-    @functools.cached_property
-    def callers(self) -> dict[int, Line | None]:
-        """The line that made each call, by the time of the call."""
-        return {}
-
     def _field(self, ending: Value, index: int, type_: Any = UNKNOWN) -> Value:
         return self.emit(FIELD, [ending], type_, index=index).output
 
@@ -148,16 +139,9 @@ class StatementBuilder(BuiltinBuilder):
             caller = self.callers.setdefault(call.born, self.line)
             self.line = self.journal.line(call.source, syntax, call.name, caller)
         declared = {name for each in call.declarations for name in each.names}
-        binds = (
-            [syntax.target]
-            if isinstance(syntax, ast.For)
-            else []
-            if isinstance(syntax, ast.If | ast.While)
-            else [syntax]
-        )
         try:
             annotation_of(call.source, syntax)
-            if declared and declared.intersection(assigned_names(binds)):
+            if declared and declared.intersection(_assigned_by_header(syntax)):
                 self.leave_to_python(
                     syntax, Unsupported(reasons.UNSUPPORTED_SYNTAX, "an assignment to an outer variable")
                 )
@@ -220,161 +204,18 @@ class StatementBuilder(BuiltinBuilder):
         self.emit(operations.RETURN, [value], frozen=self.frozen(value, call.born), state=self.flow)
         self.flow = None
 
-    def on_Assign(self, node: ast.Assign) -> None:
-        value = self.checked(node, self.expression(node.value), node.targets)
-        for target in node.targets:
-            self.assign(target, node.value, value)
 
-    def on_AnnAssign(self, node: ast.AnnAssign) -> None:
-        if node.value:
-            self.assign(node.target, node.value, self.checked(node, self.expression(node.value), [node.target]))
-
-    def assign(self, target: ast.expr, syntax: ast.expr, value: Value) -> None:
-        whole = at(target, ast.Assign([target], syntax))
-        if isinstance(target, ast.Name):
-            self.store(self.variable_named(target.id), value)
-            self._note_type(target.id, value)
-        elif isinstance(target, ast.Subscript):
-            self.attempt(whole, [*self.operands(target.value, target.slice), (syntax, value)], self.store_item)
-        elif isinstance(target, ast.Attribute):
-            operands = [*self.operands(target.value), (syntax, value)]
-            self.attempt(whole, operands, lambda owner, _: self.set_attribute(owner, target.attr, value))
-        else:
-            written = len(self.region.nodes)
-            try:
-                pairs = self._unpacked(getattr(target, "elts", []), value)
-            except Unsupported as problem:
-                del self.region.nodes[written:]
-                self.leave_to_python(whole, problem, [(syntax, value)])
-                return
-            for each, item in pairs:
-                self.assign(each, syntax, item)
-
-    def _note_type(self, name: str, value: Value) -> None:
-        is_the_users = self.activation.site is None and not isinstance(self.activation.syntax, ast.expr)
-        if self.line and is_the_users and value.type != UNKNOWN:
-            _, origin, _ = self.line.types.get(name, ("", "inferred", None))
-            if origin == "inferred":
-                self.line.types[name] = self.describe(value.type), origin, None
-
-    def store_item(self, container: Value, key: Value, value: Value) -> Value:
-        if is_virtual(held(container)):
-            return self.set_item(container, key, value)
-        return self.by_member(self.set_item, container, key, value)
-
-    def _unpacked(self, targets: list[ast.expr], value: Value) -> list[tuple[ast.expr, Value]]:
-        items = self.items(value)
-        for index, target in enumerate(targets):
-            if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
-                end = len(items) - len(targets) + index + 1
-                items[index:end] = [self.collect(list, items[index:end])]
-        if len(items) != len(targets):
-            raise Unsupported(reasons.WOULD_RAISE, f"{len(items)} values do not fit {len(targets)} names")
-        return [
-            (each.value if isinstance(each, ast.Starred) else each, item)
-            for each, item in zip(targets, items, strict=True)
-        ]
-
-    def on_AugAssign(self, node: ast.AugAssign) -> None:
-        """The parts of the target are computed once. Any step that needs Python gives it the rest."""
-        target = node.target
-        owners: Operands = []
-        if not isinstance(target, ast.Name):
-            owners = self.operands(target.value, *([target.slice] if isinstance(target, ast.Subscript) else []))
-        values = [value for _, value in owners]
-        written = len(self.region.nodes)
-        try:
-            if isinstance(target, ast.Name):
-                current = self.load_name(target.id)
-            else:
-                current = (
-                    self.subscript(*values)
-                    if isinstance(target, ast.Subscript)
-                    else self.attribute(values[0], target.attr)
-                )
-        except Unsupported as problem:
-            del self.region.nodes[written:]
-            self.leave_to_python(node, problem, owners)
-            return
-        operands = self.operands(node.value)
-        written, state = len(self.region.nodes), self.state.copy()
-        try:
-            result = self.by_member(functools.partial(self.update, node.op), current, operands[0][1])
-            if isinstance(target, ast.Subscript):
-                self.store_item(values[0], values[1], result)
-            elif isinstance(target, ast.Attribute) and result is not current:
-                self.set_attribute(values[0], target.attr, result)
-        except Unsupported as problem:
-            del self.region.nodes[written:]
-            self.flow = state
-            self.leave_to_python(node, problem, [*owners, *operands])
-            return
-        if isinstance(target, ast.Name):
-            self.assign(target, node.value, self.checked(node, result, [target]))
-
-    def update(self, operator: ast.operator, current: Value, operand: Value) -> Value:
-        """Return the value of `current` after `current op= operand`."""
-        thing = held(current)
-        if isinstance(thing, MadeList) and isinstance(operator, ast.Add):
-            self.container_method(current, "extend", Arguments([operand]))
-            return current
-        if isinstance(current.type, ArrayType):
-            return self.in_place(operator, current, self.as_data(operand))
-        name = f"__i{SPECIAL_NAMES[type(operator)]}__"
-        if is_virtual(thing) and hasattr(self.class_of(current), name):
-            return self.special(current, name, operand)
-        return self.operate(operator, current, operand)
-
-    def checked(self, statement: ast.stmt, value: Value, targets: list[ast.expr]) -> Value:
-        """Compare a statement's value with its annotation: now if its type is known, and else when it arrives."""
-        annotation = annotation_of(self.activation.source, statement)
-        name = next((each.id for each in targets if isinstance(each, ast.Name)), None)
-        if annotation and annotation.kind == "side_effect":
-            annotation = None
-        if self.line is None or self.activation.site or not (annotation or (name and value.type == UNKNOWN)):
-            return value
-        watcher = Watcher(self.line, name or "result", annotation, self.request.is_strict)
-        variables = self._named_by(annotation)
-        with contextlib.suppress(Unsupported):
-            if annotation and all(isinstance(each, Constant) and not is_virtual(each.value) for each in variables):
-                type_ = self.frozen(value).type
-                if not watcher.note(example_of(type_), self.describe(type_), *map(held, variables)):
-                    return value
-        if self.resume is None:
-            return value
-        details = {"stated": str(annotation)} if annotation else {}
-        if annotation and value.type == UNKNOWN:
-            self.line.types[watcher.name] = str(annotation), "annotated", None
-        watched = self.in_python(watcher, self.box(self.frozen(value)), *map(self.box, variables), **details)
-        return watched if value.type == UNKNOWN else value
-
-    def _named_by(self, annotation: Annotation | None) -> list[Value]:
-        if annotation is None or annotation.variable is None:
-            return []
-        name, *attributes = annotation.variable.split(".")
-        try:
-            return [functools.reduce(self.attribute, attributes, self.load_name(name))]
-        except Unsupported:
-            if self.is_stale:
-                return [self.expression(at(self.syntax, _dotted(name, attributes)))]
-            return [constant(None)]
-
-
-def _dotted(name: str, attributes: list[str]) -> ast.expr:
-    first: ast.expr = ast.Name(name, ast.Load())
-    return functools.reduce(lambda owner, each: ast.Attribute(owner, each, ast.Load()), attributes, first)
+def _assigned_by_header(statement: ast.stmt) -> Iterable[str]:
+    """The blocks of a branch or a loop are built on their own."""
+    if isinstance(statement, ast.If | ast.While):
+        return ()
+    return assigned_names([statement.target if isinstance(statement, ast.For) else statement])
 
 
 def _jumps_out(nodes: list[Any], kind: type) -> bool:
     """Say whether code has a `break` or a `continue` of a loop around it."""
     for node in nodes:
-        inner = (
-            node.orelse
-            if isinstance(node, LOOPS)
-            else []
-            if isinstance(node, NEW_SCOPES)
-            else [*ast.iter_child_nodes(node)]
-        )
-        if isinstance(node, kind) or _jumps_out(inner, kind):
+        inner = node.orelse if isinstance(node, LOOPS) else [*ast.iter_child_nodes(node)]
+        if isinstance(node, kind) or (not isinstance(node, NEW_SCOPES) and _jumps_out(inner, kind)):
             return True
     return False

@@ -8,8 +8,19 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from graphmagic.frontend.functions.guards import Path
-from graphmagic.frontend.functions.objects import Call, Extent, Made, MadeDict, MadeList, Method, Outside, Plan
-from graphmagic.frontend.functions.outside import OutsideBuilder, held, is_virtual, known
+from graphmagic.frontend.functions.objects import (
+    Call,
+    Extent,
+    Made,
+    MadeDict,
+    MadeList,
+    Method,
+    Outside,
+    Plan,
+    held,
+    known,
+)
+from graphmagic.frontend.functions.outside import OutsideBuilder
 from graphmagic.frontend.functions.wrapping import BOX, boxer_for, has_virtual, is_ambiguous, unite
 from graphmagic.frontend.variables import AS_ON_ENTRY, State, Unreachable, join_states
 from graphmagic.ir import operations, reasons
@@ -59,8 +70,8 @@ class VariableBuilder(OutsideBuilder):
         if not members:
             return None
         type_ = unite(members)
-        is_partly_made = has_virtual(type_, is_virtual) and AS_ON_ENTRY in self.state.types[variable].members
-        return UNKNOWN if is_partly_made or is_ambiguous(type_, is_virtual) else type_
+        is_partly_made = has_virtual(type_) and AS_ON_ENTRY in self.state.types[variable].members
+        return UNKNOWN if is_partly_made or is_ambiguous(type_) else type_
 
     def load(self, variable: Variable) -> Value:
         if variable in self.state.values:
@@ -145,7 +156,7 @@ class VariableBuilder(OutsideBuilder):
         if value in self.inputs and boxer_for(value.type):
             return self.real_object(self.inputs[value].source)
         is_display = value.node is not None and value.node.operation.name == "tuple"
-        if isinstance(value.type, TupleType) and (is_display or has_virtual(value.type, is_virtual)):
+        if isinstance(value.type, TupleType) and (is_display or has_virtual(value.type)):
             items = [self.box(item, unshared) for item in self.fields(value)]
             return self.retype(self.apply("list" if value.type.is_list else "tuple", *items), UNKNOWN)
         boxer = boxer_for(value.type)
@@ -163,7 +174,7 @@ class VariableBuilder(OutsideBuilder):
         """Turn the lists made since some time, which nothing will change again, into values of the graph."""
         if isinstance(made := held(value), MadeList) and made.born > since:
             return self.apply("list", *(self.frozen(item, since) for item in made.items))
-        if isinstance(value.type, TupleType) and has_virtual(value.type, is_virtual):
+        if isinstance(value.type, TupleType) and has_virtual(value.type):
             items = [self.frozen(item, since) for item in self.fields(value)]
             return self.apply("list" if value.type.is_list else "tuple", *items)
         return value
@@ -173,7 +184,7 @@ class VariableBuilder(OutsideBuilder):
         if not regions:
             return None
         type_ = unite([region.nodes[-1].inputs[0].type for region in regions] + ([also] if also else []))
-        if type_ != UNKNOWN and not is_ambiguous(type_, is_virtual) and not made_since(type_, since):
+        if type_ != UNKNOWN and not is_ambiguous(type_) and not made_since(type_, since):
             return type_
         outer = self.span
         for region in regions:

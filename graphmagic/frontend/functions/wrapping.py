@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.frontend.functions.objects import is_virtual
 from graphmagic.ir.graph import Effect, Operation
 from graphmagic.ir.types import (
     UNKNOWN,
@@ -20,6 +21,7 @@ from graphmagic.ir.types import (
     UnionType,
     join,
     merge,
+    union_of,
 )
 
 # Gives its input another type. It is gone from a finished graph.
@@ -66,25 +68,17 @@ def _merged(a: Type, b: Type) -> Type | None:
 
 def unite(types: Any) -> Type:
     """As `join`, but wrappers merge as their data does, and tuples of one length merge item by item."""
-    members: list[Type] = []
-    for new in (member for each in types for member in each.members):
-        for index, old in enumerate(members):
-            if (merged := _merged(old, new)) is not None:
-                members[index] = merged
-                break
-        else:
-            members.append(new)
-    return members[0] if len(members) == 1 else UnionType(tuple(members))
+    return union_of((), (member for each in types for member in each.members), _merged)
 
 
-def erase(type_: Type, is_virtual: Callable[[Any], bool]) -> Type:
+def erase(type_: Type) -> Type:
     """Return the type of what the running graph holds. An object that only exists at compile time leaves None."""
     if isinstance(type_, Wrapper):
         return type_.data
     if isinstance(type_, TupleType | RecordType):
-        return replace(type_, items=tuple(erase(item, is_virtual) for item in type_.items))
+        return replace(type_, items=tuple(erase(item) for item in type_.items))
     if isinstance(type_, UnionType):
-        return functools.reduce(join, [erase(member, is_virtual) for member in type_.members])
+        return functools.reduce(join, [erase(member) for member in type_.members])
     return ConstantType(None) if isinstance(type_, ConstantType) and is_virtual(type_.value) else type_
 
 
@@ -99,22 +93,23 @@ def _mark(type_: Type) -> object:
     return type_.cls if isinstance(type_, RecordType) else type_
 
 
-def is_ambiguous(type_: Type, is_virtual: Callable[[Any], bool]) -> bool:
+def is_ambiguous(type_: Type) -> bool:
     """Say whether a running graph could not tell which member of a union, here or inside a tuple, it holds."""
     if isinstance(type_, TupleType):
-        return any(is_ambiguous(item, is_virtual) for item in type_.items)
+        return any(is_ambiguous(item) for item in type_.items)
     if not isinstance(type_, UnionType):
         return False
     members = type_.members
-    if any(each == UNKNOWN or has_virtual(each, is_virtual) or is_ambiguous(each, is_virtual) for each in members):
+    if any(each == UNKNOWN or has_virtual(each) or is_ambiguous(each) for each in members):
         return True
     return any(_mark(a) == _mark(b) for a, b in itertools.combinations(members, 2))
 
 
-def has_virtual(type_: Type, is_virtual: Callable[[Any], bool]) -> bool:
+def has_virtual(type_: Type, counts: Callable[[Any], bool] = is_virtual) -> bool:
+    """Say whether a type holds an object that only exists at compile time, or one of those that `counts` picks."""
     if isinstance(type_, TupleType | UnionType):
-        return any(has_virtual(each, is_virtual) for each in getattr(type_, "items", type_.members))
-    return isinstance(type_, ConstantType) and is_virtual(type_.value)
+        return any(has_virtual(each, counts) for each in getattr(type_, "items", type_.members))
+    return isinstance(type_, ConstantType) and counts(type_.value)
 
 
 def has_shape_of(member: Type, value: Any) -> bool:
