@@ -1,9 +1,5 @@
-import faulthandler
 import logging
-import os
 import signal
-import sys
-import threading
 
 import pytest
 
@@ -43,15 +39,3 @@ def compiler_bugs():
     logger.removeHandler(handler)
     if handler.errors:
         raise handler.errors[0]
-
-
-def pytest_sessionfinish(exitstatus):
-    """If something keeps Python from exiting after the last test, show what, and end with the tests' own status."""
-
-    def leave():
-        faulthandler.dump_traceback(sys.__stderr__)
-        os._exit(int(exitstatus))
-
-    watchdog = threading.Timer(60, leave)
-    watchdog.daemon = True
-    watchdog.start()

@@ -1,3 +1,4 @@
+import atexit
 import builtins
 import dataclasses
 import re
@@ -67,6 +68,7 @@ def shell(monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setattr(InteractiveShell, "_instance", None)
     shell = Shell(InteractiveShell.instance(config=Config(HistoryManager=Config(enabled=False))))
+    atexit.unregister(shell.ipython.atexit_operations)  # Each would collect all garbage, and delay the exit.
     shell("%load_ext graphmagic")
     shell("import numpy as np\na = np.arange(50_000.0)")
     yield shell
