@@ -1,22 +1,32 @@
+import errno
+import gc
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import stress
-from parity import compare
+from parity import compare, run_cell
 
+from graphmagic.executor import cells
 from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
+from graphmagic.executor.trace import latest
+from graphmagic.ir import reasons
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
 @pytest.mark.parametrize("name", stress.ENDLESS_STEPS)
 def test_ctrl_c_stops_a_native_loop_between_statements(name):
-    seconds, namespace = stress.interrupt(stress.ENDLESS_STEPS[name])
-    assert stress.ran_natively()
-    assert seconds < 2  # stress.py measures it. A busy machine must not fail the test.
-    assert namespace["twice"] == 2 * namespace["count"]
+    for _ in range(10):  # One slow try on a busy machine must not fail the test.
+        seconds, namespace = stress.interrupt(stress.ENDLESS_STEPS[name])
+        assert stress.ran_natively()
+        assert namespace["twice"] == 2 * namespace["count"]
+        if seconds < 0.1:
+            break
+    assert seconds < 0.1
 
 
 @pytest.mark.parametrize(
@@ -58,6 +68,42 @@ def test_running_a_cell_again_keeps_none_of_its_arrays(times, edit):
     assert growth < 20e6  # Keeping one array of each rerun would take 80 MB.
 
 
+def test_editing_a_cell_keeps_only_so_much_code(monkeypatch):
+    def libraries_after(edits):
+        for edit in edits:
+            run_cell(f"for i in range(2):\n    b = a * {edit}.25 - i\n", {"a": np.ones(100)}, "O1")
+            assert stress.ran_natively()
+        gc.collect()
+        return sum(type(each) is linker.Library for each in gc.get_objects())
+
+    monkeypatch.setattr(cells, "MOST_CELLS_KEPT", 3)
+    monkeypatch.setattr(linker, "MOST_LIBRARIES_KEPT", 3)
+    assert libraries_after(range(5)) >= libraries_after(range(5, 15))
+
+
+def test_a_read_only_cache_folder_costs_only_speed(monkeypatch):
+    refused = []
+
+    def refuse(*arguments, **options):  # A folder's mode would not stop root.
+        refused.append(arguments)
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(disk_cache.Path, "mkdir", refuse)
+    verdict = compare("import numpy as np\na = np.arange(100)\nb = a * 13 | 77\n", ["O2"])
+    assert (verdict.fault, bool(refused)) == (None, True)
+    assert "b = a * 13 | 77" in verdict.native_lines
+
+
+def test_the_time_to_analyse_a_cell_grows_about_linearly():
+    def seconds(lines):
+        cells.forget_cells()
+        start = time.thread_time()
+        run_cell(stress.long_cell(lines), {}, "O0")
+        return time.thread_time() - start
+
+    assert seconds(2000) < 40 * seconds(200)  # Quadratic growth would make it 100.
+
+
 @pytest.mark.parametrize(("lines", "level"), [(200, "O1"), (2000, "auto")])
 def test_a_long_cell_gives_the_same(lines, level):
     verdict = compare(stress.long_cell(lines), [level])
@@ -77,7 +123,7 @@ PAST_THE_LIMITS = {
     "a long elif chain": "for i in range(3):\n if i < 0: pass\n"
     + "".join(f" elif i == {150 - n}: x += {n}\n" for n in range(150)),
     "a long sum": f"for i in range(2):\n    x = {' + '.join(['i'] * 400)}\n",
-    "a long loop": "for i in range(2):\n" + "    x += i * 2 + 1\n" * 600,
+    "a long loop": "for i in range(2):\n" + "    x += i * 2 + 1\n" * 900,
     "a chain of calls": "def f0(x): return x\n"
     + "".join(f"def f{n + 1}(x): return f{n}(x) + 1\n" for n in range(50))
     + "for i in range(2):\n    x += f50(i)\n",
@@ -93,3 +139,9 @@ PAST_THE_LIMITS = {
 def test_code_past_a_limit_still_runs(name):
     verdict = compare(f"x = 0\n{PAST_THE_LIMITS[name]}", ["O1"])
     assert (verdict.fault, verdict.exceptions) == (None, [])
+
+
+@pytest.mark.parametrize("name", ["nested loops", "nested try", "a long sum", "a long loop", "a tree of calls"])
+def test_code_past_a_limit_says_why(name):
+    run_cell(f"x = 0\n{PAST_THE_LIMITS[name]}", {}, "O1")
+    assert reasons.LIMIT in {each.reason for step in latest.trace.steps.values() for each in step.fallbacks.values()}

@@ -1,5 +1,6 @@
 """Every kind of statement and expression, in a cell and in a `@jit` function. Lines marked `# native` must be."""
 
+import sys
 import textwrap
 
 import pytest
@@ -236,6 +237,12 @@ ANYWHERE = {
             a = np.sin(a) * 0.5 + a * a  # native
         print(a.tolist())
     """,
+    "the bar moves while a native loop runs": """
+        total, screen = 0.0, io.StringIO()
+        for i in tqdm(range(2000), file=screen, mininterval=0, miniters=1, bar_format="{n}"):
+            total += i * 0.1  # native
+        print(total, screen.getvalue().split())
+    """,
     "other scripts and tabs": "größe = 0\nfor 步 in range(5):  # шаг\n\tgröße += 步 * 2  # native\nprint('é', größe)\n",
 }
 ONLY_IN_CELLS = {
@@ -250,7 +257,38 @@ ONLY_IN_CELLS = {
     "star import": "from math import *\nfor i in range(3):\n    x = sqrt(i) + tau  # native\n",
     "future import": "from __future__ import annotations\nx: missing = 1\nfor i in range(3):\n    x += i  # native\n",
     "CRLF": "x = 0\r\nfor i in range(3):\r\n    x += i  # native\r\n",
+    "a method under jit": """
+        class Spring:
+            k = 0.5
+            @jit
+            def energy(self, n):
+                total = 0
+                for i in range(n):
+                    total += self.k * i * i  # native
+                return total
+        print(Spring().energy(9))
+    """,
+    "a generator and a coroutine under jit": """
+        @jit
+        def squares(n):
+            for i in range(n):
+                yield i * i
+        @jit
+        async def later(n):
+            return await asyncio.sleep(0, n) + 1
+        print(list(squares(3)), await later(2))
+    """,
 }
+if sys.version_info >= (3, 12):
+    ANYWHERE["type parameters"] = """
+        type Pair[T] = tuple[T, T]
+        def total[T](n: T) -> Pair[T]:
+            result = 0
+            for i in range(n):
+                result += i  # native
+            return result, n
+        print(total(9), total.__type_params__, Pair.__value__)
+    """
 
 
 def assert_same_and_native(code, program):

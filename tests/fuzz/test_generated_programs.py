@@ -1,23 +1,57 @@
 import os
 import random
+import re
 
 import parity
 import pytest
-from campaign import Campaign
+from campaign import Campaign, draw_programs
 from random_expressions import SPELLINGS
-from random_programs import ProgramWriter
+from random_inputs import DTYPES
+from random_programs import OPENING, ProgramWriter
 from rehearsal import backstage
 from shrinking import shrink
 from worker import Worker
 
 
-@pytest.mark.parametrize(("kind", "count"), [("free", 35), ("layouts", 40), ("edges", 10)])
+@pytest.mark.parametrize(("kind", "count"), [("free", 90), ("layouts", 50), ("edges", 30)])
 def test_generated_programs_give_the_same_at_every_level(kind, count):
     totals = Campaign("suite", count, shrinking_seconds=5, kinds=[kind]).run()
     assert totals["programs"] == count
     assert totals["failures"] == 0, "the failing programs are in the captured output"
     assert totals["native"] > count / 2
     assert totals["raised"] < count / 3
+
+
+def test_a_campaign_prints_its_totals_and_its_failures(monkeypatch, capsys):
+    def compare(worker, program, levels=None):
+        return parity.Verdict("output in cell 2: made up")
+
+    monkeypatch.setattr("campaign.SECONDS_BETWEEN_TOTALS", 0.05)
+    monkeypatch.setattr(Worker, "compare", compare)
+    totals = Campaign("suite", 3, shrinking_seconds=0, kinds=["layouts"]).run(jobs=2)
+    printed = capsys.readouterr().out
+    assert totals["programs"] == totals["failures"] == printed.count("=== output") == 3
+    assert "0 programs in" in printed
+
+
+FEATURES = {
+    "overlapping views": r"(\w)\[1:\] \S?= \1\[:-1\]",
+    "an empty array": r"values\(\((\d+, )*0[,)]",
+    "a 0-d array": r"values\(\(\),",
+    "a transposed array": r"values\(.*\)\.T\n",
+    "NaN or an infinity": r"math\.(nan|inf)",
+    "an extreme integer": r"\b\d{19,20}\b",
+    "a branch in a loop in a loop": r"\nfor .*\n(    .*\n)*    for .*\n(        .*\n)*        if ",
+    "a fallback that rebinds a global": r"globals\(\)\[|    global ",
+    "an exception in mid-loop": r"    (raise|assert) ",
+    "a jit function": "@jit",
+    **{name: rf"values\(.*np\.{name}," for name in DTYPES},
+}
+
+
+def test_the_generator_writes_each_hard_thing():
+    text = "".join(program.removeprefix(OPENING) for program in draw_programs("features", 200, ["free"]))
+    assert [name for name, pattern in FEATURES.items() if not re.search(pattern, text)] == []
 
 
 def test_the_generator_can_write_a_valid_call_to_every_primitive():

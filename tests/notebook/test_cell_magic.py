@@ -74,6 +74,11 @@ def test_ways_to_type_the_header(shell, cell):
     assert graphmagic.last_report().to_dict()["lines"][0]["source"] == WORK
 
 
+def test_tabs_crlf_and_other_scripts_in_the_body(shell):
+    ran = shell(f"\r\n{FAST}\r\ngröße = 0\r\nfor 步 in range(5):  # шаг\r\n\tgröße += 步 * 2\r\n")
+    assert (ran.error, shell.names["größe"], shell.decisions[4]) == (None, 20, "native")
+
+
 def test_blank_lines_and_comments_keep_their_numbers(shell):
     shell(f"{FAST}\n\n# first\n\n{WORK}")
     assert shell.decisions == {5: "native"}

@@ -98,6 +98,17 @@ def test_ways_that_a_notebook_is_saved(tmp_path, content):
     assert [cell.source for cell in read_notebook(tmp_path / "saved.ipynb").cells] == ["é = 1\né"]
 
 
+def test_an_old_notebook_from_windows_is_run_and_compiled(command, tmp_path):
+    typed = "\r\n%%graphjit --level O2\r\ngröße = 0\r\nfor 步 in range(5):  # шаг\r\n\tgröße += 步 * 2\r\n"
+    cells = [{**OLD_CELL, "input": each} for each in ("%load_ext graphmagic", typed, "print(größe * 1001)")]
+    text = json.dumps({**V3, "worksheets": [{"cells": cells}]}, indent=1, ensure_ascii=False)
+    (tmp_path / "old.ipynb").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    done = command("run", "old.ipynb")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "20020" in done.stdout
+    assert any("native" in line and "größe += 步 * 2" in line for line in done.stdout.splitlines())
+
+
 def _refusal(capsys, *arguments):
     with pytest.raises(SystemExit) as raised:
         main(["run", *map(str, arguments)])
