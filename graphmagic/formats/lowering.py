@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmagic.formats.errors import Missing, Problem
 from graphmagic.formats.model import Model
-from graphmagic.formats.portable import PortableWriter, tensor, type_of
+from graphmagic.formats.portable import PortableWriter, array_type, tensor
 from graphmagic.formats.rules import Rewriter, as_tensor, rule_for
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
@@ -145,8 +145,8 @@ class _Lowering(Rewriter):
         if isinstance(result, Value) and isinstance(node.output.type, ArrayType | ScalarType):
             result = self.writer.cast(result, node.output.type.dtype)
             if result.node and result.node.operation not in _CONTROL:
-                sizes = zip(type_of(result).shape, shape_of(node.output.type), strict=True)
-                result.type = replace(type_of(result), shape=tuple(m if m is not None else n for m, n in sizes))
+                sizes = zip(array_type(result).shape, shape_of(node.output.type), strict=True)
+                result.type = replace(array_type(result), shape=tuple(m if m is not None else n for m, n in sizes))
         self.values[node.output] = result
 
     def follow(self, function: Callable[..., Any], inputs: Sequence[Value], options: dict[str, Any]) -> Any:

@@ -10,8 +10,8 @@ import numpy as np
 from graphmagic.formats.errors import ExportError, Problem
 from graphmagic.formats.lowering import lower
 from graphmagic.formats.model import Input, Model, Weight
-from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
-from graphmagic.formats.portable import INDEX, TRUTH, type_of
+from graphmagic.formats.portable import INDEX, TRUTH, array_type
+from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.spans import NOWHERE
 
@@ -57,6 +57,7 @@ def _takes(operator: str, dtype: np.dtype) -> bool:
 
 
 def _leaves(value: Value) -> list[Value]:
+    """Only a `tuple` groups values here: the portable form's `slice` is an array."""
     if value.node and value.node.operation.name == "tuple":
         return [leaf for item in value.node.inputs for leaf in _leaves(item)]
     return [value]
@@ -83,8 +84,10 @@ class _Writer:
             if isinstance(role, Weight):
                 self.initializers.append(numpy_helper.from_array(role.data, name))
             else:
-                sizes = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(type_of(value).shape)]
-                inputs.append(helper.make_tensor_value_info(name, _code(type_of(value).dtype), sizes))
+                sizes = [
+                    f"{name}_{axis}" if size is None else size for axis, size in enumerate(array_type(value).shape)
+                ]
+                inputs.append(helper.make_tensor_value_info(name, _code(array_type(value).dtype), sizes))
         self.inlining.append(graph)
         self.run(graph.body)
         results = _leaves(graph.body.nodes[-1].inputs[0])
@@ -107,7 +110,7 @@ class _Writer:
         return name
 
     def describe(self, name: str, value: Value) -> Any:
-        return helper.make_tensor_value_info(name, _code(type_of(value).dtype), type_of(value).shape)
+        return helper.make_tensor_value_info(name, _code(array_type(value).dtype), array_type(value).shape)
 
     def constant(self, data: Any, dtype: np.dtype = INDEX) -> str:
         array = np.asarray(data, dtype)
@@ -133,7 +136,7 @@ class _Writer:
         return self.several(1, operator, *inputs, **attributes)[0]
 
     def checked(self, operator: str, node: Node) -> str:
-        dtype = type_of(node.inputs[0]).dtype
+        dtype = array_type(node.inputs[0]).dtype
         if not _takes(operator, dtype):
             self.problems.append((node.span, f"ONNX has no {operator} for {dtype}"))
         return operator
@@ -192,7 +195,7 @@ class _Writer:
         return results
 
     def write_elementwise(self, node: Node, *operands: str, function: str) -> str:
-        operator, dtype = self.checked(ELEMENTWISE[function].onnx, node), type_of(node.inputs[0]).dtype
+        operator, dtype = self.checked(ELEMENTWISE[function].onnx, node), array_type(node.inputs[0]).dtype
         if function == "remainder":
             return self.remainder(operands[0], operands[1], dtype)
         if function == "floor_divide":  # `Div` truncates integers, and may round a float up to a whole number.
@@ -212,12 +215,12 @@ class _Writer:
         return self.one("Where", has_wrong_sign, self.one("Add", rest, b), rest)
 
     def write_cast(self, node: Node, x: str) -> str:
-        if type_of(node.output).dtype.kind == "c":
+        if array_type(node.output).dtype.kind == "c":
             self.problems.append((node.span, "ONNX has no Cast to a complex dtype"))
-        return self.one(self.checked("Cast", node), x, to=_code(type_of(node.output).dtype))
+        return self.one(self.checked("Cast", node), x, to=_code(array_type(node.output).dtype))
 
     def write_where(self, node: Node, condition: str, chosen: str, otherwise: str) -> str:
-        if type_of(node.output).dtype != TRUTH:
+        if array_type(node.output).dtype != TRUTH:
             return self.one("Where", condition, chosen, otherwise)
         # onnxruntime has no Where for bools.
         return self.one(

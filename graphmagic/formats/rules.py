@@ -11,8 +11,8 @@ import numpy as np
 
 from graphmagic.formats import keys
 from graphmagic.formats.errors import Missing
-from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
-from graphmagic.formats.portable import INDEX, TRUTH, PortableWriter, tensor, type_of
+from graphmagic.formats.portable import INDEX, ONE, TRUTH, ZERO, PortableWriter, array_type, tensor
+from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Node, Value
 from graphmagic.ir.types import INT, ScalarType, shape_of
 from graphmagic.primitives.elementwise import Elementwise
@@ -26,7 +26,6 @@ from graphmagic.primitives.table import Primitive
 Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 
-_ZERO, _ONE = tensor(0, INDEX), tensor(1, INDEX)
 _ROUNDINGS = frozenset({"floor", "ceil", "trunc", "rint"})
 _OTHER_NAMES = {"array_power": "power", "math.pow": "power", "builtin.round": "rint", "builtin.not_": "logical_not"}
 _OTHER_NAMES |= {f"math.a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")}
@@ -72,7 +71,7 @@ def _dtype(node: Node) -> np.dtype:
 
 
 def _axis(x: Value, axis: int) -> int:
-    return axis % type_of(x).ndim
+    return axis % array_type(x).ndim
 
 
 def _array(writer: PortableWriter, data: Any, dtype: np.dtype | None = None) -> Value:
@@ -82,7 +81,7 @@ def _array(writer: PortableWriter, data: Any, dtype: np.dtype | None = None) -> 
     items = [_array(writer, item, dtype) for item in data]
     if not items:
         return tensor([], dtype or INDEX)
-    common = np.result_type(*(type_of(item).dtype for item in items))
+    common = np.result_type(*(array_type(item).dtype for item in items))
     return writer.stack([writer.cast(item, common) for item in items], 0)
 
 
@@ -132,7 +131,7 @@ def _convert(rewriter: Rewriter, node: Node, x: Any, *imaginary: Value, dtype: A
     if imaginary:
         raise Missing("operation for `complex` of two parts")
     result = _array(rewriter.writer, x, _dtype(node))
-    return rewriter.writer.reshape(result, []) if type_of(result).ndim > len(shape_of(node.output.type)) else result
+    return rewriter.writer.reshape(result, []) if array_type(result).ndim > len(shape_of(node.output.type)) else result
 
 
 @_rule("where", "choose")
@@ -143,7 +142,7 @@ def _where(rewriter: Rewriter, node: Node, condition: Value, *choices: Value) ->
 
 @_rule("copy", "ascontiguousarray", "capacity", "unpackable", "same_shape")
 def _unchanged(rewriter: Rewriter, node: Node, x: Value, *checked: Value, **options: Any) -> Value:
-    return rewriter.writer.expand(x, 0) if type_of(x).ndim < len(shape_of(node.output.type)) else x
+    return rewriter.writer.expand(x, 0) if array_type(x).ndim < len(shape_of(node.output.type)) else x
 
 
 @_rule("require")
@@ -173,7 +172,7 @@ def _flat_nonzero(rewriter: Rewriter, node: Node, x: Value) -> Value:
 
 @_rule("transpose")
 def _transpose(rewriter: Rewriter, node: Node, x: Value, axes: Any = None) -> Value:
-    return rewriter.writer.transpose(x, permutation(type_of(x).ndim, axes))
+    return rewriter.writer.transpose(x, permutation(array_type(x).ndim, axes))
 
 
 @_rule("expand_dims")
@@ -183,7 +182,7 @@ def _expand_dims(rewriter: Rewriter, node: Node, x: Value, axis: Any = ()) -> Va
 
 @_rule("squeeze")
 def _squeeze(rewriter: Rewriter, node: Node, x: Value, axis: Any = None) -> Value:
-    shape = type_of(x).shape
+    shape = array_type(x).shape
     if axis is None and None in shape:
         raise Missing("`squeeze` of unknown sizes without an axis")
     axes = [each for each in reduced_axes(len(shape), axis) if axis is not None or shape[each] == 1]
@@ -217,19 +216,19 @@ def _filled(rewriter: Rewriter, node: Node, shape: Any, fill: Value | None = Non
 @_rule("arange")
 def _arange(rewriter: Rewriter, node: Node, *bounds: Value, dtype: Any = None) -> Value:
     writer = rewriter.writer
-    start, stop, step = [*([_ZERO] if len(bounds) == 1 else []), *bounds, _ONE][:3]
-    if all(type_of(bound).dtype.kind in "biu" for bound in bounds):
+    start, stop, step = [*([ZERO] if len(bounds) == 1 else []), *bounds, ONE][:3]
+    if all(array_type(bound).dtype.kind in "biu" for bound in bounds):
         return writer.arange(*(writer.cast(bound, INDEX) for bound in (start, stop, step)))
     start, stop, step = (writer.cast(bound, np.dtype(float)) for bound in (start, stop, step))
     count = rewriter.formula(lambda start, stop, step: np.maximum(np.ceil((stop - start) / step), 0), start, stop, step)
-    steps = writer.arange(_ZERO, writer.cast(count, INDEX), _ONE)
+    steps = writer.arange(ZERO, writer.cast(count, INDEX), ONE)
     return rewriter.formula(lambda start, steps, step: start + steps * step, start, steps, step)
 
 
 @_rule("eye", "identity")
-def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offset: Value = _ZERO, **_: Any) -> Value:
+def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offset: Value = ZERO, **_: Any) -> Value:
     writer = rewriter.writer
-    down, across = (writer.arange(_ZERO, writer.cast(size, INDEX), _ONE) for size in (rows, columns or rows))
+    down, across = (writer.arange(ZERO, writer.cast(size, INDEX), ONE) for size in (rows, columns or rows))
     return rewriter.formula(lambda down, across, offset: down[:, None] + offset == across, down, across, offset)
 
 
@@ -237,7 +236,7 @@ def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offse
 def _linspace(
     rewriter: Rewriter, node: Node, start: Value, stop: Value, count: Any = None, endpoint: bool = True, **_: Any
 ) -> Value:
-    if type_of(start).ndim or type_of(stop).ndim or _dtype(node).kind != "f":
+    if array_type(start).ndim or array_type(stop).ndim or _dtype(node).kind != "f":
         raise Missing("`linspace` of anything but floats between two numbers")
     count = rewriter.writer.cast(count or tensor(50), INDEX)
 
@@ -245,7 +244,7 @@ def _linspace(
         gaps = np.maximum(count - int(endpoint), 1)
         return np.where(steps == gaps, stop, steps * ((stop - start) / gaps) + start)
 
-    return rewriter.formula(spaced, start, stop, count, rewriter.writer.arange(_ZERO, count, _ONE))
+    return rewriter.formula(spaced, start, stop, count, rewriter.writer.arange(ZERO, count, ONE))
 
 
 @_rule("round")
@@ -265,7 +264,7 @@ def _reduce(
     x = writer.cast(x, _dtype(node))
     if _dtype(node) == TRUTH:
         name = {"sum": "any", "max": "any", "prod": "all", "min": "all"}.get(name, name)
-    shape, row = type_of(x).shape, REDUCTIONS[name]
+    shape, row = array_type(x).shape, REDUCTIONS[name]
     axes = reduced_axes(len(shape), axis)
     if not axes:
         return x
@@ -279,10 +278,10 @@ def _reduce(
 
 @_rule("argmax", "argmin")
 def _position(rewriter: Rewriter, node: Node, x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
-    writer, rank = rewriter.writer, type_of(x).ndim
-    x = writer.cast(x, np.dtype(np.int32)) if type_of(x).dtype == TRUTH else x
+    writer, rank = rewriter.writer, array_type(x).ndim
+    x = writer.cast(x, np.dtype(np.int32)) if array_type(x).dtype == TRUTH else x
     along, x = (0, writer.flatten(x)) if axis is None else (_axis(x, axis), x)
-    shape = tuple(size for each, size in enumerate(type_of(x).shape) if each != along)
+    shape = tuple(size for each, size in enumerate(array_type(x).shape) if each != along)
     found = writer.step("position", [x], INDEX, shape, axis=along, largest=node.operation.name == "argmax")
     return functools.reduce(writer.expand, reduced_axes(rank, axis), found) if keepdims else found
 
@@ -291,14 +290,14 @@ def _position(rewriter: Rewriter, node: Node, x: Value, axis: int | None = None,
 def _cumulative(rewriter: Rewriter, node: Node, x: Value, axis: int | None = None, dtype: Any = None) -> Value:
     writer = rewriter.writer
     x = writer.cast(writer.flatten(x) if axis is None else x, _dtype(node))
-    return writer.step(node.operation.name, [x], _dtype(node), type_of(x).shape, axis=_axis(x, axis or 0))
+    return writer.step(node.operation.name, [x], _dtype(node), array_type(x).shape, axis=_axis(x, axis or 0))
 
 
 @_rule("sort", "argsort")
 def _sort(rewriter: Rewriter, node: Node, x: Value, axis: int | None = -1, kind: Any = None) -> Value:
     x = rewriter.writer.flatten(x) if axis is None else x
     options = {"axis": _axis(x, axis or 0), "positions": node.operation.name == "argsort"}
-    return rewriter.writer.step("sort", [x], _dtype(node), type_of(x).shape, **options)
+    return rewriter.writer.step("sort", [x], _dtype(node), array_type(x).shape, **options)
 
 
 @_rule("searchsorted")
@@ -315,7 +314,7 @@ def _sum_to(rewriter: Rewriter, node: Node, x: Value, shape: Any) -> Value:
     for axis, size in enumerate(_sizes(writer, shape)):
         if not isinstance(size, Constant):
             sizes = writer.sizes(x)
-            count = writer.where(writer.elementwise("equal", size, _ONE, dtype=TRUTH), sizes[axis], _ONE)
+            count = writer.where(writer.elementwise("equal", size, ONE, dtype=TRUTH), sizes[axis], ONE)
             x = rewriter.formula(np.sum, writer.reshape(x, [*sizes[:axis], count, size, *sizes[axis + 1 :]]), axis=axis)
         elif size.value == 1:
             x = rewriter.formula(np.sum, x, axis=axis, keepdims=True)

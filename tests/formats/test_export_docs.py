@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from graphmagic.formats.mindir.operators import ASSIGNMENTS, OPERATORS, STRUCTURAL
-from graphmagic.formats.operations import ELEMENTWISE, REDUCTIONS
+from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
 

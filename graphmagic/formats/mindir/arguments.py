@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.formats.mindir.operators import as_number, as_tensor, joined, plain
+from graphmagic.formats.mindir.operators.operands import as_number, as_tensor, without_0d
+from graphmagic.formats.mindir.operators.shapes import joined
 from graphmagic.formats.mindir.program import Declared
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type
@@ -59,7 +60,7 @@ def accept(writer: GraphWriter, place: int, declared: Declared, given: Any) -> A
         return as_tensor(writer, given, declared.dtype)
     if type_.dtype != declared.dtype:
         raise refuse(f"a Tensor of dtype {declared.dtype}")
-    return plain(given)
+    return without_0d(given)
 
 
 def _fits(dtype: np.dtype, declared: Declared) -> bool:

@@ -11,7 +11,8 @@ from google.protobuf.message import DecodeError
 
 from graphmagic.formats.errors import FormatError, quoted
 from graphmagic.formats.mindir import limits
-from graphmagic.formats.mindir.operators import ASSIGNMENTS, OPERATORS, STRUCTURAL, options_of
+from graphmagic.formats.mindir.operators import ASSIGNMENTS, OPERATORS, STRUCTURAL
+from graphmagic.formats.mindir.operators.table import options_of
 from graphmagic.formats.mindir.schema import (
     FROZEN,
     MINDIR_VERSION,

@@ -9,24 +9,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from graphmagic.formats.errors import FormatError, quoted
-from graphmagic.formats.mindir import limits
 from graphmagic.formats.mindir.arguments import accept, example_type
 from graphmagic.formats.mindir.blocks import Flow
-from graphmagic.formats.mindir.operators import ASSIGNMENTS, apply_operator, assigned, plain, truth
-from graphmagic.formats.mindir.program import ORDER, Function, Program, Step
-from graphmagic.formats.mindir.slots import Slots, SlotWriter, is_number, join
-from graphmagic.formats.model import Weight
+from graphmagic.formats.mindir.operators import ASSIGNMENTS
+from graphmagic.formats.mindir.operators.operands import without_0d
+from graphmagic.formats.mindir.program import Function, Program
+from graphmagic.formats.mindir.slots import Slots, is_number, join
+from graphmagic.formats.mindir.steps import Choice, Closure, StepReader, bind
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT
-from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, Type
 from graphmagic.passes.dead_code import remove_dead_code
-from graphmagic.primitives.inference import constant
-from graphmagic.primitives.symbols import Symbol, map_parts, parts, to_symbol, to_value
+from graphmagic.primitives.symbols import map_parts, parts, to_symbol, to_value
 
 # The slots that leave a block hold the arguments for each block that may come next, under its number, with:
 _NEXT = ("next",)  # which of them does come next,
@@ -55,18 +51,6 @@ def specialise(program: Program, types: Sequence[Type]) -> Graph:
     return remove_dead_code(graph)
 
 
-@dataclass(eq=False)
-class _Closure:
-    function: Function
-    bound: tuple[Any, ...]
-
-
-@dataclass(eq=False)
-class _Choice:
-    condition: Any
-    closures: tuple[Any, Any]
-
-
 @dataclass(frozen=True)
 class _Scope:
     flow: Flow
@@ -89,12 +73,9 @@ def _without(slots: Slots, name: int | str) -> Slots:
     return {path: leaf for path, leaf in slots.items() if path[0] != name}
 
 
-class _Reader:
+class _Reader(StepReader):
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self.writer = SlotWriter(program.size)
-        self.places = {weight: place for place, weight in enumerate(program.weights)}
-        self.weights: list[Any] = []
+        super().__init__(program)
         self.flows: dict[Function, Flow] = {}
         self.inlining: list[Function] = []
         self.recursive: set[Function] = set()
@@ -109,7 +90,7 @@ class _Reader:
         self.graphs, self.inlining, writer.region = {}, [], graph.body
         given = [to_symbol(writer, value) for value in graph.body.parameters]
         arguments = [accept(writer, *each) for each in zip(range(len(types)), program.inputs, given, strict=False)]
-        self.weights = list(map(plain, given[len(types) :]))
+        self.weights = list(map(without_0d, given[len(types) :]))
         try:
             end = self.inline(program.main, tuple(arguments))
         except _Recursive:
@@ -195,7 +176,7 @@ class _Reader:
         callee, arguments = self.run(scope.flow.blocks[block], self.arrive(block, slots))
         if callee is None:
             return self.leave(_RETURN, self.loaded(arguments))
-        if not isinstance(callee, _Choice):
+        if not isinstance(callee, Choice):
             return self.jump(scope, block, callee, arguments)
 
         def route(closure: Any) -> Slots:
@@ -207,7 +188,7 @@ class _Reader:
         return self.branch(callee.condition, *(functools.partial(route, closure) for closure in callee.closures))
 
     def jump(self, scope: _Scope, block: int, callee: Any, arguments: tuple[Any, ...]) -> Slots:
-        closure = _closure(callee, arguments)
+        closure = bind(callee, arguments)
         if closure.function not in scope.flow.blocks[block].successors:
             raise FormatError("the file is damaged: a function has the name of a value")
         target = scope.flow.numbers[closure.function]
@@ -218,9 +199,9 @@ class _Reader:
     def while_loop(self, scope: _Scope, header: int, first: Slots, staying: int) -> Slots:
         """The header is written for the test, the body and the way out. What each does not need is dropped later."""
 
-        def choose(slots: Slots) -> tuple[_Choice, tuple[Any, ...]]:
+        def choose(slots: Slots) -> tuple[Choice, tuple[Any, ...]]:
             choice, arguments = self.run(scope.flow.blocks[header], self.arrive(header, slots))
-            if not isinstance(choice, _Choice):
+            if not isinstance(choice, Choice):
                 raise FormatError("the file is damaged: a loop has no test")
             return choice, arguments
 
@@ -257,18 +238,18 @@ class _Reader:
         return self.arrive(_RETURN, end)
 
     def invoke(self, callee: Any, arguments: tuple[Any, ...]) -> Slots:
-        if isinstance(callee, _Choice):
+        if isinstance(callee, Choice):
             return self.branch(
                 callee.condition, *(functools.partial(self.invoke, each, arguments) for each in callee.closures)
             )
-        closure = _closure(callee, arguments)
+        closure = bind(callee, arguments)
         if closure.function in self.recursive:
             return self.recurse(closure.function, closure.bound)
         return self.inline(closure.function, closure.bound)
 
     def recurse(self, function: Function, arguments: tuple[Any, ...]) -> Slots:
         writer, slots = self.writer, _without(self.leave(0, arguments), *_NEXT)
-        if any(isinstance(leaf, _Closure | _Choice) for leaf in slots.values()):
+        if any(isinstance(leaf, Closure | Choice) for leaf in slots.values()):
             raise FormatError("it passes a function to a recursive function, which graphmagic cannot do")
         kinds = {path: _any_size(kind) for path, kind in writer.kinds(slots).items()}
         key = (function, *kinds.items())
@@ -285,12 +266,10 @@ class _Reader:
             self.inlining = outer
         if key not in self.results:
             return {}
-        if any(isinstance(kind, _Closure | _Choice) for kind in self.results[key].values()):
+        if any(isinstance(kind, Closure | Choice) for kind in self.results[key].values()):
             raise FormatError("a recursive function of its returns a function, which graphmagic cannot do")
         node = writer.emit(operations.CALL, writer.passed(slots, kinds), graph=self.graphs[key])
         return _without(slots, 0) | writer.received(self.results[key], node.add_output)
-
-    # Steps
 
     def run(self, function: Function, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
         """Write a function's steps. Return what it then calls and the arguments, or None and its result."""
@@ -317,76 +296,6 @@ class _Reader:
             return find(function.tail.callee), tuple(map(find, function.tail.inputs))
         return None, find(function.output)
 
-    def symbolic(self, found: Any) -> Any:
-        self.writer.spend()
-        if isinstance(found, np.ndarray):
-            return Symbol(self.writer, constant(found if found.ndim else found[()]))
-        return tuple(map(self.symbolic, found)) if type(found) is tuple else found
-
-    def loaded(self, tree: Any) -> Any:
-        """Put each weight's present value in its place."""
-        self.writer.spend()
-        if type(tree) is tuple:
-            return tuple(map(self.loaded, tree))
-        return self.weights[self.places[tree]] if isinstance(tree, Weight) else tree
-
-    def step(self, step: Step, operands: tuple[Any, ...]) -> Any:
-        try:
-            result = self.structural(step, operands)
-            if result is NotImplemented:
-                operands = tuple(self.loaded(each) for each in operands if each is not ORDER)
-                result = apply_operator(self.writer, step.operator, operands, step.options)
-            if type(result) is int and not -(2**63) <= result < 2**63:
-                raise OverflowError("a number does not fit in 64 bits")
-            if isinstance(result, Symbol) and result.ndim > limits.HIGHEST_RANK:
-                raise ValueError(f"the result has more than {limits.HIGHEST_RANK} axes")
-        except FormatError:
-            raise
-        except (Unsupported, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
-            given = ", ".join(map(_describe, operands[:8]))
-            cause = error.subject if isinstance(error, Unsupported) else str(error)
-            raise FormatError(f"its operator {step.operator} cannot take ({given}): {cause[:200]}") from error
-        return result
-
-    def structural(self, step: Step, operands: tuple[Any, ...]) -> Any:
-        match step.operator, operands:
-            case "UpdateState", _:
-                return ORDER
-            case "Depend", (value, *_):
-                return value
-            case "Load", (value, _):
-                return self.loaded(value)
-            case "MakeTuple" | "RealMakeTuple" | "make_list", _:
-                return operands
-            case "TupleGetItem" | "RealTupleGetItem" | "ListGetItem" | "list_getitem", (
-                tuple() as items,
-                int() as place,
-            ):
-                return items[place]
-            case "Partial", (callee, *bound):
-                self.writer.spend(len(getattr(callee, "bound", ())))
-                return _closure(callee, tuple(bound))
-            case "Switch", (condition, Function() | _Closure() as first, second):
-                return _Choice(truth(self.loaded(condition)), (first, second))
-            case "Switch", (condition, first, second):
-                routes = [functools.partial(self.writer.pack, (0,), self.loaded(each)) for each in (first, second)]
-                return self.writer.unpack((0,), self.writer.branch(truth(self.loaded(condition)), *routes))
-            case name, (target, *others) if name in ASSIGNMENTS:
-                value = assigned(name, self.loaded(target), [self.loaded(each) for each in others if each is not ORDER])
-                if not isinstance(target, Weight):
-                    return value
-                self.weights[self.places[target]] = value
-                return target
-        return NotImplemented
-
-
-def _closure(callee: Any, arguments: tuple[Any, ...]) -> _Closure:
-    if isinstance(callee, Function):
-        return _Closure(callee, arguments)
-    if not isinstance(callee, _Closure):
-        raise FormatError("the file is damaged: it calls something that is not a function")
-    return _Closure(callee.function, callee.bound + arguments)
-
 
 def _any_size(kind: Any) -> Any:
     """Forget sizes, so that a function that calls itself on ever shorter arrays needs only one graph."""
@@ -402,9 +311,3 @@ def _fresh(leaf: Any) -> Any:
         source = source.node.inputs[0]
     is_own = isinstance(source, Value) and source.node and not source.node.regions
     return leaf.copy() if getattr(leaf, "ndim", 0) and not is_own else leaf
-
-
-def _describe(operand: Any) -> str:
-    if isinstance(operand, Symbol):
-        return str(operand.value.type)
-    return repr(operand) if operand is None or is_number(operand) else type(operand).__name__.strip("_").lower()
