@@ -19,7 +19,8 @@ _HOMES = {
     "tensors.context": "set_context get_context JitConfig GRAPH_MODE PYNATIVE_MODE STRICT COMPATIBLE LAX",
     "tensors.transforming": "grad value_and_grad vmap",
     "tensors.sampling": "set_seed initializer",
-    "tensors.serialization": "export load",
+    "tensors.exporting": "export",
+    "tensors.loading": "load",
     "tensors.dtypes": "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
     " complex64 complex128",
 }

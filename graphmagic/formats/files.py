@@ -1,4 +1,4 @@
-"""Writing a file all at once or not at all."""
+"""Names a file, and writes it all at once or not at all."""
 
 import contextlib
 import os
@@ -23,3 +23,8 @@ def write_atomically(path: Path, content: bytes) -> None:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def with_suffix(file_name: str | os.PathLike[str], file_format: str) -> Path:
+    name, suffix = os.fspath(file_name), f".{file_format.lower()}"
+    return Path(name if name.lower().endswith(suffix) else name + suffix)

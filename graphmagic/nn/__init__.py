@@ -61,5 +61,5 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "GraphCell":  # It needs the readers of files, which most programs do not.
-        return importlib.import_module("graphmagic.tensors.serialization").GraphCell
+        return importlib.import_module("graphmagic.tensors.loading").GraphCell
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

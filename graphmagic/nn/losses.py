@@ -4,13 +4,12 @@ from typing import Any
 
 from graphmagic import ops
 from graphmagic.tensors.cell import Cell
-from graphmagic.tensors.operators.neural import REDUCTIONS
+from graphmagic.tensors.operators.neural import check_reduction
 
 
 class _Loss(Cell):
     def __init__(self, reduction: str = "mean") -> None:
-        if reduction not in REDUCTIONS:
-            raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
+        check_reduction(reduction)
         self.reduction = reduction
 
 

@@ -5,34 +5,27 @@ import functools
 import linecache
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
-
-import numpy as np
 
 from graphmagic.executor.generated.running import GraphRunner, running_trace
 from graphmagic.executor.options import FallbackError
 from graphmagic.executor.trace import Step, Trace, explain_failure, latest
 from graphmagic.frontend.annotations import AnnotationError
-from graphmagic.frontend.definitions import Transparent
 from graphmagic.frontend.functions.builder import Specialisation, specialise
 from graphmagic.frontend.functions.guards import Path, compile_entry
 from graphmagic.frontend.functions.outside import Request
 from graphmagic.frontend.functions.statements import Piece
 from graphmagic.frontend.functions.wrapping import boxer_for
 from graphmagic.ir import reasons
-from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
-from graphmagic.ir.types import Type
 from graphmagic.passes.errors import TransformError
+from graphmagic.tensors.builders.cells import CellBuilder
+from graphmagic.tensors.builders.subgraphs import Rejected
 from graphmagic.tensors.calling import GraphCallable
-from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.context import JitConfig, settings
-from graphmagic.tensors.signatures import EVERY_AXIS, DynamicAxes, check_inputs, dynamic_axes
-from graphmagic.tensors.subgraphs import Rejected, SubgraphBuilder
-from graphmagic.tensors.tensor import DYNAMIC_RANK, DYNAMIC_SIZE, Placeholder, from_data
+from graphmagic.tensors.signatures import EVERY_AXIS, DynamicAxes
 
 MOST_VERSIONS = 64
 CHANGES_TO_VARY = 2  # A number or a size that has changed this often becomes an input of the graph.
@@ -40,6 +33,11 @@ _VARIABLE_TESTS = ("same_number", "sizes")
 # Under strict, an error is raised when it is reached, and only the first cause of a fallback is refused.
 _NOT_REFUSED = (reasons.WOULD_RAISE, reasons.UNBOUND_NAME, reasons.AFTER_FALLBACK)
 _lock = threading.RLock()
+
+
+def varying_paths(start: Path, axes: DynamicAxes) -> dict[Path, frozenset[int]]:
+    """The first root is what is called, so the arguments follow it."""
+    return {start.then("item", 1 + index): each for index, each in enumerate(axes) if each}
 
 
 class Version:
@@ -63,7 +61,7 @@ class Compiler:
         self.config, self.keywords, self.piece = config, keywords, piece
         self.versions: list[Version] = []
         self.start = Path()
-        self.declared = {self.start.then("item", 1 + index): each for index, each in enumerate(axes) if each}
+        self.declared = varying_paths(self.start, axes)
         self.varying: dict[Path, frozenset[int]] = {}
         self.changes: collections.Counter[Path] = collections.Counter()
 
@@ -109,7 +107,7 @@ class Compiler:
         return version
 
     def _build(self, roots: tuple[Any, ...]) -> Specialisation:
-        def build(builder: SubgraphBuilder) -> Specialisation:
+        def build(builder: CellBuilder) -> Specialisation:
             return builder.build_piece(self.piece) if self.piece else builder.build_call(self.keywords)
 
         def attempt(varying: dict[Path, frozenset[int]]) -> Specialisation:
@@ -117,7 +115,7 @@ class Compiler:
             request = Request(
                 roots, self.start, varying | self.declared, is_strict=self.config.is_strict, resume=resume
             )
-            return specialise(SubgraphBuilder, request, build)
+            return specialise(CellBuilder, request, build)
 
         try:
             built = attempt(self.varying)
@@ -172,68 +170,3 @@ class Compiler:
         finally:
             if outer is None:
                 latest.trace = trace.finish()
-
-
-@dataclass(frozen=True)
-class GraphInput:
-    """`argument` is the position of the argument that holds this, and None for what the function captures."""
-
-    name: str
-    argument: int | None
-    source: Any
-    data: Any
-
-
-@dataclass(frozen=True)
-class BuiltGraph:
-    graph: Graph
-    inputs: list[GraphInput]
-    result: Type
-
-    def box(self, raw: Any) -> Any:
-        boxer = boxer_for(self.result)
-        return boxer(raw) if boxer else raw
-
-
-def build_graph(callee: Any, /, *arguments: Any, **keywords: Any) -> BuiltGraph:
-    """Return the whole graph of a call, with Tensors erased to arrays and any fallback as a `python` node."""
-    declared = (
-        callee.get_inputs()
-        if isinstance(callee, Cell)
-        else vars(callee).get("_signature")
-        if isinstance(callee, Transparent)
-        else None
-    )
-    if declared and not any(isinstance(each, Placeholder) for each in arguments):
-        check_inputs(declared, arguments)
-    axes = dynamic_axes(
-        [
-            each if isinstance(each, Placeholder) or not declared else declared[index]
-            for index, each in enumerate(arguments)
-        ]
-    )
-    roots, start = (callee, *map(_with_data, arguments), *keywords.values()), Path()
-    request = Request(
-        roots, start, {start.then("item", 1 + index): each for index, each in enumerate(axes) if each}, may_pin=False
-    )
-    try:
-        built = specialise(SubgraphBuilder, request, lambda builder: builder.build_call(tuple(keywords)))
-    except Rejected as rejected:
-        raise rejected.error from None
-    except Unsupported as problem:
-        raise TransformError((NOWHERE, f"The function has no graph. {problem}")) from None
-    inputs = []
-    for index, each in enumerate(built.inputs):
-        first, source = each.source.lineage()[0], each.source.read(roots)
-        argument = first.key - 1 if first.step == "item" and 0 < first.key <= len(arguments) else None
-        inputs.append(GraphInput(getattr(source, "name", f"input{index}"), argument, source, each.data.read(roots)))
-    return BuiltGraph(built.graph, inputs, built.result)
-
-
-def _with_data(argument: Any) -> Any:
-    if not isinstance(argument, Placeholder):
-        return argument
-    if argument.shape == DYNAMIC_RANK:
-        raise ValueError("a graph has a fixed rank: give a shape such as [None, None]")
-    data = np.zeros([2 if size == DYNAMIC_SIZE else size for size in argument.shape], argument.dtype)
-    return data if argument.is_array else from_data(data)

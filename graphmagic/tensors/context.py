@@ -28,10 +28,14 @@ settings: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_target": "CPU", "jit_
 _announced_devices: set[str] = set()
 
 
-def _checked(name: str, value: Any) -> Any:
-    value = _SYNTAX_LEVELS.get(value, value) if name == "jit_syntax_level" else value
+def _require_setting(name: str) -> None:
     if name not in _CHOICES and name not in _INERT:
         raise ValueError(f"there is no setting {name!r}; the settings are {', '.join(_CHOICES)} and jit_config")
+
+
+def _checked(name: str, value: Any) -> Any:
+    value = _SYNTAX_LEVELS.get(value, value) if name == "jit_syntax_level" else value
+    _require_setting(name)
     if name in _CHOICES and value not in _CHOICES[name]:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, _CHOICES[name]))}, not {value!r}")
     return value
@@ -50,8 +54,7 @@ def set_context(**changes: Any) -> None:
 def get_context(attr_key: str) -> Any:
     if attr_key == "jit_config":
         return {"jit_level": settings["jit_level"]}
-    if attr_key not in settings and attr_key not in _INERT:
-        raise ValueError(f"there is no setting {attr_key!r}; the settings are {', '.join(_CHOICES)} and jit_config")
+    _require_setting(attr_key)
     return settings.get(attr_key)
 
 

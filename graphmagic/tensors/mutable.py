@@ -36,6 +36,11 @@ class DynamicList(MutableList):
     has_dynamic_length = True
 
 
+def holds_numbers(sequence: Any) -> bool:
+    """Say whether a graph can hold a sequence of any length as one array."""
+    return all(isinstance(item, int | float) and type(item) is not bool for item in sequence)
+
+
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     """Return an equal value for which one compiled graph serves every number, and with `dynamic_len` every length."""
     if isinstance(input_data, tuple | list):

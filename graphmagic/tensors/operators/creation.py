@@ -10,7 +10,7 @@ from graphmagic.tensors.operators.shapes import as_shape, like
 from graphmagic.tensors.table import operator
 
 
-def _or(dtype: Any, default: np.dtype) -> np.dtype:
+def _dtype_or(dtype: Any, default: np.dtype) -> np.dtype:
     return default if dtype is None else as_dtype(dtype)
 
 
@@ -18,7 +18,7 @@ def _or(dtype: Any, default: np.dtype) -> np.dtype:
 def full(size: Any, fill_value: Any, *, dtype: Any = None) -> Any:
     if np.ndim(fill_value):
         raise ValueError("the fill value must be a number or a 0-d Tensor")
-    return call(np.full, as_shape(size), cast(fill_value, _or(dtype, dtype_of(fill_value))))
+    return call(np.full, as_shape(size), cast(fill_value, _dtype_or(dtype, dtype_of(fill_value))))
 
 
 @operator("FillV2", functions="")
@@ -33,27 +33,27 @@ def fill(type: Any, shape: Any, value: Any) -> Any:
 
 @operator("Zeros", methods="")
 def zeros(size: Any, dtype: Any = None) -> Any:
-    return call(np.zeros, as_shape(size), dtype=_or(dtype, float32))
+    return call(np.zeros, as_shape(size), dtype=_dtype_or(dtype, float32))
 
 
 @operator("Ones", methods="")
 def ones(shape: Any, dtype: Any = None) -> Any:
-    return call(np.ones, as_shape(shape), dtype=_or(dtype, float32))
+    return call(np.ones, as_shape(shape), dtype=_dtype_or(dtype, float32))
 
 
 @operator("ZerosLike", methods="")
 def zeros_like(input: Any, *, dtype: Any = None) -> Any:
-    return call(np.zeros, input.shape, dtype=_or(dtype, input.dtype), like=like(input))
+    return call(np.zeros, input.shape, dtype=_dtype_or(dtype, input.dtype), like=like(input))
 
 
 @operator("OnesLike", methods="")
 def ones_like(input: Any, *, dtype: Any = None) -> Any:
-    return call(np.ones, input.shape, dtype=_or(dtype, input.dtype), like=like(input))
+    return call(np.ones, input.shape, dtype=_dtype_or(dtype, input.dtype), like=like(input))
 
 
 @operator(methods="")
 def full_like(input: Any, fill_value: Any, *, dtype: Any = None) -> Any:
-    return full(input.shape, fill_value, dtype=_or(dtype, input.dtype))
+    return full(input.shape, fill_value, dtype=_dtype_or(dtype, input.dtype))
 
 
 @operator("Range", functions="arange range", methods="")
@@ -61,7 +61,7 @@ def arange(start: Any, end: Any = None, step: Any = 1, *, dtype: Any = None) -> 
     bounds = (0, start, step) if end is None else (start, end, step)
     is_whole = all(dtype_of(each).kind in "iu" for each in bounds)
     wide = [cast(each, int64 if is_whole else np.dtype(float)) for each in bounds]
-    return cast(call(np.arange, *wide), _or(dtype, int64 if is_whole else float32))
+    return cast(call(np.arange, *wide), _dtype_or(dtype, int64 if is_whole else float32))
 
 
 @operator("LinSpace", methods="")
@@ -71,7 +71,7 @@ def linspace(start: Any, end: Any, steps: int) -> Any:
 
 @operator("Eye", methods="")
 def eye(n: Any, m: Any = None, dtype: Any = None) -> Any:
-    return call(np.eye, n, n if m is None else m, dtype=_or(dtype, float32))
+    return call(np.eye, n, n if m is None else m, dtype=_dtype_or(dtype, float32))
 
 
 @operator("OneHot", methods="", options="axis")

@@ -91,9 +91,13 @@ def dense(input: Any, weight: Any, bias: Any = None) -> Any:
     return product if bias is None else np.add(*promote(product, bias))
 
 
-def _reduced(losses: Any, reduction: str) -> Any:
+def check_reduction(reduction: str) -> None:
     if reduction not in REDUCTIONS:
         raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
+
+
+def _reduced(losses: Any, reduction: str) -> Any:
+    check_reduction(reduction)
     return losses if reduction == "none" else np.mean(losses) if reduction == "mean" else np.sum(losses)
 
 

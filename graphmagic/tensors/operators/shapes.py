@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.primitives.batches import along
 from graphmagic.primitives.symbols import Symbol, call
 from graphmagic.tensors.dtypes import promote
 from graphmagic.tensors.table import operator
@@ -124,7 +125,7 @@ def stack(tensors: Any, axis: int = 0) -> Any:
 
 
 def _along(input: Any, axis: int, key: Any) -> Any:
-    return input[(*[slice(None)] * axis_of(input.ndim, axis), key)]
+    return input[along(axis_of(input.ndim, axis), key)]
 
 
 @operator("Unstack", functions="unstack unbind", options="axis")

@@ -27,9 +27,10 @@ from graphmagic.primitives.inference import constant, is_display, items_of
 from graphmagic.primitives.symbols import Symbol, call, parts, to_value
 from graphmagic.primitives.table import primitive_for
 from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.detection import mentions_tensors
 from graphmagic.tensors.dtypes import as_dtype, cast, kind_of
-from graphmagic.tensors.jit import jit, mentions_tensors
-from graphmagic.tensors.mutable import Mutable, mutable
+from graphmagic.tensors.jit import jit
+from graphmagic.tensors.mutable import Mutable, holds_numbers, mutable
 from graphmagic.tensors.operators.indexing import as_key
 from graphmagic.tensors.parameter import IN_PLACE, Parameter, ParameterTuple, assign
 from graphmagic.tensors.table import Primitive
@@ -41,7 +42,8 @@ _INLINED = (
     "graphmagic.nn",
     "graphmagic.ops.updates",
     "graphmagic.tensors.transforming",
-    "graphmagic.tensors.serialization",
+    "graphmagic.tensors.exporting",
+    "graphmagic.tensors.loading",
 )
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
@@ -93,7 +95,7 @@ class TensorBuilder(FunctionBuilder):
         self.require(path, "class", type(value))
         if value.plain in SCALAR_TYPES:
             return self.add_input(SCALAR_TYPES[value.plain], path, path.then("applied", value.plain))
-        if value.has_dynamic_length and all(isinstance(item, int | float) and type(item) is not bool for item in value):
+        if value.has_dynamic_length and holds_numbers(value):
             array = path.then("applied", _numbers)
             self.require(array, "array", self.read_path(array).dtype)
             return self.add_input(

@@ -1,27 +1,24 @@
-"""`export`, `load` and `GraphCell`: graphs in files, for the tensor API."""
+"""`export`: turns example inputs into a graph, and says what each of its parameters stands for."""
 
 import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphmagic.formats.errors import ExportError
 from graphmagic.formats.exporting import FORMATS, export_graph
-from graphmagic.formats.loading import LoadedGraph
+from graphmagic.formats.files import with_suffix
 from graphmagic.formats.model import Input, Weight
 from graphmagic.passes.errors import TransformError
-from graphmagic.tensors.calling import GraphCall
 from graphmagic.tensors.cell import Cell
-from graphmagic.tensors.compiling import BuiltGraph, GraphInput, build_graph
-from graphmagic.tensors.jit import jit
-from graphmagic.tensors.mutable import Mutable
-from graphmagic.tensors.parameter import Parameter, assign
+from graphmagic.tensors.mutable import Mutable, holds_numbers
+from graphmagic.tensors.parameter import Parameter
 from graphmagic.tensors.signatures import check_inputs
 from graphmagic.tensors.tensor import Placeholder, Tensor
+from graphmagic.tensors.whole_graphs import BuiltGraph, GraphInput, build_graph
 
 
 def export(
@@ -50,55 +47,7 @@ def export(
         built = _build(net, examples)
     except TransformError as error:
         raise ExportError(FORMATS[kind], error.problems) from None
-    export_graph(built.graph, _roles(net, built.inputs, examples, names), _with_suffix(file_name, kind), kind)
-
-
-def load(file_name: str | os.PathLike[str]) -> LoadedGraph:
-    """Read a MindIR file, for `nn.GraphCell`. Raises `FormatError` if it cannot be run."""
-    if not os.path.exists(file_name) and _with_suffix(file_name, "MINDIR").exists():
-        file_name = _with_suffix(file_name, "MINDIR")
-    return LoadedGraph(os.fspath(file_name))
-
-
-class GraphCell(Cell):
-    """Runs a loaded graph. It has its own Parameters, and `params_init` gives some of them other values by name."""
-
-    def __init__(self, graph: LoadedGraph, params_init: Mapping[str, Any] | None = None) -> None:
-        super().__init__()
-        if not isinstance(graph, LoadedGraph):
-            raise TypeError(f"GraphCell takes what `load` gives, not {type(graph).__name__}")
-        self.graph = graph
-        self._call, self._assigns = GraphCall(graph.graph_for), graph.assigns
-        self._weights = tuple(Parameter(each.data, each.name, each.is_trainable) for each in graph.weights)
-        parameters = self.parameters_dict()
-        for name, value in (params_init or {}).items():
-            if name not in parameters:
-                raise ValueError(f"the graph has no parameter {name!r}. It has: {', '.join(parameters) or 'none'}")
-            old, new = parameters[name], Tensor(value)
-            if (new.dtype, new.shape) != (old.dtype, old.shape):
-                raise ValueError(f"{name} is {old.dtype} of shape {old.shape}, not {new.dtype} of shape {new.shape}")
-            old.set_data(new)
-
-    @jit
-    def construct(self, *inputs: Any) -> Any:
-        if not self._assigns:
-            return self._call(*inputs, *self._weights)
-        result, values = self._call(*inputs, *self._weights)
-        for weight, value in zip(self._weights, values):  # noqa: B905  (`strict` has no graph form.)
-            assign(weight, value)
-        return result
-
-    def _members(self) -> Iterator[tuple[str, Any]]:
-        """The file's names never become attributes."""
-        return zip((each.name for each in self.graph.weights), self._weights, strict=True)
-
-    def _summary(self) -> str:
-        return repr(self.graph)
-
-
-def _with_suffix(file_name: str | os.PathLike[str], kind: str) -> Path:
-    name, suffix = os.fspath(file_name), f".{kind.lower()}"
-    return Path(name if name.lower().endswith(suffix) else name + suffix)
+    export_graph(built.graph, _roles(net, built.inputs, examples, names), with_suffix(file_name, kind), kind)
 
 
 def _as_declared(net: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -182,9 +131,7 @@ def _is_sequence(example: Any) -> bool:
 
 
 def _holds_tensors(example: Any) -> bool:
-    return _is_sequence(example) and not all(
-        isinstance(item, int | float) and type(item) is not bool for item in example
-    )
+    return _is_sequence(example) and not holds_numbers(example)
 
 
 def _build(net: Callable[..., Any], examples: Sequence[Any]) -> BuiltGraph:

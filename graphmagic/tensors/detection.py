@@ -1,0 +1,56 @@
+"""Tells a function that works on Tensors from one on plain arrays, which `jit` compiles in another way."""
+
+import itertools
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from graphmagic.frontend.definitions import Transparent, is_user_function, nested_code
+from graphmagic.ir.places import cell_contents
+from graphmagic.tensors.calling import GraphCallable
+from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.mutable import Mutable
+from graphmagic.tensors.table import Primitive
+from graphmagic.tensors.tensor import Tensor, tensor
+
+ITEMS_LOOKED_AT = 16
+_TENSOR_OBJECTS = (Tensor, Cell, Mutable, Primitive)
+PLAIN = frozenset({np.ndarray, int, float, bool, str, np.float64, type(None)})
+_TENSOR_MODULES = ("graphmagic.ops", "graphmagic.nn", "mindspore")
+_TENSOR_NAMES = frozenset({"Tensor", "tensor", "Parameter", "ops", "nn", "mutable"})
+
+
+def holds_tensors(value: Any, depth: int = 2) -> bool:
+    if isinstance(value, _TENSOR_OBJECTS) or (type(value) is FunctionType and hasattr(value, "operator")):
+        return True
+    if not depth or type(value) in PLAIN:
+        return False
+    if isinstance(value, tuple | list):
+        items: Any = value
+    else:
+        is_instance = type(value).__dictoffset__ and not isinstance(value, type | ModuleType)
+        items = value.values() if type(value) is dict else vars(value).values() if is_instance else ()
+    return any(holds_tensors(item, depth - 1) for item in itertools.islice(items, ITEMS_LOOKED_AT))
+
+
+def mentions_tensors(function: FunctionType, seen: set[FunctionType] | None = None) -> bool:
+    """Say whether a function, or one of the user's that it calls, names any part of the tensor API."""
+    seen = set() if seen is None else seen
+    seen.add(function)
+    names = {name for code in (function.__code__, *nested_code(function.__code__)) for name in code.co_names}
+    for value in [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]:
+        value = vars(value).get("function") if isinstance(value, Transparent | GraphCallable) else value
+        if isinstance(value, ModuleType):
+            found = value.__name__.startswith(_TENSOR_MODULES) or (
+                value.__name__ == "graphmagic" and names & _TENSOR_NAMES
+            )
+        elif isinstance(value, type):
+            found = issubclass(value, _TENSOR_OBJECTS)
+        elif is_user_function(value):
+            found = value not in seen and mentions_tensors(value, seen)
+        else:
+            found = value is tensor or holds_tensors(value)
+        if found:
+            return True
+    return False
