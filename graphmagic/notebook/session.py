@@ -150,7 +150,7 @@ class Session(ast.NodeTransformer):
                 flags = parse_flags(expanded := self.shell.var_expand(line))
             except UsageError:
                 return _magic_call(expanded, text)  # Which raises it where IPython expects it.
-            tree, text = ast.Module(tree.body[1:], []), _without_marker(text, line)
+            tree, text = ast.Module(tree.body[1:], []), _under_comment(line, text.partition("\n")[2])
         if len(self.shell.ast_transformers) > 1 and selection.has_generated_syntax(ast.fix_missing_locations(tree)):
             if line is not None:
                 _explain_plain_run("another extension has rewritten it", flags)
@@ -189,7 +189,7 @@ class Session(ast.NodeTransformer):
             name = body.split()[0]
             raise UsageError(f"%%graphjit compiles Python, and cannot be put above {name}")
         blank_lines = "\n" * body[: len(body) - len(body.lstrip())].count("\n")
-        text = f"# %%graphjit {line}".rstrip() + f"\n{blank_lines}{self.shell.transform_cell(body)}"
+        text = _under_comment(line, blank_lines + self.shell.transform_cell(body))
         return self._run(text, flags, is_automatic=False)
 
     def _run(self, text: str, flags: Flags, *, is_automatic: bool) -> Any:
@@ -253,8 +253,9 @@ def _explain_plain_run(obstacle: str, flags: Flags) -> None:
         print(f"graphjit: this cell runs as plain Python, because {obstacle}", file=sys.stderr)
 
 
-def _without_marker(text: str, line: str) -> str:
-    return f"# %%graphjit {line}".rstrip() + "\n" + text.partition("\n")[2]
+def _under_comment(line: str, body: str) -> str:
+    """The magic's line stays as a comment, so that the others keep their numbers."""
+    return f"# %%graphjit {line}".rstrip() + f"\n{body}"
 
 
 def _magic_call(line: str, body: str) -> ast.Module:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from graphmagic.ir.spans import Span
-from graphmagic.report.listing import Line, Listing
+from graphmagic.report.listing import Line, Listing, indent_of
 
 LONGEST_LINE = 240
 TAB_SIZE = 4
@@ -40,8 +40,13 @@ class Highlighter:
             assert line.listing
             self._lex(line.listing)
         ranges = [_columns(line, span) for span in underlined if span.line <= line.number <= span.end_line]
-        start, end = min(dedent, indent_of(line)), len(line.text.rstrip())
-        if end - start > LONGEST_LINE and ranges and ranges[0].start > LONGEST_LINE // 2 and dedent > indent_of(line):
+        start, end = min(dedent, indent_of(line.text)), len(line.text.rstrip())
+        if (
+            end - start > LONGEST_LINE
+            and ranges
+            and ranges[0].start > LONGEST_LINE // 2
+            and dedent > indent_of(line.text)
+        ):
             start = ranges[0].start - LONGEST_LINE // 4
         cells = [
             (line.text[index], self._kinds[line][index], any(index in each for each in ranges))
@@ -52,7 +57,7 @@ class Highlighter:
             for style, group in itertools.groupby(cells, lambda cell: cell[1:])
         ]
         cut = [Run("…")]
-        return cut * (start > indent_of(line)) + runs + cut * (end > start + LONGEST_LINE)
+        return cut * (start > indent_of(line.text)) + runs + cut * (end > start + LONGEST_LINE)
 
     def excerpt(self, line: Line, span: Span) -> list[Run]:
         """Return a line without its indentation, and with the span in sight."""
@@ -73,10 +78,6 @@ class Highlighter:
 @functools.cache
 def _kind_of(token: object) -> str:
     return next((kind for parent, kind in _KINDS.items() if str(token).startswith(parent)), "")
-
-
-def indent_of(line: Line) -> int:
-    return len(line.text) - len(line.text.lstrip())
 
 
 def printable(text: str) -> str:
@@ -100,6 +101,6 @@ def prose(text: str) -> list[Run]:
 def _columns(line: Line, span: Span) -> range:
     """A span counts UTF-8 bytes, and a line is indexed by characters."""
     data = line.text.encode()
-    start = len(data[: span.column].decode(errors="ignore")) if span.line == line.number else indent_of(line)
+    start = len(data[: span.column].decode(errors="ignore")) if span.line == line.number else indent_of(line.text)
     end = len(data[: span.end_column].decode(errors="ignore")) if span.end_line == line.number else len(line.text)
     return range(start, end)

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
 from graphmagic.report.findings import Finding
-from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, indent_of, printable, prose
-from graphmagic.report.listing import Line, Listing
+from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, printable, prose
+from graphmagic.report.listing import Line, Listing, indent_of
 
 if TYPE_CHECKING:
     from graphmagic.report.record import Report
@@ -167,7 +167,7 @@ class _Body:
         background = f"rgba({colour},.07)" if colour else "none"
         tint = f";background:rgba({colour},.2)" if colour else ""
         # The rest of a long line is indented further than its start.
-        indent = len(line.text[: indent_of(line)].expandtabs(TAB_SIZE)) - listing.indent
+        indent = len(line.text[: indent_of(line.text)].expandtabs(TAB_SIZE)) - listing.indent
         hang = round(CHARACTER_PIXELS * (2 + min(max(indent, 0), DEEPEST_HANG)))
         hanging = f";padding-left:{6 + hang}px;text-indent:-{hang}px" if len(line.text) > SHORT_LINE else ""
         title = f" title='{_attribute(line.why.message)}'" if line.why and line not in self.told else ""

@@ -82,7 +82,7 @@ class Listing:
 
     @property
     def indent(self) -> int:
-        return _indent(self.lines[0].text) if self.name else 0
+        return indent_of(self.lines[0].text) if self.name else 0
 
     def shown_lines(self, notable: "set[Line] | None") -> Iterator["Line | str"]:
         """Yield the lines, with a phrase in place of each stretch that is left out.
@@ -194,11 +194,11 @@ def _function_listing(step: Step) -> Listing:
     first = next((number for number in range(span.line, 0, -1) if header.match(source.line(number))), None)
     last = span.end_line
     if first is not None:
-        indent = _indent(source.line(first))
+        indent = indent_of(source.line(first))
         for number in range(span.end_line + 1, len(source.lines) + 1):
             text = source.line(number)
             if text.strip() and not text.lstrip().startswith("#"):
-                if _indent(text) <= indent:
+                if indent_of(text) <= indent:
                     break
                 last = number
     return _listing(name, source, first or span.line, last)
@@ -212,5 +212,5 @@ def _listing(name: str | None, source: Source, first: int, last: int) -> Listing
     return listing
 
 
-def _indent(text: str) -> int:
+def indent_of(text: str) -> int:
     return len(text) - len(text.lstrip())

@@ -4,7 +4,8 @@ from rich.text import Text
 from rich.tree import Tree
 
 from graphmagic.report import wording
-from graphmagic.report.diagram import Card, Diagram, Frame, Term
+from graphmagic.report.cards import Card, Frame, Term
+from graphmagic.report.diagram import Diagram
 from graphmagic.report.highlighting import printable
 
 LONGEST_SOURCE = 70

@@ -37,8 +37,7 @@ def html_page(title: str, sections: Iterable[Section]) -> str:
         if section.source:
             parts.append(f'<pre class="source">\n{escape(section.source)}</pre>')
         if section.output:
-            parts.append(
-                f"<pre>\n{escape(Text.from_ansi(section.output.replace(chr(13) + chr(10), chr(10))).plain)}</pre>"
-            )
+            plain = Text.from_ansi(section.output.replace("\r\n", "\n")).plain
+            parts.append(f"<pre>\n{escape(plain)}</pre>")
         parts.append(f"{section.report_html}</section>")
     return "\n".join([*parts, "</body></html>\n"])

@@ -14,7 +14,8 @@ from html import escape
 from rich.cells import cell_len
 
 from graphmagic.report import wording
-from graphmagic.report.diagram import Card, Diagram, Frame, Term, Wire
+from graphmagic.report.cards import Card, Frame, Term, Wire
+from graphmagic.report.diagram import Diagram
 from graphmagic.report.highlighting import printable
 
 CHARACTER = 6.65  # The width of a character of a monospace font of 11 pixels.
