@@ -202,3 +202,10 @@ def test_file_names(tmp_path, name):
     written = name if name.lower().endswith(".mindir") else f"{name}.mindir"
     assert [os.fspath(each.relative_to(tmp_path)) for each in tmp_path.rglob("*") if each.is_file()] == [written]
     assert int(cell_of(tmp_path / name)(Tensor(27))) == 111
+
+
+def test_the_gradient_of_cumprod_with_and_without_zeros(tmp_path):
+    slope = graphmagic.grad(lambda x: np.cumprod(x).sum())
+    loaded = reloaded(tmp_path, slope, np.ones(3), dynamic_axes={0: [0]})
+    assert loaded(Tensor(np.array([1.0, 2.0, 3.0]))).asnumpy().tolist() == [9, 4, 2]
+    assert loaded(Tensor(np.array([2.0, 0.0, 3.0, 0.0]))).asnumpy().tolist() == [1, 8, 0, 0]
