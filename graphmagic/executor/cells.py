@@ -3,19 +3,26 @@
 import ast
 import builtins
 import collections
+import functools
+import gc
 import itertools
+import pickle
 import sys
+from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from graphmagic.executor.descriptions import build_run, builder_for
 from graphmagic.executor.frame import Frame
+from graphmagic.executor.native import linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
 from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import FUTURE_FLAGS, quietly_compile
-from graphmagic.frontend.syntax import at
+from graphmagic.frontend.syntax import at, suspends
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
@@ -25,8 +32,13 @@ from graphmagic.ir.verifier import verify
 from graphmagic.passes.cleanup import remove_dead_stores
 
 MOST_CELLS_KEPT = 128
+_FIRST_CELL = """
+for i in range(1, len(a)):
+    if a[i, 0] < 2 * i:
+        a[i] += np.exp(a[i - 1] * -0.5) / (a[i] > 0).sum()
+"""
 
-_cells: collections.OrderedDict[tuple[str, str], "_Cell"] = collections.OrderedDict()
+_cells: collections.OrderedDict[tuple[str, bytes], "_Cell"] = collections.OrderedDict()
 _serial_numbers = itertools.count()
 
 
@@ -37,6 +49,7 @@ class _Cell(Program):
         self.body = tree.body
         self.instrumented = list(tree.body)
         self.problem: Unsupported | None = None
+        self.has_run_natively = False
         try:
             quietly_compile(tree, "<cell>", "exec", 0)
         except SyntaxError:
@@ -66,6 +79,30 @@ class _Cell(Program):
                 statements += instrumenter.guarded([start, *instrumenter.statement(unshown, index)])
         return statements
 
+    @functools.cached_property
+    def shortened(self) -> list[ast.stmt]:
+        """For reruns. IPython takes longer to compile the instrumented statements than native code may take to run."""
+        shown = self.instrumented[-1:] if isinstance(self.instrumented[-1], ast.Expr) else []
+        statements, instrumenter = self.instrumented[: len(self.instrumented) - len(shown)], self.instrumenter()
+        if suspends(statements) or not all(isinstance(each, ast.Try | ast.Assign) for each in statements):
+            return self.instrumented
+        try:
+            self._compile_each(statements, on_warning="error")
+        except SyntaxError:  # Python warns about this code each time that it compiles it.
+            return self.instrumented
+        self._kept = statements
+        return instrumenter.guarded([at(self.body[0], ast.Expr(instrumenter.ask("run_all")))]) + shown
+
+    def _compile_each(self, statements: list[ast.stmt], on_warning: str = "ignore") -> None:
+        for statement in statements:
+            module = ast.Module([statement], [])
+            self.fragments[statement] = quietly_compile(module, self.source.filename, "exec", self.flags, on_warning)
+
+    def bytecode(self) -> list[CodeType]:
+        if self._kept[0] not in self.fragments:
+            self._compile_each(self._kept)
+        return list(filter(None, map(self.fragment, self._kept)))
+
 
 class _CellFrame(Frame):
     program: _Cell
@@ -81,6 +118,12 @@ class _CellFrame(Frame):
         if self.trace.graph is not None and index >= self._outlined:
             with self.trace.compiling():
                 self._extend(self.trace.graph, index)
+
+    def run_all(self) -> None:
+        caller = sys._getframe(1).f_code
+        self.program.relocate(caller.co_filename, caller.co_flags & FUTURE_FLAGS)
+        for code in self.program.bytecode():
+            self._execute(code)
 
     def _extend(self, graph: Graph, index: int) -> None:
         """Add a statement to the cell's graph, with those that native code may run before they start."""
@@ -107,7 +150,7 @@ class CellRun:
             cell = self._cell = _cell_for(text, tree)
         self.trace.source = cell.source
         self.trace.graph = Graph("cell") if options.keeps_graph else None
-        self.tree = ast.Module(list(cell.instrumented), [])
+        self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
         self._frame = _CellFrame(cell, options, self.trace, namespace, {})
         if cell.problem:
             for statement in cell.body:
@@ -120,13 +163,14 @@ class CellRun:
         vars(builtins).pop(self._cell.frame_name, None)
         active_trace.set(self._outer)
         self._frame.close()
+        self._cell.has_run_natively = bool(self.trace.units) and not self._cell.problem
         latest.trace = self.trace.finish()
         return self.trace
 
 
 def _cell_for(text: str, tree: ast.Module) -> _Cell:
     try:
-        key = text, ast.dump(tree)
+        key = text, pickle.dumps(tree)  # Another extension may have changed the tree.
     except RecursionError:
         return _Cell(text, tree)
     if key not in _cells or hasattr(builtins, _cells[key].frame_name):  # The second: it is running in another thread.
@@ -135,6 +179,20 @@ def _cell_for(text: str, tree: ast.Module) -> _Cell:
     while len(_cells) > MOST_CELLS_KEPT:
         _cells.popitem(last=False)
     return _cells[key]
+
+
+def warm_up() -> None:
+    """Start LLVM and take a small cell through every layer, so that the user's first one need not pay for that."""
+    linker.warm_up()
+    namespace, earlier = {"a": np.ones((20, 20)), "np": np}, latest.trace
+    run = CellRun(_FIRST_CELL, ast.parse(_FIRST_CELL), namespace, Options("O1", drafts=True))
+    try:
+        with np.errstate(all="ignore"):
+            exec(compile(run.tree, "<graphmagic>", "exec"), namespace)
+    finally:
+        run.finish()
+        latest.trace = earlier
+    gc.collect()  # The imports have made a full collection due, which would take longer than compiling.
 
 
 def forget_cells() -> None:

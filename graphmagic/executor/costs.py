@@ -11,13 +11,16 @@ from graphmagic.primitives.table import Primitive
 
 COMPILER_THREAD = "graphmagic compiler"
 STARTING_LLVM = 0.2
-COMPILING_ANYTHING = 0.03
-COMPILING_A_NODE = 0.0003
-COMPILING_AN_ARRAY_NODE = 0.003
-COMPILING_A_VIEW_OR_COPY = 0.003
-SHARE_BEFORE_LLVM = 0.15  # Of compiling. It is Python code, so it cannot be done in the background.
-UNNOTICED = 0.012
-NUMPY_PER_BYTE = 0.2e-9  # For each byte of an operation's largest array, page faults included.
+# For a draft, from the syntax to machine code.
+COMPILING_ANYTHING = 0.009
+COMPILING_A_NODE = 0.00006
+COMPILING_AN_ARRAY_NODE = 0.0005
+COMPILING_A_VIEW_OR_COPY = 0.0003
+OPTIMISING_A_LINE = 50e-6
+DRAFT_NOT_WORTH_REPLACING = 200e-6
+SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
+NUMPY_PER_BYTE = 0.15e-9  # For each byte of an operation's largest array, page faults included.
+NUMPY_PER_CALL = 2e-6
 ENTERING_NATIVE_CODE = 10e-6
 PYTHON_PER_NODE = 25e-9
 LEAVING_ON_A_FAULT = 50e-6
@@ -27,21 +30,33 @@ SHARE_SAVED = 0.7
 
 
 class Plan(enum.Enum):
-    WAIT = enum.auto()
-    BACKGROUND = enum.auto()  # Python goes on meanwhile.
+    DRAFT = enum.auto()
+    OPTIMISE = enum.auto()
+    BACKGROUND = enum.auto()  # Optimise while Python goes on.
 
 
-def plan(saving: float, compiling: float) -> Plan | None:
-    """A cell that is run once is often run again, so even a small saving is worth a delay that nobody notices."""
+class Missed:
+    """The time that Python has spent on some code that could have been native, in this run of a cell and before it."""
+
+    now = earlier = 0.0
+    _epoch: object = None
+
+    def add(self, epoch: object, seconds: float) -> None:
+        if epoch is not self._epoch:
+            self._epoch, self.now, self.earlier = epoch, 0.0, self.earlier + self.now
+        self.now += seconds
+
+
+def plan(saving: float, earlier_saving: float, compiling: float) -> Plan | None:
+    """`saving` is expected in this run of the cell. `earlier_saving` was missed in others, so more may follow."""
     compiling = max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
-    if saving < 0.25 * compiling:
+    if max(saving, 4 * earlier_saving) < compiling:
         return None
     if any(thread.name == COMPILER_THREAD for thread in threading.enumerate()):
         return None  # What is being compiled often contains this code, and LLVM does one thing at a time.
-    if saving > 1.5 * compiling:
-        return Plan.WAIT
-    is_unnoticed = SHARE_BEFORE_LLVM * compiling < UNNOTICED + 0.1 * saving
-    return Plan.BACKGROUND if is_unnoticed or saving > 0.6 * compiling else None
+    if saving > SAVING_THAT_SKIPS_THE_DRAFT * compiling:
+        return Plan.OPTIMISE
+    return Plan.DRAFT if max(saving, earlier_saving) >= compiling else Plan.BACKGROUND
 
 
 def compile_seconds(nodes: list[Node]) -> float:
@@ -60,6 +75,11 @@ def _node_seconds(node: Node) -> float:
 def numpy_seconds(nodes: list[Node]) -> float:
     """The nodes must have been typed with their real sizes."""
     return NUMPY_PER_BYTE * sum(_largest_array(node) for node in nodes if is_array_arithmetic(node))
+
+
+def most_saved(nodes: list[Node]) -> float:
+    calls = sum(isinstance(node.operation, Primitive) for node in nodes)
+    return WATCHING_A_STATEMENT + NUMPY_PER_CALL * calls + 4 * numpy_seconds(nodes)
 
 
 def _largest_array(node: Node) -> int:

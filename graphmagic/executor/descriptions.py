@@ -40,6 +40,7 @@ class Description:
     has_parts: bool = False  # Splitting it may let some of it be compiled.
     calls_library: bool = False
     inferred: set[str] = field(default_factory=set)
+    own_seconds_at_most: float = 0.0  # What native code could save of this statement, apart from its library calls.
     # Estimates for the whole run of statements that would be compiled with it.
     numpy_seconds: float = 0.0
     compile_seconds: float = 0.0
@@ -105,6 +106,7 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = any(map(is_library_work, nodes))
+        description.own_seconds_at_most = costs.most_saved(nodes)
         if description.can_gain and len(run) > 1 and costs.numpy_seconds(nodes) > costs.ENTERING_NATIVE_CODE:
             nodes = [
                 each for later in build_run(builder_for(frame, sizes, run), allow_direct=True) for each in later.walk()

@@ -14,6 +14,7 @@ from typing import Any
 
 from graphmagic.executor import fragments
 from graphmagic.executor.claims import check_claim
+from graphmagic.executor.costs import Plan
 from graphmagic.executor.cursors import open_iterable
 from graphmagic.executor.fragments import Jump
 from graphmagic.executor.loops import LoopRun
@@ -81,9 +82,11 @@ class Frame:
             (self.temporaries if name[0] == "$" else self.globals).pop(name, None)
 
     @property
-    def is_eager(self) -> bool:
-        """Say whether to compile at once, without weighing the cost."""
-        return self.options.level in ("O1", "O2") and not self.trace.patience
+    def eager_plan(self) -> Plan | None:
+        """How to compile at once, without weighing the cost, if the level says so."""
+        if self.options.level not in ("O1", "O2") or self.trace.patience:
+            return None
+        return Plan.DRAFT if self.options.drafts else Plan.OPTIMISE
 
     def step_of(self, statement: ast.stmt) -> Step:
         return self.trace.step(self.program.source, statement, self.program.function_name, self.caller)
@@ -147,7 +150,7 @@ class Frame:
 
         The key is the statements, unless a function is given that makes them.
         """
-        code = self.program.fragments.get(key)
+        code = self.program.fragment(key)
         if code is None:
             with self.trace.compiling():
                 code = self.program.compile_fragment(key, statements() if statements else list(key), is_watched)

@@ -28,6 +28,7 @@ from graphmagic.frontend.syntax import (
 
 DEEPEST_LOOP = 4  # Each takes three of the twenty blocks that Python can nest. Native code compiles deeper ones too.
 ITERATOR_NAMES = ("enumerate", "zip", "reversed")
+_LEFT_ALONE = (*NEW_SCOPES, *COMPREHENSIONS, ast.Constant, ast.expr_context, ast.operator)
 
 
 class Sites(Protocol):
@@ -45,9 +46,10 @@ def _rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(node, list):
         items = [_rewritten(item, change) for item in node]
         return node if all(new is old for new, old in zip(items, node, strict=True)) else items
-    if not isinstance(node, ast.AST) or isinstance(node, (*NEW_SCOPES, *COMPREHENSIONS)):
+    if not isinstance(node, ast.AST) or isinstance(node, _LEFT_ALONE):
         return node
-    changed = {name: new for name, old in ast.iter_fields(node) if (new := _rewritten(old, change)) is not old}
+    fields = () if isinstance(node, ast.Name) else ast.iter_fields(node)
+    changed = {name: new for name, old in fields if (new := _rewritten(old, change)) is not old}
     if changed:
         node = copy.copy(node)
         vars(node).update(changed)

@@ -24,7 +24,7 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-QUICK_STEP, SLOW_STEP = 50e-6, 50e-3
+QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
 FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_COMPILING = 200e-6, 50e-3, 3e-3
 STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
 
@@ -34,7 +34,7 @@ class LoopSite:
         self.statement = loop
         self.versions = Versions()
         self.header: Description | None = None
-        self.avoidable_seconds = 0.0  # What native code would have saved so far.
+        self.missed = costs.Missed()
         self.compile_seconds = 0.0  # An estimate, once its graph has been built.
         self.has_hope = True
 
@@ -89,6 +89,7 @@ class LoopRun:
         self._step_seconds = self._plain_seconds = self._avoidable_share = self._avoidable_seconds = 0.0
         self._has_probed = self._is_probing = self._is_quick = self._is_hopeful = False
         self._marks = _Marks.of(self.trace)
+        site.missed.add(self.trace.epoch, 0.0)
 
     def __enter__(self) -> "LoopRun":
         return self
@@ -152,7 +153,7 @@ class LoopRun:
             self._step_seconds = self._plain_seconds = elapsed / self._chunk_steps
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
         self._avoidable_seconds += elapsed * self._avoidable_share
-        self.site.avoidable_seconds += elapsed * self._avoidable_share
+        self.site.missed.add(trace.epoch, elapsed * self._avoidable_share)
         self.cursor.taken, self._chunk_steps = self.cursor.taken + self._chunk_steps, 0
 
     def _expected_saving(self) -> float:
@@ -163,15 +164,17 @@ class LoopRun:
             else self.cursor.taken >= STEPS_TO_SETTLE or self._step_seconds > SLOW_STEP
         )
         ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
-        behind = self._avoidable_seconds if self.trace.hopeful_loops else self.site.avoidable_seconds
+        behind = self._avoidable_seconds if self.trace.hopeful_loops else self.site.missed.now
         return costs.SHARE_SAVED * (behind + ahead)
 
     def _plan(self) -> Plan | None:
-        if self.frame.is_eager:
-            return Plan.WAIT
+        if self.frame.eager_plan or self.trace.probing:
+            return self.frame.eager_plan
         if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and self._step_seconds < SLOW_STEP:
             return None  # Its types may yet become those that it was compiled for.
-        return None if self.trace.probing else costs.plan(self._expected_saving(), self.site.compile_seconds)
+        is_settled = self.cursor.taken and not self.trace.hopeful_loops
+        earlier = costs.SHARE_SAVED * self.site.missed.earlier if is_settled else 0.0
+        return costs.plan(self._expected_saving(), earlier, self.site.compile_seconds)
 
     def _enter_native_code(self) -> bool:
         """Return whether native code ran, and may be entered again."""
@@ -191,7 +194,7 @@ class LoopRun:
             if not isinstance(found, tuple):
                 self._note_refusal(found)
                 return False
-            site.avoidable_seconds, started = 0.0, perf_counter()
+            site.missed, started = costs.Missed(), perf_counter()
             ending = native_loops.run(frame, site.versions, *found)
             cursor.catch_up(frame.temporaries.get(names[1], 0), perf_counter() - started)
         finally:

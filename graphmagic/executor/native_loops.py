@@ -13,18 +13,14 @@ from graphmagic.executor.native.compiled import Outcome
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
 from graphmagic.executor.profiling import learn_types
-from graphmagic.executor.recording import record_native
 from graphmagic.executor.trace import NativeUnit
 from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import assigned_names, suspends
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ArrayType
-from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, is_array_arithmetic, repeats
-from graphmagic.primitives.indexing import GETITEM, SETITEM
+from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of
 
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
@@ -33,7 +29,6 @@ FAULTS_TO_ABANDON = 12
 BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009
 MOST_SECONDS_LOST = 2.0  # To handing over, at a level that compiles whether or not it pays.
 QUICK_STATEMENT = 200e-6
-LARGE_ARRAY = 10_000
 LARGEST_LOOP = 8000  # Syntax nodes: about 400 lines.
 
 
@@ -67,34 +62,18 @@ def lower_loop(frame: "Frame", island: Island) -> Lowered:
     inner = [node for node in loop.regions[0].walk() if node.operation is operations.STATEMENT]
     if in_python and not any(node not in in_python and decision_without_native_code(node) == "numpy" for node in inner):
         raise Unsupported(reasons.NOTHING_TO_FUSE)
-    if _works_on_whole_large_arrays(frame, island):
-        lowered.skip_optimising()
     return lowered
-
-
-def _works_on_whole_large_arrays(frame: "Frame", island: Island) -> bool:
-    nodes = list(island.graph.body.walk())
-    is_whole = all(isinstance(node.inputs[1], Constant) for node in nodes if node.operation in (GETITEM, SETITEM))
-    loops = [node for node in nodes if repeats(node)]
-    arrays = [
-        variable.place.read(frame)
-        for variable, type_ in island.entry_types.items()
-        if variable.place and isinstance(type_, ArrayType)
-    ]
-    has_kernels = all(any(map(is_array_arithmetic, loop.walk())) for loop in loops)
-    return is_whole and has_kernels and min((array.size for array in arrays), default=0) >= LARGE_ARRAY
 
 
 def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any]) -> Ending:
     """Run natively until the loop ends, or until Python has had to finish a step of it."""
-    (loop,), entry = version.compiled.island.statements, 0
-    unit = version.unit_in(frame, is_loop=True)
+    unit, entry = version.unit_in(frame, is_loop=True), 0
     while True:
         try:
             outcome = version.run(frame, unit, inputs, entry)
         finally:
             if unit.runs == 1:
-                record_native(frame, version.compiled.lowered.findings, unit, [loop])
+                version.recorder.record(frame, unit, 1)
         if outcome.exit.cause in _ENDINGS:
             return _ENDINGS[outcome.exit.cause]
         if outcome.exit.cause is not Cause.PYTHON:

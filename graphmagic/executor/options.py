@@ -13,6 +13,7 @@ class Options:
     strict: bool = False
     keeps_graph: bool = False
     checks: bool = False  # Also run native code's work on NumPy, on copies, and compare.
+    drafts: bool = False  # O1 and O2 begin with the unoptimised code that `auto` does, so that tests can reach it.
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:

@@ -7,6 +7,7 @@ first. If any step leaves native code, the batch is undone, and the loop goes on
 import contextvars
 import itertools
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,7 @@ class ParallelRun:
             and not any(overlaps)
         )
 
-    def advance(self) -> None:
+    def advance(self, between_batches: Callable[[], object]) -> None:
         """Take as many steps as are worth sharing out. The frame's cursor says how far that got."""
         if not self._is_safe():
             return
@@ -92,6 +93,7 @@ class ParallelRun:
                 size = max(1, min(int(SHARE_SECONDS / step_seconds), self.remaining // (8 * self.threads)))
                 if not self._batch(size, SHARES_PER_THREAD * self.threads, pool):
                     return
+                between_batches()
 
     def _batch(self, size: int, count: int, pool: ThreadPoolExecutor | None) -> bool:
         first, last = self.taken, self.taken + min(size * count, self.remaining)

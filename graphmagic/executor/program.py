@@ -11,7 +11,7 @@ from graphmagic.executor.claims import claim_of
 from graphmagic.executor.instrumenter import Instrumenter, as_statement
 from graphmagic.executor.loops import LoopSite
 from graphmagic.executor.statements import StatementSite, fusible_run
-from graphmagic.frontend.definitions import Definition
+from graphmagic.frontend.definitions import Definition, in_file
 from graphmagic.frontend.syntax import NEW_SCOPES, walk_scope
 from graphmagic.frontend.variables import Profile
 from graphmagic.ir.spans import Source
@@ -85,9 +85,15 @@ class Program:
 
     def relocate(self, filename: str, flags: int) -> None:
         """IPython may give a cell a new file name each time that it runs."""
-        if (filename, flags) != (self.source.filename, self.flags):
-            self.source.filename, self.flags = filename, flags
+        if flags != self.flags:
             self.fragments.clear()
+        self.source.filename, self.flags = filename, flags
+
+    def fragment(self, key: Hashable) -> CodeType | None:
+        code = self.fragments.get(key)
+        if code and code.co_filename != self.source.filename and not self.definition:
+            code = self.fragments[key] = in_file(code, self.source.filename)
+        return code
 
     @functools.cached_property
     def twin(self) -> CodeType:

@@ -13,7 +13,6 @@ from graphmagic.executor.descriptions import Description, build_run, builder_for
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
 from graphmagic.executor.profiling import learn_types
-from graphmagic.executor.recording import record_native
 from graphmagic.executor.trace import Step, TypeNote
 from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
@@ -54,6 +53,7 @@ class StatementSite:
         self.names: list[str] | None = None
         self.seconds = 0.0  # In Python, over `runs`.
         self.runs = 0
+        self.missed = costs.Missed()
         self.has_hope = False
         self._started = 0.0
 
@@ -118,6 +118,8 @@ class StatementSite:
         self.seconds, self.runs = self.seconds + elapsed, self.runs + 1
         if description and description.is_barrier:
             trace.barrier_seconds += elapsed
+        elif description and description.calls_library and not description.has_loops:
+            trace.barrier_seconds += max(0.0, elapsed - description.own_seconds_at_most)
         if trace.visits.get(self, 0) <= VISITS_WITH_TYPES or trace.probing:
             step = frame.step_of(self.statement)
             learn_types(frame, self.statement, self._names())
@@ -132,8 +134,8 @@ class StatementSite:
         return self.names
 
     def _plan(self, frame: "Frame", description: Description) -> Plan | None:
-        if frame.is_eager:
-            return Plan.WAIT
+        if frame.eager_plan:
+            return frame.eager_plan
         measured = self.seconds / max(self.runs, 1)
         if description.calls_library and not description.has_loops:  # Its time may be in what stays as it is.
             measured = min(measured, 4 * description.numpy_seconds)
@@ -143,8 +145,12 @@ class StatementSite:
         self.has_hope = description.has_loops or each_time > 3 * costs.ENTERING_NATIVE_CODE
         if not self.has_hope or frame.trace.probing:
             return None
-        expected = each_time * (1 if frame.trace.hopeful_loops else 1 + self.runs)
-        return costs.plan(costs.SHARE_SAVED * expected, description.compile_seconds)
+        self.missed.add(frame.trace.epoch, 0.0)
+        expected, earlier = each_time, 0.0
+        if not frame.trace.hopeful_loops:
+            expected, earlier = each_time + self.missed.now, self.missed.earlier
+        self.missed.add(frame.trace.epoch, each_time)
+        return costs.plan(costs.SHARE_SAVED * expected, costs.SHARE_SAVED * earlier, description.compile_seconds)
 
     def _build(self, frame: "Frame", sizes: Sizes) -> Island:
         builder = builder_for(frame, sizes, self.run)
@@ -174,7 +180,7 @@ class StatementSite:
         stopped = version.run(frame, unit, inputs).exit
         count = len(statements) if stopped.statement is None else stopped.position.index
         if count and step.unit is not unit:
-            record_native(frame, version.compiled.lowered.findings, unit, statements[:count])
+            version.recorder.record(frame, unit, count)
         _drop_temporaries(frame, self.run[:count])
         frame.done = self.run[1:count][::-1]
         if stopped.cause is Cause.FAULT:
@@ -195,7 +201,7 @@ class StatementSite:
         if not isinstance(self.statement, SIMPLE_STATEMENTS) or not description.has_parts:
             return False
         is_quick = self.runs and self.seconds / self.runs < WORTH_SPLITTING
-        if is_quick and not (frame.is_eager or frame.trace.probing):
+        if is_quick and not (frame.eager_plan or frame.trace.probing):
             return False
         if self.parts is None:
             self.parts = [self.statement] if suspends([self.statement]) else split(self.statement, frame)

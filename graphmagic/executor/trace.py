@@ -4,6 +4,7 @@ import ast
 import contextvars
 import logging
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -96,6 +97,9 @@ class Step:
         return next((decision for decision in DECISIONS if decision in ran), "folded")
 
 
+_homes: weakref.WeakKeyDictionary[ast.stmt, tuple[object, Span]] = weakref.WeakKeyDictionary()
+
+
 class Trace:
     def __init__(self, source: Source, level: str) -> None:
         self.source, self.level = source, level
@@ -119,11 +123,13 @@ class Trace:
         self._started = self._last = perf_counter()
 
     def step(self, source: Source, statement: ast.stmt, function: str | None, caller: Step | None) -> Step:
-        statement = origin_of(statement)
-        statement = origin_of(getattr(statement, "header_of", statement))
-        key = source, extent(statement)
+        key, span = _homes.get(statement, (None, NOWHERE))
+        if span.source is not source:
+            own = origin_of(statement)
+            own = origin_of(getattr(own, "header_of", own))
+            key, span = _homes[statement] = (source, extent(own)), _header_span(source, own)
         if key not in self.steps:
-            self.steps[key] = Step(_header_span(source, statement), function, caller)
+            self.steps[key] = Step(span, function, caller)
         if caller:
             caller.callees[self.steps[key]] = None
         return self.steps[key]

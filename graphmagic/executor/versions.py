@@ -1,17 +1,18 @@
 """The compiled versions of one island, one for each set of types that has arrived at it."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.checking import run_checked
-from graphmagic.executor.costs import COMPILER_THREAD, Plan
+from graphmagic.executor.costs import Plan
 from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.lowering import Lowered
 from graphmagic.executor.parallel_loops import WORTH_SHARING, ParallelRun
+from graphmagic.executor.recording import Recorder
+from graphmagic.executor.tiers import Tiers
 from graphmagic.executor.trace import NativeUnit, Step, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
@@ -49,7 +50,8 @@ class Assumptions:
 
 @dataclass(eq=False)
 class Version:
-    compiled: CompiledIsland
+    tiers: Tiers
+    recorder: Recorder
     compile_seconds: float = 0.0
     because: str | None = None
     abandoned: Unsupported | None = None
@@ -60,7 +62,11 @@ class Version:
     native_seconds: float = 0.0
     handed_back_seconds: float = 0.0
     runs: int = 0
-    linker: threading.Thread | None = None
+    is_from_earlier_run: bool = False
+
+    @property
+    def compiled(self) -> CompiledIsland:
+        return self.tiers.compiled
 
     def unit_in(self, frame: "Frame", *, is_loop: bool) -> NativeUnit:
         trace = frame.trace
@@ -84,33 +90,30 @@ class Version:
         trace = frame.trace
         threads = 1 if frame.options.level == "O1" else trace.threads
         trace.switch_to(trace.current)
+        is_draft = not self.compiled.is_optimised
+        if is_draft:
+            self.tiers.enter()
         try:
             axes, is_long = self.compiled.lowered.independent_axes, self.native_seconds >= self.runs * WORTH_SHARING
             if threads > 1 and axes and is_long and not self.faults:
-                ParallelRun(frame, self.compiled, axes, threads).advance()
+                ParallelRun(frame, self.compiled, axes, threads).advance(self.tiers.poll if is_draft else bool)
                 inputs[:] = self.compiled.arguments(frame) or ()
                 if not inputs:  # Another thread has rebound one of them.
                     return Outcome(Exit(Cause.INTERRUPT, self.compiled.island.statements[0], at_head=True), {}, 0)
-            outcome = self.compiled.run(frame, inputs, threads, entry)
+            outcome = self.compiled.run(
+                frame, inputs, threads, entry, is_outdated=self.tiers.poll if is_draft else bool
+            )
             self.work += outcome.work
             return outcome
         finally:
             inputs.clear()
+            if is_draft:
+                self.tiers.is_outdated()
             elapsed = trace.lap()
             unit.runs, self.runs, trace.native_runs = unit.runs + 1, self.runs + 1, trace.native_runs + 1
             unit.seconds += elapsed
             self.native_seconds += elapsed
             trace.native_seconds += elapsed
-
-    def link(self) -> None:
-        try:
-            self.compiled.link()
-        except Exception as error:
-            self.abandoned = explain_failure(error)
-
-    def link_in_background(self) -> None:
-        self.linker = threading.Thread(target=self.link, name=COMPILER_THREAD)
-        self.linker.start()
 
 
 Found = tuple[Version, list[Any]] | Unsupported | None
@@ -127,19 +130,32 @@ class Versions:
         """Return a version and its arguments, or why there is none, or None if it has not been tried."""
         if self._epoch is not frame.trace.epoch:  # With new data, each deserves another chance.
             self._epoch, self._builds = frame.trace.epoch, 0
-            self.versions = [Version(each.compiled, each.compile_seconds, linker=each.linker) for each in self.versions]
+            self.versions = [
+                Version(each.tiers, each.recorder, each.compile_seconds, is_from_earlier_run=True)
+                for each in self.versions
+            ]
         for version in self.versions:
             if (inputs := version.compiled.arguments(frame)) is None:
                 continue
             if not version.compiled.suits_error_state():
                 return Unsupported(reasons.NOT_EXACT, "this error state")
-            if not version.compiled.is_linked and not version.abandoned:
-                if version.linker and version.linker.is_alive() and not frame.is_eager:
-                    return STILL_COMPILING
-                with frame.trace.compiling():  # After a fork, the thread is gone.
-                    version.link()
+            if not version.compiled.is_optimised and (problem := self._advance(frame, version)):
+                return problem
             return version.abandoned or (version, inputs)
         return next((problem for assumptions, problem in self.refusals if assumptions.hold(frame)), None)
+
+    def _advance(self, frame: "Frame", version: Version) -> Unsupported | None:
+        """Take code that is not optimised yet as far as is due, and return why it cannot run, if it cannot."""
+        tiers, is_rerun, version.is_from_earlier_run = version.tiers, version.is_from_earlier_run, False
+        if is_rerun:
+            with frame.trace.compiling():
+                tiers.on_rerun()
+        if not frame.eager_plan and tiers.is_pending():
+            return STILL_COMPILING
+        if frame.eager_plan is Plan.OPTIMISE or not version.compiled.is_linked:
+            with frame.trace.compiling():
+                tiers.finish()
+        return None if version.compiled.is_linked else tiers.problem
 
     def compile(
         self,
@@ -161,11 +177,12 @@ class Versions:
                 self._builds += 1
                 remove_dead_stores(island.graph)
                 verify(island.graph)
-                version = Version(CompiledIsland(island, lower(island)), because=self._what_changed(frame))
+                compiled = CompiledIsland(island, lower(island))
+                recorder = Recorder(compiled.lowered.findings, island.statements)
+                version = Version(Tiers(compiled), recorder, because=self._what_changed(frame))
                 if (place := version.compiled.first_mismatch(frame)) is not None:
                     return Unsupported(reasons.NO_NATIVE_TYPE, f"int above 64 bits, as in `{place}`")
-                if not version.compiled.link(only_if_ready=plan is Plan.BACKGROUND):
-                    version.link_in_background()
+                version.tiers.start(plan)
             except Exception as error:
                 self.refusals = [*self.refusals[1 - MOST_VERSIONS :], (Assumptions(island), explain_failure(error))]
                 return self.refusals[-1][1]

@@ -32,10 +32,7 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Compiled extensions give their frames relative paths, as in "numpy/random/mtrand.pyx".
 _LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "numpy/")
-_COMPILER_WARNINGS = [
-    ("ignore", None, SyntaxWarning, None, 0),
-    ("ignore", re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning, None, 0),
-]
+_COMPILER_WARNINGS = [(None, SyntaxWarning), (re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning)]
 _compiler_lock = threading.RLock()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
@@ -163,16 +160,16 @@ def _parse(filename: str, lines: tuple[str, ...]) -> tuple[Source, ast.Module | 
         return source, None
 
 
-def quietly_compile(syntax: Any, filename: str, mode: str, flags: int) -> Any:
+def quietly_compile(syntax: Any, filename: str, mode: str, flags: int, on_warning: str = "ignore") -> Any:
     """Compile the user's code once more. Python has already warned about it."""
     # `catch_warnings` would make Python forget which warnings it has shown, and would silence other threads.
     filters: Any = warnings.filters
     with _compiler_lock:  # Python 3.11 can also fail when two threads build syntax trees at once.
-        filters[:0] = _COMPILER_WARNINGS
+        filters[:0] = added = [(on_warning, message, category, None, 0) for message, category in _COMPILER_WARNINGS]
         try:
             return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         finally:
-            for each in _COMPILER_WARNINGS:
+            for each in added:
                 del filters[next(index for index, other in enumerate(filters) if other is each)]
 
 
@@ -251,6 +248,11 @@ def _outer_value(function: FunctionType, node: ast.expr) -> Any:
         return None
     value: Any = function.__globals__.get(node.id, vars(builtins).get(node.id))
     return value.function if issubclass(type(value), Transparent) else value
+
+
+def in_file(code: CodeType, filename: str) -> CodeType:
+    constants = tuple(in_file(each, filename) if type(each) is CodeType else each for each in code.co_consts)
+    return code.replace(co_filename=filename, co_consts=constants)
 
 
 def requalified(item: Any, old: str, new: str) -> Any:

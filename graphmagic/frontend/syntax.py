@@ -1,6 +1,7 @@
 """Facts that can be read off a syntax tree."""
 
 import ast
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,6 +10,8 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While, ast.AsyncFor)
 SIMPLE_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 RESULT = "$result"  # Names that start with "$" are the compiler's temporaries. No user's name can.
+
+_POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 Located = TypeVar("Located", bound=ast.AST)
 
@@ -19,7 +22,24 @@ def is_temporary(name: str) -> bool:
 
 def at(model: ast.AST, node: Located) -> Located:
     """Give a new node, and those of its children that have none, the position of the user's node."""
-    return ast.fix_missing_locations(ast.copy_location(node, model))
+    position = {name: getattr(model, name) for name in _POSITION if hasattr(model, name)}
+    unplaced: list[ast.AST] = [node]
+    for each in unplaced:  # Unlike `ast.fix_missing_locations`, this does not go through the user's syntax again.
+        if each._attributes:
+            vars(each).update(position)
+        unplaced += [child for child in _children(each) if not hasattr(child, "lineno")]
+    return node
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    children = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            children += [each for each in value if isinstance(each, ast.AST)]
+        elif isinstance(value, ast.AST) and name != "ctx":
+            children.append(value)
+    return children
 
 
 def extent(node: ast.stmt | ast.expr) -> tuple[int, int, int | None, int | None]:
@@ -36,28 +56,32 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while stack:
         node = stack.pop()
         yield node
-        if not isinstance(node, NEW_SCOPES):
-            stack.extend(child for child in ast.iter_child_nodes(node) if not _is_own_target(node, child))
-
-
-def _is_own_target(parent: ast.AST, child: ast.AST) -> bool:
-    return isinstance(parent, ast.comprehension) and child is parent.target
+        if isinstance(node, ast.comprehension):
+            stack += [node.iter, *node.ifs]  # Its target is its own.
+        elif not isinstance(node, NEW_SCOPES):
+            stack += _children(node)
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     """Return the names that this code may bind or delete."""
     names: dict[str, None] = {}
-    for node in walk_scope(nodes):
-        match node:
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
-                names[name] = None
-            case ast.alias():
-                names[node.asname or node.name.partition(".")[0]] = None
-            case ast.MatchMapping(rest=str(name)):
-                names[name] = None
-            case _ if isinstance(bound := getattr(node, "name", None), str):
-                names[bound] = None
+    for node in reversed(list(nodes)):
+        if node not in _assigned:
+            _assigned[node] = dict.fromkeys(filter(None, map(_bound_name, walk_scope([node]))))
+        names |= _assigned[node]
     return list(names)
+
+
+_assigned: weakref.WeakKeyDictionary[ast.AST, dict[str, None]] = weakref.WeakKeyDictionary()
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    bound = getattr(node, "rest" if isinstance(node, ast.MatchMapping) else "name", None)
+    return bound if isinstance(bound, str) else None
 
 
 def contains(nodes: Iterable[ast.AST], kinds: type | tuple[type, ...]) -> bool:

@@ -62,7 +62,9 @@ class Region:
     def walk(self) -> Iterator["Node"]:
         """Yield every node, nested ones too, in program order."""
         for node in self.nodes:
-            yield from node.walk()
+            yield node
+            for region in node.regions:
+                yield from region.walk()
 
 
 @dataclass(eq=False)

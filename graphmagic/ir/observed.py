@@ -20,6 +20,7 @@ from graphmagic.ir.types import (
     ScalarType,
     TupleType,
     Type,
+    dtype_name,
 )
 
 SMALL_AXIS = 8
@@ -131,7 +132,7 @@ def _are_instances(values: Any, items: tuple[Type, ...]) -> bool:
 def describe(value: Any) -> str:
     """Name a value's type for the report, with its real shape, as in `float64[1000, 3]`."""
     if type(value) is np.ndarray:
-        return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
+        return f"{dtype_name(value.dtype)}[{', '.join(map(str, value.shape))}]"
     if type(value) is tuple and len(value) > 4:
         return "tuple"
     return str(type_of(value, Sizes.ALL))

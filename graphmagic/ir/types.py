@@ -1,5 +1,6 @@
 """The types of graph values. Python numbers, NumPy scalars and 0-d arrays are three different types."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -47,7 +48,13 @@ class ScalarType(Type):
         return self.cls in (bool, int, float, complex)
 
     def __str__(self) -> str:
-        return self.cls.__name__ if self.is_python else "bool_" if self.cls is np.bool_ else self.dtype.name
+        return self.cls.__name__ if self.is_python else "bool_" if self.cls is np.bool_ else dtype_name(self.dtype)
+
+
+@functools.lru_cache(maxsize=64)
+def dtype_name(dtype: np.dtype) -> str:
+    """NumPy takes several microseconds to spell one."""
+    return str(dtype)
 
 
 BOOL, INT, FLOAT, COMPLEX = ScalarType(bool), ScalarType(int), ScalarType(float), ScalarType(complex)
@@ -71,7 +78,7 @@ class ArrayType(Type):
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"{self.dtype.name}[{sizes}]"
+        return f"{dtype_name(self.dtype)}[{sizes}]"
 
 
 @dataclass(frozen=True)

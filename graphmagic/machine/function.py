@@ -1,22 +1,15 @@
 """Functions and modules of machine code, with structured control flow."""
 
-import re
+import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from graphmagic.machine.registers import FLAG, I64, POINTER, Kind, Operand, Register
 
 _METADATA = """
 !0 = !{!"branch_weights", i32 1, i32 100000}
-!1 = distinct !{}
-!2 = !{!"llvm.loop.parallel_accesses", !1}
-!3 = !{!"llvm.loop.unroll.disable"}
-!4 = !{!"llvm.loop.vectorize.enable", i1 false}
-!5 = !{!"llvm.loop.interleave.count", i32 1}
 """
-_FIRST_LOOP_NOTE = 6
-_LOOP_NOTE = re.compile(r"!llvm.loop !\d+")
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,6 @@ class Module:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
-        self.loop_notes: list[str] = []
         self._names_by_body: dict[str, str] = {}
 
     def function(
@@ -41,20 +33,15 @@ class Module:
 
     def share(self, function: "Function") -> str:
         """Return the name of a finished function, or that of an earlier one with the same body, which replaces it."""
-        body = _LOOP_NOTE.sub("", str(function).replace(f'@"{function.name}"', ""))
+        body = str(function).replace(f'@"{function.name}"', "")
         name = self._names_by_body.setdefault(body, function.name)
         if name != function.name:
             del self.functions[function.name]
         return name
 
-    def loop_note(self, properties: str) -> str:
-        name = f"!{_FIRST_LOOP_NOTE + len(self.loop_notes)}"
-        self.loop_notes.append(f"{name} = distinct !{{{name}, {properties}}}")
-        return f", !llvm.loop {name}"
-
     def finish(self) -> Code:
         declared = {name: text for name, text in self.declarations.items() if name not in self.functions}
-        text = "\n".join([*declared.values(), *map(str, self.functions.values()), _METADATA, *self.loop_notes])
+        text = "\n".join([*declared.values(), *map(str, self.functions.values()), _METADATA])
         exports = [name for name, function in self.functions.items() if function.exported]
         return Code(text, [name for name in declared if not name.startswith("llvm.")], exports)
 
@@ -62,18 +49,18 @@ class Module:
 class Slot:
     """A mutable machine variable. LLVM turns it into SSA values."""
 
-    def __init__(self, function: "Function", kind: Kind, initial: Operand | None = None) -> None:
-        self.function, self.kind = function, kind
-        self.address = function.reserve(kind.llvm)
+    def __init__(self, function: "Function", kind: Kind, initial: Operand | None = None, lanes: int = 1) -> None:
+        self.function, self.kind, self.lanes = function, kind, lanes
+        self.address = function.reserve(kind.spelt(lanes), 64 if lanes > 1 else 8)
         if initial is not None:
             self.set(initial)
 
     def get(self) -> Register:
-        return self.function.compute(self.kind, f"load {self.kind.llvm}, {self.address.typed}")
+        return self.function.compute(self.kind, f"load {self.kind.spelt(self.lanes)}, {self.address.typed}", self.lanes)
 
     def set(self, value: Operand) -> None:
         register = value if isinstance(value, Register) else self.function.constant(self.kind, value)
-        self.function.emit(f"store {register.typed}, {self.address.typed}")
+        self.function.emit(f"store {register.spread(self.lanes).typed}, {self.address.typed}")
 
 
 class Function:
@@ -82,7 +69,6 @@ class Function:
     ) -> None:
         self.module, self.name, self.result, self.exported = module, name, result, exported
         self.parameters = [Register(self, kind, f"%p{index}") for index, kind in enumerate(parameters)]
-        self.access_note = ""
         self.compares_quietly = False  # Ordering a NaN would set the processor's flag for an invalid operation.
         self.hints = hints
         self._header = (
@@ -92,29 +78,33 @@ class Function:
         self.symbols: set[str] = set()  # Those that it calls.
         self._reserved: list[str] = []
         self._lines: list[str] = []
+        self._stretches = [self._reserved, self._lines]
         self._names = 0
+        self._integers: dict[tuple[Kind, float], Register] = {}
         self.is_open = True
 
     def __str__(self) -> str:
         ending = ["unreachable"] if self.is_open else []
-        return "\n".join([f"{self._header} {self.hints} {{", *self._reserved, *self._lines, *ending, "}"])
+        return "\n".join([f"{self._header} {self.hints} {{", *itertools.chain(*self._stretches), *ending, "}"])
 
     def emit(self, instruction: str) -> None:
         if not self.is_open:  # Code after a jump is unreachable, but still needs a block.
             self.place(self.label())
         self._lines.append(instruction)
 
-    def compute(self, kind: Kind, instruction: str) -> Register:
+    def compute(self, kind: Kind, instruction: str, lanes: int = 1) -> Register:
         self._names += 1
         name = f"%v{self._names}"
         self.emit(f"{name} = {instruction}")
-        return Register(self, kind, name)
+        return Register(self, kind, name, None, lanes)
 
     def constant(self, kind: Kind, value: float) -> Register:
         if kind.family in "fp":
             return Register(self, kind, kind.literal(value))
-        wrapped = (int(value) - kind.lowest) % (1 << kind.bits) + kind.lowest
-        return Register(self, kind, kind.literal(wrapped), wrapped)
+        if (register := self._integers.get((kind, value))) is None:
+            wrapped = (int(value) - kind.lowest) % (1 << kind.bits) + kind.lowest
+            register = self._integers[kind, value] = Register(self, kind, kind.literal(wrapped), wrapped)
+        return register
 
     def word(self, value: Operand) -> Register:
         return value if isinstance(value, Register) else self.constant(I64, value)
@@ -131,13 +121,24 @@ class Function:
         self._reserved.append(f"%v{self._names} = alloca {llvm_type}, align {alignment}")
         return Register(self, POINTER, f"%v{self._names}")
 
+    def bookmark(self) -> list[str]:
+        """Return this point of the code, to which `at` can later add."""
+        if not self.is_open:
+            self.place(self.label())
+        mark, self._lines = self._lines, []
+        self._stretches.append(self._lines)
+        return mark
+
     @contextmanager
-    def on_entry(self) -> Iterator[None]:
-        """Write straight-line code at the top of the function."""
-        saved = self._lines, self.is_open, self.access_note
-        self._lines, self.is_open, self.access_note = self._reserved, True, ""
+    def at(self, bookmark: list[str]) -> Iterator[None]:
+        """Write straight-line code at an earlier point."""
+        saved = self._lines, self.is_open
+        self._lines, self.is_open = bookmark, True
         yield
-        self._lines, self.is_open, self.access_note = saved
+        self._lines, self.is_open = saved
+
+    def on_entry(self) -> AbstractContextManager[None]:
+        return self.at(self._reserved)
 
     def buffer(self, size: int, alignment: int = 16) -> Register:
         """Return the address of `size` bytes on the stack."""
@@ -157,25 +158,27 @@ class Function:
 
     def escape(self, register: Register) -> None:
         """Make LLVM compute a value that nothing reads."""
-        self.emit(f"store volatile {register.typed}, {self.buffer(8).typed}")
+        self.emit(f"store volatile {register.typed}, {self.buffer(8 * register.lanes).typed}, align 8")
 
     def address_of(self, symbol: str) -> Register:
         if symbol not in self.module.functions:
             self.module.declarations.setdefault(symbol, f'@"{symbol}" = external global i8')
         return Register(self, POINTER, f'@"{symbol}"')
 
-    def call(self, callee: str | Register, result: Kind | None, *arguments: Operand, hints: str = "") -> Register:
+    def call(
+        self, callee: str | Register, result: Kind | None, *arguments: Operand, hints: str = "", lanes: int = 1
+    ) -> Register:
         """Call a symbol or a pointer. The register of a call without a result is not usable."""
         registers = [self.word(argument) for argument in arguments]
-        returned = result.llvm if result else "void"
+        returned = result.spelt(lanes) if result else "void"
         self.symbols.update([callee] if isinstance(callee, str) else [])
         if isinstance(callee, str) and callee not in self.module.declarations:
-            kinds = ", ".join(register.kind.llvm for register in registers)
+            kinds = ", ".join(register.llvm for register in registers)
             self.module.declarations[callee] = f'declare {returned} @"{callee}"({kinds}) nounwind {hints}'
         target = f'@"{callee}"' if isinstance(callee, str) else callee.text
         instruction = f"call {returned} {target}({', '.join(register.typed for register in registers)})"
         if result:
-            return self.compute(result, instruction)
+            return self.compute(result, instruction, lanes)
         self.emit(instruction)
         return self.null
 
@@ -197,8 +200,8 @@ class Function:
     def unreachable(self) -> None:
         self._terminate("unreachable")
 
-    def jump(self, label: str, note: str = "") -> None:
-        self._terminate(f"br label %{label}{note}")
+    def jump(self, label: str) -> None:
+        self._terminate(f"br label %{label}")
 
     def branch(self, condition: Register, taken: str, otherwise: str, *, rarely: bool = False) -> None:
         self._terminate(f"br {condition.typed}, label %{taken}, label %{otherwise}{', !prof !0' if rarely else ''}")
@@ -227,24 +230,19 @@ class Function:
         self.place(after)
 
     @contextmanager
-    def loop(self, *, independent: bool = False) -> Iterator[str]:
-        """Repeat the body until it jumps to the label that this yields.
-
-        Only a loop whose steps touch `independent` memory is vectorised: that needs no checks at run time.
-        """
+    def loop(self) -> Iterator[str]:
+        """Repeat the body until it jumps to the label that this yields."""
         head, after = self.label(), self.label()
         self.place(head)
-        self.access_note = ", !llvm.access.group !1" if independent else ""
         yield after
-        self.access_note = ""
-        self.jump(head, self.module.loop_note("!2, !3, !5" if independent else "!3, !4, !5"))
+        self.jump(head)
         self.place(after)
 
     @contextmanager
-    def count(self, start: Operand, stop: Operand, *, independent: bool = False) -> Iterator[Register]:
+    def count(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Register]:
         counter = Slot(self, I64, start)
-        with self.loop(independent=independent) as done:
+        with self.loop() as done:
             index = counter.get()
             self.jump_if(index >= stop, done)
             yield index
-            counter.set(index.binary("add nsw", 1))
+            counter.set(index.binary("add nsw", step))

@@ -18,9 +18,11 @@ class Kind:
     family: str
     bits: int
 
-    @property
-    def suffix(self) -> str:
-        return f"f{self.bits}" if self.family == "f" else self.llvm
+    def suffix(self, lanes: int) -> str:
+        return (f"v{lanes}" if lanes > 1 else "") + (f"f{self.bits}" if self.family == "f" else self.llvm)
+
+    def spelt(self, lanes: int) -> str:
+        return f"<{lanes} x {self.llvm}>" if lanes > 1 else self.llvm
 
     @property
     def lowest(self) -> int:
@@ -67,16 +69,36 @@ Operand = Union["Register", int, float]
 
 
 class Register:
-    """`known` holds the value of an integer or flag constant, so that index arithmetic folds as it is written."""
+    """`known` holds the value of an integer or flag constant, so that index arithmetic folds as it is written.
 
-    __slots__ = ("function", "kind", "known", "text")
+    With several `lanes` it is a vector. A single value that meets one is repeated in each lane.
+    """
 
-    def __init__(self, function: "Function", kind: Kind, text: str, known: int | None = None) -> None:
-        self.function, self.kind, self.text, self.known = function, kind, text, known
+    __slots__ = ("function", "kind", "known", "lanes", "text", "typed")
+
+    def __init__(self, function: "Function", kind: Kind, text: str, known: int | None = None, lanes: int = 1) -> None:
+        self.function, self.kind, self.text, self.known, self.lanes = function, kind, text, known, lanes
+        self.typed = f"{kind.llvm if lanes == 1 else kind.spelt(lanes)} {text}"
 
     @property
-    def typed(self) -> str:
-        return f"{self.kind.llvm} {self.text}"
+    def llvm(self) -> str:
+        return self.kind.spelt(self.lanes)
+
+    def spread(self, lanes: int) -> "Register":
+        if self.lanes >= lanes:
+            return self
+        if not self.text.startswith("%"):
+            return Register(self.function, self.kind, f"<{', '.join([self.typed] * lanes)}>", self.known, lanes)
+        vector = self.kind.spelt(lanes)
+        first = self.function.compute(self.kind, f"insertelement {vector} poison, {self.typed}, i32 0", lanes)
+        everywhere = f"shufflevector {first.typed}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self.function.compute(self.kind, everywhere, lanes)
+
+    def _combine(self, kind: Kind, instruction: str, other: Operand) -> "Register":
+        other = self.like(other)
+        if self.lanes != other.lanes:
+            return self.spread(other.lanes)._combine(kind, instruction, other.spread(self.lanes))
+        return self.function.compute(kind, f"{instruction} {self.typed}, {other.text}", self.lanes)
 
     def like(self, other: Operand) -> "Register":
         return other if isinstance(other, Register) else self.function.constant(self.kind, other)
@@ -85,7 +107,7 @@ class Register:
         raise TypeError("a register has no value at compile time")
 
     def binary(self, instruction: str, other: Operand) -> "Register":
-        return self.function.compute(self.kind, f"{instruction} {self.typed}, {self.like(other).text}")
+        return self._combine(self.kind, instruction, other)
 
     def _arithmetic(self, instruction: str, other: Operand, neutral: int) -> "Register":
         if self.kind.family == "f":
@@ -101,11 +123,10 @@ class Register:
         if self.kind is not POINTER:
             return self._arithmetic("add", other, 0)
         offset = other if isinstance(other, Register) else self.function.constant(I64, other)
-        return (
-            self
-            if offset.known == 0
-            else self.function.compute(POINTER, f"getelementptr inbounds i8, {self.typed}, {offset.typed}")
-        )
+        if offset.known == 0:
+            return self
+        instruction = f"getelementptr inbounds i8, {self.typed}, {offset.typed}"
+        return self.function.compute(POINTER, instruction, max(self.lanes, offset.lanes))
 
     def __sub__(self, other: Operand) -> "Register":
         return self._arithmetic("sub", other, 0)
@@ -150,7 +171,7 @@ class Register:
 
     def __neg__(self) -> "Register":
         if self.kind.family == "f":
-            return self.function.compute(self.kind, f"fneg {self.typed}")
+            return self.function.compute(self.kind, f"fneg {self.typed}", self.lanes)
         return self.like(0) - self
 
     def __abs__(self) -> "Register":
@@ -171,7 +192,7 @@ class Register:
         else:
             sign = "" if relation in ("eq", "ne") else "s" if self.kind.family == "i" else "u"
             instruction = f"icmp {sign}{relation}"
-        return self.function.compute(FLAG, f"{instruction} {self.typed}, {other.text}")
+        return self._combine(FLAG, instruction, other)
 
     def _rank(self) -> "Register":
         """Return an integer that orders as this float does."""
@@ -203,14 +224,26 @@ class Register:
         return abs(self).binary_test("one", float("inf"))
 
     def binary_test(self, predicate: str, other: Operand) -> "Register":
-        return self.function.compute(FLAG, f"fcmp {predicate} {self.typed}, {self.like(other).text}")
+        return self._combine(FLAG, f"fcmp {predicate}", other)
 
     def select(self, chosen: Operand, otherwise: Operand) -> "Register":
         model = next((each for each in (chosen, otherwise) if isinstance(each, Register)), self.function.word(0))
         chosen, otherwise = model.like(chosen), model.like(otherwise)
         if self.known is not None:
             return chosen if self.known else otherwise
-        return self.function.compute(model.kind, f"select {self.typed}, {chosen.typed}, {otherwise.typed}")
+        lanes = max(self.lanes, chosen.lanes, otherwise.lanes)
+        choices = f"{chosen.spread(lanes).typed}, {otherwise.spread(lanes).typed}"
+        return self.function.compute(model.kind, f"select {self.typed}, {choices}", lanes)
+
+    def as_bits(self) -> "Register":
+        """Return a word with one bit for each lane of a flag."""
+        if self.lanes == 1:
+            return self.to(U64)
+        kind = Kind(f"i{self.lanes}", "u", self.lanes)
+        return self.function.compute(kind, f"bitcast {self.typed} to {kind.llvm}").to(U64)
+
+    def in_any_lane(self) -> "Register":
+        return self if self.lanes == 1 else self.as_bits().differs(0)
 
     def smaller(self, other: Operand) -> "Register":
         return (self < other).select(self, other)
@@ -219,7 +252,13 @@ class Register:
         return (self > other).select(self, other)
 
     def intrinsic(self, name: str, *others: "Register") -> "Register":
-        return self.function.call(f"llvm.{name}.{self.kind.suffix}", self.kind, self, *others)
+        lanes = max(each.lanes for each in (self, *others))
+        operands = [each.spread(lanes) for each in (self, *others)]
+        return self.function.call(f"llvm.{name}.{self.kind.suffix(lanes)}", self.kind, *operands, lanes=lanes)
+
+    def trailing_zeros(self) -> "Register":
+        """The integer is not 0."""
+        return self.intrinsic("cttz", self.function.flag(True))
 
     def checked(self, instruction: str, other: "Register") -> tuple["Register", "Register"]:
         """Add, subtract or multiply integers, and also return whether that overflowed."""
@@ -239,7 +278,7 @@ class Register:
         if self.known is not None and (kind.family in "iu" or kind is F64):
             return self.function.constant(kind, self.known)
         if source.llvm == kind.llvm:
-            return Register(self.function, kind, self.text)
+            return Register(self.function, kind, self.text, lanes=self.lanes)
         if POINTER in (source, kind):
             instruction = "ptrtoint" if source is POINTER else "inttoptr"
         elif source.family == "f":
@@ -249,20 +288,33 @@ class Register:
             instruction = "sitofp" if source.family == "i" else "uitofp"
         else:
             instruction = "trunc" if kind.bits < source.bits else "sext" if source.family == "i" else "zext"
-        return self.function.compute(kind, f"{instruction} {self.typed} to {kind.llvm}")
+        return self.function.compute(kind, f"{instruction} {self.typed} to {kind.spelt(self.lanes)}", self.lanes)
 
     def reinterpret(self, kind: Kind) -> "Register":
-        return self.function.compute(kind, f"bitcast {self.typed} to {kind.llvm}")
+        return self.function.compute(kind, f"bitcast {self.typed} to {kind.spelt(self.lanes)}", self.lanes)
 
-    def load(self, kind: Kind, *, aligned: bool = True) -> "Register":
+    def load(self, kind: Kind, lanes: int = 1) -> "Register":
+        """Read neighbouring values from one address, or one value from each of a vector of addresses."""
         if kind is FLAG:
-            return self.load(U8).differs(0)
-        notes = ("" if aligned else ", align 1") + self.function.access_note
-        return self.function.compute(kind, f"load {kind.llvm}, {self.typed}{notes}")
+            return self.load(U8, lanes).differs(0)
+        if self.lanes == 1:
+            alignment = ", align 1" if lanes > 1 else ""
+            return self.function.compute(kind, f"load {kind.spelt(lanes)}, {self.typed}{alignment}", lanes)
+        compute, vector = self.function.compute, Register(self.function, kind, "poison", lanes=self.lanes)
+        for lane in range(self.lanes):  # Gather instructions are no quicker on most processors.
+            element = compute(POINTER, f"extractelement {self.typed}, i32 {lane}").load(kind)
+            vector = vector.with_lane(lane, element)
+        return vector
+
+    def with_lane(self, lane: int, element: "Register") -> "Register":
+        return self.function.compute(self.kind, f"insertelement {self.typed}, {element.typed}, i32 {lane}", self.lanes)
+
+    def lane(self, lane: int) -> "Register":
+        return self if self.lanes == 1 else self.function.compute(self.kind, f"extractelement {self.typed}, i32 {lane}")
 
     def store(self, value: "Register") -> None:
-        stored = value.to(U8) if value.kind is FLAG else value
-        self.function.emit(f"store {stored.typed}, {self.typed}{self.function.access_note}")
+        stored = value.to(U8).spread(value.lanes) if value.kind is FLAG else value
+        self.function.emit(f"store {stored.typed}, {self.typed}{', align 1' if stored.lanes > 1 else ''}")
 
     def atomic_load(self, kind: Kind) -> "Register":
         return self.function.compute(kind, f"load atomic {kind.llvm}, {self.typed} seq_cst, align 8")
@@ -307,6 +359,15 @@ def load_number(address: Register, dtype: np.dtype) -> Number:
     if dtype.kind == "c":
         return Complex(address.load(kind), (address + kind.bits // 8).load(kind))
     return address.load(kind)
+
+
+def copy_bytes(target: Register, source: Register, size: Register) -> None:
+    if size.known in (1, 2, 4, 8):
+        target.store(source.load(integer_kind("u", 8 * size.known)))
+    elif size.known and size.known <= 64 and not size.known % 8:
+        target.store(source.load(I64, size.known // 8))
+    else:
+        target.function.call("c.memcpy", POINTER, target, source, size)
 
 
 def store_number(address: Register, number: Number) -> None:

@@ -64,8 +64,7 @@ class Session(ast.NodeTransformer):
         if not self._is_warm and "numpy" in sys.modules:
             self._is_warm = True
             try:
-                importlib.import_module("graphmagic.executor.cells")
-                importlib.import_module("graphmagic.executor.native.linker").warm_up()
+                importlib.import_module("graphmagic.executor.cells").warm_up()
             except Exception as error:  # The first cell that needs the compiler will report it.
                 logger.debug("compiler bug", exc_info=error)
 
@@ -147,7 +146,7 @@ class Session(ast.NodeTransformer):
             flags = self.automatic
         else:
             try:
-                flags = parse_flags(expanded := self.shell.var_expand(line))
+                flags = parse_flags(expanded := self.shell.var_expand(line) if {"$", "{"} & {*line} else line)
             except UsageError:
                 return _magic_call(expanded, text)  # Which raises it where IPython expects it.
             tree, text = ast.Module(tree.body[1:], []), _under_comment(line, text.partition("\n")[2])

@@ -3,7 +3,6 @@
 Each rewrite makes the very calls that NumPy makes, and so gives its bits. It returns None where it does not apply.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -73,12 +72,6 @@ def _std(writer: GraphWriter, a: Value, **options: Any) -> Value | None:
     return variance and writer.apply("sqrt", variance)
 
 
-def _search_columns(name: str, writer: GraphWriter, a: Value, axis: Any = None, **others: Any) -> Value | None:
-    if others or not (array := _array(a, "biuf")) or array.ndim != 2 or axis not in (0, -2) or type(axis) is not int:
-        return None
-    return writer.apply(name, writer.apply("copy", writer.apply("transpose", a)), axis=1)
-
-
 def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) -> Value | None:
     """Settle the type of a key or a scalar before the write, since native code cannot write from inside a branch."""
     if len(key.type.members) > 1 and all(map(is_integer, key.type.members)):
@@ -101,6 +94,4 @@ REWRITES: dict[str, Rewrite] = {
     "norm": _norm,
     "var": _var,
     "std": _std,
-    "argmax": functools.partial(_search_columns, "argmax"),
-    "argmin": functools.partial(_search_columns, "argmin"),
 }

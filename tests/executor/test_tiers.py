@@ -33,7 +33,7 @@ def test_auto_enters_a_long_loop_in_the_middle(notebook):
 def test_python_goes_on_while_code_compiles_in_the_background(notebook, monkeypatch):
     may_compile, compile_ = threading.Event(), linker._compile
     linker.warm_up()
-    monkeypatch.setattr(costs, "plan", lambda saving, compiling: costs.Plan.BACKGROUND)
+    monkeypatch.setattr(costs, "plan", lambda *estimates: costs.Plan.BACKGROUND)
     monkeypatch.setattr(linker, "_compile", lambda *arguments: may_compile.wait() and compile_(*arguments))
     cell = "total = 0\nfor i in range(1000):\n    total += i * 31 % 17"
     try:

@@ -1,30 +1,25 @@
 """Lowers writes to arrays and lists. Everything that can fail comes first, and the write itself is returned for later.
 
-So a right-hand side is computed into a temporary and then copied. If it faults, NumPy finds the destination as it
-was, and overlap between the two sides cannot matter. The copy is skipped when the statement reads nothing that it
-writes and a fault can only warn: NumPy then just writes the destination again.
+A right-hand side that is still lazy is computed by `overwriting`, if nothing in its statement comes after the write.
 """
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from graphmagic.executor.native import boxing
+from graphmagic.executor.native import boxing, copying
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.arithmetic import Arithmetic, transposed, user_shape
-from graphmagic.executor.native.deferred import Lazy, Map, Rows, has_long_rows, has_same_axes, is_small
-from graphmagic.executor.native.emitter import MASK, Emitter
-from graphmagic.executor.native.float_errors import WARNINGS_RAISE
+from graphmagic.executor.native.deferred import Lazy, is_small
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.overwriting import Overwriting
 from graphmagic.executor.native.scheduler import write_elements
-from graphmagic.executor.native.values import Array, Known, Memory, Reference, Scalar, contiguous_strides
-from graphmagic.executor.native.views import checked_index, may_overlap
+from graphmagic.executor.native.values import Array, Known, Memory, Reference, Scalar
+from graphmagic.executor.native.views import checked_index
 from graphmagic.ir import reasons
-from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import INT, ListType, ScalarType, Type
-from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register, has_kind
+from graphmagic.machine.registers import I32, I64, POINTER, Register, has_kind
 from graphmagic.primitives.conversions import convert_element
 
 Write = Callable[[], object]
@@ -51,69 +46,37 @@ def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bo
         return lambda: write_elements(target, elements)
     if isinstance(source, Array) and source.dtype != target.dtype:
         if isinstance(source, Memory) and not is_update:
-            emitter.leave_if(may_overlap(source, target))
+            emitter.leave_if(copying.may_overlap(source, target))
         source = arithmetic.operand(source, target.dtype, source.shape, isinstance(source, Lazy) and source.fortran)
-    is_fresh = isinstance(source, Lazy) and source.memory is None
-    if is_fresh and not is_update and _fits_exactly(arithmetic, target, source):
-        return _compute_in_place(arithmetic, target, source)
-    source = scheduler.stored(source)
+    if _is_pending(source) and emitter.is_last_effect and _lines_up(source, target):
+        scheduler.finish_all_but(source)
+        if _is_pending(source):
+            view = transposed(target, len(target.shape)) if source.fortran else target
+            return Overwriting(scheduler, view, source).prepare(is_update=is_update)
+    is_fresh, source = _is_pending(source), scheduler.stored(source)
 
     def copy_unless_overlapping() -> None:
         function, done = emitter.function, emitter.function.label()
-        with function.when(may_overlap(source, target)):
+        with function.when(copying.may_overlap(source, target)):
             boxing.call_python(emitter, emitter.helper(operator.setitem), [target, Known(...), source], can_fail=False)
             function.jump(done)
-        _copy(arithmetic, target, source)
+        copying.copy(emitter, target, source)
         function.place(done)
 
     if is_fresh or not isinstance(source, Memory):
-        return lambda: _copy(arithmetic, target, source)
+        return lambda: copying.copy(emitter, target, source)
     return copy_unless_overlapping
 
 
-def _copy(arithmetic: Arithmetic, target: Memory, source: Any) -> None:
-    if target.layout.order == "F":
-        rank = len(target.shape)
-        target, source = transposed(target, rank), transposed(source, rank) if isinstance(source, Memory) else source
-    copy: Lazy = Map(target.dtype, target.shape, operands=[source], compute=lambda checks, x: x)
-    if isinstance(source, Memory) and has_same_axes(source, target) and has_long_rows(source) and has_long_rows(target):
-        copy = Rows(target.dtype, target.shape, operands=[source], shifts=[target.number.like(0)] * len(target.shape))
-    arithmetic.scheduler.write(copy, target)
+def _is_pending(source: Any) -> bool:
+    return isinstance(source, Lazy) and source.memory is None
 
 
-def _fits_exactly(arithmetic: Arithmetic, target: Memory, source: Lazy) -> bool:
-    reads, scheduler = arithmetic.emitter.reads, arithmetic.scheduler
-    if reads is None or target.owner.text in reads or any(each.raises for each in scheduler.waiting):
-        return False
-    has_its_layout = not source.fortran and has_same_axes(source, target) and has_long_rows(target)
-    return (
-        has_its_layout
-        and (isinstance(source, Map) or target.layout == C_CONTIGUOUS)
-        and not scheduler.is_needed(source)
-    )
-
-
-def _compute_in_place(arithmetic: Arithmetic, target: Memory, source: Lazy) -> Write:
-    emitter, function = arithmetic.emitter, arithmetic.function
-    needs_temporary = (emitter.setting(MASK) & WARNINGS_RAISE).differs(0)
-    for owner in (emitter.reads or {}).values():
-        needs_temporary |= function.call("memory.overlap", FLAG, owner, target.owner)
-    data = Slot(function, POINTER, target.data)
-    with function.when(needs_temporary):
-        data.set(emitter.allocate(target.dtype, target.shape).data)
-    dense = contiguous_strides(target.shape, target.dtype.itemsize)
-    strides = [
-        own if own.text == other.text else needs_temporary.select(other, own)
-        for own, other in zip(target.strides, dense, strict=True)
+def _lines_up(source: Lazy, target: Memory) -> bool:
+    has_its_order = source.fortran == (target.layout.order == "F") or len(target.shape) == 1
+    return has_its_order and [size.known == 1 for size in user_shape(source)] == [
+        size.known == 1 for size in target.shape
     ]
-    arithmetic.scheduler.write(source, replace(target, data=data.get(), strides=strides))
-    emitter.writes_early = True
-
-    def copy_if_needed() -> None:
-        with function.when(needs_temporary):
-            _copy(arithmetic, target, replace(target, data=data.get(), strides=dense, layout=C_CONTIGUOUS))
-
-    return copy_if_needed
 
 
 def _strides_differ(a: Memory, b: Memory) -> bool:

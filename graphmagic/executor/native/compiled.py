@@ -59,7 +59,10 @@ class CompiledIsland:
         ]
         self._slots = 2 * len(lowered.variables)
         self._function: Any = None
+        self._libraries: list[linker.Library] = []  # A draft may still be running when it is replaced.
+        self.is_optimised = False
         self._code, lowered.module = lowered.module.finish(), Module()
+        self.lines = self._code.text.count("\n")
 
     def _input_guards(self) -> list[_Guard]:
         """Guard what native code reads, each after the object that it is read from."""
@@ -97,11 +100,12 @@ class CompiledIsland:
     def is_linked(self) -> bool:
         return self._function is not None
 
-    def link(self, *, only_if_ready: bool = False) -> bool:
+    def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
         # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
-        library = linker.load(self._code, 1 if self.lowered.kernels else 2, only_if_ready=only_if_ready)
-        if library:
-            self._library, self._function = library, _PROTOTYPE(library[ENTRY])
+        effort = linker.DRAFT if as_draft else 1 if self.lowered.kernels else 2
+        if library := linker.load(self._code, effort, only_if_ready=only_if_ready):
+            self._libraries.append(library)
+            self._function, self.is_optimised = _PROTOTYPE(library[ENTRY]), not as_draft
         return library is not None
 
     def arguments(self, scope: Scope, entry: int = 0) -> list[Any] | None:
@@ -133,8 +137,12 @@ class CompiledIsland:
         threads: int,
         entry: int = 0,
         should_stop: Callable[[], bool] = bool,
+        is_outdated: Callable[[], bool] = bool,
     ) -> Outcome:
-        """Whatever happens, the variables are left as they are at the exit."""
+        """Whatever happens, the variables are left as they are at the exit.
+
+        The two functions are asked every few milliseconds. Outdated code leaves before the next step of its loop.
+        """
         state, polls = current_error_state(), 0
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self._slots)
         mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
@@ -143,7 +151,7 @@ class CompiledIsland:
         def poll() -> bool | None:
             nonlocal polls
             polls += 1
-            return should_stop() or self._was_rebound(scope, inputs, entry) or None
+            return should_stop() or self._was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
 
         variable = numpy_internals.error_state()
         usual = variable.get()

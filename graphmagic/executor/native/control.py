@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from graphmagic.executor.native import numpy_internals, sequences
+from graphmagic.executor.native import sequences
 from graphmagic.executor.native.emitter import POLL, THREAD_STATE, Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
@@ -18,8 +18,8 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
-from graphmagic.machine.function import Function
-from graphmagic.machine.registers import I32, POINTER, U64, Register, choose
+from graphmagic.machine.function import Function, Slot
+from graphmagic.machine.registers import FLAG, POINTER, U64, Register, choose
 from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
@@ -74,6 +74,8 @@ class ControlFlow(Transactions):
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
         self.dead_after_return: set[Variable] = set()
+        with emitter.function.on_entry():
+            self._leaves_at_head = Slot(emitter.function, FLAG, 0)
         self._lowerers: dict[Any, Callable[[Node], None]] = {
             operations.LOAD: self.load,
             operations.STORE: self.store,
@@ -223,6 +225,8 @@ class ControlFlow(Transactions):
             with function.loop():
                 self.checkpoint(statement, at_head=True)
                 self.poll(sum(1 for region in node.regions for _ in _own_steps(region)))
+                if is_island:
+                    function.jump_if(self._leaves_at_head.get(), self._interrupted(), rarely=True)
                 yield otherwise
                 self.boundary()
                 function.place(loop.head)
@@ -239,9 +243,13 @@ class ControlFlow(Transactions):
         emitter.charge(cost)
         with function.when(emitter.budget.get() < 0, rarely=True):
             emitter.budget.set(POLL_BUDGET)
-            interrupt = Exit(Cause.INTERRUPT, self.current_exit.statement, self.current_exit.at_head)
-            must_leave = function.call(_poller(emitter), I32, emitter.context)
-            function.jump_if(must_leave.differs(0), self.exit_label(interrupt), rarely=True)
+            answer = function.call(_poller(emitter), POINTER, emitter.context)
+            self._leaves_at_head.set(answer.equals(emitter.object(False)))
+            must_leave = answer.differs(emitter.object(None)) & ~self._leaves_at_head.get()
+            function.jump_if(must_leave, self._interrupted(), rarely=True)
+
+    def _interrupted(self) -> str:
+        return self.exit_label(Exit(Cause.INTERRUPT, self.current_exit.statement, self.current_exit.at_head))
 
     def _while(self, node: Node) -> None:
         with self._loop(node) as otherwise:
@@ -365,13 +373,14 @@ def holding_lock(function: Function, context: Register) -> Iterator[None]:
 
 
 def _poller(emitter: Emitter) -> str:
-    """Write the function that calls `poll`, and returns whether that raised or gave anything but None."""
+    """Write the function that calls `poll`, which gives None to go on, False to leave at the outer loop's head,
+    and True to leave now. It returns that object, or null after an exception."""
     module = emitter.function.module
     if "poll" not in module.functions:
-        function = module.function("poll", I32, [POINTER], hints="noinline cold")
+        function = module.function("poll", POINTER, [POINTER], hints="noinline cold")
         (context,) = function.parameters
         with holding_lock(function, context):
             result = function.call("py.PyObject_CallNoArgs", POINTER, (context + POLL).load(POINTER))
             function.call("py.Py_DecRef", None, result)
-        function.finish(result.differs(function.address_of(numpy_internals.symbol_for(None))).to(I32))
+        function.finish(result)
     return "poll"

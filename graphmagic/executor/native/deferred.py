@@ -64,6 +64,21 @@ class Fold(Map):
 
 
 @dataclass(eq=False, kw_only=True)
+class Gather(Map):
+    """Picks elements of `source`. Its operands are the indices, and then that array's shape, strides and address."""
+
+    source: Memory
+
+
+@dataclass(eq=False, kw_only=True)
+class Sweep(Map):
+    """A reduction of `source` along an axis before the last. Its operands are the first slice, and that axis's length
+    and stride. `compute` takes the checks, a function that reads the element at a position, and the length."""
+
+    source: Memory
+
+
+@dataclass(eq=False, kw_only=True)
 class Call(Lazy):
     """Computed by one of NumPy's inner loops. Its array operands have its shape, and are contiguous."""
 
@@ -90,12 +105,13 @@ class Reduce(Lazy):
 class Accumulate(Lazy):
     """A reduction over neighbouring `axes` of a contiguous operand, with others after them. It takes slices in turn.
 
-    They are added, unless there is a NumPy `loop`. If the axes include the first, the blocks go to `total` in order.
+    `combine` takes the checks, the total and an element. If the axes include the first, the blocks go to `total` in
+    order.
     """
 
     axes: range
     initial: Register
-    loop: str | None
+    combine: Callable[..., Register]
     total: Memory | None = None
 
     def __post_init__(self) -> None:
@@ -120,11 +136,6 @@ def has_same_axes(a: Array, b: Array) -> bool:
 
 def _is_flat(array: Array) -> bool:
     return array.is_flat if isinstance(array, Lazy) else isinstance(array, Memory) and array.layout == C_CONTIGUOUS
-
-
-def has_long_rows(array: Memory) -> bool:
-    """Say whether the last axis is contiguous, and may be long enough for `memcpy`."""
-    return array.strides[-1].known == array.dtype.itemsize and (array.shape[-1].known or SMALL_SIZE) >= SMALL_SIZE
 
 
 def indices_of(shape: Sequence[Register]) -> list[tuple[int, ...]]:

@@ -21,6 +21,7 @@ from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Regist
 # THREAD_STATE is null unless the code has let go of the interpreter's lock.
 MASK, THREADS, HELPERS, INPUTS, POLL, THREAD_STATE, DEPTH, BUDGET, POOL = range(0, 72, 8)
 CONTEXT_BYTES = POOL + memory.POOL_BYTES
+SPARE_BYTES = 1 << 15
 
 
 class OwnerTable:
@@ -52,6 +53,7 @@ class Emitter:
         self.budget = Slot(function, I64)
         self.temporaries, self.variables = OwnerTable(function), OwnerTable(function)
         self.may_repeat = False  # A loop inside the statement may come back to this point.
+        self.is_last_effect = False  # The write being lowered is its statement's only one, and its last node.
         self.kernels = 0
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
         self.calls_python = self.writes_early = False
@@ -61,6 +63,11 @@ class Emitter:
         self._untested: dict[Register, None] = {}
         with function.on_entry():
             self._view_count = Slot(function, I64, 0)
+
+    @functools.cached_property
+    def spare_bytes(self) -> Register:
+        """Room on the stack for the one temporary of an assignment."""
+        return self.function.buffer(SPARE_BYTES, 64)
 
     def setting(self, offset: int) -> Register:
         return (self.context + offset).load(I64)

@@ -10,15 +10,17 @@ import os
 import platform
 
 from graphmagic.executor.native import linker, numpy_internals
-from graphmagic.executor.native.float_errors import ALWAYS, all_flags
+from graphmagic.executor.native.float_errors import all_flags
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
 
 # The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
 # meet in `faults = combine(left, right)`, which may be null.
 # More than TREE_ROWS rows are cut into trees of that many, which are combined in turn.
-TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, THREADS, MASK = range(0, 72, 8)
-LEVELS, NEXT, FAULTS, PARTIALS, JOB_BYTES = range(72, 112, 8)
+TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, THREADS = range(0, 64, 8)
+LEVELS, NEXT, FAULTS, PARTIALS, HEAP, JOB_BYTES = range(64, 112, 8)
+LAUNCH = "launcher.launch"
+NO_MEMORY = 1 << 28  # The only fault with which a job does not run on every row. It then runs on none.
 STACK_SCRATCH = 1 << 16
 BLOCK_BYTES = 24 * 1024
 PAIRWISE_BLOCK = 128
@@ -85,7 +87,7 @@ def _write_descend(module: Module) -> None:
     job, first, rows, scratch, partial = function.parameters
     with function.when(rows <= _field(job, BLOCK_ROWS)):
         task, captured = (job + TASK).load(POINTER), (job + CAPTURED).load(POINTER)
-        function.finish(function.call(task, I64, captured, first, rows, scratch, partial) & _field(job, MASK))
+        function.finish(function.call(task, I64, captured, first, rows, scratch, partial))
     right, combine, tree = function.buffer(8), (job + COMBINE).load(POINTER), _field(job, TREE_ROWS)
     half = (rows > tree).select(tree, _left_half(rows))
     faults, done = (
@@ -93,12 +95,12 @@ def _write_descend(module: Module) -> None:
         Slot(function, I64, half),
     )
     with function.loop() as end:
-        function.jump_if(faults.get().differs(0) | (done.get() >= rows), end)
+        function.jump_if(done.get() >= rows, end)
         count = (rows - done.get()).smaller(tree)
-        faults.set(function.call("descend", I64, job, first + done.get(), count, scratch, right))
+        faults.set(faults.get() | function.call("descend", I64, job, first + done.get(), count, scratch, right))
         done.set(done.get() + count)
-        with function.when(combine.differs(function.null) & faults.get().equals(0)):
-            faults.set(function.call(combine, I64, partial, right) & _field(job, MASK))
+        with function.when(combine.differs(function.null)):
+            faults.set(faults.get() | function.call(combine, I64, partial, right))
     function.finish(faults.get())
 
 
@@ -119,30 +121,26 @@ def _write_take_shares(module: Module) -> None:
     """
     function = module.function("take_shares", None, [POINTER, I64], hints="noinline")
     job, own = function.parameters
-    size, levels = _field(job, SCRATCH_BYTES), _field(job, LEVELS)
-    scratch, heap = Slot(function, POINTER, function.buffer(STACK_SCRATCH, 64)), Slot(function, POINTER, function.null)
-    with function.when(size > STACK_SCRATCH):
-        heap.set(function.call("c.aligned_alloc", POINTER, 64, size + 63 & -64))
-        scratch.set(heap.get())
-        with function.when(heap.get().equals(function.null)):
-            (job + FAULTS).atomic("or", function.word(ALWAYS))
+    levels, threads, heap = _field(job, LEVELS), _field(job, THREADS), (job + HEAP).load(POINTER)
+    with function.when(own >= threads):
+        function.finish()
+    on_stack = function.buffer(STACK_SCRATCH, 64)
+    scratch = heap.equals(function.null).select(on_stack, heap + own * _field(job, SCRATCH_BYTES))
     clear_flags(function)
-    threads = _field(job, THREADS)
     with function.count(own, own + threads) as turn, function.loop() as done:
         stretch = turn % threads
         start, end = ((each << levels) / threads for each in (stretch, stretch + 1))
         share = start + ((job + NEXT).load(POINTER) + stretch * CACHE_LINE).atomic("add", function.word(1))
-        function.jump_if((share >= end) | (job + FAULTS).atomic_load(I64).differs(0), done)
+        function.jump_if(share >= end, done)
         first, rows = Slot(function, I64, 0), Slot(function, I64, _field(job, ROWS))
         with function.count(0, levels) as level:
             half, is_right = _left_half(rows.get()), (share >> levels - level - 1 & 1).differs(0)
             first.set(first.get() + is_right.select(half, 0))
             rows.set(is_right.select(rows.get() - half, half))
         partial = (job + PARTIALS).load(POINTER) + share * 8
-        faults = function.call("descend", I64, job, first.get(), rows.get(), scratch.get(), partial)
+        faults = function.call("descend", I64, job, first.get(), rows.get(), scratch, partial)
         with function.when(faults.differs(0)):
             (job + FAULTS).atomic("or", faults)
-    function.call("c.free", None, heap.get())
     function.finish()
 
 
@@ -207,26 +205,28 @@ def _write_launch(module: Module) -> None:
 
     A row takes `scratch` bytes of buffers, stores `stored` bytes, and is `cost` units of work.
     """
-    function = module.function("launcher.launch", I64, [*[POINTER] * 4, *[I64] * 8], exported=True)
+    function = module.function(LAUNCH, I64, [*[POINTER] * 4, *[I64] * 8], exported=True)
     task, combine, captured, result, rows, scratch, stored, cost, padding, tree_rows, threads, mask = (
         function.parameters
     )
     job, work, is_total = function.buffer(JOB_BYTES), rows * cost, combine.differs(function.null)
-    row_bytes, block_rows = (scratch + stored).larger(is_total.select(8, 1)), Slot(function, I64, rows)
-    with function.when(rows * row_bytes > BLOCK_BYTES):
-        fewest = is_total.select(FEWEST_SUMMED_ROWS, 1)
-        block_rows.set((function.word(BLOCK_BYTES) / row_bytes).larger(fewest).smaller(tree_rows))
+    row_bytes, on_stack = (scratch + stored).larger(is_total.select(8, 1)), function.buffer(STACK_SCRATCH, 64)
+    clear_flags(function)
+    with function.when((rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= BLOCK_BYTES)):
+        function.finish(function.call(task, I64, captured, 0, rows, on_stack, result) & mask)
+    fewest = is_total.select(FEWEST_SUMMED_ROWS, 1)
+    block_rows = (function.word(BLOCK_BYTES) / row_bytes).larger(fewest).smaller(tree_rows)
     fields = {TASK: task, COMBINE: combine, CAPTURED: captured, ROWS: rows, TREE_ROWS: tree_rows, THREADS: threads}
-    fields |= {
-        BLOCK_ROWS: block_rows.get(),
-        SCRATCH_BYTES: scratch * block_rows.get().smaller(rows) + padding,
-        MASK: mask,
-    }
+    scratch_bytes = scratch * block_rows.smaller(rows) + padding + 63 & -64
+    fields |= {BLOCK_ROWS: block_rows, SCRATCH_BYTES: scratch_bytes, HEAP: function.null}
     for offset, value in fields.items():
         (job + offset).store(value)
-    with function.when((work < PARALLEL_WORK) & (_field(job, SCRATCH_BYTES) <= STACK_SCRATCH)):
-        clear_flags(function)
-        function.finish(function.call("descend", I64, job, 0, rows, function.buffer(STACK_SCRATCH, 64), result))
+    with function.when((work < PARALLEL_WORK) & (scratch_bytes <= STACK_SCRATCH)):
+        function.finish(function.call("descend", I64, job, 0, rows, on_stack, result) & mask)
+    with function.when(scratch_bytes > STACK_SCRATCH):
+        (job + HEAP).store(heap := function.call("c.aligned_alloc", POINTER, 64, scratch_bytes * threads))
+        with function.when(heap.equals(function.null)):
+            function.finish(NO_MEMORY)
     levels, is_parallel = Slot(function, I64, 0), (_field(job, THREADS) > 1) & (rows <= _field(job, TREE_ROWS))
     with function.loop() as done:
         level = levels.get()
@@ -246,13 +246,14 @@ def _write_launch(module: Module) -> None:
     state = function.call("py.PyEval_SaveThread", POINTER)
     function.call("run_with_workers", None, job)
     function.call("py.PyEval_RestoreThread", None, state)
+    function.call("c.free", None, (job + HEAP).load(POINTER))
     faults = Slot(function, I64, _field(job, FAULTS))
     with (
-        function.when(combine.differs(function.null) & faults.get().equals(0)),
+        function.when(is_total),
         function.count(0, levels.get()) as level,
         function.count(0, function.word(1) << levels.get() - level - 1) as pair,
     ):
         left = partials + (pair << level + 4)
         faults.set(faults.get() | function.call(combine, I64, left, left + (function.word(8) << level)))
     result.store(partials.load(I64))
-    function.finish(faults.get() & _field(job, MASK))
+    function.finish(faults.get() & mask)

@@ -15,7 +15,8 @@ from graphmagic.executor.native import disk_cache, numpy_internals
 from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
-PIPELINE_VERSION = 2  # Raise it when the same text should compile to other code.
+DRAFT = 0  # The effort at which LLVM only picks instructions. That is about eight times quicker.
+PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code.
 
 _lock = threading.RLock()
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
@@ -50,16 +51,16 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _target() -> Any:
+def _target(effort: int) -> Any:
     llvm = _llvm()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(cpu=cpu, features=features, opt=1, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu=cpu, features=features, opt=effort, reloc="pic", codemodel="small")
 
 
 @functools.cache
 def _jit() -> Any:
-    return _llvm().create_lljit_compiler(_target(), use_jit_link=True)
+    return _llvm().create_lljit_compiler(_target(1), use_jit_link=True)
 
 
 def _new_context() -> Any:
@@ -77,16 +78,17 @@ def _free(passes: Any) -> None:
 
 
 def _compile(text: str, effort: int) -> bytes:
-    llvm, target = _llvm(), _target()
+    llvm, target = _llvm(), _target(min(effort, 1))
     with _new_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=effort)
-        options.loop_vectorization, options.slp_vectorization = True, False
-        builder = llvm.create_pass_builder(target, options)
-        passes = builder.getModulePassManager()
-        passes.run(module, builder)
-        _free(passes)
+        if effort != DRAFT:
+            options = llvm.create_pipeline_tuning_options(speed_level=effort)
+            options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+            builder = llvm.create_pass_builder(target, options)
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            _free(passes)
         return target.emit_object(module)
 
 

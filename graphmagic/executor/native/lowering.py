@@ -130,9 +130,8 @@ class _Lowering(ControlFlow):
         words = [word for argument in arguments for word in to_words(argument)]
         status = function.call(name, I64, self.emitter.context, self.depth() - 1, result, *words)
         self.emitter.budget.set(budget.load(I64))
-        interrupt = Exit(Cause.INTERRUPT, self.current_exit.statement, self.current_exit.at_head)
         with function.when(status.differs(0), rarely=True):
-            function.jump_if(status.equals(Cause.INTERRUPT.value), self.exit_label(interrupt))
+            function.jump_if(status.equals(Cause.INTERRUPT.value), self._interrupted())
             self.emitter.leave_if(function.flag(True))
         for output in node.outputs:
             loaded = [(result + 8 * index).load(kind) for index, kind in enumerate(kinds)]
@@ -229,7 +228,9 @@ class _IslandLowering(_Lowering):
         """Say whether the code so far needs nothing of the interpreter's. Only `poll` takes its lock back."""
         functions = self.lowered.module.functions.values()
         called = {symbol for function in functions if function.name != "poll" for symbol in function.symbols}
-        needs_lock = any(symbol.startswith(("py.", "numpy.", "memory.", "launcher.")) for symbol in called)
+        needs_lock = any(
+            symbol.startswith(("py.", "numpy.", "memory.", "launcher.", "copying.copy")) for symbol in called
+        )
         return not needs_lock and not self.findings.in_python and "poll" in called
 
     def _shared_variables(self) -> list[Variable]:

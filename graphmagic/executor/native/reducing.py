@@ -1,5 +1,6 @@
 """Lowers reductions over neighbouring axes, in NumPy's own order."""
 
+import dataclasses
 import functools
 import math
 import operator
@@ -10,20 +11,24 @@ import numpy as np
 
 from graphmagic.executor.native import boxing, numpy_internals
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
-from graphmagic.executor.native.deferred import Accumulate, Fold, Lazy, Map, Reduce
+from graphmagic.executor.native.blocks import in_memory_order
+from graphmagic.executor.native.deferred import Accumulate, Fold, Lazy, Map, Reduce, Sweep
 from graphmagic.executor.native.emitter import call_loop
 from graphmagic.executor.native.values import Array, Scalar
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
+from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType
+from graphmagic.machine import vectors
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import F64, FLAG, I64, Register, has_kind, integer_kind, kind_of, parts
 from graphmagic.primitives import reductions
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.table import Checks
 
+SWEEP_COST = 100
 _UFUNCS: dict[Any, np.ufunc] = {
     reductions.SUM: np.add,
     reductions.MEAN: np.add,
@@ -72,7 +77,7 @@ class _Reduction:
                 not self.is_ordered or self.is_short or source.layout.contiguous or numpy_internals.sums_are_one_tree()
             )
             return isinstance(self.node.output.type, ScalarType) and not self.is_search and has_known_order
-        return (self.is_last or not self.is_search) and not (self.fortran and source.ndim > 2)
+        return not (self.fortran and source.ndim > 2)
 
     def _is_window(self) -> bool:
         """One that fits in NumPy's buffer is a single tree."""
@@ -156,18 +161,27 @@ class _Reduction:
                 else _with_loop(_UFUNCS[self.primitive], dtype)
             )
             return defer(Reduce(dtype_of(self.node.output.type), kept, reduce=row, axes=len(self.axes), **details))
+        if self.is_search:
+            return self._sweep(operand, kept, fortran)
         if dtype.kind == "f":  # With nothing after the reduced axes, NumPy would treat them as the last.
             self.emitter.leave_if(functools.reduce(operator.mul, shape[self.axes.stop :]).equals(1))
         ufunc = _UFUNCS[self.primitive]
         details |= {"axes": self.axes, "initial": function.constant(kind_of(dtype), _neutral(ufunc, dtype))}
-        details["loop"] = None if self.is_sum else numpy_internals.symbol_for_loop(ufunc, [dtype] * 3)
+        details["combine"] = functools.partial(_combine, ufunc)
         if self.axes.start:
             return defer(Accumulate(dtype, kept, **details))
         total = self.emitter.allocate(dtype, kept[:: -1 if fortran else 1])
-        with function.count(0, total.size, independent=True) as index:
-            (total.data + index * dtype.itemsize).store(details["initial"])
         self.scheduler.write(Accumulate(dtype, shape, total=total, **details), None)
         return total
+
+    def _sweep(self, operand: Any, kept: list[Register], fortran: bool) -> Array:
+        array = in_memory_order(operand, self.scheduler.stored(operand)) if isinstance(operand, Lazy) else operand
+        axis, dtype = self.axes.start, dtype_of(self.node.output.type)
+        strides = [each for at, each in enumerate(array.strides) if at != axis or len(kept) == len(array.shape)]
+        first = dataclasses.replace(array, shape=kept, strides=strides, layout=ANY_LAYOUT)
+        operands, search = [first, array.shape[axis], array.strides[axis]], _search_lanes(_SEARCHES[self.primitive])
+        sweep = Sweep(dtype, kept, operands=operands, compute=search, source=array, fortran=fortran, cost=SWEEP_COST)
+        return self.scheduler.defer(sweep)
 
     def _scalar(self, total: Register, count: Register) -> Scalar:
         result = self.node.output.type
@@ -198,23 +212,21 @@ def _mean(total: Register, count: Register) -> Register:
 
 def _fold(ufunc: np.ufunc, checks: Checks, *elements: Register) -> Register:
     """Reduce up to eight elements. NumPy adds fewer than eight in turn, and eight as a tree."""
+    combine, terms = functools.partial(_combine, ufunc, checks), list(elements)
+    while ufunc is np.add and len(elements) == SMALL_AXIS and len(terms) > 1:
+        terms = list(map(combine, terms[::2], terms[1::2]))
+    total = functools.reduce(combine, terms)
+    return total + total.like(0) if ufunc is np.add else total
 
-    def add(a: Register, b: Register) -> Register:
-        return checks.watch(a + b, a, b, carried=(a, b)) if a.kind.family == "f" else a + b
 
+def _combine(ufunc: np.ufunc, checks: Checks, a: Register, b: Register) -> Register:
+    is_float, is_largest = a.kind.family == "f", ufunc in (np.maximum, np.logical_or)
     if ufunc is np.add:
-        terms = list(elements)
-        while len(elements) == SMALL_AXIS and len(terms) > 1:
-            terms = [add(a, b) for a, b in zip(terms[::2], terms[1::2], strict=True)]
-        return functools.reduce(add, terms) + terms[0].like(0)
-    is_largest = ufunc in (np.maximum, np.logical_or)
-    if elements[0].kind.family != "f":
-        return functools.reduce(Register.larger if is_largest else Register.smaller, elements)
-    best = elements[0]
-    for element in elements[1:]:
-        checks.leave_if(_is_other_zero(best, element))
-        best = (best.is_nan() | (best >= element if is_largest else best <= element)).select(best, element)
-    return best
+        return checks.watch(a + b, a, b, carried=(a, b)) if is_float else a + b
+    if not is_float:
+        return a.larger(b) if is_largest else a.smaller(b)
+    checks.leave_if(_is_other_zero(a, b))
+    return (a.is_nan() | (a >= b if is_largest else a <= b)).select(a, b)
 
 
 def _is_other_zero(a: Register, b: Register) -> Register:
@@ -232,8 +244,9 @@ def _with_loop(ufunc: np.ufunc, dtype: np.dtype) -> Callable[..., None]:
         call_loop(function, loop, length, (target, 0), (row, dtype.itemsize), (target, 0))
         if ufunc.identity is None and dtype.kind == "f":
             best = target.load(kind)
-            with function.when(best.equals(0.0)), function.count(0, length, independent=True) as index:
-                checks.leave_if(_is_other_zero(best, (row + index * dtype.itemsize).load(kind)))
+            with function.when(best.equals(0.0)):
+                for index, lanes in vectors.strips(function, length, vectors.lanes_for([dtype]), may_repeat=True):
+                    checks.leave_if(_is_other_zero(best, (row + index * dtype.itemsize).load(kind, lanes)))
 
     return reduce_row
 
@@ -258,3 +271,18 @@ def _search(is_better: Callable[[Register, Register], Register], dtype: np.dtype
         target.store(found.get())
 
     return search_row
+
+
+def _search_lanes(is_better: Callable[[Register, Register], Register]) -> Callable[..., Register]:
+    def search(checks: Checks, element_at: Callable[[Register], Register], length: Register) -> Register:
+        function = checks.function
+        first = element_at(function.word(0))
+        best, found = Slot(function, first.kind, first, first.lanes), Slot(function, I64, 0, first.lanes)
+        with function.count(1, length) as index:
+            element, old = element_at(index), best.get()
+            wins = is_better(element, old) | (element.is_nan() & ~old.is_nan())
+            found.set(wins.select(index, found.get()))
+            best.set(wins.select(element, old))
+        return found.get()
+
+    return search

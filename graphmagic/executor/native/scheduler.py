@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from graphmagic.executor.native import fusion
+from graphmagic.executor.native.blocks import in_memory_order
 from graphmagic.executor.native.deferred import Deferred, Lazy, Reduce, Small, indices_of
 from graphmagic.executor.native.emitter import Emitter
-from graphmagic.executor.native.kernels import Kernel, in_memory_order
+from graphmagic.executor.native.kernels import Kernel
 from graphmagic.executor.native.values import Array, Items, Memory, arrays_in
 from graphmagic.executor.native.views import address_of
 from graphmagic.ir.types import TupleType
-from graphmagic.machine.registers import Number, Register, load_number, store_number
+from graphmagic.machine.registers import Number, load_number, store_number
 
 L = TypeVar("L", bound=Lazy)
 
@@ -53,39 +54,66 @@ class Scheduler:
     def all_stored(self, values: Iterable[Any]) -> list[Any]:
         return self.stored(Items(TupleType(()), list(values))).items
 
+    def finish_all_but(self, node: Lazy) -> None:
+        """Leave nothing that could fail, except for computing this node and those that it depends on."""
+        (own,) = fusion.connected_groups([node])
+        needed = self._needed()
+        self._run([each for each in self.waiting if each not in own and (each.faults or each in needed)], set())
+        self.store(each for each in needed if isinstance(each, Small))
+        self.waiting = {each: None for each in self.waiting if each in own}
+        self.emitter.settle()
+
     def total(self, node: Reduce) -> Number:
-        return load_number(self.write(node, None), node.dtype)
+        return load_number(self.run(self._kernel([node], {})).result, node.dtype)
 
-    def write(self, node: Lazy, destination: Memory | None) -> Register:
+    def write(self, node: Lazy, destination: Memory | None) -> None:
         """Compute a node now, straight into a destination that has its order of axes."""
-        (group,) = fusion.connected_groups([node])
-        return self._launch(group, set(), {node: destination} if destination else {})
+        self.run(self._kernel([node], {node: destination} if destination else {}))
 
-    def is_needed(self, node: Lazy) -> bool:
-        return node in self._needed() or any(node in each.operands for each in self.waiting)
+    def kernel_into(self, destinations: dict[Lazy, Memory], stored: dict[Lazy, Memory] | None = None) -> Kernel:
+        """The last destination may be an array that the kernel reads. `stored` is from `allocate_needed`."""
+        return self._kernel([*destinations][-1:], destinations, stored, is_in_place=True)
+
+    def allocate_needed(self, *roots: Lazy, wanted: Iterable[Array] = ()) -> dict[Lazy, Memory]:
+        """Take the nodes of one kernel off the waiting list, and make arrays for those that are read after it."""
+        group = [node for each in fusion.connected_groups(roots) for node in each]
+        for node in group:
+            self.waiting.pop(node, None)
+        wanted = {*wanted, *self._needed(), *(each for node in self.waiting for each in node.pending_operands())}
+        return {
+            node: self.emitter.allocate(node.dtype, node.shape[:: -1 if node.fortran else 1], fortran=node.fortran)
+            for node in group
+            if node in wanted
+        }
+
+    def run(self, kernel: Kernel) -> Kernel:
+        faults = kernel.launch()
+        if kernel.can_fail:
+            self.emitter.leave_if(faults.differs(0))
+        return kernel
 
     def _needed(self) -> list[Array]:
         return [array for value in self.still_needed() for array in arrays_in(value)]
 
     def _run(self, roots: list[Lazy], wanted: set[Array]) -> None:
         for group in fusion.connected_groups(roots):
-            self._launch(group, wanted, {})
+            self.run(self._kernel(group, {}, self.allocate_needed(*group, wanted=wanted)))
 
-    def _launch(self, group: list[Lazy], wanted: set[Array], destinations: dict[Lazy, Memory]) -> Register:
-        for node in group:
-            self.waiting.pop(node, None)
-        wanted = {*wanted, *self._needed(), *(each for node in self.waiting for each in node.pending_operands())}
-        stored = {
-            node: self.emitter.allocate(node.dtype, node.shape[:: -1 if node.fortran else 1], fortran=node.fortran)
-            for node in group
-            if node in wanted
-        }
-        outputs = {node: in_memory_order(node, array) for node, array in stored.items()}
-        outputs |= destinations
-        result = Kernel(self.emitter, fusion.plan(group), outputs).run()
+    def _kernel(
+        self,
+        roots: list[Lazy],
+        destinations: dict[Lazy, Memory],
+        stored: dict[Lazy, Memory] | None = None,
+        *,
+        is_in_place: bool = False,
+    ) -> Kernel:
+        stored = self.allocate_needed(*roots) if stored is None else stored
+        (group,) = fusion.connected_groups(roots)
+        outputs = {node: in_memory_order(node, array) for node, array in stored.items()} | destinations
+        kernel = Kernel(self.emitter, fusion.plan(group), outputs, is_in_place=is_in_place)
         for node, array in stored.items():
             node.memory = array
-        return result
+        return kernel
 
 
 def write_elements(array: Memory, elements: list[Number]) -> None:

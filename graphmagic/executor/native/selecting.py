@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
-from graphmagic.executor.native.deferred import Map
+from graphmagic.executor.native.copying import may_overlap
+from graphmagic.executor.native.deferred import Gather, Map
 from graphmagic.executor.native.emitter import Emitter
-from graphmagic.executor.native.values import Array, Items, Memory, Scalar, refine
-from graphmagic.executor.native.views import may_overlap
+from graphmagic.executor.native.values import Array, Items, Memory, Scalar, contiguous_strides, refine
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, TupleType, Type
+from graphmagic.machine import vectors
 from graphmagic.machine.function import Module, Slot
 from graphmagic.machine.registers import (
     FLAG,
@@ -22,23 +23,24 @@ from graphmagic.machine.registers import (
     Number,
     Register,
     choose,
+    copy_bytes,
     has_kind,
     load_number,
-    store_number,
 )
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.table import Checks
 
 
-def _is_whole_mask(array: Type, key: Type) -> bool:
-    """Say whether a key is a mask of the array's own shape, and both can be walked as vectors."""
+def _is_leading_mask(array: Type, key: Type) -> bool:
+    """Say whether a key is a mask of the array's first axes, and both can be walked as vectors."""
     assert isinstance(array, ArrayType)
-    is_mask = isinstance(key, ArrayType) and key.dtype.kind == "b" and key.ndim == array.ndim > 0
-    return is_mask and getattr(key, "layout") == C_CONTIGUOUS and (array.ndim == 1 or array.layout == C_CONTIGUOUS)  # noqa: B009
+    if not isinstance(key, ArrayType) or key.dtype.kind != "b" or not 0 < key.ndim <= array.ndim:
+        return False
+    return key.layout == C_CONTIGUOUS and (array.ndim == 1 or array.layout == C_CONTIGUOUS)
 
 
 def _stored_pair(arithmetic: Arithmetic, array: Array, mask: Array) -> tuple[Memory, Memory]:
-    for size, other in zip(user_shape(array), user_shape(mask), strict=True):
+    for size, other in zip(user_shape(array), user_shape(mask), strict=False):
         arithmetic.emitter.leave_if(size.differs(other))
     first, second = arithmetic.scheduler.all_stored([array, mask])
     return first, second
@@ -47,9 +49,11 @@ def _stored_pair(arithmetic: Arithmetic, array: Array, mask: Array) -> tuple[Mem
 def read(arithmetic: Arithmetic, node: Node, array: Array, key: Any) -> Array:
     result, key_type = node.output.type, node.inputs[1].type
     if isinstance(result, ArrayType) and has_kind(result.dtype) and result.layout == C_CONTIGUOUS:
-        if _is_whole_mask(node.inputs[0].type, key_type):
+        if _is_leading_mask(node.inputs[0].type, key_type):
             array, mask = _stored_pair(arithmetic, array, key)
-            selected = arithmetic.emitter.allocate(array.dtype, [_count(arithmetic.emitter, mask)])
+            selected = arithmetic.emitter.allocate(
+                array.dtype, [_count(arithmetic.emitter, mask), *array.shape[len(mask.shape) :]]
+            )
             _move(arithmetic.emitter, array, mask, selected, is_reading=True)
             return refine(selected, result)
         indices = (
@@ -83,7 +87,7 @@ def _gather(arithmetic: Arithmetic, source: Memory, indices: list[Array]) -> Arr
     operands = [arithmetic.operand(each, each.dtype, shape) for each in indices]
     operands += [*source.shape, *source.strides, source.data]
     return arithmetic.scheduler.defer(
-        Map(source.dtype, shape, operands=operands, compute=compute, faults=True, raises=True, cost=6)
+        Gather(source.dtype, shape, operands=operands, compute=compute, source=source, faults=True, raises=True, cost=6)
     )
 
 
@@ -98,7 +102,8 @@ def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any
     is_vector = isinstance(value, Array) and len(value.shape) == 1 and value.shape[0].known != 1
     target_type = node.inputs[0].type
     has_order = isinstance(target_type, ArrayType) and target_type.layout.order is not None
-    if not has_order or not _is_whole_mask(target_type, node.inputs[1].type) or (number is None and not is_vector):
+    is_whole_mask = _is_leading_mask(target_type, node.inputs[1].type) and len(key.shape) == len(array.shape)
+    if not has_order or not is_whole_mask or (number is None and not is_vector):
         raise Unsupported(reasons.NO_KERNEL, "this index")
     target, mask = _stored_pair(arithmetic, array, key)
     emitter.leave_if(target.is_writable.equals(0) | may_overlap(target, mask))
@@ -106,7 +111,7 @@ def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any
         blend = Map(
             target.dtype, target.shape, operands=[mask, number, target], compute=lambda checks, *each: choose(*each)
         )
-        return lambda: arithmetic.scheduler.write(blend, target)
+        return lambda: arithmetic.scheduler.write(blend, target)  # Doing a step twice changes nothing.
     values = arithmetic.scheduler.stored(
         arithmetic.contiguous(arithmetic.operand(value, array.dtype, value.shape), value.shape)
     )
@@ -119,53 +124,45 @@ def _count(emitter: Emitter, mask: Memory) -> Register:
     if "count_true" not in module.functions:
         function = module.function("count_true", I64, [POINTER, I64], hints="noinline")
         data, size = function.parameters
-        total, low_bits = Slot(function, I64, 0), 0x7F7F7F7F7F7F7F7F
-        with function.count(0, size >> 3, independent=True) as index:  # Any byte but 0 is true.
-            word = (data + index * 8).load(I64, aligned=False)
-            total.set(total.get() + (((word & low_bits) + low_bits | word) & ~low_bits).intrinsic("ctpop"))
-        with function.count(size & -8, size) as index:
-            total.set(total.get() + (data + index).load(FLAG).to(I64))
+        total = Slot(function, I64, 0)
+        for index, lanes in vectors.strips(function, size, vectors.VECTOR_BYTES, may_repeat=False):
+            total.set(total.get() + (data + index).load(FLAG, lanes).as_bits().intrinsic("ctpop").to(I64))
         function.finish(total.get())
     return emitter.function.call("count_true", I64, mask.data, mask.size)
 
 
 def _move(emitter: Emitter, array: Memory, mask: Memory, packed: Memory, *, is_reading: bool) -> None:
-    mover = _mover(emitter.function.module, array, is_reading=is_reading)
-    emitter.function.call(mover, None, array.data, array.strides[-1], mask.data, mask.size, packed.data, packed.size)
-    emitter.charge(mask.size)
+    """Pack the selected elements or rows, or unpack them. A selected row is contiguous."""
+    rank = len(mask.shape)
+    size = contiguous_strides([mask.size, *array.shape[rank:]], array.dtype.itemsize)[0]
+    mover = _mover(emitter.function.module, size.known, is_reading=is_reading)
+    emitter.function.call(mover, None, array.data, array.strides[rank - 1], mask.data, mask.size, packed.data, size)
+    emitter.charge(mask.size + packed.size)
     emitter.kernels += 1
 
 
-def _mover(module: Module, array: Memory, *, is_reading: bool) -> str:
-    """Write the function that packs the selected elements, or unpacks them. It has no branch on a single element."""
-    dtype = array.dtype
-    name = f"{'pack' if is_reading else 'unpack'}_{dtype.name}"
+def _mover(module: Module, known_size: int | None, *, is_reading: bool) -> str:
+    name = f"{'pack' if is_reading else 'unpack'}{known_size or ''}"
     if name in module.functions:
         return name
     function = module.function(name, None, [POINTER, I64, POINTER, I64, POINTER, I64], hints="noinline")
-    data, stride, mask, size, packed, count = function.parameters
-    position, moved = Slot(function, I64, 0), Slot(function, I64, 0)
+    data, stride, mask, length, packed, size = function.parameters
+    size, following = function.word(known_size or size), Slot(function, POINTER, packed)
 
-    def step(index: Register) -> None:
-        is_selected, spread, dense = (
-            (mask + index).load(FLAG),
-            data + index * stride,
-            packed + moved.get() * dtype.itemsize,
-        )
-        if is_reading:
-            store_number(dense, load_number(spread, dtype))
-        else:
-            store_number(spread, choose(is_selected, load_number(dense, dtype), load_number(spread, dtype)))
-        moved.set(moved.get() + is_selected.to(I64))
+    def move(position: Register, count: int) -> None:
+        spread, dense = data + position * stride, following.get()
+        copy_bytes(*((dense, spread) if is_reading else (spread, dense)), size * count)
+        following.set(dense + size * count)
 
-    with function.loop() as done:  # Eight at a time, for as long as the packed array has room for eight more.
-        start = position.get()
-        function.jump_if(moved.get() + 8 > count, done)
-        with function.when((mask + start).load(I64, aligned=False).differs(0)):
-            for offset in range(8):
-                step(start + offset)
-        position.set(start + 8)
-    with function.count(position.get(), size) as index, function.when((mask + index).load(FLAG)):
-        step(index)
+    with function.count(0, length, vectors.VECTOR_BYTES) as start:
+        bits = Slot(function, I64, vectors.mask_word(function, mask + start, length - start))
+        with function.when(bits.get().equals(-1) & stride.equals(size)):
+            move(start, vectors.VECTOR_BYTES)
+            bits.set(0)
+        with function.loop() as done:  # It branches once for each true element, and not on each element.
+            left = bits.get()
+            function.jump_if(left.equals(0), done)
+            bits.set(left & left - 1)
+            move(start + left.trailing_zeros(), 1)
     function.finish()
     return name

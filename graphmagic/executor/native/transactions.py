@@ -140,6 +140,8 @@ class Transactions:
         self._require_order(node, writes)
         operands = [self.take(value) for value in node.inputs]
         if writes:
+            assert self.statement
+            self.emitter.is_last_effect = not self.writes and node is self.statement.regions[0].nodes[-1]
             self._note_reads(operands[1:], None)
             if isinstance(node.inputs[0].type, ListType):
                 self._keep_nan_identity(node.inputs[-1], operands[-1])

@@ -104,17 +104,3 @@ def address_of(array: Memory, index: Sequence[Register]) -> Register:
     positions = zip(reversed(index), reversed(array.shape), reversed(array.strides), strict=False)
     offsets = [position * stride for position, size, stride in positions if size.known != 1]
     return functools.reduce(operator.add, reversed(offsets), array.data)
-
-
-def may_overlap(a: Memory, b: Memory) -> Register:
-    (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
-    return (a_low < b_high) & (b_low < a_high)
-
-
-def _bounds(array: Memory) -> tuple[Register, Register]:
-    low = array.data.to(I64)
-    high = low + array.dtype.itemsize
-    for size, stride in zip(array.shape, array.strides, strict=True):
-        reach = (size - 1) * stride
-        low, high = low + reach.smaller(0), high + reach.larger(0)
-    return low, high

@@ -1,0 +1,104 @@
+"""Writes each kind of stage of a kernel, for one block of rows."""
+
+import functools
+import operator
+from contextlib import ExitStack
+
+from graphmagic.executor.native import launcher
+from graphmagic.executor.native.blocks import Block
+from graphmagic.executor.native.deferred import Accumulate, Call, Reduce, Rows
+from graphmagic.executor.native.elements import ElementLoop
+from graphmagic.executor.native.emitter import call_loop
+from graphmagic.executor.native.fusion import Stage
+from graphmagic.executor.native.values import Array
+from graphmagic.executor.native.views import address_of
+from graphmagic.machine import vectors
+from graphmagic.machine.function import Slot
+from graphmagic.machine.registers import POINTER, Register, kind_of, store_number
+
+SLICES_AT_ONCE = 16  # A total stays in its register for this many. More would be too many streams for the cache.
+
+
+def write_stage(block: Block, stage: Stage, *, is_in_place: bool) -> None:
+    node, nodes = stage.roots[0], block.plan.nodes
+    faults = block.function.compares_quietly = any(each.faults for each in nodes if block.plan.stage_of[each] is stage)
+    if isinstance(node, Call):
+        _write_call(block, node)
+    elif isinstance(node, Reduce):
+        _write_reduce(block, node)
+    elif isinstance(node, Accumulate):
+        _write_accumulate(block, node)
+    elif isinstance(node, Rows):
+        _write_rows(block, node)
+    else:
+        ElementLoop(block, stage, may_repeat=not (is_in_place and nodes[-1] in stage.roots)).write()
+    if faults:
+        block.checks.read_flags()  # At once, because some of NumPy's loops clear the flags.
+    elif any(each.faults for each in nodes) and not isinstance(node, Rows):
+        launcher.clear_flags(block.function)
+
+
+def _write_call(block: Block, node: Call) -> None:
+    operands: list[tuple[Register, int]] = []
+    for operand in [*node.operands, node]:
+        if isinstance(operand, Array):
+            operands.append((block.part_of(operand, block.rank(node)).data, operand.dtype.itemsize))
+        else:
+            operands.append((block.function.buffer(16), 0))
+            store_number(operands[-1][0], block.take_number(operand))
+    call_loop(block.function, node.loop, block.count(block.axes(node)), *operands)
+
+
+def _write_reduce(block: Block, node: Reduce) -> None:
+    (operand,) = node.operands
+    source = block.part_of(operand, block.rank(operand)).data
+    if node.whole:
+        node.reduce(block.checks, source, block.rows, block.partial)
+        return
+    length, target = block.product(operand.shape[-node.axes :]), block.part_of(node, len(node.shape)).data
+    with block.function.count(0, block.count(operand.shape[: -node.axes])) as row:
+        start = source + row * length * operand.dtype.itemsize
+        node.reduce(block.checks, start, length, target + row * node.dtype.itemsize)
+
+
+def _write_accumulate(block: Block, node: Accumulate) -> None:
+    function, (operand,), kind, size = block.function, node.operands, kind_of(node.dtype), node.dtype.itemsize
+    axes, source = operand.shape, block.part_of(operand, len(operand.shape)).data
+    width, initial = block.product(axes[node.axes.stop :]), block.take(node.initial)
+    if node.total:
+        count, length, target = function.word(1), block.count(axes[: node.axes.stop]), block.take(node.total.data)
+    else:
+        count, length = block.count(axes[: node.axes.start]), block.product(axes[node.axes.start : node.axes.stop])
+        target = block.part_of(node, len(node.shape)).data
+    lanes, is_first_block = vectors.lanes_for([node.dtype]), block.first.equals(0) | function.flag(not node.total)
+    with function.count(0, count) as outer, function.count(0, length.larger(1), SLICES_AT_ONCE) as start:
+        sums, slices = target + outer * width * size, source + outer * length * width * size
+        stop, is_first = (start + SLICES_AT_ONCE).smaller(length), is_first_block & start.equals(0)
+        for column, taken in vectors.strips(function, width, lanes, may_repeat=False):
+            address, elements = sums + column * size, slices + column * size
+            total = Slot(function, kind, is_first.select(initial, address.load(kind, taken)), taken)
+            with function.count(start, stop) as row:
+                total.set(node.combine(block.checks, total.get(), (elements + row * width * size).load(kind, taken)))
+            address.store(total.get())
+
+
+def _write_rows(block: Block, node: Rows) -> None:
+    function, (source,), size = block.function, node.operands, node.dtype.itemsize
+    lengths = [block.take(each) for each in block.axes(node)]
+    target, zero = block.part_of(node, len(lengths)), function.word(0)
+    shifts = [zero] if block.is_flat else [block.take(shift) for shift in node.shifts]
+    firsts, counts = [block.first] + [zero] * (len(lengths) - 1), [block.rows, *lengths[1:]]
+
+    def rolled(axis: int, position: Register) -> Register:
+        moved = firsts[axis] + position - shifts[axis]
+        return moved if shifts[axis].known == 0 else (moved < 0).select(moved + lengths[axis], moved)
+
+    with ExitStack() as loops:
+        outer = [loops.enter_context(function.count(0, count)) for count in counts[:-1]]
+        offsets = [rolled(axis, position) * block.take(source.strides[axis]) for axis, position in enumerate(outer)]
+        row = functools.reduce(operator.add, offsets, block.take(source.data))
+        into, start = address_of(target, [*outer, zero]), rolled(len(lengths) - 1, zero)
+        head = counts[-1].smaller(lengths[-1] - start)
+        function.call("c.memcpy", POINTER, into, row + start * size, head * size)
+        if shifts[-1].known != 0:
+            function.call("c.memcpy", POINTER, into + head * size, row, (counts[-1] - head) * size)
