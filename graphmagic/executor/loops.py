@@ -87,7 +87,8 @@ class LoopRun:
         frame.refused = None
         self._chunk_steps, self._chunk_seconds = 0, FIRST_CHUNK
         self._step_seconds = self._plain_seconds = self._avoidable_share = self._avoidable_seconds = 0.0
-        self._has_probed = self._is_probing = self._is_quick = self._is_hopeful = False
+        self._has_probed = self._is_probing = self._is_quick = False
+        self._is_in_hopeful_loop = self.trace.in_hopeful_loop
         self._marks = _Marks.of(self.trace)
         site.missed.add(self.trace.epoch, 0.0)
 
@@ -116,8 +117,7 @@ class LoopRun:
         self.is_watched = not (self.is_watched and self._is_quick) or self._is_probing or self.frame.options.strict
         self._chunk_steps = 1 if self.is_watched else int(self._chunk_seconds / max(self._step_seconds, 1e-8)) + 1
         self.chunk = itertools.islice(self.cursor.items, self._chunk_steps)
-        self._is_hopeful = self.may_compile and self._avoidable_share > 0.5
-        trace.hopeful_loops += self._is_hopeful
+        trace.in_hopeful_loop = self.may_compile and (self._avoidable_share > 0.5 or not self._step_seconds)
         self._marks = _Marks.of(trace)
         return True
 
@@ -133,7 +133,7 @@ class LoopRun:
             self._is_probing, trace.probing, trace.patience = False, trace.probing - 1, trace.patience - 1
         if not self._chunk_steps:
             return
-        trace.hopeful_loops -= self._is_hopeful
+        trace.in_hopeful_loop = self._is_in_hopeful_loop
         marks, elapsed = self._marks, trace.python_clock() - self._marks.clock
         if self.is_watched:
             trace.switch_to(self.step)
@@ -164,7 +164,7 @@ class LoopRun:
             else self.cursor.taken >= STEPS_TO_SETTLE or self._step_seconds > SLOW_STEP
         )
         ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
-        behind = self._avoidable_seconds if self.trace.hopeful_loops else self.site.missed.now
+        behind = self._avoidable_seconds if self._is_in_hopeful_loop else self.site.missed.now
         return costs.SHARE_SAVED * (behind + ahead)
 
     def _plan(self) -> Plan | None:
@@ -172,7 +172,7 @@ class LoopRun:
             return self.frame.eager_plan
         if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and self._step_seconds < SLOW_STEP:
             return None  # Its types may yet become those that it was compiled for.
-        is_settled = self.cursor.taken and not self.trace.hopeful_loops
+        is_settled = self.cursor.taken and not self._is_in_hopeful_loop
         earlier = costs.SHARE_SAVED * self.site.missed.earlier if is_settled else 0.0
         return costs.plan(self._expected_saving(), earlier, self.site.compile_seconds)
 

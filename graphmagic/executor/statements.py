@@ -147,7 +147,7 @@ class StatementSite:
             return None
         self.missed.add(frame.trace.epoch, 0.0)
         expected, earlier = each_time, 0.0
-        if not frame.trace.hopeful_loops:
+        if not frame.trace.in_hopeful_loop:
             expected, earlier = each_time + self.missed.now, self.missed.earlier
         self.missed.add(frame.trace.epoch, each_time)
         return costs.plan(costs.SHARE_SAVED * expected, costs.SHARE_SAVED * earlier, description.compile_seconds)

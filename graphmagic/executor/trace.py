@@ -117,7 +117,7 @@ class Trace:
         self.epoch: object = None  # Limits on compiling start afresh with each.
         self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.
         self.probing = 0  # While it is not 0, a loop is finding out what its fallbacks give.
-        self.hopeful_loops = 0  # Loops around this point that may yet be compiled whole.
+        self.in_hopeful_loop = False  # The innermost loop around this point may yet be compiled whole.
         self.call_depth = 0
         self.current = Step(NOWHERE)
         self._started = self._last = perf_counter()

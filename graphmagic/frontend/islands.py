@@ -9,7 +9,7 @@ from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.definitions import definition_of, only_computes
 from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.frontend.syntax import assigned_names
-from graphmagic.frontend.variables import Profile
+from graphmagic.frontend.variables import Profile, is_typed
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.observed import Sizes
@@ -26,6 +26,7 @@ class Island:
     root: Activation
     inputs: dict[Place, Variable]  # What the graph only reads.
     entry_types: dict[Variable, Type]
+    head_types: dict[Variable, Type]  # All that a loop was built for at its head, and so could be entered with.
     pinned: dict[Variable, Any]
     unprofiled: set[tuple[Any, str]]  # The results of fallbacks whose types one step in Python would tell.
 
@@ -38,6 +39,7 @@ class IslandBuilder(StatementBuilder):
     def __init__(self, source: Source, scope: Scope, sizes: Sizes, profile: Profile, code: list[ast.stmt]) -> None:
         super().__init__(Graph(f"line_{code[0].lineno}"), source, scope, sizes, profile)
         self.code = code
+        self._head_types: dict[Variable, Type] = {}
         self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
         for name in assigned_names(code):
             self.declare(name)
@@ -81,6 +83,10 @@ class IslandBuilder(StatementBuilder):
         else:
             position = Position(self.parts_of(loop), 0, self.root, None)
             self.statement(position, lambda node: self.on_While(node, with_else=False))
+        head = self.heads.get((self.root, position.statement))
+        for variable, type_ in head.types.items() if head else ():
+            if variable in self.entry_types and is_typed(resolved := self.resolve(variable, type_)):
+                self._head_types[variable] = resolved
         return self.region.nodes[-1]
 
     def finish(self) -> Island:
@@ -88,4 +94,4 @@ class IslandBuilder(StatementBuilder):
             if node.operation is operations.STATEMENT and (after := node.attributes["after"]):
                 for variable, type_ in after.items():
                     after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)
-        return Island(self.graph, self.root, self.outside, self.entry_types, self.pinned, self.unprofiled)
+        return Island(self.graph, self.root, self.outside, self.entry_types, self._head_types, self.pinned, self.unprofiled)

@@ -155,7 +155,9 @@ class Emitter:
     def allocate(self, dtype: np.dtype, shape: list[Register], *, fortran: bool = False) -> Memory:
         function = self.function
         arguments = self.context + POOL, self.object(dtype), len(shape), function.pack(shape), int(fortran)
-        array = self.hold(function.call("memory.allocate", POINTER, *arguments))
+        with function.on_entry():
+            last_size = function.pack([0])
+        array = self.hold(function.call("memory.allocate", POINTER, *arguments, last_size))
         self.leave_if(array.equals(function.null))
         layout = F_CONTIGUOUS if fortran else C_CONTIGUOUS
         strides = contiguous_strides(shape, dtype.itemsize, layout.order)

@@ -193,7 +193,7 @@ class _IslandLowering(_Lowering):
         function = lowered.module.function(ENTRY, None, [*[I64] * 4, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
         self.labels: dict[Exit, str] = {}
-        self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types)]
+        self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
         self.dead_after_return = {
             variable for name, variable in island.root.variables.items() if name in dead_after_return
         }

@@ -39,9 +39,13 @@ def _write_element_count(module: Module) -> None:
     function.finish(size.get())
 
 
-def _slot_range(function: Function, rank: Register, shape: Register) -> tuple[Register, Register]:
-    size = function.call("element_count", I64, rank, shape)
-    first, end = function.word(0), function.word(_CLASSES[0][1])
+def _size_of(array: Register) -> Register:
+    rank, shape = (array + inside.RANK).load(I32).to(I64), (array + inside.SHAPE).load(POINTER)
+    return array.function.call("element_count", I64, rank, shape)
+
+
+def _slot_range(size: Register) -> tuple[Register, Register]:
+    first, end = size.like(0), size.like(_CLASSES[0][1])
     for (limit, _), (_, slots) in itertools.pairwise(_CLASSES):
         first, end = (size >= limit).select(end, first), (size >= limit).select(end + slots, end)
     return first, end
@@ -64,7 +68,7 @@ def _write_replace(module: Module) -> None:
         (owned + inside.CLASS).load(POINTER).differs(function.address_of(inside.symbol_for(np.ndarray))), drop
     )
     function.jump_if(~is_unshared(owned), drop)
-    first, end = _slot_range(function, (owned + inside.RANK).load(I32).to(I64), (owned + inside.SHAPE).load(POINTER))
+    first, end = _slot_range(_size_of(owned))
     with function.count(first, end) as index, function.when((pool + index * 8).load(I64).equals(0)):
         (pool + index * 8).store(owned)
         function.finish()
@@ -100,25 +104,47 @@ def _new_array(function: Function, dtype: Register, rank: Register, *layout: Reg
 
 
 def _write_allocate(module: Module) -> None:
-    """Return a new reference, or null with MemoryError set."""
-    function = module.function("memory.allocate", POINTER, [POINTER, POINTER, I64, POINTER, I64], exported=True)
-    pool, dtype, rank, shape, is_fortran = function.parameters
-    first, end = _slot_range(function, rank, shape)
+    """Return a new reference, or null with MemoryError set. `last_size` is a word that belongs to the call's site."""
+    parameters = [POINTER, POINTER, I64, POINTER, I64, POINTER]
+    function = module.function("memory.allocate", POINTER, parameters, exported=True)
+    pool, dtype, rank, shape, is_fortran, last_size = function.parameters
+    size, earlier = function.call("element_count", I64, rank, shape), last_size.load(I64)
+    last_size.store(size)
+    first, end = _slot_range(size)
     with function.count(first, is_fortran.differs(0).select(first, end)) as index:
         spare, unfit = (pool + index * 8).load(POINTER), function.label()
         function.jump_if(spare.equals(function.null), unfit)
         function.jump_if((spare + inside.DESCRIPTOR).load(POINTER).differs(dtype), unfit)
         function.jump_if((spare + inside.RANK).load(I32).to(I64).differs(rank), unfit)
         with function.count(0, rank) as axis:
-            size = ((spare + inside.SHAPE).load(POINTER) + axis * 8).load(I64)
-            function.jump_if(size.differs((shape + axis * 8).load(I64)), unfit)
+            length = ((spare + inside.SHAPE).load(POINTER) + axis * 8).load(I64)
+            function.jump_if(length.differs((shape + axis * 8).load(I64)), unfit)
         (pool + index * 8).store(function.null)
         function.finish(spare)
         function.place(unfit)
+    with function.when(earlier.differs(0) & earlier.differs(size) & (first > 0) & is_fortran.equals(0)):
+        _resize_spare(function, first, end, size)
     # Spare large arrays would add to the peak. Others only go once they fill their slots.
     with function.when(end.equals(POOL_SLOTS) | (pool + (end - 1) * 8).load(I64).differs(0)):
         function.call("memory.drain", None, pool, first, end)
     function.finish(_new_array(function, dtype, rank, shape, function.null, function.null, is_fortran))
+
+
+def _resize_spare(function: Function, first: Register, end: Register, size: Register) -> None:
+    """Where sizes change from step to step, return a spare of about the right one, whose pages are already there."""
+    pool, dtype, rank, shape, _, _ = function.parameters
+    with function.count(first, end) as index:
+        spare, unfit = (pool + index * 8).load(POINTER), function.label()
+        function.jump_if(spare.equals(function.null), unfit)
+        function.jump_if((spare + inside.DESCRIPTOR).load(POINTER).differs(dtype), unfit)
+        function.jump_if(abs(_size_of(spare) - size) > size >> 2, unfit)
+        (pool + index * 8).store(function.null)
+        unchecked = function.constant(I32, 0)
+        result = function.call("numpy.PyArray_Resize", POINTER, spare, function.pack([shape, rank]), *[unchecked] * 2)
+        has_failed = result.equals(function.null)
+        function.call("py.Py_DecRef", None, has_failed.select(spare, result))
+        function.finish(has_failed.select(function.null, spare))
+        function.place(unfit)
 
 
 def _write_view(module: Module) -> None:

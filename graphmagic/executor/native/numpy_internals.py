@@ -20,7 +20,7 @@ SCALAR_VALUE = 16
 
 C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x1, 0x4, 0x100, 0x400, 1 << 31
 BUFFER_SIZE = 8192
-_C_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_C_API = {"PyArray_Scalar": 60, "PyArray_Resize": 80, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
 _addresses: dict[str, int] = {}
 _kept_alive: list[Any] = []
