@@ -12,10 +12,12 @@ from graphmagic.primitives.table import Primitive
 COMPILER_THREAD = "graphmagic compiler"
 STARTING_LLVM = 0.2
 # For a draft, from the syntax to machine code.
-COMPILING_ANYTHING = 0.009
-COMPILING_A_NODE = 0.00006
+COMPILING_ANYTHING = 0.008
+COMPILING_A_NODE = 0.00016
 COMPILING_AN_ARRAY_NODE = 0.0005
-COMPILING_A_VIEW_OR_COPY = 0.0003
+COMPILING_A_VIEW_OR_COPY = 0.0013
+COMPILING_A_STATEMENT = 0.002  # Before its graph is known.
+UNNOTICED = 0.02
 OPTIMISING_A_LINE = 50e-6
 DRAFT_NOT_WORTH_REPLACING = 200e-6
 SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
@@ -57,6 +59,11 @@ def plan(saving: float, earlier_saving: float, compiling: float) -> Plan | None:
     if saving > SAVING_THAT_SKIPS_THE_DRAFT * compiling:
         return Plan.OPTIMISE
     return Plan.DRAFT if max(saving, earlier_saving) >= compiling else Plan.BACKGROUND
+
+
+def saving_in_sight(ahead: float, behind: float) -> float:
+    """Code may go on for as long as it has run. It may also end at once, so a costly compilation needs more proof."""
+    return SHARE_SAVED * ahead + min(SHARE_SAVED * behind, UNNOTICED + 0.2 * behind)
 
 
 def compile_seconds(nodes: list[Node]) -> float:

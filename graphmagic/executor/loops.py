@@ -35,7 +35,7 @@ class LoopSite:
         self.versions = Versions()
         self.header: Description | None = None
         self.missed = costs.Missed()
-        self.compile_seconds = 0.0  # An estimate, once its graph has been built.
+        self.compile_seconds = 0.0  # An estimate: from its first step, and then from its graph.
         self.has_hope = True
 
     def announce(self, frame: "Frame") -> None:
@@ -63,11 +63,17 @@ class _Marks(NamedTuple):
     barrier_runs: int
     barrier_seconds: float
     native_runs: int
+    sites: int
 
     @staticmethod
     def of(trace: Trace) -> "_Marks":
         return _Marks(
-            trace.python_clock(), trace.statement_runs, trace.barrier_runs, trace.barrier_seconds, trace.native_runs
+            trace.python_clock(),
+            trace.statement_runs,
+            trace.barrier_runs,
+            trace.barrier_seconds,
+            trace.native_runs,
+            len(trace.visits),
         )
 
 
@@ -137,6 +143,9 @@ class LoopRun:
         marks, elapsed = self._marks, trace.python_clock() - self._marks.clock
         if self.is_watched:
             trace.switch_to(self.step)
+            if not self.site.compile_seconds:
+                new_sites = len(trace.visits) - marks.sites
+                self.site.compile_seconds = costs.COMPILING_ANYTHING + new_sites * costs.COMPILING_A_STATEMENT
             handing_over = (trace.barrier_runs - marks.barrier_runs) * costs.HANDING_OVER
             watching = (trace.statement_runs - marks.statement_runs) * costs.WATCHING_A_STATEMENT
             # Watching slows a quick step down, so the last plain chunk says more about those.
@@ -157,7 +166,7 @@ class LoopRun:
         self.cursor.taken, self._chunk_steps = self.cursor.taken + self._chunk_steps, 0
 
     def _expected_saving(self) -> float:
-        """A loop is expected to go on for as long as it has run, or to its known end. The first step is often slow."""
+        """The first step is often slow, so it only counts if it is long."""
         is_measured = (
             bool(self._plain_seconds)
             if self._is_quick
@@ -165,7 +174,7 @@ class LoopRun:
         )
         ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
         behind = self._avoidable_seconds if self._is_in_hopeful_loop else self.site.missed.now
-        return costs.SHARE_SAVED * (behind + ahead)
+        return costs.saving_in_sight(ahead, behind)
 
     def _plan(self) -> Plan | None:
         if self.frame.eager_plan or self.trace.probing:

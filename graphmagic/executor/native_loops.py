@@ -61,7 +61,8 @@ def lower_loop(frame: "Frame", island: Island) -> Lowered:
         raise Unsupported(fallback.reason, fallback.subject) if fallback else Unsupported(reasons.NO_NATIVE_TYPE, "any")
     inner = [node for node in loop.regions[0].walk() if node.operation is operations.STATEMENT]
     if in_python and not any(node not in in_python and decision_without_native_code(node) == "numpy" for node in inner):
-        raise Unsupported(reasons.NOTHING_TO_FUSE)
+        limit = next((each for each in in_python.values() if each and each.reason is reasons.LIMIT), None)
+        raise Unsupported(limit.reason, limit.subject) if limit else Unsupported(reasons.NOTHING_TO_FUSE)
     return lowered
 
 

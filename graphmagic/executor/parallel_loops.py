@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 SAMPLE_SECONDS, SHARE_SECONDS = 100e-6, 500e-6
 WORTH_SHARING = 2e-3
 SHARES_PER_THREAD = 40
-SAVING_A_BYTE = 1e-9  # What a batch must take for each byte that it saves, or more, for threads to pay.
+SAMPLED_SHARE, ENTERING_A_BATCH = 0.25, 40e-6
+SAVING_A_BYTE = 0.4e-9  # What a batch must take for each byte that it saves, or more, for threads to pay.
 FEWEST_STEPS = 4
 
 
@@ -78,15 +79,7 @@ class ParallelRun:
         """Take as many steps as are worth sharing out. The frame's cursor says how far that got."""
         if not self._is_safe():
             return
-        count, seconds = 1, 0.0
-        while seconds < SAMPLE_SECONDS and self.remaining > 4 * count:
-            count, started = 4 * count if seconds else 1, perf_counter()
-            if not self._batch(count, 1, None):
-                return
-            seconds = perf_counter() - started
-        step_seconds = seconds / count
-        step_bytes = sum(array.nbytes / max(array.shape[axis], 1) for array, axis in self.written)
-        if step_seconds * self.remaining < WORTH_SHARING or step_seconds < SAVING_A_BYTE * step_bytes:
+        if (step_seconds := self._sample()) is None:
             return
         with ThreadPoolExecutor(self.threads - 1, "graphmagic") as pool:
             while self.remaining > 1:
@@ -94,6 +87,22 @@ class ParallelRun:
                 if not self._batch(size, SHARES_PER_THREAD * self.threads, pool):
                     return
                 between_batches()
+
+    def _sample(self) -> float | None:
+        """Return the time of a step, if sharing will pay. The first steps may be much quicker than the rest."""
+        step_bytes = sum(array.nbytes / max(array.shape[axis], 1) for array, axis in self.written)
+        count, fewest_left = 1, self.remaining * (1 - SAMPLED_SHARE)
+        while self.remaining - count >= fewest_left:
+            started = perf_counter()
+            if not self._batch(count, 1, None):
+                break
+            seconds = perf_counter() - started
+            step_seconds = max(seconds - ENTERING_A_BATCH, 0.0) / count
+            is_worth_it = step_seconds * self.remaining >= WORTH_SHARING and step_seconds >= SAVING_A_BYTE * step_bytes
+            if is_worth_it and (seconds >= SAMPLE_SECONDS or self.remaining - 4 * count < fewest_left):
+                return max(step_seconds, 1e-9)
+            count *= 4
+        return None
 
     def _batch(self, size: int, count: int, pool: ThreadPoolExecutor | None) -> bool:
         first, last = self.taken, self.taken + min(size * count, self.remaining)

@@ -101,6 +101,9 @@ class StatementSite:
             description.record(step)
             if problem and problem.reason.decision == "python":
                 step.fall_back(problem)
+            elif problem and problem.reason is reasons.TOO_MANY_VERSIONS:
+                step.ran.add("numpy")
+                step.note = problem.at(step.span)
             elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
                 step.note = (problem or self._why_not_native(frame, description)).at(step.span)
         trace.statement_runs, trace.barrier_runs = trace.statement_runs + 1, trace.barrier_runs + description.is_barrier
@@ -146,11 +149,10 @@ class StatementSite:
         if not self.has_hope or frame.trace.probing:
             return None
         self.missed.add(frame.trace.epoch, 0.0)
-        expected, earlier = each_time, 0.0
-        if not frame.trace.in_hopeful_loop:
-            expected, earlier = each_time + self.missed.now, self.missed.earlier
+        behind, earlier = (0.0, 0.0) if frame.trace.in_hopeful_loop else (self.missed.now, self.missed.earlier)
         self.missed.add(frame.trace.epoch, each_time)
-        return costs.plan(costs.SHARE_SAVED * expected, costs.SHARE_SAVED * earlier, description.compile_seconds)
+        saving = costs.saving_in_sight(each_time, behind)
+        return costs.plan(saving, costs.SHARE_SAVED * earlier, description.compile_seconds)
 
     def _build(self, frame: "Frame", sizes: Sizes) -> Island:
         builder = builder_for(frame, sizes, self.run)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from graphmagic.ir.graph import Constant, Graph, Region, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.places import MISSING, Attribute, ClassAttribute, Default, Place
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, ConstantType, ObjectType, ScalarType, Type, is_numeric, join
+from graphmagic.ir.types import UNKNOWN, ArrayType, ConstantType, ObjectType, ScalarType, Type, is_numeric, join
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.library import ufunc_outer
+from graphmagic.primitives.shapes import requested_shape
 from graphmagic.primitives.table import METHODS, Primitive, primitive_for
 
 DEEPEST_INLINING = 12
@@ -123,7 +124,12 @@ class CallBuilder(ExpressionBuilder):
             if owner.place:
                 self.pinned[self.input(owner.place)] = function
             owner, method = type_of(generator), function.__name__
-        result = direct_calls.result_of_method(owner, method, arguments) if method and not node.keywords else None
+        keywords = [keyword.arg or "" for keyword in node.keywords]
+        result = direct_calls.result_of_method(owner, method, arguments, keywords) if method else None
+        if isinstance(result, ArrayType) and method not in ("rand", "randn"):
+            result = replace(result, shape=requested_shape(operands[-1][1]))
+        elif isinstance(result, ArrayType):
+            result = replace(result, shape=tuple(size for _, each in operands[1:] for size in requested_shape(each)))
         place = getattr(operands[0][1].type, "place", None)
         if result is not None and details["method"] and place and direct_calls.is_patched(place.read(self.scope)):
             return None

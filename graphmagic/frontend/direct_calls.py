@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from graphmagic.ir.types import FLOAT, INT, NONE, ListType, ScalarType, Type
+from graphmagic.ir.types import FLOAT, INT, NONE, ArrayType, ListType, ScalarType, TupleType, Type
 
-# The result of one draw, and how many scalar arguments give one draw. Any more would be `size`.
+# The result of one draw, and how many scalar arguments give one draw. One more is `size`.
 _PYTHON_DRAWS = {
     "random": (FLOAT, 0),
     "uniform": (FLOAT, 2),
@@ -30,19 +30,30 @@ _LEGACY_DRAWS = _SHARED_DRAWS | {"rand": (FLOAT, 0), "randn": (FLOAT, 0), "randi
 METHOD_NAMES = frozenset({"append", "integers", *_PYTHON_DRAWS, *_LEGACY_DRAWS})
 
 
-def result_of_method(owner: Type, name: str, arguments: Sequence[Type]) -> Type | None:
-    """Return the type that `owner.name(*arguments)` gives, if that is a direct call."""
+def result_of_method(owner: Type, name: str, arguments: Sequence[Type], keywords: Sequence[str]) -> Type | None:
+    """Return the type that `owner.name(*arguments)` gives, if that is a direct call. The last have the `keywords`."""
     if isinstance(owner, ListType):
-        return NONE if name == "append" and len(arguments) == 1 else None
-    result, most = _draws(getattr(owner, "cls", None)).get(name, (None, 0))
-    kinds = "iu" if name in ("randint", "randrange", "integers") else "iuf"
-    if len(arguments) > most or not all(
-        isinstance(each, ScalarType) and each.dtype.kind in kinds for each in arguments
-    ):
+        return NONE if name == "append" and len(arguments) == 1 and not keywords else None
+    cls = getattr(owner, "cls", None)
+    result, most = _draws(cls).get(name, (None, 0))
+    if cls is random.Random:  # These are written in Python, so NumPy scalars would show in the result.
+        return result if len(arguments) <= most and not keywords and {*arguments} <= {INT, FLOAT} else None
+    sizes: Sequence[Type] = ()
+    if name in ("rand", "randn"):
+        arguments, sizes = (arguments, ()) if keywords else ((), arguments)
+    elif [*keywords] == ["size"] or (len(arguments) == most + 1 and not keywords):
+        *arguments, size = arguments
+        sizes = size.items if isinstance(size, TupleType) and size.items else [size]
+    elif keywords:
         return None
-    if getattr(owner, "cls", None) is random.Random and not all(each in (INT, FLOAT) for each in arguments):
-        return None  # These are written in Python, so NumPy scalars would show in the result.
-    return result
+    kinds = "iu" if name in ("randint", "integers") else "iuf"
+    if len(arguments) > most or not _are_scalars(arguments, kinds) or not _are_scalars(sizes, "iu"):
+        return None
+    return ArrayType(result.dtype, (None,) * len(sizes)) if sizes and isinstance(result, ScalarType) else result
+
+
+def _are_scalars(types: Sequence[Type], kinds: str) -> bool:
+    return all(isinstance(each, ScalarType) and each.dtype.kind in kinds for each in types)
 
 
 def _draws(cls: type | None) -> dict[str, tuple[Type, int]]:

@@ -4,6 +4,8 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from graphmagic.frontend.activations import Activation, Position, cursor_names
 from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.definitions import definition_of, only_computes
@@ -16,7 +18,10 @@ from graphmagic.ir.observed import Sizes
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.spans import Source
 from graphmagic.ir.types import UNKNOWN, Type
-from graphmagic.passes.rewrites import REWRITES
+from graphmagic.passes.rewrites import REWRITES, into_output
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.foreign import find_primitive
+from graphmagic.primitives.indexing import ADD_AT
 from graphmagic.primitives.table import Primitive
 
 
@@ -47,6 +52,19 @@ class IslandBuilder(StatementBuilder):
     def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
         rewrite = REWRITES.get(primitive if isinstance(primitive, str) else primitive.name)
         return (rewrite and rewrite(self, *inputs, **attributes)) or super().apply(primitive, *inputs, **attributes)
+
+    def call_method(self, node: ast.Call, owner: Value, name: str, arguments: Arguments) -> Value:
+        if name == "at" and getattr(owner, "value", None) is np.add and len(node.args) == 3 and not node.keywords:
+            return self.apply(ADD_AT, *arguments.positional)
+        return super().call_method(node, owner, name, arguments)
+
+    def call(self, node: ast.Call, callee: Value, arguments: Arguments) -> Value:
+        function = getattr(callee, "value", None)
+        operands, ufunc = [*arguments.positional, *arguments.named.values()], find_primitive(function)
+        has_output = type(function) is np.ufunc and len(operands) == function.nargs == function.nin + 1
+        if has_output and isinstance(ufunc, Elementwise) and arguments.named.keys() <= {"out"}:
+            return into_output(self, ufunc, *operands) or super().call(node, callee, arguments)
+        return super().call(node, callee, arguments)
 
     def inline(self, node: ast.Call, place: Place, arguments: Arguments) -> Value:
         function = place.read(self.scope)
@@ -94,4 +112,6 @@ class IslandBuilder(StatementBuilder):
             if node.operation is operations.STATEMENT and (after := node.attributes["after"]):
                 for variable, type_ in after.items():
                     after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)
-        return Island(self.graph, self.root, self.outside, self.entry_types, self._head_types, self.pinned, self.unprofiled)
+        return Island(
+            self.graph, self.root, self.outside, self.entry_types, self._head_types, self.pinned, self.unprofiled
+        )

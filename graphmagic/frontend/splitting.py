@@ -253,7 +253,7 @@ class _Splitter:
             return _Kind.COMPILED if only_computes(function) else _Kind.STATEMENT
         if function is MISSING and isinstance(call.func, ast.Attribute):
             owner = self.guess(call.func.value)
-            if call.func.attr == "outer" and type(owner) is np.ufunc:
+            if (call.func.attr == "outer" and type(owner) is np.ufunc) or (call.func.attr == "at" and owner is np.add):
                 return _Kind.COMPILED
             if call.func.attr in METHODS and (owner is MISSING or is_numeric(type_of(owner))):
                 return _Kind.COMPILED
@@ -292,7 +292,9 @@ def _has_arithmetic(node: ast.expr) -> bool:
     """Say whether an operand of a fallback has enough in it to be worth a statement of its own."""
     if _operands(node) is None:
         return False
-    operations = [each for each in ast.walk(node) if isinstance(each, ast.BinOp | ast.Compare | ast.Call)]
+    operations = [
+        each for each in ast.walk(node) if isinstance(each, ast.BinOp | ast.Compare | ast.Call | ast.Subscript)
+    ]
     return len(operations) > 1 and any(isinstance(each, ast.BinOp) for each in operations)
 
 

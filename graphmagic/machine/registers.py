@@ -300,11 +300,10 @@ class Register:
         if self.lanes == 1:
             alignment = ", align 1" if lanes > 1 else ""
             return self.function.compute(kind, f"load {kind.spelt(lanes)}, {self.typed}{alignment}", lanes)
-        compute, vector = self.function.compute, Register(self.function, kind, "poison", lanes=self.lanes)
-        for lane in range(self.lanes):  # Gather instructions are no quicker on most processors.
-            element = compute(POINTER, f"extractelement {self.typed}, i32 {lane}").load(kind)
-            vector = vector.with_lane(lane, element)
-        return vector
+        function, lanes = self.function, self.lanes
+        every_lane, unused = function.flag(True).spread(lanes), Register(function, kind, "poison", lanes=lanes)
+        gather = f"llvm.masked.gather.{kind.suffix(lanes)}.v{lanes}p0"
+        return function.call(gather, kind, self, function.constant(I32, 1), every_lane, unused, lanes=lanes)
 
     def with_lane(self, lane: int, element: "Register") -> "Register":
         return self.function.compute(self.kind, f"insertelement {self.typed}, {element.typed}, i32 {lane}", self.lanes)

@@ -8,6 +8,7 @@ from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, leaves
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.indexing import GETITEM
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.table import Primitive
 
@@ -45,7 +46,12 @@ def _is_settled(node: Node) -> bool:
 
 def is_array_arithmetic(node: Node) -> bool:
     takes_array = any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type))
-    return takes_array and isinstance(node.operation, Elementwise | Reduction)
+    return takes_array and (isinstance(node.operation, Elementwise | Reduction) or _selects(node))
+
+
+def _selects(node: Node) -> bool:
+    """Say whether a node reads through one mask or index array."""
+    return node.operation is GETITEM and isinstance(node.inputs[1].type, ArrayType)
 
 
 def repeats(node: Node) -> bool:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.graph import Value
-from graphmagic.ir.types import NONE, ArrayType, ListType, ScalarType
+from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.ir.types import NONE, ArrayType, ListType, ScalarType, is_numeric
+from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant, is_integer
 from graphmagic.primitives.reductions import reduced_axes
@@ -84,6 +86,23 @@ def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) ->
     if isinstance(container.type, ListType) and isinstance(container.type.item, ScalarType) and is_integer(key.type):
         return writer.emit(SETITEM, [container, key, value], NONE).output
     return None
+
+
+def into_output(writer: GraphWriter, ufunc: Elementwise, *operands: Value) -> Value | None:
+    """`np.add(a, b, out)` is `a + b`, written to `out` as `+=` would."""
+    *inputs, out = operands
+    if not isinstance(out.type, ArrayType) or out.type.layout != C_CONTIGUOUS or not out.type.ndim:
+        return None
+    if not all(is_numeric(each.type) for each in inputs):
+        return None
+    result = writer.apply(ufunc, *inputs)
+    if not isinstance(result.type, ArrayType) or (result.type.dtype, result.type.ndim) != (
+        out.type.dtype,
+        out.type.ndim,
+    ):
+        return None
+    writer.apply("update", out, result)
+    return out
 
 
 REWRITES: dict[str, Rewrite] = {

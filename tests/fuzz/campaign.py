@@ -12,15 +12,18 @@ import sys
 import threading
 import time
 import warnings
+import zlib
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import hypothesis
-from parity import LEVELS
+from parity import DRAFTS, LEVELS
 from random_programs import KINDS, OPENING, programs
 from shrinking import shrink
 from worker import Worker, new_processes
 
 BATCH = 50
+# Both tiers are made from one text, and optimising it takes longer than all the rest of a comparison.
+OPTIMISED_ONE_IN = 4
 SECONDS_BETWEEN_TOTALS = 60
 USUAL_MIX = ("free", "free", "edges", "layouts")
 
@@ -88,7 +91,8 @@ class Campaign:
         totals = self.totals
         return (
             f"{totals['programs']} programs in {time.monotonic() - self.start:.0f} s: {totals['native']} reached"
-            f" native code, {totals['raised']} raised in plain Python too, {totals['failures']} failed"
+            f" native code, {totals['raised']} raised in plain Python too, {totals['optimised']} were also optimised,"
+            f" {totals['failures']} failed"
         )
 
     def _wants_more(self):
@@ -108,10 +112,12 @@ class Campaign:
                     self._compare(worker, program)
 
     def _compare(self, worker, program):
-        verdict = worker.compare(program)
+        is_optimised = zlib.crc32(program.encode()) % OPTIMISED_ONE_IN == 0
+        verdict = worker.compare(program, LEVELS if is_optimised else DRAFTS)
         with self.lock:
             self.totals.update(
                 programs=1,
+                optimised=is_optimised,
                 native=bool(verdict.native_lines),
                 raised=bool(verdict.exceptions),
                 failures=bool(verdict.fault),

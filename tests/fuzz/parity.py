@@ -25,7 +25,9 @@ from graphmagic.executor.trace import latest
 from graphmagic.frontend.definitions import FUTURE_FLAGS
 
 # `auto` comes before the levels that compile at once, because it would find their code and not decide for itself.
-LEVELS = ("O0", "auto", "O1", "O2")
+# A draft is the unoptimised code that `auto` starts with.
+LEVELS = ("O0", "auto", "O1_draft", "O2")
+DRAFTS = ("O0", "auto", "O1_draft", "O2_draft")
 PLAIN = "# plain\n"  # A cell that starts with this runs without the compiler, though it may call a `@jit` function.
 SEPARATOR = "# %%\n"
 
@@ -122,6 +124,10 @@ def _execute(statements, namespace):
             exec(code, namespace)
 
 
+def _options(level):
+    return Options(level.removesuffix("_draft"), drafts=level.endswith("_draft"))
+
+
 def run_cell(text, namespace, level):
     """Run a cell a statement at a time, as IPython does. A level of None is plain Python."""
     name = register(text)
@@ -130,7 +136,7 @@ def run_cell(text, namespace, level):
     elif not level:
         _execute(_compiled(ast.parse(text), name), namespace)
     else:
-        run = CellRun(text, ast.parse(text), namespace, Options(level))
+        run = CellRun(text, ast.parse(text), namespace, _options(level))
         try:
             _execute(_compiled(run.tree, name), namespace)
         finally:
@@ -139,7 +145,7 @@ def run_cell(text, namespace, level):
 
 def new_namespace(level):
     def jit(function):
-        return CompiledFunction(function, Options(level)) if level else function
+        return CompiledFunction(function, _options(level)) if level else function
 
     return {"__name__": "__main__", "jit": jit}
 

@@ -12,6 +12,7 @@ from rehearsal import Rehearsal, TooLarge, backstage, is_affordable
 
 OPENING = PLAIN + PRELUDE + SEPARATOR  # A cell of its own is parsed once, and not once for each program.
 PARAMETERS = "a, b, c, d, x, y"
+INTO_OUTPUT = ["add", "multiply", "divide", "maximum", "power", "less", "arctan2"]
 RESULTS = ["s", "t", "u", "v", "z"]
 
 
@@ -74,7 +75,8 @@ class ProgramWriter(ExpressionWriter):
                 (1, lambda: f"log.append({self.operand(1)})"),
                 (0.5, lambda: f"print({self.scalar(1)})"),
                 (0.3, lambda: f"box.{self.pick('pq')} = {self.operand(1)}"),
-                (0.2, lambda: f"np.add({array}, {self.operand(0)}, out={array})"),
+                (0.6, lambda: f"np.{self.pick(INTO_OUTPUT)}({self.operand(1)}, {self.operand(0)}, out={array})"),
+                (0.6, lambda: f"np.add.at({array}, {self.key(array)}, {self.operand(0)})"),
                 (0.5 * is_local, lambda: f"globals()['{self.pick('abxyst')}'] = {self.operand(0)}"),
                 (2 * bool(self.helpers), lambda: self.helper_call(lambda: self.operand(0))),
             ]

@@ -1,6 +1,8 @@
 """Lowers element-wise operations: to registers for scalars and tiny arrays, and else to lazy arrays."""
 
 import functools
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,10 +16,10 @@ from graphmagic.executor.native.scheduler import Scheduler
 from graphmagic.executor.native.values import Array, Memory, Scalar
 from graphmagic.executor.native.views import address_of
 from graphmagic.ir import reasons
-from graphmagic.ir.graph import Node
+from graphmagic.ir.graph import Node, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ArrayType, ScalarType
+from graphmagic.ir.types import FLOAT, ArrayType, ScalarType
 from graphmagic.machine.registers import Number, Register, has_kind, load_number, parts, store_number
 from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import can_fault, cast, convert_operand
@@ -53,6 +55,13 @@ def _may_swap_complex_factors(node: Node, right: Any) -> bool:
     return are_complex and isinstance(right, Array) and not is_view and may_be_temporary(node.inputs[1])
 
 
+def _exact_reciprocal(divisor: Value) -> float | None:
+    """Dividing by a power of two is a multiplication, with the same bits and flags, in a fraction of the time."""
+    value = getattr(divisor, "value", None)
+    is_power = isinstance(value, int | float) and 2**-60 < abs(value) < 2**60 and abs(math.frexp(value)[0]) == 0.5
+    return 1 / value if is_power and value else None
+
+
 class Arithmetic:
     def __init__(self, emitter: Emitter, scheduler: Scheduler) -> None:
         self.emitter, self.scheduler, self.function = emitter, scheduler, emitter.function
@@ -67,6 +76,9 @@ class Arithmetic:
         if not has_one_result or not all(map(has_kind, [*dtypes, *(dtype_of(value.type) for value in node.inputs)])):
             raise Unsupported(reasons.NO_KERNEL, primitive.name)
         rule = primitive.rule_for(dtypes[:-1], [known_integer(value) for value in node.inputs])
+        if primitive is elementwise.DIVIDE and rule and (reciprocal := _exact_reciprocal(node.inputs[1])):
+            primitive, operands = elementwise.MULTIPLY, [operands[0], self.emitter.scalar(FLOAT, reciprocal)]
+            rule = operator.mul
         loop = "" if rule else self._loop_for(primitive, dtypes, result)
         operands = [self.as_scalar(each) if isinstance(each, Array) and not each.shape else each for each in operands]
         shape = self.broadcast([each for each in operands if isinstance(each, Array)])

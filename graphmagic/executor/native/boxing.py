@@ -135,14 +135,24 @@ def _words(address: Register, count: int) -> list[Register]:
 
 
 def call_python(
-    emitter: Emitter, callee: Register, operands: Sequence[Any], *, is_method: bool = False, can_fail: bool = True
+    emitter: Emitter,
+    callee: Register,
+    operands: Sequence[Any],
+    *,
+    is_method: bool = False,
+    can_fail: bool = True,
+    keywords: tuple[str, ...] = (),
 ) -> Register:
-    """Return a borrowed reference to the result. If the call raises, leave with the exception still set."""
+    """Return a borrowed reference to the result. If the call raises, leave with the exception still set.
+
+    The last operands are passed by the names in `keywords`.
+    """
     function = emitter.function
     emitter.calls_python = True
     boxed = [box(emitter, operand) for operand in operands]
     entry = "py.PyObject_VectorcallMethod" if is_method else "py.PyObject_Vectorcall"
-    result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed), function.null)
+    names = emitter.helper(keywords) if keywords else function.null
+    result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed) - len(keywords), names)
     for pointer in boxed:
         function.call("py.Py_DecRef", None, pointer)
     if can_fail:

@@ -15,6 +15,7 @@ from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine import vectors
 from graphmagic.machine.registers import Number, Register, from_parts, load_number, parts
 
+LITTLE_WORK = 5
 WORK_PER_SCATTERED_OPERAND = 3  # With less, moving the lanes one by one costs more than vectors save.
 
 Inner = tuple[int, ...]  # A position on the axes after the vector one.
@@ -51,13 +52,15 @@ class ElementLoop:
             for operand in node.operands
             if isinstance(operand, Array) and not self._is_computed_here(operand)
         }
-        gathers = sum(isinstance(node, Gather) for node in nodes)
-        dtypes = [array.dtype for array in (*nodes, *(array for array, _ in moved))] + [np.dtype(np.intp)] * gathers
-        scattered = gathers + sum(
+        addresses = [np.dtype(np.intp) for node in nodes if isinstance(node, Gather)]
+        dtypes = [array.dtype for array in (*nodes, *(array for array, _ in moved))] + addresses
+        scattered = sum(
             not vectors.are_close(self._stride(self.block.part_of(array, rank), rank), array.dtype)
             for array, rank in moved
         )
-        lanes, work = vectors.lanes_for(dtypes), sum(node.cost for node in nodes if not isinstance(node, Gather))
+        lanes, work = vectors.lanes_for(dtypes), sum(node.cost for node in nodes)
+        if self.block.is_flat and not scattered and work <= LITTLE_WORK and lanes <= 16:
+            return 2 * lanes  # Unoptimised, the loop's own counting would take longer than its body.
         return lanes if 8 * work >= WORK_PER_SCATTERED_OPERAND * scattered * lanes else 1
 
     def _stride(self, part: Memory, rank: int) -> Register:

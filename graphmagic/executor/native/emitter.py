@@ -21,7 +21,7 @@ from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Regist
 # THREAD_STATE is null unless the code has let go of the interpreter's lock.
 MASK, THREADS, HELPERS, INPUTS, POLL, THREAD_STATE, DEPTH, BUDGET, POOL = range(0, 72, 8)
 CONTEXT_BYTES = POOL + memory.POOL_BYTES
-SPARE_BYTES = 1 << 15
+SPARE_BYTES, BRIEF_BYTES = 1 << 15, 1 << 11
 
 
 class OwnerTable:
@@ -163,6 +163,15 @@ class Emitter:
         strides = contiguous_strides(shape, dtype.itemsize, layout.order)
         data = (array + inside.DATA).load(POINTER)
         return Memory(dtype, shape, strides, data, array, function.word(0), function.word(1), layout)
+
+    def allocate_briefly(self, dtype: np.dtype, shape: list[Register]) -> Memory:
+        """Return room that may be on the stack, so that no object owns it. It must not outlive its statement."""
+        function, strides = self.function, contiguous_strides(shape, dtype.itemsize)
+        data = Slot(function, POINTER, function.buffer(BRIEF_BYTES, 64))
+        with function.when(strides[0] * shape[0] > BRIEF_BYTES):
+            data.set(self.allocate(dtype, shape).data)
+        one = function.word(1)
+        return Memory(dtype, shape, strides, data.get(), self.object(None), one, one, C_CONTIGUOUS)
 
 
 def _fault_finder(module: Module) -> str:

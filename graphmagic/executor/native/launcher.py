@@ -22,7 +22,7 @@ LEVELS, NEXT, FAULTS, PARTIALS, HEAP, JOB_BYTES = range(64, 112, 8)
 LAUNCH = "launcher.launch"
 NO_MEMORY = 1 << 28  # The only fault with which a job does not run on every row. It then runs on none.
 STACK_SCRATCH = 1 << 16
-BLOCK_BYTES = 24 * 1024
+BLOCK_BYTES = 48 * 1024
 PAIRWISE_BLOCK = 128
 FEWEST_SUMMED_ROWS = 4 * PAIRWISE_BLOCK  # Then every block is a whole subtree of NumPy's sum.
 WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
@@ -212,7 +212,9 @@ def _write_launch(module: Module) -> None:
     job, work, is_total = function.buffer(JOB_BYTES), rows * cost, combine.differs(function.null)
     row_bytes, on_stack = (scratch + stored).larger(is_total.select(8, 1)), function.buffer(STACK_SCRATCH, 64)
     clear_flags(function)
-    with function.when((rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= BLOCK_BYTES)):
+    with function.when(
+        (rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= STACK_SCRATCH - BLOCK_BYTES)
+    ):
         function.finish(function.call(task, I64, captured, 0, rows, on_stack, result) & mask)
     fewest = is_total.select(FEWEST_SUMMED_ROWS, 1)
     block_rows = (function.word(BLOCK_BYTES) / row_bytes).larger(fewest).smaller(tree_rows)

@@ -78,7 +78,7 @@ def _free(passes: Any) -> None:
 
 
 def _compile(text: str, effort: int) -> bytes:
-    llvm, target = _llvm(), _target(min(effort, 1))
+    llvm, target = _llvm(), _target(effort)
     with _new_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()

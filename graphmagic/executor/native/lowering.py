@@ -17,7 +17,7 @@ from graphmagic.frontend.activations import is_cursor
 from graphmagic.frontend.islands import Island
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Variable
-from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, Type
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
@@ -66,7 +66,7 @@ def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[st
     """Statements with no native form are left to Python, and listed in the findings."""
     statements = _root_statements(island.graph.body)
     in_python: dict[Node | None, Any] = {
-        node: None for node in statements if needs_python(node, allow_direct=allow_direct)
+        node: _limit_in(node) for node in statements if needs_python(node, allow_direct=allow_direct)
     }
     while True:
         lowered = Lowered(findings=Findings(dict(in_python)))
@@ -76,6 +76,13 @@ def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[st
             in_python[failure.statement] = failure.fallback
         else:
             return lowered
+
+
+def _limit_in(statement: Node) -> Fallback | None:
+    """Python's own run of a statement says why it falls back, unless it was inlining that reached a limit."""
+    fallbacks = (node.attributes["fallback"] for node in statement.walk() if node.operation is operations.PYTHON)
+    limit = next((each for each in fallbacks if each.reason is reasons.LIMIT), None)
+    return limit and Unsupported(limit.reason, limit.subject).at(statement.span)
 
 
 def _root_statements(region: Region) -> list[Node]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphmagic.executor.native import boxing, launcher, numpy_internals
 from graphmagic.executor.native.arithmetic import Arithmetic
+from graphmagic.executor.native.deferred import Lazy, Small
 from graphmagic.executor.native.emitter import call_loop_with
 from graphmagic.executor.native.values import Array, Memory, Scalar, refine
 from graphmagic.ir import reasons
@@ -33,9 +34,12 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
     if not _matches_matmul(node):
         raise Unsupported(reasons.NO_KERNEL, node.operation.name)
     emitter, function, result_type = arithmetic.emitter, arithmetic.function, node.output.type
-    dtype = operands[0].dtype
+    dtype, scheduler = operands[0].dtype, arithmetic.scheduler
     loop = numpy_internals.symbol_for_loop(np.matmul, [dtype] * 3)
-    a, b = arithmetic.scheduler.all_stored(operands)
+    is_one_lazy = sum(isinstance(each, Lazy) for each in operands) == 1 and not any(
+        isinstance(each, Small) for each in operands
+    )
+    a, b = map(scheduler.stored_briefly, operands) if is_one_lazy else scheduler.all_stored(operands)
     one, zero = function.word(1), function.word(0)
     (rows, inner), (matching, columns) = [one, *a.shape][-2:], [*b.shape, one][:2]
     emitter.leave_if(inner.differs(matching))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import assigning, boxing, multiplying, reducing, selecting, views
+from graphmagic.executor.native import assigning, boxing, multiplying, reducing, scattering, selecting, views
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.deferred import Rows, Small, is_small
 from graphmagic.executor.native.guards import checker_for
@@ -323,3 +323,4 @@ def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array
 
 
 _lowers(products.MATMUL, products.DOT)(multiplying.product)
+_lowers(indexing.ADD_AT)(scattering.add_at)

@@ -137,7 +137,7 @@ class _Reduction:
 
     def _total(self, operand: Any, shape: list[Register]) -> Register:
         if isinstance(operand, Lazy) and len(shape) > 1 and not operand.is_flat:
-            operand = self.arithmetic.operand(self.scheduler.stored(operand), self.dtype, shape, self.fortran)
+            operand = self.arithmetic.operand(self.scheduler.stored_briefly(operand), self.dtype, shape, self.fortran)
         row = _with_loop(_UFUNCS[self.primitive], self.dtype)
         total = Reduce(self.dtype, shape, operands=[operand], reduce=row, whole=True, faults=self.dtype.kind == "f")
         if self.is_ordered and not numpy_internals.sums_are_one_tree():

@@ -34,6 +34,16 @@ class Scheduler:
             return Items(value.type, [self.stored(item) for item in value.items])
         return value.memory if isinstance(value, Deferred) else value
 
+    def stored_briefly(self, value: Any) -> Any:
+        """As `stored`, for an array that is read at once and not kept. A short one is then on the stack."""
+        is_pending = isinstance(value, Lazy) and value.memory is None and not value.fortran
+        if not is_pending or value in self._needed() or any(value in each.operands for each in self.waiting):
+            return self.stored(value)
+        array = self.emitter.allocate_briefly(value.dtype, value.shape)
+        self.write(value, array)
+        value.memory = array
+        return array
+
     def store(self, arrays: Iterable[Array]) -> None:
         missing = [array for array in arrays if isinstance(array, Deferred) and array.memory is None]
         lazy = [array for array in missing if isinstance(array, Lazy)]
@@ -54,9 +64,9 @@ class Scheduler:
     def all_stored(self, values: Iterable[Any]) -> list[Any]:
         return self.stored(Items(TupleType(()), list(values))).items
 
-    def finish_all_but(self, node: Lazy) -> None:
+    def finish_all_but(self, node: Lazy | None) -> None:
         """Leave nothing that could fail, except for computing this node and those that it depends on."""
-        (own,) = fusion.connected_groups([node])
+        own = fusion.connected_groups([node])[0] if node else []
         needed = self._needed()
         self._run([each for each in self.waiting if each not in own and (each.faults or each in needed)], set())
         self.store(each for each in needed if isinstance(each, Small))

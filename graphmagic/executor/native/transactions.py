@@ -191,13 +191,12 @@ class Transactions:
             self._keep_nan_identity(node.inputs[-1], operands[-1])
         self.compute_everything(operands)
         first, *rest = self.scheduler.all_stored(operands)
-        if method := node.attributes["method"]:
-            result = boxing.call_python(self.emitter, self.emitter.helper(method), [first, *rest], is_method=True)
-        else:
-            result = boxing.call_python(self.emitter, first.pointer, rest)
-        self.emitter.charge(100)
-        self.emitter.exit = None
-        self.define(node.output, boxing.unbox(self.emitter, node.output.type, result))
+        method, keywords = node.attributes["method"], tuple(each.arg for each in node.attributes["syntax"].keywords)
+        callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
+        result = boxing.call_python(self.emitter, callee, arguments, is_method=bool(method), keywords=keywords)
+        self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
+        self.emitter.charge(value.size * 20 + 100 if isinstance(value, Memory) else 100)
+        self.define(node.output, value)
 
     def compute_everything(self, values: list[Any]) -> None:
         self.scheduler.finish(values)

@@ -10,6 +10,7 @@ from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.values import Items, Known, Memory, Scalar, contiguous_strides
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import TupleType
+from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, U64, Register
 from graphmagic.primitives.conversions import require_fit
 from graphmagic.primitives.indexing import Step
@@ -23,9 +24,15 @@ def as_word(emitter: Emitter, integer: Scalar) -> Register:
 def checked_index(emitter: Emitter, index: Scalar, length: Register) -> Register:
     """Wrap a negative index once, and leave if it is then out of bounds."""
     position = as_word(emitter, index)
-    position = (position < 0).select(position + length, position)
-    emitter.leave_if(position.to(U64) >= length.to(U64))
-    return position
+    if position.known is not None:
+        position += length if position.known < 0 else 0
+        emitter.leave_if(position.to(U64) >= length.to(U64))
+        return position
+    wrapped = Slot(emitter.function, I64, position)
+    with emitter.function.when(position.to(U64) >= length.to(U64), rarely=True):  # The usual index takes one test.
+        emitter.leave_if((position >= 0) | (position + length < 0))
+        wrapped.set(position + length)
+    return wrapped.get()
 
 
 def range_length(start: Register, stop: Register, step: Register) -> Register:
