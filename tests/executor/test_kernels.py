@@ -195,3 +195,32 @@ def test_thread_count_changes_no_bit(notebook, monkeypatch, threads):
     a = notebook["a"]
     assert "native" in notebook.step("total").ran
     assert notebook["total"] == (np.sin(a) * a * a).sum()
+
+
+def test_draws_of_arrays_and_linear_algebra_keep_a_loop_native(same):
+    trace = same(
+        "np.random.seed(1); x, m = np.zeros(30), np.eye(3) + 0.1",
+        """
+        for i in range(3):  # native
+            x = x + rng.normal(size=len(x)) * rng.random(30) + np.random.randn(2, 30)[1] + rng.integers(0, 9, (30,))
+            y = np.linalg.solve(m, x[:3]) @ np.linalg.inv(m) * np.linalg.det(m)  # numpy
+            spectrum = np.fft.rfft(x)  # numpy
+            scratch = np.ndarray((2, 0), dtype=x.dtype)  # native
+        """,
+    )
+    assert [unit.runs for unit in trace.units.values()] == [1]
+
+
+def test_singular_matrix_raises_in_mid_loop(same):
+    same("m = np.eye(3)", "for i in range(3):\n    b = np.linalg.inv(m * (1 - i))  # numpy", raises="LinAlgError")
+
+
+def test_division_by_a_power_of_two_keeps_its_bits_and_warnings(same):
+    same(
+        "a = np.array([5e-324, 3e-308, -0.0, np.inf, np.nan, 1 / 3] * 5); single = np.full(30, 3e38, 'f4')",
+        """
+        b = a / 4, a / -0.5, np.arange(30) / 8, single / np.float64(2), a[1] / 2  # native
+        print()
+        c = single / 0.25
+        """,
+    )

@@ -49,6 +49,48 @@ def test_python_goes_on_while_code_compiles_in_the_background(notebook, monkeypa
     assert (notebook.step("total +=").decision, notebook["total"]) == ("native", expected)
 
 
+def efforts_of_compiling(monkeypatch, tmp_path):
+    linker.warm_up()
+    efforts, compile_ = [], linker._compile
+    monkeypatch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(linker, "_compile", lambda text, effort: efforts.append(effort) or compile_(text, effort))
+    return efforts
+
+
+def test_optimised_code_replaces_a_draft_between_two_steps_of_the_outer_loop(notebook, monkeypatch, tmp_path):
+    efforts = efforts_of_compiling(monkeypatch, tmp_path)
+    monkeypatch.setattr(costs, "OPTIMISING_A_LINE", 0)
+    cell = "total = 0\nfor i in range(3000):\n    for j in range(100_000):\n        total += (i ^ j) & 1"
+    (unit,) = notebook.run(cell, "O1", drafts=True).units.values()
+    assert (efforts, unit.runs, unit.side_exits, notebook["total"]) == ([linker.DRAFT, 2], 2, 0, 150_000_000)
+
+
+def test_a_draft_is_optimised_once_its_cell_is_run_again(notebook, monkeypatch, tmp_path):
+    efforts = efforts_of_compiling(monkeypatch, tmp_path)
+    monkeypatch.setattr(costs, "OPTIMISING_A_LINE", 1)
+    cell = "total = 0\nfor i in range(2_000_000):\n    total += i % 13"
+    notebook.run(cell, "O1", drafts=True)
+    assert efforts == [linker.DRAFT]
+    for _ in range(2):
+        notebook.run(cell, "O1", drafts=True)
+        assert (notebook["total"], notebook.step("total +=").decision) == (11_999_989, "native")
+    assert efforts == [linker.DRAFT, 2]
+
+
+def test_reruns_repeat_pythons_own_warnings_about_the_code(notebook):
+    for _ in range(3):
+        with pytest.warns(SyntaxWarning, match="literal"):
+            notebook.run("b = np.arange(50) * 2 + 1\nc = b is 1")
+        assert notebook.step("b =").decision == "native"
+
+
+def test_inlining_past_its_limit_is_reported(notebook):
+    notebook.plain("def f0(x): return x\n" + "".join(f"def f{n + 1}(x): return f{n}(x) + 1\n" for n in range(13)))
+    notebook.run("x = 0\nfor i in range(5):\n    x += f13(i)")
+    assert notebook["x"] == 75
+    assert [each.reason for each in notebook.step("for i").fallbacks.values()] == [reasons.LIMIT]
+
+
 def test_one_version_serves_every_size_and_a_new_dtype_says_what_changed(notebook):
     for size, dtype, compiles in (100, float, True), (5000, float, False), (100, np.int32, True):
         notebook.names["a"] = np.ones(size, dtype)
@@ -62,6 +104,7 @@ def test_versions_are_limited(notebook, monkeypatch):
     notebook.run("for name in 'bhil':\n    a = np.ones(20, name)\n    b = a * 2 + 1")
     assert len(notebook.trace.units) == 2
     assert notebook["b"].dtype == np.int64
+    assert notebook.step("b =").note.reason is reasons.TOO_MANY_VERSIONS
 
 
 def test_progress_bar_moves_over_a_native_loop(notebook):

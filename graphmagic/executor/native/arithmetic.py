@@ -25,7 +25,7 @@ from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import can_fault, cast, convert_operand
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import special_functions_are_silent
-from graphmagic.primitives.inference import dtype_of, known_integer, may_be_temporary
+from graphmagic.primitives.inference import attempt, dtype_of, known_integer, may_be_temporary
 
 ELIDED_BYTES = 256 * 1024
 LOOP_COST = 12
@@ -216,8 +216,8 @@ class Arithmetic:
             return [value] * len(indices)
         if isinstance(value, Small):
             sizes = [size.known or 0 for size in value.shape]
-            positions = np.broadcast_to(
-                np.arange(len(value.elements)).reshape(sizes), [size.known or 0 for size in shape]
+            positions = attempt(
+                np.broadcast_to, np.arange(len(value.elements)).reshape(sizes), [size.known or 0 for size in shape]
             )
             numbers = [value.elements[position] for position in positions.flat]
         else:
