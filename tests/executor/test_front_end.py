@@ -145,7 +145,7 @@ def test_each_obstacle_has_its_reason(same):
         import os  # python [import]
         g = numbers()  # python [not-inlined]
         h = hidden(a)  # python [no-source]
-        np.add(a, 1, out=a)  # python [unsupported-argument]
+        np.add(a, 1, out=a, where=a > 0)  # python [unsupported-argument]
         s = "a" * 3  # python [unsupported-type]
         squares = [i * i for i in range(3)]  # python [unsupported-syntax]
         m = f * 2 + f.T  # numpy [memory-order]

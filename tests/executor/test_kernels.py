@@ -217,9 +217,10 @@ def test_singular_matrix_raises_in_mid_loop(same):
 
 def test_division_by_a_power_of_two_keeps_its_bits_and_warnings(same):
     same(
-        "a = np.array([5e-324, 3e-308, -0.0, np.inf, np.nan, 1 / 3] * 5); single = np.full(30, 3e38, 'f4')",
+        "a = np.array([5e-324, 3e-308, -0.0, np.inf, np.nan, 1 / 3] * 5); single = np.full(30, 3e38, 'f4')\n"
+        "counts = np.arange(30)",
         """
-        b = a / 4, a / -0.5, np.arange(30) / 8, single / np.float64(2), a[1] / 2  # native
+        b = a / 4, a / -0.5, counts / 8, single / np.float64(2), a[1] / 2  # native
         print()
         c = single / 0.25
         """,

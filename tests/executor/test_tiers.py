@@ -80,7 +80,7 @@ def test_a_draft_is_optimised_once_its_cell_is_run_again(notebook, monkeypatch, 
 def test_reruns_repeat_pythons_own_warnings_about_the_code(notebook):
     for _ in range(3):
         with pytest.warns(SyntaxWarning, match="literal"):
-            notebook.run("b = np.arange(50) * 2 + 1\nc = b is 1")
+            notebook.run("a = np.arange(50)\nb = a * 2 + 1\nc = b is 1")
         assert notebook.step("b =").decision == "native"
 
 
@@ -88,7 +88,7 @@ def test_inlining_past_its_limit_is_reported(notebook):
     notebook.plain("def f0(x): return x\n" + "".join(f"def f{n + 1}(x): return f{n}(x) + 1\n" for n in range(13)))
     notebook.run("x = 0\nfor i in range(5):\n    x += f13(i)")
     assert notebook["x"] == 75
-    assert [each.reason for each in notebook.step("for i").fallbacks.values()] == [reasons.LIMIT]
+    assert notebook.step("x +=").note.reason is reasons.LIMIT
 
 
 def test_one_version_serves_every_size_and_a_new_dtype_says_what_changed(notebook):

@@ -224,9 +224,10 @@ class ProgramWriter(ExpressionWriter):
 
 def free_form(random):
     with backstage():
-        while not is_affordable(cells := ProgramWriter(random).cells()):
-            pass
-    return ["\n".join(cell) for cell in cells]
+        while True:
+            with contextlib.suppress(TooLarge):
+                if is_affordable(cells := ProgramWriter(random).cells()):
+                    return ["\n".join(cell) for cell in cells]
 
 
 KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep}

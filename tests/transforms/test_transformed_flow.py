@@ -203,7 +203,7 @@ def test_a_changeable_parameter_is_written_after_the_backward_pass():
 
 
 def falls_back(x, t):
-    y = np.linalg.det(np.outer(x, x))  # here
+    y = np.linalg.cond(np.outer(x, x))  # here
     return y + sorted(x)[0]  # here
 
 
