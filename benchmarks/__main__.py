@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", type=matching, help=f"names, patterns or suites ({', '.join(SUITES)}); default: all")
     add("--engines", type=engine_list, default=list(ENGINES), help=f"default: {','.join(ENGINES)}")
     add("--rounds", type=positive, default=1, help="processes per figure; take 5 for a figure to publish")
-    add("--repeats", type=positive, default=3, help="warm runs in each process, of which the fastest counts")
+    add("--repeats", type=positive, default=5, help="warm runs in each process, of which the fastest counts")
     add("--flags", default="", help="flags for the magic, as in --flags='--level O2'")
     add("--results", type=Path, default=Path(__file__).with_name("results.json"), help="the JSON file to update")
     add("--saved", action="store_true", help="measure nothing, and print what the file holds")

@@ -1,6 +1,7 @@
 """What the graph of a statement that Python is about to run says about it, for the report and for `--strict`."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,8 @@ class Description:
     has_parts: bool = False  # Splitting it may let some of it be compiled.
     calls_library: bool = False
     inferred: set[str] = field(default_factory=set)
-    own_seconds_at_most: float = 0.0  # What native code could save of this statement, apart from its library calls.
+    unavoidable: Callable[[float], float] = float  # From its time in Python to that in a native loop.
+    own_compile_seconds: float = 0.0
     # Estimates for the whole run of statements that would be compiled with it.
     numpy_seconds: float = 0.0
     compile_seconds: float = 0.0
@@ -106,8 +108,9 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = any(map(is_library_work, nodes))
-        description.own_seconds_at_most = costs.most_saved(nodes)
-        if description.can_gain and len(run) > 1 and costs.numpy_seconds(nodes) > costs.ENTERING_NATIVE_CODE:
+        description.unavoidable = costs.unavoidable(nodes)
+        description.own_compile_seconds = costs.compile_seconds(nodes) - costs.COMPILING_ANYTHING
+        if description.can_gain and len(run) > 1 and costs.numpy_seconds(nodes) > costs.WORTH_LOOKING_AHEAD:
             nodes = [
                 each for later in build_run(builder_for(frame, sizes, run), allow_direct=True) for each in later.walk()
             ]

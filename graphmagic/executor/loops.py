@@ -13,7 +13,7 @@ from graphmagic.executor.cursors import cursor_over
 from graphmagic.executor.descriptions import Description, describe_statement
 from graphmagic.executor.native_loops import Ending
 from graphmagic.executor.trace import Trace
-from graphmagic.executor.versions import STILL_COMPILING, Versions
+from graphmagic.executor.versions import Versions
 from graphmagic.frontend.activations import cursor_names
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import RESULT
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
 QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
-FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_COMPILING = 200e-6, 50e-3, 3e-3
+FIRST_CHUNK, LONGEST_CHUNK = 200e-6, 50e-3
 STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
 
 
@@ -62,8 +62,9 @@ class _Marks(NamedTuple):
     statement_runs: int
     barrier_runs: int
     barrier_seconds: float
+    unavoidable_seconds: float
     native_runs: int
-    sites: int
+    compiling_in_sight: float
 
     @staticmethod
     def of(trace: Trace) -> "_Marks":
@@ -72,8 +73,9 @@ class _Marks(NamedTuple):
             trace.statement_runs,
             trace.barrier_runs,
             trace.barrier_seconds,
+            trace.unavoidable_seconds,
             trace.native_runs,
-            len(trace.visits),
+            trace.compiling_in_sight,
         )
 
 
@@ -92,7 +94,8 @@ class LoopRun:
         self.must_step = frame.refused is site.statement or hasattr(site.statement, "is_resumed")
         frame.refused = None
         self._chunk_steps, self._chunk_seconds = 0, FIRST_CHUNK
-        self._step_seconds = self._plain_seconds = self._avoidable_share = self._avoidable_seconds = 0.0
+        self._step_seconds = self._plain_seconds = self._avoidable_seconds = 0.0
+        self._handing_over = self._native_share = self._kept_share = 0.0  # In the last watched step.
         self._has_probed = self._is_probing = self._is_quick = False
         self._is_in_hopeful_loop = self.trace.in_hopeful_loop
         self._marks = _Marks.of(self.trace)
@@ -123,7 +126,7 @@ class LoopRun:
         self.is_watched = not (self.is_watched and self._is_quick) or self._is_probing or self.frame.options.strict
         self._chunk_steps = 1 if self.is_watched else int(self._chunk_seconds / max(self._step_seconds, 1e-8)) + 1
         self.chunk = itertools.islice(self.cursor.items, self._chunk_steps)
-        trace.in_hopeful_loop = self.may_compile and (self._avoidable_share > 0.5 or not self._step_seconds)
+        trace.in_hopeful_loop = self.may_compile and (self._is_mostly_native or not self._step_seconds)
         self._marks = _Marks.of(trace)
         return True
 
@@ -140,23 +143,10 @@ class LoopRun:
         if not self._chunk_steps:
             return
         trace.in_hopeful_loop = self._is_in_hopeful_loop
-        marks, elapsed = self._marks, trace.python_clock() - self._marks.clock
+        elapsed = trace.python_clock() - self._marks.clock
         if self.is_watched:
             trace.switch_to(self.step)
-            if not self.site.compile_seconds:
-                new_sites = len(trace.visits) - marks.sites
-                self.site.compile_seconds = costs.COMPILING_ANYTHING + new_sites * costs.COMPILING_A_STATEMENT
-            handing_over = (trace.barrier_runs - marks.barrier_runs) * costs.HANDING_OVER
-            watching = (trace.statement_runs - marks.statement_runs) * costs.WATCHING_A_STATEMENT
-            # Watching slows a quick step down, so the last plain chunk says more about those.
-            self._is_quick = elapsed < QUICK_STEP + watching and trace.native_runs == marks.native_runs
-            if self._is_quick:
-                self._step_seconds = min(elapsed, self._plain_seconds or elapsed)
-            else:  # Early steps also pay for fresh memory, so a slower step only counts by half.
-                unwatched, earlier = elapsed - watching / 3, self._step_seconds or elapsed
-                self._step_seconds = min(unwatched, (unwatched + earlier) / 2)
-            in_barriers = (trace.barrier_seconds - marks.barrier_seconds) / max(elapsed, 1e-9)
-            self._avoidable_share = max(0.0, 1 - in_barriers - handing_over / max(self._step_seconds, 1e-9))
+            self._judge_watched_step(elapsed)
         else:
             self.step.shared_seconds += trace.lap()
             self._step_seconds = self._plain_seconds = elapsed / self._chunk_steps
@@ -164,6 +154,34 @@ class LoopRun:
         self._avoidable_seconds += elapsed * self._avoidable_share
         self.site.missed.add(trace.epoch, elapsed * self._avoidable_share)
         self.cursor.taken, self._chunk_steps = self.cursor.taken + self._chunk_steps, 0
+
+    def _judge_watched_step(self, elapsed: float) -> None:
+        before, after = self._marks, _Marks.of(self.trace)
+        if not self.site.compile_seconds:
+            self.site.compile_seconds = costs.COMPILING_ANYTHING + after.compiling_in_sight - before.compiling_in_sight
+        handing_over = (after.barrier_runs - before.barrier_runs) * costs.HANDING_OVER
+        watching = (after.statement_runs - before.statement_runs) * costs.WATCHING_A_STATEMENT
+        barrier_share = (after.barrier_seconds - before.barrier_seconds) / max(elapsed, 1e-9)
+        # Watching slows a step down. It is only needed where code inside the loop may be compiled on its own.
+        is_all_or_nothing = self.may_compile and barrier_share < 0.5 and handing_over < elapsed / 4
+        longest = SLOW_STEP if is_all_or_nothing else QUICK_STEP + watching
+        self._is_quick = elapsed < longest and after.native_runs == before.native_runs
+        if self._is_quick:
+            self._step_seconds = min(elapsed, self._plain_seconds or elapsed)
+        else:  # Early steps also pay for fresh memory, so a slower step only counts by half.
+            unwatched, earlier = elapsed - watching / 3, self._step_seconds or elapsed
+            self._step_seconds = min(unwatched, (unwatched + earlier) / 2)
+        kept_share = (after.unavoidable_seconds - before.unavoidable_seconds) / max(elapsed - watching / 3, 1e-6)
+        self._handing_over, self._native_share, self._kept_share = handing_over, 1 - barrier_share, min(kept_share, 1)
+
+    @property
+    def _avoidable_share(self) -> float:
+        share = self._native_share - self._kept_share - self._handing_over / max(self._step_seconds, 1e-9)
+        return share if share > costs.SMALLEST_SHARE else 0.0
+
+    @property
+    def _is_mostly_native(self) -> bool:
+        return self._native_share > 0.5 and self._handing_over < self._step_seconds / 4 and self._kept_share < 0.8
 
     def _expected_saving(self) -> float:
         """The first step is often slow, so it only counts if it is long."""
@@ -176,14 +194,14 @@ class LoopRun:
         behind = self._avoidable_seconds if self._is_in_hopeful_loop else self.site.missed.now
         return costs.saving_in_sight(ahead, behind)
 
-    def _plan(self) -> Plan | None:
+    def _plan(self, share_left: float = 1.0) -> Plan | None:
         if self.frame.eager_plan or self.trace.probing:
             return self.frame.eager_plan
         if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and self._step_seconds < SLOW_STEP:
             return None  # Its types may yet become those that it was compiled for.
         is_settled = self.cursor.taken and not self._is_in_hopeful_loop
         earlier = costs.SHARE_SAVED * self.site.missed.earlier if is_settled else 0.0
-        return costs.plan(self._expected_saving(), earlier, self.site.compile_seconds)
+        return costs.plan(self._expected_saving(), earlier, share_left * self.site.compile_seconds)
 
     def _enter_native_code(self) -> bool:
         """Return whether native code ran, and may be entered again."""
@@ -217,7 +235,7 @@ class LoopRun:
     def _consider(self, island: Island) -> Plan | None:
         """Decide again, now that the loop's graph says what it would cost."""
         self.site.compile_seconds = costs.compile_seconds(list(island.graph.body.walk()))
-        plan = self._plan()
+        plan = self._plan(costs.SHARE_AFTER_BUILDING)
         if plan and island.unprofiled and not self._has_probed:
             self._has_probed = self._is_probing = True
             self.trace.probing, self.trace.patience = self.trace.probing + 1, self.trace.patience + 1
@@ -225,9 +243,7 @@ class LoopRun:
         return plan
 
     def _note_refusal(self, problem: Unsupported | None) -> None:
-        if problem is STILL_COMPILING:
-            self._chunk_seconds = min(self._chunk_seconds, CHUNK_WHILE_COMPILING)
-        elif problem is not None:
+        if problem is not None:
             self.site.has_hope, self.may_compile = False, self.cursor.taken < STEPS_TO_SETTLE
             if problem.reason.decision == "numpy":
                 self.step.note = problem.at(self.step.span)

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
 SAMPLE_SECONDS, SHARE_SECONDS = 100e-6, 500e-6
-WORTH_SHARING = 2e-3
+WORTH_SHARING = 1e-3
 SHARES_PER_THREAD = 40
-SAMPLED_SHARE, ENTERING_A_BATCH = 0.25, 40e-6
+SAMPLED_SHARE, ENTERING_A_BATCH = 0.35, 30e-6
 SAVING_A_BYTE = 0.4e-9  # What a batch must take for each byte that it saves, or more, for threads to pay.
 FEWEST_STEPS = 4
 
@@ -99,9 +99,9 @@ class ParallelRun:
             seconds = perf_counter() - started
             step_seconds = max(seconds - ENTERING_A_BATCH, 0.0) / count
             is_worth_it = step_seconds * self.remaining >= WORTH_SHARING and step_seconds >= SAVING_A_BYTE * step_bytes
-            if is_worth_it and (seconds >= SAMPLE_SECONDS or self.remaining - 4 * count < fewest_left):
+            if is_worth_it and (seconds >= SAMPLE_SECONDS or self.remaining - 3 * count < fewest_left):
                 return max(step_seconds, 1e-9)
-            count *= 4
+            count *= 3
         return None
 
     def _batch(self, size: int, count: int, pool: ThreadPoolExecutor | None) -> bool:

@@ -31,7 +31,6 @@ LONGEST_RUN = 12
 VISITS_WITH_TYPES = 3
 MOST_EXACT_DESCRIPTIONS = 16
 WORTH_SPLITTING = 200e-6
-SMALLEST_SHARE = 0.15  # Of a statement's time. Saving less is not worth disturbing BLAS's threads for.
 FAULTS_TO_ABANDON = 3
 
 
@@ -106,6 +105,8 @@ class StatementSite:
                 step.note = problem.at(step.span)
             elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
                 step.note = (problem or self._why_not_native(frame, description)).at(step.span)
+        if is_first:
+            trace.compiling_in_sight += description.own_compile_seconds
         trace.statement_runs, trace.barrier_runs = trace.statement_runs + 1, trace.barrier_runs + description.is_barrier
         self._started = trace.python_clock()
         frame.running = self
@@ -121,8 +122,8 @@ class StatementSite:
         self.seconds, self.runs = self.seconds + elapsed, self.runs + 1
         if description and description.is_barrier:
             trace.barrier_seconds += elapsed
-        elif description and description.calls_library and not description.has_loops:
-            trace.barrier_seconds += max(0.0, elapsed - description.own_seconds_at_most)
+        elif description and not description.has_parts:
+            trace.unavoidable_seconds += description.unavoidable(elapsed)
         if trace.visits.get(self, 0) <= VISITS_WITH_TYPES or trace.probing:
             step = frame.step_of(self.statement)
             learn_types(frame, self.statement, self._names())
@@ -142,10 +143,11 @@ class StatementSite:
         measured = self.seconds / max(self.runs, 1)
         if description.calls_library and not description.has_loops:  # Its time may be in what stays as it is.
             measured = min(measured, 4 * description.numpy_seconds)
-            if description.numpy_seconds < SMALLEST_SHARE * self.seconds / max(self.runs, 1):
+            if description.numpy_seconds < costs.SMALLEST_SHARE * self.seconds / max(self.runs, 1):
                 return None
         each_time = max(description.numpy_seconds, measured)
         self.has_hope = description.has_loops or each_time > 3 * costs.ENTERING_NATIVE_CODE
+        each_time *= 1 if description.has_loops else 1 - costs.KEPT_WHEN_FUSED / 2
         if not self.has_hope or frame.trace.probing:
             return None
         self.missed.add(frame.trace.epoch, 0.0)

@@ -7,7 +7,6 @@ from graphmagic.executor import costs
 from graphmagic.executor.costs import COMPILER_THREAD, Plan
 from graphmagic.executor.native.compiled import CompiledIsland
 from graphmagic.executor.trace import explain_failure
-from graphmagic.ir.reasons import Unsupported
 
 # The compiler's thread needs the interpreter's lock between its calls to LLVM, and would wait long for each turn.
 TURN_SECONDS = 200e-6
@@ -16,37 +15,34 @@ TURN_SECONDS = 200e-6
 class Tiers:
     def __init__(self, compiled: CompiledIsland) -> None:
         self.compiled = compiled
-        self.problem: Unsupported | None = None
+        self._has_failed = False
         self._thread: threading.Thread | None = None
         self._draft_seconds = 0.0
         self._entered = 0.0
 
     def start(self, plan: Plan) -> None:
-        if self.compiled.link(only_if_ready=plan is not Plan.OPTIMISE):
-            return
-        if plan is Plan.DRAFT:
+        if not self.compiled.link(only_if_ready=plan is Plan.DRAFT):
             self.compiled.link(as_draft=True)
-        else:
-            self._optimise_in_background()
 
-    def is_pending(self) -> bool:
-        """Say whether there is no code yet, but soon will be."""
-        return not self.compiled.is_linked and self._give_turn()
-
-    def finish(self) -> None:
-        """Wait for optimised code. After a fork, the thread that was compiling it is gone."""
-        if not self.compiled.is_optimised and not self.problem:
-            self._optimise()
+    def optimise(self) -> None:
+        """This waits for the thread that is doing so, if there is one. If it fails, the draft stays."""
+        try:
+            if not self.compiled.is_optimised and not self._has_failed:
+                self.compiled.link()
+        except Exception as error:
+            self._has_failed = bool(explain_failure(error))
 
     def on_rerun(self) -> None:
         """Code that runs again will probably run often. If the reruns outpace the optimiser, they only slow it down."""
         if self._thread:
-            self.finish()
+            self.optimise()
         elif self._draft_seconds > costs.DRAFT_NOT_WORTH_REPLACING:
             self._optimise_in_background()
 
-    def enter(self) -> None:
+    def enter(self, threads: int) -> int:
+        """A draft is about to run. Return how many threads it may use, which leaves a core to the optimiser."""
         self._entered = perf_counter()
+        return max(1, threads - bool(self._thread and self._thread.is_alive()))
 
     def is_outdated(self) -> bool:
         """Called while a draft runs and after it. Say whether optimised code is ready to take over."""
@@ -57,21 +53,11 @@ class Tiers:
         return self.compiled.is_optimised
 
     def poll(self) -> bool:
-        self._give_turn()
-        return self.is_outdated()
-
-    def _give_turn(self) -> bool:
         if self._thread:
             self._thread.join(TURN_SECONDS)
-        return bool(self._thread and self._thread.is_alive())
-
-    def _optimise(self) -> None:
-        try:
-            self.compiled.link()
-        except Exception as error:
-            self.problem = explain_failure(error)
+        return self.is_outdated()
 
     def _optimise_in_background(self) -> None:
         if not self.compiled.is_optimised:
-            self._thread = threading.Thread(target=self._optimise, name=COMPILER_THREAD)
+            self._thread = threading.Thread(target=self.optimise, name=COMPILER_THREAD)
             self._thread.start()

@@ -112,7 +112,8 @@ class Trace:
         self.thread = threading.get_ident()
         # For judging a loop: the statements that Python ran, and those that native code would have to hand to it.
         self.barrier_runs = self.statement_runs = 0
-        self.barrier_seconds = 0.0
+        self.barrier_seconds = self.unavoidable_seconds = 0.0
+        self.compiling_in_sight = 0.0  # An estimate, for all the statements that Python has run.
         self.visits: dict[object, int] = {}
         self.epoch: object = None  # Limits on compiling start afresh with each.
         self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 MOST_VERSIONS = 8
 VERSIONS_WITH_SMALL_SIZES = 3
-STILL_COMPILING = Unsupported(reasons.NOT_WORTH_COMPILING)
 
 
 class Assumptions:
@@ -92,7 +91,7 @@ class Version:
         trace.switch_to(trace.current)
         is_draft = not self.compiled.is_optimised
         if is_draft:
-            self.tiers.enter()
+            threads = self.tiers.enter(threads)
         try:
             axes, is_long = self.compiled.lowered.independent_axes, self.native_seconds >= self.runs * WORTH_SHARING
             if threads > 1 and axes and is_long and not self.faults:
@@ -139,23 +138,16 @@ class Versions:
                 continue
             if not version.compiled.suits_error_state():
                 return Unsupported(reasons.NOT_EXACT, "this error state")
-            if not version.compiled.is_optimised and (problem := self._advance(frame, version)):
-                return problem
+            if not version.compiled.is_optimised and not version.abandoned:
+                self._improve(frame, version)
             return version.abandoned or (version, inputs)
         return next((problem for assumptions, problem in self.refusals if assumptions.hold(frame)), None)
 
-    def _advance(self, frame: "Frame", version: Version) -> Unsupported | None:
-        """Take code that is not optimised yet as far as is due, and return why it cannot run, if it cannot."""
-        tiers, is_rerun, version.is_from_earlier_run = version.tiers, version.is_from_earlier_run, False
-        if is_rerun:
+    def _improve(self, frame: "Frame", version: Version) -> None:
+        is_rerun, version.is_from_earlier_run = version.is_from_earlier_run, False
+        if (is_due := frame.eager_plan is Plan.OPTIMISE) or is_rerun:
             with frame.trace.compiling():
-                tiers.on_rerun()
-        if not frame.eager_plan and tiers.is_pending():
-            return STILL_COMPILING
-        if frame.eager_plan is Plan.OPTIMISE or not version.compiled.is_linked:
-            with frame.trace.compiling():
-                tiers.finish()
-        return None if version.compiled.is_linked else tiers.problem
+                (version.tiers.optimise if is_due else version.tiers.on_rerun)()
 
     def compile(
         self,

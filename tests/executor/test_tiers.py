@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import threading
 import weakref
 
 import numpy as np
@@ -30,23 +29,12 @@ def test_auto_enters_a_long_loop_in_the_middle(notebook):
     assert notebook.step("for i").shared_seconds > 0
 
 
-def test_python_goes_on_while_code_compiles_in_the_background(notebook, monkeypatch):
-    may_compile, compile_ = threading.Event(), linker._compile
-    linker.warm_up()
-    monkeypatch.setattr(costs, "plan", lambda *estimates: costs.Plan.BACKGROUND)
-    monkeypatch.setattr(linker, "_compile", lambda *arguments: may_compile.wait() and compile_(*arguments))
-    cell = "total = 0\nfor i in range(1000):\n    total += i * 31 % 17"
-    try:
-        notebook.run(cell, "auto")
-        assert notebook.step("total +=").decision == "numpy"
-    finally:
-        may_compile.set()
-    for thread in threading.enumerate():
-        if thread.name == "graphmagic compiler":
-            thread.join()
-    expected = notebook["total"]
-    notebook.run(cell, "auto")
-    assert (notebook.step("total +=").decision, notebook["total"]) == ("native", expected)
+def test_auto_compiles_a_cell_that_gains_little_once_it_is_run_again_and_again(notebook):
+    decisions = []
+    for _ in range(200):
+        notebook.run("total = 0\nfor i in range(5000):\n    total += i * 31 % 17", "auto")
+        decisions.append(notebook.step("total +=").decision)
+    assert (decisions[0], decisions[-1], notebook["total"]) == ("numpy", "native", 39_998)
 
 
 def efforts_of_compiling(monkeypatch, tmp_path):

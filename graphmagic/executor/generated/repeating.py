@@ -81,7 +81,7 @@ class OneUnit:
         variables.update(zip(self.names, inputs, strict=True))
         for version in self.versions.versions if self.is_reliable else ():
             compiled = version.compiled
-            if compiled.is_linked and (slots := compiled.arguments(variables)) and compiled.suits_error_state():
+            if (slots := compiled.arguments(variables)) and compiled.suits_error_state():
                 if compiled.run(variables, slots, self.threads).exit.cause is Cause.RETURNED:
                     return variables[RESULT]
                 self.is_reliable = False

@@ -13,10 +13,9 @@ import numpy as np
 
 from graphmagic.executor.generated.spelling import Speller
 from graphmagic.frontend.definitions import Definition, quietly_compile, register_generated
-from graphmagic.frontend.functions.closing import free_values
 from graphmagic.frontend.functions.wrapping import has_shape_of
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable, free_values
 from graphmagic.ir.spans import NOWHERE, Source, Span
 from graphmagic.ir.types import NONE, ArrayType, ScalarType, Type
 from graphmagic.passes.cleanup import all_nodes

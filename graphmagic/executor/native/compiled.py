@@ -96,10 +96,6 @@ class CompiledIsland:
             variable.place, self.lowered.slot_of(variable), checkers, any(map(boxing.has_records, fits.values()))
         )
 
-    @property
-    def is_linked(self) -> bool:
-        return self._function is not None
-
     def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
         # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
         effort = linker.DRAFT if as_draft else 1 if self.lowered.kernels else 2

@@ -46,10 +46,12 @@ class ElementLoop:
 
     def _lanes_that_pay(self) -> int:
         nodes = [node for node in self.block.plan.nodes if self._is_computed_here(node)]
-        moved = dict.fromkeys((node, self.block.rank(node)) for node in nodes if self.block.is_stored(node))
-        for node, operand in ((node, operand) for node in nodes for operand in node.operands):
+        moved: dict[tuple[Array, int], None] = {
+            (node, self.block.rank(node)): None for node in nodes if self.block.is_stored(node)
+        }
+        for user, operand in ((node, each) for node in nodes for each in node.operands):
             if isinstance(operand, Array) and not self._is_computed_here(operand):
-                moved[operand, self.block.rank(operand if isinstance(node, Fold) else node)] = None
+                moved[operand, self.block.rank(operand if isinstance(user, Fold) else user)] = None
         addresses = [np.dtype(np.intp) for node in nodes if isinstance(node, Gather)]
         dtypes = [array.dtype for array in (*nodes, *(array for array, _ in moved))] + addresses
         scattered = sum(

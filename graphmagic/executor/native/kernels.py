@@ -46,7 +46,9 @@ class Kernel:
 
         rows, nodes = block.axes(self.nodes[0])[0], [node for node in self.nodes if node is not total]
         scratch = per_row(block.buffers, lambda node: node.dtype.itemsize)
-        stored = per_row([node for node in block.outputs if node not in block.buffers], lambda node: node.dtype.itemsize)
+        stored = per_row(
+            [node for node in block.outputs if node not in block.buffers], lambda node: node.dtype.itemsize
+        )
         cost = per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(total)
         task = caller.address_of(caller.module.share(block.function))
         combine = _write_combine(caller, total) if total else caller.null
