@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from time import perf_counter
 from types import CellType, CodeType, FunctionType, MethodType, TracebackType
 from typing import Any
@@ -22,6 +22,7 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_failure
+from graphmagic.executor.unbound import unbound_local
 from graphmagic.frontend.activations import is_cursor
 from graphmagic.frontend.definitions import Definition, definition_of, is_own_file, is_user_function
 from graphmagic.frontend.syntax import RESULT
@@ -150,10 +151,18 @@ class Frame:
 
         The key is the statements, unless a function is given that makes them.
         """
-        code = self.program.fragment(key)
-        if code is None:
+
+        def compiled(variant: Hashable, checked_names: tuple[str, ...] = ()) -> CodeType:
+            if code := self.program.fragment(variant):
+                return code
             with self.trace.compiling():
-                code = self.program.compile_fragment(key, statements() if statements else list(key), is_watched)
+                body = statements() if statements else list(key)
+                return self.program.compile_fragment(variant, body, is_watched, checked_names)
+
+        code = compiled(key)
+        if names := self.program.names_under_handlers.get(key):
+            at_risk = tuple(name for name, is_deleted in names.items() if is_deleted or self.read(name) is MISSING)
+            code = compiled((key, at_risk), at_risk) if at_risk else code
         self.jumps.append(Jump.BREAK)
         try:
             result = self._execute(code)
@@ -178,8 +187,12 @@ class Frame:
             is_from_here = type(error) is NameError and self._escaped and not self._escaped.tb_next
             if not (is_from_here and definition and name in definition.local_names):
                 raise
-        # In a fragment every variable is a free one, for which Python has another error.
-        raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+        raise unbound_local(name)  # type: ignore[arg-type]
+
+    def require(self, name: str) -> bool:
+        if self.read(name) is MISSING:
+            raise unbound_local(name)
+        return True
 
     def forget_progress(self) -> None:
         self.running, self.refused = None, None

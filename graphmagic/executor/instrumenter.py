@@ -41,15 +41,15 @@ class Sites(Protocol):
     def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
 
-def _rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
+def rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` from the leaves up, copying only what it changes. Nested scopes are left alone."""
     if isinstance(node, list):
-        items = [_rewritten(item, change) for item in node]
+        items = [rewritten(item, change) for item in node]
         return node if all(new is old for new, old in zip(items, node, strict=True)) else items
     if not isinstance(node, ast.AST) or isinstance(node, _LEFT_ALONE):
         return node
     fields = () if isinstance(node, ast.Name) else ast.iter_fields(node)
-    changed = {name: new for name, old in fields if (new := _rewritten(old, change)) is not old}
+    changed = {name: new for name, old in fields if (new := rewritten(old, change)) is not old}
     if changed:
         node = copy.copy(node)
         vars(node).update(changed)
@@ -74,7 +74,7 @@ class Instrumenter:
 
     def plain(self, node: Any) -> Any:
         """Return code that runs as the user wrote it, but can read the compiler's temporaries."""
-        return _rewritten(node, self._make_plain)
+        return rewritten(node, self._make_plain)
 
     def _make_plain(self, node: ast.AST) -> ast.AST:
         match node:
@@ -97,7 +97,7 @@ class Instrumenter:
 
     def watched(self, node: Any) -> Any:
         """As `plain`, and calls to the user's functions go to their instrumented twins."""
-        return self.plain(_rewritten(node, self._route_call))
+        return self.plain(rewritten(node, self._route_call))
 
     def _route_call(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Name) and node.func.id == "super"):

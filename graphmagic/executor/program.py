@@ -3,10 +3,10 @@
 import ast
 import functools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from types import CodeType
 
-from graphmagic.executor import fragments
+from graphmagic.executor import fragments, unbound
 from graphmagic.executor.claims import claim_of
 from graphmagic.executor.instrumenter import Instrumenter, as_statement
 from graphmagic.executor.loops import LoopSite
@@ -30,6 +30,7 @@ class Program:
         self.quick_calls = self.running_calls = 0
         self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
+        self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
 
     def instrumenter(self) -> Instrumenter:
         code = self.definition.code if self.definition else None
@@ -66,18 +67,24 @@ class Program:
             return frozenset()
         return self.definition.local_names - set(self.definition.code.co_cellvars)
 
-    def compile_fragment(self, key: Hashable, statements: list[ast.stmt], is_watched: bool) -> CodeType:
+    def compile_fragment(
+        self, key: Hashable, statements: list[ast.stmt], is_watched: bool, checked_names: Collection[str] = ()
+    ) -> CodeType:
         with self.lock:
             instrumenter = self.instrumenter()
+            if self.definition:
+                self.names_under_handlers[key] = unbound.names_under_handlers(statements, self.definition.local_names)
             try:
-                code = self._compile(instrumenter.block(statements) if is_watched else instrumenter.plain(statements))
+                body = instrumenter.block(statements) if is_watched else instrumenter.plain(statements)
+                code = self._compile(body, checked_names)
             except SyntaxError:  # Instrumented, its blocks are nested more deeply than Python allows.
-                code = self._compile(instrumenter.plain(statements))
+                code = self._compile(instrumenter.plain(statements), checked_names)
             self.fragments[key] = code
             return code
 
-    def _compile(self, statements: list[ast.stmt]) -> CodeType:
+    def _compile(self, statements: list[ast.stmt], checked_names: Collection[str]) -> CodeType:
         instrumenter = self.instrumenter()
+        statements = unbound.with_checked_names(instrumenter, statements, checked_names)
         body = fragments.fragment_body(instrumenter, instrumenter.guarded(statements))
         if self.definition:
             return fragments.compile_function_fragment(body, self.definition)

@@ -22,6 +22,7 @@ from shrinking import shrink
 from worker import Worker, new_processes
 
 BATCH = 50
+LONGEST_CANDIDATE = 5  # Seconds. Shrinking often takes the way out of a `while` loop away.
 # Both tiers are made from one text, and optimising it takes longer than all the rest of a comparison.
 OPTIMISED_ONE_IN = 4
 SECONDS_BETWEEN_TOTALS = 60
@@ -56,7 +57,7 @@ def minimal(worker, program, fault, seconds):
     levels = re.findall(r"\(at level (\w+)\)$", fault) or LEVELS
 
     def still_fails(candidate):
-        return kind_of(worker.compare(candidate, levels).fault or "") == kind_of(fault)
+        return kind_of(worker.compare(candidate, levels, LONGEST_CANDIDATE).fault or "") == kind_of(fault)
 
     program = shrink(program, still_fails, seconds)
     return program, worker.compare(program, levels).fault or f"{fault}, but not when it is run again"

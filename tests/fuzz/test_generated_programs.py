@@ -23,7 +23,7 @@ def test_generated_programs_give_the_same_at_every_level(kind, count):
 
 
 def test_a_campaign_prints_its_totals_and_its_failures(monkeypatch, capsys):
-    def compare(worker, program, levels=None):
+    def compare(worker, program, levels=None, seconds=None):
         return parity.Verdict("output in cell 2: made up")
 
     monkeypatch.setattr("campaign.SECONDS_BETWEEN_TOTALS", 0.05)
