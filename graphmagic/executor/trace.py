@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Literal
 
+import numpy as np
+
 from graphmagic.executor.native.launcher import thread_count
 from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.splitting import origin_of
@@ -155,7 +157,8 @@ class Trace:
     def compiling(self) -> Iterator[None]:
         self.switch_to(self.current)
         try:
-            yield
+            with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
+                yield
         finally:
             self.compile_seconds += self.lap()
 

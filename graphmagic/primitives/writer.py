@@ -108,7 +108,8 @@ def _is_cheap(primitive: Primitive, operands: list[Any]) -> bool:
     family = primitive.name.partition(".")[0]
     if primitive.name in _GROW_WITH_AN_OPERAND:
         count = operands[-1] if family == "op" else operands[0]
-        return type(count) is not int or (count <= _LARGEST_FOLDED_COUNT and abs(operands[0]) < 2**64)
+        is_small = type(operands[0]) is not int or abs(operands[0]) < 2**64
+        return type(count) is not int or (count <= _LARGEST_FOLDED_COUNT and is_small)
     kinds = [type_of(operand) for operand in operands]
     if primitive.name in ("tuple", "slice", "range", "getitem"):
         return not any(isinstance(kind, ArrayType) for kind in kinds)
