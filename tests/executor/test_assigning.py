@@ -135,3 +135,17 @@ def test_arrays_whose_size_changes_are_reused_whole(same):
             rows = a[a[:, 0] > k * 0.1]  # native
         """,
     )
+
+
+def test_write_inside_a_call_that_is_run_again_whole_happens_once(same):
+    same(
+        "a, at = np.ones(40), np.arange(40)\n"
+        "def grow(a):\n    a += a * 2\n    return 1\n"
+        "def count(a):\n    np.add.at(a, at, 1.0)\n    return 1",
+        """
+        for i in range(3):
+            x = (y := grow(a)) + 2**62 * (i + 1)
+            x = (y := count(a)) + 2**62 * (i + 1)
+            z = i * 2  # native
+        """,
+    )

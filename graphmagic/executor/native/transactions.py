@@ -141,7 +141,8 @@ class Transactions:
         operands = [self.take(value) for value in node.inputs]
         if writes:
             assert self.statement
-            self.emitter.is_last_effect = not self.writes and node is self.statement.regions[0].nodes[-1]
+            is_last = not self.writes and node is self.statement.regions[0].nodes[-1]
+            self.emitter.is_last_effect = is_last and self.statement.attributes["position"].activation.resumable
             self._note_reads(operands[1:], None)
             if isinstance(node.inputs[0].type, ListType):
                 self._keep_nan_identity(node.inputs[-1], operands[-1])
