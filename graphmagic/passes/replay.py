@@ -168,13 +168,6 @@ def blank_copy(graph: Graph) -> Graph:
     return Graph(graph.name, Region([Value(parameter.type) for parameter in graph.body.parameters]))
 
 
-def inline_graph(writer: GraphWriter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-    replay, span = Replay(writer), writer.span
-    results = replay.values(replay.run(graph.body, *replay.symbols(inputs)))
-    writer.span = span
-    return results
-
-
 class _Decomposition(Replay):
     wanted: Callable[[Node], bool]
 

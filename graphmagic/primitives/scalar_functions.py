@@ -223,7 +223,7 @@ class _Element(ScalarPrimitive):
 
 
 # A scalar as `array[i] = scalar` would store it.
-AS_ELEMENT = define(_Element("as_element", evaluate=_as_element, infer=lambda value, dtype: ScalarType(dtype.type)))
+define(_Element("as_element", evaluate=_as_element, infer=lambda value, dtype: ScalarType(dtype.type)))
 
 _function(operator.not_, lambda checks, x: ~x, BOOL, operand=BOOL, kinds="biufc")
 
