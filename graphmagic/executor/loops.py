@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
 FIRST_CHUNK, LONGEST_CHUNK = 200e-6, 50e-3
+STEPS_WATCHED_WHEN_EAGER = 16  # However quick they are, so that O1 and O2 find the code on each of their branches.
 STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
 
 
@@ -123,7 +124,9 @@ class LoopRun:
         if not self._has_steps():
             return False
         self.must_step = False
-        self.is_watched = not (self.is_watched and self._is_quick) or self._is_probing or self.frame.options.strict
+        is_early = self.frame.eager_plan is not None and self.cursor.taken < STEPS_WATCHED_WHEN_EAGER
+        must_watch = self._is_probing or self.frame.options.strict or is_early
+        self.is_watched = must_watch or not (self.is_watched and self._is_quick)
         self._chunk_steps = 1 if self.is_watched else int(self._chunk_seconds / max(self._step_seconds, 1e-8)) + 1
         self.chunk = itertools.islice(self.cursor.items, self._chunk_steps)
         trace.in_hopeful_loop = self.may_compile and (self._is_mostly_native or not self._step_seconds)

@@ -52,7 +52,8 @@ def _creator(function: Any, operands: str, infer: Any) -> Primitive:
 ZEROS, ONES, EMPTY = (_creator(function, "shape", _infer_new) for function in (np.zeros, np.ones, np.empty))
 define(EMPTY, np.ndarray)
 FULL = _creator(np.full, "shape fill_value", _infer_new)
-ZEROS_LIKE, ONES_LIKE = _creator(np.zeros_like, "a", _infer_like), _creator(np.ones_like, "a", _infer_like)
+ZEROS_LIKE = _creator(np.zeros_like, "a", _infer_like)
+_creator(np.ones_like, "a", _infer_like)
 EMPTY_LIKE = _creator(np.empty_like, "x0", _infer_like)
 FULL_LIKE = _creator(np.full_like, "a fill_value", _infer_like)
 

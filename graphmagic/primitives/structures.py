@@ -136,4 +136,4 @@ def _expand_isinstance(writer: GraphWriter, value: Value, classes: Value) -> Val
 
 
 _structure("isinstance", isinstance, None, isinstance, signature=Signature("x0 x1"), expand=_expand_isinstance)
-IS_NONE = _structure("is_none", lambda x: x is None, None, expand=lambda writer, x: constant(x.type == NONE))
+_structure("is_none", lambda x: x is None, None, expand=lambda writer, x: constant(x.type == NONE))

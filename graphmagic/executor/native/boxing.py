@@ -134,22 +134,23 @@ def _words(address: Register, count: int) -> list[Register]:
     return [(address + 8 * index).load(I64) for index in range(count)]
 
 
-def call_python(
+def call_python(emitter: Emitter, callee: Register, operands: Sequence[Any], *, can_fail: bool = True) -> Register:
+    """Return a borrowed reference to the result. If the call raises, leave with the exception still set."""
+    return call_boxed(emitter, callee, [box(emitter, each) for each in operands], can_fail=can_fail)
+
+
+def call_boxed(
     emitter: Emitter,
     callee: Register,
-    operands: Sequence[Any],
+    boxed: list[Register],
     *,
     is_method: bool = False,
     can_fail: bool = True,
     keywords: tuple[str, ...] = (),
 ) -> Register:
-    """Return a borrowed reference to the result. If the call raises, leave with the exception still set.
-
-    The last operands are passed by the names in `keywords`.
-    """
+    """As `call_python`, and it gives up the references. The last are passed by the names in `keywords`."""
     function = emitter.function
     emitter.calls_python = True
-    boxed = [box(emitter, operand) for operand in operands]
     entry = "py.PyObject_VectorcallMethod" if is_method else "py.PyObject_Vectorcall"
     names = emitter.helper(keywords) if keywords else function.null
     result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed) - len(keywords), names)

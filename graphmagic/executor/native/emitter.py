@@ -54,6 +54,7 @@ class Emitter:
         self.temporaries, self.variables = OwnerTable(function), OwnerTable(function)
         self.may_repeat = False  # A loop inside the statement may come back to this point.
         self.is_last_effect = False  # The write being lowered is its transaction's only one, and its last node.
+        self.views = function.null  # The dict of the views that have become objects, for `memory.view`.
         self.kernels = 0
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
         self.calls_python = self.writes_early = False

@@ -199,6 +199,7 @@ class _IslandLowering(_Lowering):
     def __init__(self, island: Island, lowered: Lowered, dead_after_return: frozenset[str]) -> None:
         function = lowered.module.function(ENTRY, None, [*[I64] * 4, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
+        self.emitter.views = function.parameters[8]
         self.labels: dict[Exit, str] = {}
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
         self.dead_after_return = {
@@ -304,7 +305,7 @@ class _IslandLowering(_Lowering):
         function.place(common)
         if self.lowered.independent_axes:
             take_lock_back(function, emitter.context)
-        outputs, views = function.parameters[5], function.parameters[8]
+        outputs = function.parameters[5]
 
         def put(index: int, pointer: Register) -> None:
             function.call("py.PyList_SetItem", I32, outputs, index, pointer)
@@ -320,7 +321,7 @@ class _IslandLowering(_Lowering):
             with function.when(storage.is_changed.get()):
                 for member in storage.members.values():
                     with storage.holding(member) as value:
-                        put(slot, boxing.box(emitter, value, views))
+                        put(slot, boxing.box(emitter, value, emitter.views))
                         if boxing.has_records(member.type):
                             put(slot + 1, function.call("py.PyLong_FromLongLong", POINTER, member.tag))
         for table in emitter.temporaries, emitter.variables:

@@ -17,7 +17,7 @@ from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleType, leaves
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I32, POINTER, Complex, choose, has_kind, load_number
+from graphmagic.machine.registers import I32, POINTER, Complex, Register, choose, has_kind, load_number
 from graphmagic.primitives import creation, indexing, products, shapes, structures
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.elementwise import Elementwise, floor_remainder
@@ -69,11 +69,19 @@ def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
     stored = arithmetic.scheduler.all_stored(operands)
     callee = _checked_function(node)
 
-    def call() -> Any:
+    def call() -> tuple[Register, list[Register]]:
         emitter.charge(CALL_COST)
-        return boxing.call_python(emitter, emitter.helper(callee), stored)
+        boxed = [boxing.box(emitter, each) for each in stored]
+        return boxing.call_boxed(emitter, emitter.helper(callee), boxed), boxed
 
-    return call if Effect.WRITES in node.operation.effects else boxing.unbox(emitter, node.output.type, call())
+    if Effect.WRITES in node.operation.effects:
+        return call
+    pointer, boxed = call()
+    result = boxing.unbox(emitter, node.output.type, pointer)
+    if isinstance(result, Memory) and stored and isinstance(first := stored[0], Memory) and first.number.known != 0:
+        is_same = pointer.equals(boxed[0])  # As from `np.ascontiguousarray`. It must stay one object with that view.
+        result.owner, result.number = is_same.select(first.owner, pointer), is_same.select(first.number, 0)
+    return result
 
 
 def _checked_function(node: Node) -> Callable[..., Any]:

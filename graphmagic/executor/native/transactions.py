@@ -194,7 +194,8 @@ class Transactions:
         first, *rest = self.scheduler.all_stored(operands)
         method, keywords = node.attributes["method"], tuple(each.arg for each in node.attributes["syntax"].keywords)
         callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
-        result = boxing.call_python(self.emitter, callee, arguments, is_method=bool(method), keywords=keywords)
+        boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
+        result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
         self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
         self.emitter.charge(value.size * 20 + 100 if isinstance(value, Memory) else 100)
         self.define(node.output, value)
