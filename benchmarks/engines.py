@@ -92,10 +92,11 @@ class UnchangedNumba(Peer):
     def load(self) -> None:
         self.numba = importlib.import_module("numba")
         self.compiled: dict[str, Any] = {}
+        self.entry: Callable[..., Any] | None = None
 
     def prepare(self) -> Callable[[], Any]:
         names = self.shell.user_ns
-        if not self.compiled:
+        if self.entry is None:
             functions = (node.name for node in ast.parse(self.workload.setup).body if isinstance(node, ast.FunctionDef))
             self.compiled = {name: self.numba.njit(names[name]) for name in functions}
             self.entry = self.cell_as_function()
