@@ -30,7 +30,8 @@ class Tiers:
             if not self.compiled.is_optimised and not self._has_failed:
                 self.compiled.link()
         except Exception as error:
-            self._has_failed = bool(explain_failure(error))
+            self._has_failed = True
+            explain_failure(error)
 
     def on_rerun(self) -> None:
         """Code that runs again will probably run often. If the reruns outpace the optimiser, they only slow it down."""
