@@ -1,12 +1,14 @@
 import ast
 import re
 import textwrap
+import threading
 
 import numpy as np
 import parity
 import pytest
 
 from graphmagic.executor.cells import CellRun, forget_cells
+from graphmagic.executor.costs import COMPILER_THREAD
 from graphmagic.executor.options import Options
 
 _EXPECTATION = re.compile(r"# (native|numpy|folded|python)(?: \[([\w-]+)\])?$")
@@ -15,6 +17,9 @@ _EXPECTATION = re.compile(r"# (native|numpy|folded|python)(?: \[([\w-]+)\])?$")
 @pytest.fixture(autouse=True)
 def fresh_cells():
     forget_cells()
+    for thread in threading.enumerate():  # An earlier test may have left its code to be optimised.
+        if thread.name == COMPILER_THREAD:
+            thread.join()
 
 
 class Notebook:

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -16,6 +17,13 @@ from graphmagic.ir import reasons
 from graphmagic.primitives import elementwise
 
 
+@pytest.fixture
+def own_time(monkeypatch):
+    """On a busy machine, waiting for a core would look like work that is worth compiling."""
+    monkeypatch.setattr("graphmagic.executor.trace.perf_counter", time.thread_time)
+
+
+@pytest.mark.usefixtures("own_time")
 def test_auto_leaves_small_work_alone(notebook):
     trace = notebook.run("a = np.ones(10) * 2 + 1\nfor i in range(5):\n    a[i] = i", "auto")
     assert not trace.units
@@ -29,6 +37,7 @@ def test_auto_enters_a_long_loop_in_the_middle(notebook):
     assert notebook.step("for i").shared_seconds > 0
 
 
+@pytest.mark.usefixtures("own_time")
 def test_auto_compiles_a_cell_that_gains_little_once_it_is_run_again_and_again(notebook):
     decisions = []
     for _ in range(200):
@@ -48,6 +57,7 @@ def efforts_of_compiling(monkeypatch, tmp_path):
 def test_optimised_code_replaces_a_draft_between_two_steps_of_the_outer_loop(notebook, monkeypatch, tmp_path):
     efforts = efforts_of_compiling(monkeypatch, tmp_path)
     monkeypatch.setattr(costs, "OPTIMISING_A_LINE", 0)
+    monkeypatch.setattr("graphmagic.executor.tiers.TURN_SECONDS", 60)
     cell = "total = 0\nfor i in range(3000):\n    for j in range(100_000):\n        total += (i ^ j) & 1"
     (unit,) = notebook.run(cell, "O1", drafts=True).units.values()
     assert (efforts, unit.runs, unit.side_exits, notebook["total"]) == ([linker.DRAFT, 2], 2, 0, 150_000_000)
