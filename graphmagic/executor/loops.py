@@ -97,7 +97,7 @@ class LoopRun:
         self._chunk_steps, self._chunk_seconds = 0, FIRST_CHUNK
         self._step_seconds = self._plain_seconds = self._avoidable_seconds = 0.0
         self._handing_over = self._native_share = self._kept_share = 0.0  # In the last watched step.
-        self._has_probed = self._is_probing = self._is_quick = False
+        self._has_probed = self._is_probing = self._is_quick = self._is_timed_well = False
         self._is_in_hopeful_loop = self.trace.in_hopeful_loop
         self._marks = _Marks.of(self.trace)
         site.missed.add(self.trace.epoch, 0.0)
@@ -153,6 +153,7 @@ class LoopRun:
         else:
             self.step.shared_seconds += trace.lap()
             self._step_seconds = self._plain_seconds = elapsed / self._chunk_steps
+            self._is_timed_well = elapsed > FIRST_CHUNK / 2  # A shorter chunk is mostly the cost of starting it.
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
         self._avoidable_seconds += elapsed * self._avoidable_share
         self.site.missed.add(trace.epoch, elapsed * self._avoidable_share)
@@ -189,7 +190,7 @@ class LoopRun:
     def _expected_saving(self) -> float:
         """The first step is often slow, so it only counts if it is long."""
         is_measured = (
-            bool(self._plain_seconds)
+            self._is_timed_well
             if self._is_quick
             else self.cursor.taken >= STEPS_TO_SETTLE or self._step_seconds > SLOW_STEP
         )
