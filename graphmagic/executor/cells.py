@@ -21,7 +21,7 @@ from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
 from graphmagic.frontend.annotations import check_annotations
-from graphmagic.frontend.definitions import FUTURE_FLAGS, quietly_compile
+from graphmagic.frontend.definitions import quietly_compile
 from graphmagic.frontend.syntax import at, suspends
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph
@@ -110,8 +110,7 @@ class _CellFrame(Frame):
 
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
-        code = sys._getframe(1).f_code
-        self.program.relocate(code.co_filename, code.co_flags & FUTURE_FLAGS)
+        self.program.relocate(sys._getframe(1).f_code)
         if not self._has_started:
             self._has_started = True
             check_annotations(self.program.source)
@@ -120,8 +119,7 @@ class _CellFrame(Frame):
                 self._extend(self.trace.graph, index)
 
     def run_all(self) -> None:
-        caller = sys._getframe(1).f_code
-        self.program.relocate(caller.co_filename, caller.co_flags & FUTURE_FLAGS)
+        self.program.relocate(sys._getframe(1).f_code)
         for code in self.program.bytecode():
             self._execute(code)
 

@@ -11,7 +11,7 @@ from graphmagic.executor.claims import claim_of
 from graphmagic.executor.instrumenter import Instrumenter, as_statement
 from graphmagic.executor.loops import LoopSite
 from graphmagic.executor.statements import StatementSite, fusible_run
-from graphmagic.frontend.definitions import Definition, in_file
+from graphmagic.frontend.definitions import FUTURE_FLAGS, Definition, in_file
 from graphmagic.frontend.syntax import NEW_SCOPES, walk_scope
 from graphmagic.frontend.variables import Profile
 from graphmagic.ir.spans import Source
@@ -90,11 +90,11 @@ class Program:
             return fragments.compile_function_fragment(body, self.definition)
         return fragments.compile_cell_fragment(body, self.source.filename, self.flags)
 
-    def relocate(self, filename: str, flags: int) -> None:
+    def relocate(self, running: CodeType) -> None:
         """IPython may give a cell a new file name each time that it runs."""
-        if flags != self.flags:
+        if (flags := running.co_flags & FUTURE_FLAGS) != self.flags:
             self.fragments.clear()
-        self.source.filename, self.flags = filename, flags
+        self.source.filename, self.flags = running.co_filename, flags
 
     def fragment(self, key: Hashable) -> CodeType | None:
         code = self.fragments.get(key)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.executor.native import launcher, numpy_internals
-from graphmagic.executor.native.deferred import Call, Lazy, Map, Small, has_same_axes, indices_of, is_small
+from graphmagic.executor.native.deferred import Call, Lazy, Map, Small, has_same_axes, indices_of, is_pending, is_small
 from graphmagic.executor.native.emitter import MASK, Emitter, call_loop
 from graphmagic.executor.native.scheduler import Scheduler
 from graphmagic.executor.native.values import Array, Memory, Scalar
@@ -176,11 +176,10 @@ class Arithmetic:
         """Make an operand fit for a lazy array of this shape, which is in memory order, and cast it."""
         if not isinstance(value, Array):
             return value
-        is_aligned = (
-            isinstance(value, Lazy)
-            and value.memory is None
-            and (value.fortran, len(value.shape), value.shape[0].known == 1)
-            == (fortran, len(shape), shape[0].known == 1)
+        is_aligned = is_pending(value) and (value.fortran, len(value.shape), value.shape[0].known == 1) == (
+            fortran,
+            len(shape),
+            shape[0].known == 1,
         )
         if not is_aligned:
             value = self.scheduler.stored(value)

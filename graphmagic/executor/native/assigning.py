@@ -10,7 +10,7 @@ from typing import Any
 from graphmagic.executor.native import boxing, copying
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.arithmetic import Arithmetic, transposed, user_shape
-from graphmagic.executor.native.deferred import Lazy, is_small
+from graphmagic.executor.native.deferred import Lazy, has_same_axes, is_pending, is_small
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.overwriting import Overwriting
 from graphmagic.executor.native.scheduler import write_elements
@@ -48,12 +48,12 @@ def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bo
         if isinstance(source, Memory) and not is_update:
             emitter.leave_if(copying.may_overlap(source, target))
         source = arithmetic.operand(source, target.dtype, source.shape, isinstance(source, Lazy) and source.fortran)
-    if _is_pending(source) and emitter.is_last_effect and _lines_up(source, target):
+    if is_pending(source) and emitter.is_last_effect and _lines_up(source, target):
         scheduler.finish_all_but(source)
-        if _is_pending(source):
+        if is_pending(source):
             view = transposed(target, len(target.shape)) if source.fortran else target
             return Overwriting(scheduler, view, source).prepare(is_update=is_update)
-    is_fresh, source = _is_pending(source), scheduler.stored(source)
+    is_fresh, source = is_pending(source), scheduler.stored(source)
 
     def copy_unless_overlapping() -> None:
         function, done = emitter.function, emitter.function.label()
@@ -68,15 +68,9 @@ def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bo
     return copy_unless_overlapping
 
 
-def _is_pending(source: Any) -> bool:
-    return isinstance(source, Lazy) and source.memory is None
-
-
 def _lines_up(source: Lazy, target: Memory) -> bool:
     has_its_order = source.fortran == (target.layout.order == "F") or len(target.shape) == 1
-    return has_its_order and [size.known == 1 for size in user_shape(source)] == [
-        size.known == 1 for size in target.shape
-    ]
+    return has_its_order and has_same_axes(Array(source.dtype, user_shape(source)), target)
 
 
 def _strides_differ(a: Memory, b: Memory) -> bool:

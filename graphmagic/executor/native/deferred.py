@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from graphmagic.executor.native.values import Array, Memory
 from graphmagic.ir.layouts import C_CONTIGUOUS
@@ -44,7 +44,7 @@ class Lazy(Deferred):
         self.is_flat = all(has_same_axes(each, self) and _is_flat(each) for each in arrays)
 
     def pending_operands(self) -> Iterator["Lazy"]:
-        return (each for each in self.operands if isinstance(each, Lazy) and each.memory is None)
+        return filter(is_pending, self.operands)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -127,6 +127,10 @@ class Rows(Lazy):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.is_flat &= all(shift.known == 0 for shift in self.shifts)
+
+
+def is_pending(value: Any) -> TypeGuard[Lazy]:
+    return isinstance(value, Lazy) and value.memory is None
 
 
 def has_same_axes(a: Array, b: Array) -> bool:

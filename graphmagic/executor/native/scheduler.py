@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from graphmagic.executor.native import fusion
 from graphmagic.executor.native.blocks import in_memory_order
-from graphmagic.executor.native.deferred import Deferred, Lazy, Reduce, Small, indices_of
+from graphmagic.executor.native.deferred import Deferred, Lazy, Reduce, Small, indices_of, is_pending
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.kernels import Kernel
 from graphmagic.executor.native.values import Array, Items, Memory, arrays_in
@@ -36,8 +36,9 @@ class Scheduler:
 
     def stored_briefly(self, value: Any) -> Any:
         """As `stored`, for an array that is read at once and not kept. A short one is then on the stack."""
-        is_pending = isinstance(value, Lazy) and value.memory is None and not value.fortran
-        if not is_pending or value in self._needed() or any(value in each.operands for each in self.waiting):
+        if not is_pending(value) or value.fortran:
+            return self.stored(value)
+        if value in self._needed() or any(value in each.operands for each in self.waiting):
             return self.stored(value)
         array = self.emitter.allocate_briefly(value.dtype, value.shape)
         self.write(value, array)
