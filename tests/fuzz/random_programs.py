@@ -51,6 +51,9 @@ class ProgramWriter(ExpressionWriter):
         def target():
             return f"{array}[{self.key(array)}]"
 
+        def call():
+            return self.helper_call(lambda: self.operand(0))
+
         def swap():
             first, second = self.pick([(self.element(), self.element()), (target(), target()), ("a", "b"), ("x", "y")])
             return f"{first}, {second} = {second}, {first}"
@@ -78,7 +81,8 @@ class ProgramWriter(ExpressionWriter):
                 (0.6, lambda: f"np.{self.pick(INTO_OUTPUT)}({self.operand(1)}, {self.operand(0)}, out={array})"),
                 (0.6, lambda: f"np.add.at({array}, {self.key(array)}, {self.operand(0)})"),
                 (0.5 * is_local, lambda: f"globals()['{self.pick('abxyst')}'] = {self.operand(0)}"),
-                (2 * bool(self.helpers), lambda: self.helper_call(lambda: self.operand(0))),
+                (2 * bool(self.helpers), call),
+                (bool(self.helpers), lambda: f"{name} = (w := {call()}) {operator} {self.operand(0)}"),
             ]
         )
 

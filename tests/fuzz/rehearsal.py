@@ -25,8 +25,8 @@ class _Watcher(ast.NodeTransformer):
     def visit(self, node):
         node = self.generic_visit(node)
         if isinstance(getattr(node, "op", None), ast.Pow | ast.LShift):
-            side = "right" if isinstance(node, ast.BinOp) else "value"
-            setattr(node, side, self._through("_exponent", getattr(node, side)))
+            side, check = ("right", "_exponent") if isinstance(node, ast.BinOp) else ("value", "_exponent_in_place")
+            setattr(node, side, self._through(check, getattr(node, side)))
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)
         return self._through("_value", node) if is_read or isinstance(node, ast.BinOp | ast.Call) else node
 
@@ -43,7 +43,8 @@ def _watched_code(text, mode):
 class Rehearsal:
     def __init__(self):
         self.work = 0
-        self.names = {"__name__": "__main__", "jit": lambda f: f, "_value": self._value, "_exponent": self._exponent}
+        checks = self._value, self._exponent, self._exponent_in_place
+        self.names = {"__name__": "__main__", "jit": lambda f: f} | {check.__name__: check for check in checks}
         self.run(PRELUDE)
 
     def _value(self, value):
@@ -57,6 +58,12 @@ class Rehearsal:
         if type(value) is int and value > 1000:
             raise TooLarge
         return value
+
+    def _exponent_in_place(self, value):
+        # NumPy raises for a negative power of an integer, but may first copy a buffer that it never filled.
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "i" and (value < 0).any():
+            raise TooLarge
+        return self._exponent(value)
 
     def run(self, *pieces):
         """The pieces share one allowance of work. Each is compiled only the first time that it is rehearsed."""
