@@ -1,5 +1,6 @@
 """Structured SSA: nodes in program order, in regions that control-flow nodes own."""
 
+import collections
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -95,6 +96,15 @@ class Node:
 class Graph:
     name: str
     body: Region = field(default_factory=Region)
+
+
+def users_in(region: Region) -> collections.defaultdict[Value, list[Node]]:
+    """A node is listed once for each input that is the value."""
+    users = collections.defaultdict(list)
+    for node in region.walk():
+        for value in node.inputs:
+            users[value].append(node)
+    return users
 
 
 def free_values(*regions: Region) -> list[Value]:

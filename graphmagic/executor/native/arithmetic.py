@@ -3,15 +3,16 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import launcher, numpy_internals
+from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.deferred import Call, Lazy, Map, Small, has_same_axes, indices_of, is_pending, is_small
-from graphmagic.executor.native.emitter import MASK, Emitter, call_loop
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.inner_loops import call_or_leave
 from graphmagic.executor.native.scheduler import Scheduler
 from graphmagic.executor.native.values import Array, Memory, Scalar
 from graphmagic.executor.native.views import address_of
@@ -31,6 +32,7 @@ ELIDED_BYTES = 256 * 1024
 LOOP_COST = 12
 _SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
 _CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
+_PROPAGATES = dict.fromkeys((*_CARRY, elementwise.ABSOLUTE, elementwise.NEGATIVE), 2) | {elementwise.DIVIDE: 1}
 
 
 def user_shape(array: Array) -> list[Register]:
@@ -63,8 +65,8 @@ def _exact_reciprocal(divisor: Value) -> float | None:
 
 
 class Arithmetic:
-    def __init__(self, emitter: Emitter, scheduler: Scheduler) -> None:
-        self.emitter, self.scheduler, self.function = emitter, scheduler, emitter.function
+    def __init__(self, emitter: Emitter, scheduler: Scheduler, users: Mapping[Value, list[Node]]) -> None:
+        self.emitter, self.scheduler, self.function, self.users = emitter, scheduler, emitter.function, users
 
     def elementwise(self, node: Node, operands: list[Any]) -> Any:
         primitive, result = node.operation, node.output.type
@@ -109,6 +111,7 @@ class Arithmetic:
                 fortran=fortran,
                 faults=primitive.faults and dtypes[0].kind in "fc",
                 carries=primitive in (*_CARRY, *_SLOW, elementwise.ASTYPE),
+                propagates=_PROPAGATES.get(primitive, 0) if dtypes[-1].kind == "f" else 0,
                 cost=4 if primitive in _SLOW else 1,
             )
         )
@@ -255,10 +258,5 @@ class Arithmetic:
         strides = [
             dtype.itemsize * is_array for dtype, is_array in zip(dtypes, [*are_arrays, any(are_arrays)], strict=True)
         ]
-        launcher.clear_flags(function)
-        call_loop(function, loop, function.word(count), *zip(buffers, strides, strict=True))
-        self.leave_if_flags_are_set()
+        call_or_leave(self.emitter, loop, buffers, [count], strides, function.word(count))
         return [load_number(buffers[-1] + position * dtypes[-1].itemsize, dtypes[-1]) for position in range(count)]
-
-    def leave_if_flags_are_set(self) -> None:
-        self.emitter.leave_if((launcher.read_flags(self.function) & self.emitter.setting(MASK)).differs(0))

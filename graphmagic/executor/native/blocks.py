@@ -3,12 +3,12 @@
 import functools
 import operator
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from graphmagic.executor.native import launcher
-from graphmagic.executor.native.deferred import Lazy, Reduce
-from graphmagic.executor.native.float_errors import ALWAYS
-from graphmagic.executor.native.fusion import Plan
+from graphmagic.executor.native.deferred import Lazy, Reduce, Slice
+from graphmagic.executor.native.float_errors import ALWAYS, read_flags
+from graphmagic.executor.native.fusion import Plan, shorter_windows
 from graphmagic.executor.native.values import Array, Memory, contiguous_strides
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.machine.function import Function, Module, Slot
@@ -33,8 +33,9 @@ class KernelChecks:
     def watch(self, result: Register, *operands: Register, carried: Iterable[Register] = ()) -> Register:
         return result
 
-    def read_flags(self) -> None:
-        self.faults.set(self.faults.get() | launcher.read_flags(self.function))
+    def read_flags(self, unless_finite: Register | None = None) -> None:
+        with nullcontext() if unless_finite is None else self.function.when(~unless_finite.is_finite(), rarely=True):
+            self.faults.set(self.faults.get() | read_flags(self.function))
 
     def finish(self) -> None:
         self.function.finish(self.faults.get() | self.failed.get().select(ALWAYS, 0))
@@ -52,7 +53,10 @@ def in_memory_order(node: Lazy, array: Memory) -> Memory:
 
 
 class Block:
-    """`outputs` are the nodes that are stored whole, and where, in their own order of axes."""
+    """`outputs` are the nodes that are stored whole, and where, in their own order of axes.
+
+    The launcher counts the rows of the shortest node. Each block of a longer one has all its extra rows as well.
+    """
 
     def __init__(self, module: Module, plan: Plan, outputs: dict[Lazy, Memory]) -> None:
         self.plan, self.outputs = plan, outputs
@@ -60,6 +64,9 @@ class Block:
         self.is_flat = all(node.is_flat for node in plan.nodes) and all(
             array.layout == C_CONTIGUOUS for array in outputs.values()
         )
+        self.shorter_windows = shorter_windows(plan.nodes)
+        lengths = (self.axes(node)[0] for node in (plan.nodes[0], *self.shorter_windows))
+        self.all_rows = functools.reduce(Register.smaller, lengths)  # In the caller.
         self.function = module.function(f"kernel{len(module.functions)}", I64, [POINTER, I64, I64, POINTER, POINTER])
         self._captures, self.first, self.rows, scratch, self.partial = self.function.parameters
         self.checks = KernelChecks(self.function)
@@ -70,7 +77,7 @@ class Block:
         between_stages = [root for root in roots if root not in outputs and not getattr(root, "total", None)]
         with self.function.on_entry():
             for node in between_stages + [node for node in outputs if isinstance(outputs[node], Discardable)]:
-                shape = [self.rows, *map(self.take, self.axes(node)[1:])]
+                shape = self.sizes(self.axes(node))
                 self.buffers[node] = self._memory(node, shape, contiguous_strides(shape, node.dtype.itemsize), scratch)
                 scratch += self.buffers[node].size * node.dtype.itemsize + BUFFER_PADDING & -64
 
@@ -98,9 +105,13 @@ class Block:
     def product(self, sizes: Sequence[Register]) -> Register:
         return functools.reduce(operator.mul, map(self.take, sizes), self.function.word(1))
 
+    def sizes(self, axes: Sequence[Register]) -> list[Register]:
+        """Return the lengths that these leading axes have in this block."""
+        extra = self.take(axes[0]) - self.take(self.all_rows) if self.shorter_windows else 0
+        return [self.rows + extra, *map(self.take, axes[1:])]
+
     def count(self, axes: Sequence[Register]) -> Register:
-        """Return how many elements these leading axes have in this block."""
-        return self.rows * self.product(axes[1:])
+        return functools.reduce(operator.mul, self.sizes(axes))
 
     def is_stored(self, node: Lazy) -> bool:
         return node in self.outputs or node in self.buffers
@@ -115,6 +126,9 @@ class Block:
         return self._parts[array, rank]
 
     def _rows_of(self, array: Array, rank: int) -> Memory:
+        if isinstance(array, Slice):
+            data = self.part_of(array.base, len(array.base.shape)).data + self.take(array.offset)
+            return self._memory(array, self.sizes(array.shape), [*map(self.take, array.strides)], data)
         whole = array
         if isinstance(array, Lazy):
             whole = self.outputs.get(array) or in_memory_order(array, array.memory)  # type: ignore[arg-type]

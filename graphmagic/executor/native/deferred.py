@@ -30,11 +30,13 @@ class Small(Deferred):
 
 @dataclass(eq=False, kw_only=True)
 class Lazy(Deferred):
-    """Each operand is a number, a Memory, or a Lazy with the same first axis. They broadcast."""
+    """Each operand is a number, a Memory, a Slice, or a Lazy with the same first axis. They broadcast."""
 
     operands: list[Any]
     faults: bool = False  # It may raise floating-point flags, so it must run even if nothing uses it.
     raises: bool = False  # Its faults are exceptions, whatever the error state.
+    # An infinity or a NaN in one of its first so many operands leaves one in its result, as does a fault of its own.
+    propagates: int = 0
     cost: int = 1
     is_flat: bool = field(init=False)
 
@@ -76,6 +78,31 @@ class Sweep(Map):
     and stride. `compute` takes the checks, a function that reads the element at a position, and the length."""
 
     source: Memory
+
+
+@dataclass(eq=False)
+class Slice(Array):
+    """A view of a lazy array, wherever its contiguous elements come to be. The first axis is that of both."""
+
+    base: Lazy
+    offset: Register
+    strides: list[Register]
+
+
+@dataclass(eq=False, kw_only=True)
+class Window(Map):
+    """The elements of its one operand, a Slice."""
+
+    @property
+    def base(self) -> Lazy:
+        return self.operands[0].base
+
+    @property
+    def drops_pending_rows(self) -> bool:
+        return is_pending(self.base) and self.shape[0].text != self.base.shape[0].text
+
+    def pending_operands(self) -> Iterator[Lazy]:
+        return filter(is_pending, [self.base])
 
 
 @dataclass(eq=False, kw_only=True)

@@ -2,15 +2,17 @@
 
 import itertools
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphmagic.executor.native.blocks import Block
-from graphmagic.executor.native.deferred import Fold, Gather, Map, Sweep
+from graphmagic.executor.native.deferred import Fold, Gather, Lazy, Map, Sweep, has_same_axes
 from graphmagic.executor.native.fusion import Stage
 from graphmagic.executor.native.values import Array, Memory
 from graphmagic.executor.native.views import address_of
+from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine import vectors
 from graphmagic.machine.registers import Number, Register, from_parts, load_number, parts
@@ -26,7 +28,9 @@ class ElementLoop:
 
     def __init__(self, block: Block, stage: Stage, *, may_repeat: bool) -> None:
         self.block, self.function, self.stage, self.may_repeat = block, block.function, stage, may_repeat
-        self.sizes = [block.rows, *map(block.take, block.axes(stage.roots[0])[1:])]
+        self.nodes, axes = block.plan.nodes_of(stage), block.axes(stage.roots[0])
+        self.is_flat = block.is_flat or all(map(self._is_dense, self.nodes))
+        self.sizes = [block.count(axes)] if self.is_flat else block.sizes(axes)
         self.axis, copies = len(self.sizes) - 1, 1
         while (size := self.sizes[self.axis].known) and copies * size <= SMALL_AXIS:
             self.axis, copies = self.axis - 1, copies * size
@@ -44,8 +48,22 @@ class ElementLoop:
     def _is_computed_here(self, operand: Any) -> bool:
         return isinstance(operand, Map) and self.block.plan.stage_of.get(operand) is self.stage
 
+    def _is_dense(self, node: Lazy) -> bool:
+        """Say whether all that a node reads and writes is contiguous and has its shape."""
+        arrays = [each for each in (*node.operands, self.block.outputs.get(node)) if isinstance(each, Array)]
+        return not isinstance(node, Fold | Sweep) and all(
+            has_same_axes(each, node) and (isinstance(each, Lazy) or getattr(each, "layout", None) == C_CONTIGUOUS)
+            for each in arrays
+        )
+
+    def _part(self, array: Array, rank: int) -> Memory:
+        if not self.is_flat:
+            return self.block.part_of(array, rank)
+        part = self.block.part_of(array, self.block.rank(array))
+        return replace(part, shape=self.sizes, strides=[self.function.word(array.dtype.itemsize)])
+
     def _lanes_that_pay(self) -> int:
-        nodes = [node for node in self.block.plan.nodes if self._is_computed_here(node)]
+        nodes = self.nodes
         moved: dict[tuple[Array, int], None] = {
             (node, self.block.rank(node)): None for node in nodes if self.block.is_stored(node)
         }
@@ -55,22 +73,21 @@ class ElementLoop:
         addresses = [np.dtype(np.intp) for node in nodes if isinstance(node, Gather)]
         dtypes = [array.dtype for array in (*nodes, *(array for array, _ in moved))] + addresses
         scattered = sum(
-            not vectors.are_close(self._stride(self.block.part_of(array, rank), rank), array.dtype)
-            for array, rank in moved
+            not vectors.are_close(self._stride(self._part(array, rank), rank), array.dtype) for array, rank in moved
         )
         lanes, work = vectors.lanes_for(dtypes), sum(node.cost for node in nodes)
-        if self.block.is_flat and not scattered and work <= LITTLE_WORK and lanes <= 16:
+        if self.is_flat and not scattered and work <= LITTLE_WORK and lanes <= 16:
             return 2 * lanes  # Unoptimised, the loop's own counting would take longer than its body.
         return lanes if 8 * work >= WORK_PER_SCATTERED_OPERAND * scattered * lanes else 1
 
     def _stride(self, part: Memory, rank: int) -> Register:
-        axis = self.axis - rank + len(part.shape)
+        axis = 0 if self.is_flat else self.axis - rank + len(part.shape)
         return self.function.word(0) if axis < 0 or part.shape[axis].known == 1 else part.strides[axis]
 
     def _locate(self, array: Array, inner: Inner) -> tuple[Register, Register]:
         """Return the address of the first lane's element, and the distance to the next lane's."""
         rank = self.axis + 1 + len(inner)
-        part = self.block.part_of(array, rank)
+        part = self._part(array, rank)
         if (array, inner) not in self._starts:
             with self.function.at(self._before):
                 self._starts[array, inner] = address_of(part, [*self._outer, *map(self.function.word, (0, *inner))])
@@ -92,7 +109,7 @@ class ElementLoop:
 
     def _store(self, node: Map, results: dict[Inner, Number]) -> None:
         order = sorted(results)
-        steps = self.block.part_of(node, self.block.rank(node)).strides[self.axis + 1 :]
+        steps = self._part(node, self.block.rank(node)).strides[self.axis + 1 :]
         offsets = [
             sum(at * (step.known or -(1 << 40)) for at, step in zip(inner, steps, strict=True)) for inner in order
         ]

@@ -185,15 +185,3 @@ def _fault_finder(module: Module) -> str:
         is_new_infinity = ~result.is_finite() & a.is_finite() & b.is_finite()
         function.finish(is_new_nan.select(bits["invalid"], is_new_infinity.select(bits["over"] | bits["divide"], 0)))
     return "faults_of"
-
-
-def call_loop(function: Function, loop: str, count: Register, *operands: tuple[Register, Register | int]) -> None:
-    """Call a NumPy inner loop, given an address and a stride for each input and output."""
-    addresses, strides = zip(*operands, strict=True)
-    call_loop_with(function, loop, addresses, [count], strides)
-
-
-def call_loop_with(function: Function, loop: str, *arrays: Sequence[Register | int]) -> None:
-    info = function.address_of(loop)
-    entry, context, data = ((info + offset).load(POINTER) for offset in (0, 8, 16))
-    function.call(entry, None, context, *map(function.pack, arrays), data)

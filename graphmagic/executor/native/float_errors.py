@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from graphmagic.executor.native import numpy_internals
+from graphmagic.machine.function import Function
+from graphmagic.machine.registers import I32, I64, Register
 
 ALWAYS = 1 << 30  # A fault that no error state ignores, such as a cast that is out of range.
 WARNINGS_RAISE = 1 << 29  # In a mask: NumPy's report of a fault may be an exception.
@@ -38,6 +40,17 @@ def flag_bits() -> dict[str, int]:
 
 def all_flags() -> int:
     return sum(flag_bits().values())
+
+
+def read_flags(function: Function) -> Register:
+    """This waits for all arithmetic that is under way, which takes as long as a kernel of a hundred elements."""
+    return function.call("c.fetestexcept", I32, function.constant(I32, all_flags())).to(I64)
+
+
+def clear_flags(function: Function) -> None:
+    """Reading the flags is much quicker than clearing them."""
+    with function.when(read_flags(function).differs(0), rarely=True):
+        function.call("c.feclearexcept", I32, function.constant(I32, all_flags()))
 
 
 @dataclass(frozen=True)

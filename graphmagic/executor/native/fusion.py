@@ -7,7 +7,7 @@ What passes between stages stays in a buffer of the block's size, so it is in th
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from graphmagic.executor.native.deferred import Fold, Lazy, Map, has_same_axes
+from graphmagic.executor.native.deferred import Fold, Lazy, Map, Window, has_same_axes
 
 
 @dataclass(eq=False)
@@ -21,6 +21,9 @@ class Plan:
     nodes: list[Lazy]
     stages: list[Stage]
     stage_of: dict[Lazy, Stage]
+
+    def nodes_of(self, stage: Stage) -> list[Lazy]:
+        return [node for node in self.nodes if self.stage_of[node] is stage]
 
 
 def connected_groups(roots: Iterable[Lazy]) -> list[list[Lazy]]:
@@ -46,9 +49,17 @@ def _key(node: Lazy) -> object:
 
 
 def _takes_in_registers(user: Lazy, operand: Lazy) -> bool:
-    return (
-        isinstance(user, Map) and isinstance(operand, Map) and (isinstance(user, Fold) or has_same_axes(user, operand))
-    )
+    are_maps = isinstance(user, Map) and isinstance(operand, Map) and not isinstance(user, Window)
+    return are_maps and (isinstance(user, Fold) or has_same_axes(user, operand))
+
+
+def _comes_in_later_loop(user: Lazy, operand: Lazy) -> bool:
+    return isinstance(user, Window) or _key(user) != _key(operand)
+
+
+def shorter_windows(nodes: Iterable[Lazy]) -> list[Window]:
+    """Return the nodes that have fewer rows than those that they are computed from."""
+    return [node for node in nodes if isinstance(node, Window) and node.drops_pending_rows]
 
 
 def plan(nodes: list[Lazy]) -> Plan:
@@ -56,7 +67,7 @@ def plan(nodes: list[Lazy]) -> Plan:
     levels: dict[Lazy, int] = {}
     for node in nodes:
         operands = list(node.pending_operands())
-        levels[node] = max((levels[each] + (_key(each) != _key(node)) for each in operands), default=0)
+        levels[node] = max((levels[each] + _comes_in_later_loop(node, each) for each in operands), default=0)
         for operand in operands:
             users[operand].append(node)
     stages: dict[object, Stage] = {}

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable
 
 from graphmagic.executor.native import launcher
 from graphmagic.executor.native.blocks import BUFFER_PADDING, Block, KernelChecks
-from graphmagic.executor.native.deferred import Accumulate, Lazy, Reduce
+from graphmagic.executor.native.deferred import Accumulate, Lazy, Map, Reduce
 from graphmagic.executor.native.emitter import MASK, THREADS, Emitter
 from graphmagic.executor.native.fusion import Plan
-from graphmagic.executor.native.stages import write_stage
+from graphmagic.executor.native.stages import write_stages
 from graphmagic.executor.native.values import Memory
 from graphmagic.machine.function import Function
-from graphmagic.machine.registers import I64, POINTER, Register, load_number, store_number
+from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_number, store_number
 
 NODES_PER_NUMPY_CALL = 20
+ROWS_PER_REPEATED_ROW = 4
 
 
 class Kernel:
@@ -23,8 +24,7 @@ class Kernel:
     def __init__(self, emitter: Emitter, plan: Plan, outputs: dict[Lazy, Memory], *, is_in_place: bool = False) -> None:
         self.emitter, self.nodes = emitter, plan.nodes
         self.block = Block(emitter.function.module, plan, outputs)
-        for stage in plan.stages:
-            write_stage(self.block, stage, is_in_place=is_in_place)
+        write_stages(self.block, is_in_place=is_in_place)
         self.block.checks.finish()
         self.result = emitter.function.buffer(8)  # Of a whole reduction.
         emitter.kernels += 1
@@ -33,32 +33,41 @@ class Kernel:
     def can_fail(self) -> bool:
         return any(node.faults for node in self.nodes) or bool(self.block.buffers)  # They may not fit in memory.
 
-    def launch(self) -> Register:
+    def launch(self, *, may_repeat: bool = True) -> Register:
         """Run it on every row, and return the faults that the error state heeds."""
         emitter, caller, block, total = self.emitter, self.emitter.function, self.block, self.block.total
-
-        def per_row(nodes: Iterable[Lazy], weight: Callable[[Lazy], int]) -> Register:
-            sizes = (functools.reduce(operator.mul, shape(node), caller.word(weight(node))) for node in nodes)
-            return functools.reduce(operator.add, sizes, caller.word(0))
-
-        def shape(node: Lazy) -> list[Register]:
-            return [] if block.is_flat else node.shape[1:]
-
-        rows, nodes = block.axes(self.nodes[0])[0], [node for node in self.nodes if node is not total]
-        scratch = per_row(block.buffers, lambda node: node.dtype.itemsize)
-        stored = per_row(
-            [node for node in block.outputs if node not in block.buffers], lambda node: node.dtype.itemsize
-        )
-        cost = per_row(nodes, lambda node: node.cost) + (scratch + stored >> 1) + 2 * bool(total)
+        rows, zero = block.all_rows, caller.word(0)
+        scratch = self._per_row(block.buffers, _bytes)
+        stored = self._per_row([node for node in block.outputs if node not in block.buffers], _bytes)
+        cost = self._per_row([node for node in self.nodes if node is not total], lambda node: node.cost)
+        cost += (scratch + stored >> 1) + 2 * bool(total)
+        extras = (window.base.shape[0] - rows for window in block.shorter_windows)
+        extra_rows = functools.reduce(Register.larger, extras, zero)
+        padding = scratch * extra_rows + BUFFER_PADDING * len(block.buffers)
+        fewest_rows = launcher.FEWEST_SUMMED_ROWS if total else extra_rows * ROWS_PER_REPEATED_ROW + 1
         task = caller.address_of(caller.module.share(block.function))
         combine = _write_combine(caller, total) if total else caller.null
         captured = caller.pack([outer for outer, _ in block.captured.values()])
-        sizes = rows, scratch, stored, cost, BUFFER_PADDING * len(block.buffers)
-        tree_rows = (total and total.longest_tree) or I64.highest
-        is_serial = any(isinstance(node, Accumulate) and node.total for node in nodes)
-        settings = 1 if is_serial else emitter.setting(THREADS), emitter.setting(MASK)
+        sizes = rows, scratch, stored, cost, padding, fewest_rows, (total and total.longest_tree) or I64.highest
+        settings = int(may_repeat), 1 if self._is_serial else emitter.setting(THREADS), emitter.setting(MASK)
         emitter.charge((cost * rows >> 1) + NODES_PER_NUMPY_CALL * len(self.nodes))
-        return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, tree_rows, *settings)
+        return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, *settings)
+
+    def _per_row(self, nodes: Iterable[Lazy], weight: Callable[[Lazy], int]) -> Register:
+        word = self.emitter.function.word
+        sizes = (functools.reduce(operator.mul, self.block.axes(node)[1:], word(weight(node))) for node in nodes)
+        return functools.reduce(operator.add, sizes, word(0))
+
+    @property
+    def _is_serial(self) -> bool:
+        """Two threads may write the same row of an output only if each element gets nothing but its final value."""
+        if self.block.shorter_windows and not all(isinstance(node, Map) for node in self.block.outputs):
+            return True
+        return any(isinstance(node, Accumulate) and node.total for node in self.nodes)
+
+
+def _bytes(node: Lazy) -> int:
+    return node.dtype.itemsize
 
 
 def _write_combine(caller: Function, total: Reduce) -> Register:
@@ -70,6 +79,6 @@ def _write_combine(caller: Function, total: Reduce) -> Register:
     store_number(pair + total.dtype.itemsize, load_number(right, total.dtype))
     total.reduce(checks, pair, function.word(2), left)
     if total.faults:
-        checks.read_flags()
+        checks.read_flags(unless_finite=left.load(kind_of(total.dtype)))
     checks.finish()
     return caller.address_of(caller.module.share(function))

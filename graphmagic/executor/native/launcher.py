@@ -10,7 +10,7 @@ import os
 import platform
 
 from graphmagic.executor.native import linker, numpy_internals
-from graphmagic.executor.native.float_errors import all_flags
+from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
 
@@ -104,16 +104,6 @@ def _write_descend(module: Module) -> None:
     function.finish(faults.get())
 
 
-def clear_flags(function: Function) -> None:
-    """Reading the flags is much quicker than clearing them."""
-    with function.when(read_flags(function).differs(0), rarely=True):
-        function.call("c.feclearexcept", I32, function.constant(I32, all_flags()))
-
-
-def read_flags(function: Function) -> Register:
-    return function.call("c.fetestexcept", I32, function.constant(I32, all_flags())).to(I64)
-
-
 def _write_take_shares(module: Module) -> None:
     """Run subtrees of the job until none is left.
 
@@ -203,20 +193,22 @@ def _write_run_with_workers(module: Module) -> None:
 def _write_launch(module: Module) -> None:
     """Run a job, put its combined result in `result`, and return the faults that the mask lets through.
 
-    A row takes `scratch` bytes of buffers, stores `stored` bytes, and is `cost` units of work.
+    A row takes `scratch` bytes of buffers, stores `stored` bytes, and is `cost` units of work. A block may have
+    `fewest` rows, however long they are. A small job that `may_repeat` is first tried without clearing the flags,
+    which are seldom left set.
     """
-    function = module.function(LAUNCH, I64, [*[POINTER] * 4, *[I64] * 8], exported=True)
-    task, combine, captured, result, rows, scratch, stored, cost, padding, tree_rows, threads, mask = (
-        function.parameters
-    )
+    function = module.function(LAUNCH, I64, [*[POINTER] * 4, *[I64] * 10], exported=True)
+    task, combine, captured, result, rows, scratch, stored, cost, padding, *settings = function.parameters
+    fewest, tree_rows, may_repeat, threads, mask = settings
     job, work, is_total = function.buffer(JOB_BYTES), rows * cost, combine.differs(function.null)
     row_bytes, on_stack = (scratch + stored).larger(is_total.select(8, 1)), function.buffer(STACK_SCRATCH, 64)
+    is_small = (rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= STACK_SCRATCH - BLOCK_BYTES)
+    whole = task, I64, captured, 0, rows, on_stack, result
+    with function.when(is_small & may_repeat.differs(0)), function.when((function.call(*whole) & mask).equals(0)):
+        function.finish(0)
     clear_flags(function)
-    with function.when(
-        (rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= STACK_SCRATCH - BLOCK_BYTES)
-    ):
-        function.finish(function.call(task, I64, captured, 0, rows, on_stack, result) & mask)
-    fewest = is_total.select(FEWEST_SUMMED_ROWS, 1)
+    with function.when(is_small):
+        function.finish(function.call(*whole) & mask)
     block_rows = (function.word(BLOCK_BYTES) / row_bytes).larger(fewest).smaller(tree_rows)
     fields = {TASK: task, COMBINE: combine, CAPTURED: captured, ROWS: rows, TREE_ROWS: tree_rows, THREADS: threads}
     scratch_bytes = scratch * block_rows.smaller(rows) + padding + 63 & -64

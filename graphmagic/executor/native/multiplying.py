@@ -1,4 +1,4 @@
-"""Lowers `@` and `dot` to `matmul`'s own loop, with the operands' own strides, on which BLAS's rounding depends."""
+"""Lowers `@` and `dot` to NumPy's own loops, with the operands' own strides, on which BLAS's rounding depends."""
 
 import functools
 import operator
@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import boxing, launcher, numpy_internals
+from graphmagic.executor.native import boxing, numpy_internals
 from graphmagic.executor.native.arithmetic import Arithmetic
 from graphmagic.executor.native.deferred import Lazy, Small
-from graphmagic.executor.native.emitter import call_loop_with
+from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.inner_loops import call_or_leave
 from graphmagic.executor.native.values import Array, Memory, Scalar, refine
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType
-from graphmagic.machine.registers import Register, has_kind, load_number, store_number
+from graphmagic.machine.registers import Register, has_kind, kind_of, load_number, store_number
 from graphmagic.primitives import products
 from graphmagic.primitives.table import Primitive
 
@@ -35,40 +36,55 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
         raise Unsupported(reasons.NO_KERNEL, node.operation.name)
     emitter, function, result_type = arithmetic.emitter, arithmetic.function, node.output.type
     dtype, scheduler = operands[0].dtype, arithmetic.scheduler
-    loop = numpy_internals.symbol_for_loop(np.matmul, [dtype] * 3)
     is_one_lazy = sum(isinstance(each, Lazy) for each in operands) == 1 and not any(
         isinstance(each, Small) for each in operands
     )
     a, b = map(scheduler.stored_briefly, operands) if is_one_lazy else scheduler.all_stored(operands)
-    one, zero = function.word(1), function.word(0)
-    (rows, inner), (matching, columns) = [one, *a.shape][-2:], [*b.shape, one][:2]
-    emitter.leave_if(inner.differs(matching))
+    emitter.leave_if(a.shape[-1].differs(b.shape[0]))
     shape = a.shape[:-1] + b.shape[1:]
     result = emitter.allocate(dtype, shape) if shape else None
     data, done = result.data if result else function.buffer(16), function.label()
-    with function.when(_takes_another_route(node, a, b), rarely=True):
-        assert isinstance(node.operation, Primitive)
-        returned = boxing.call_python(
-            emitter, emitter.helper(node.operation.evaluate), [a, b, result] if result else [a, b]
-        )
-        if isinstance(result_type, ScalarType):
-            store_number(data, boxing.unbox(emitter, result_type, returned).number)
-        function.jump(done)
-    strides = [zero] * (2 - len(a.shape)) + (result.strides if result else []) + [zero] * (2 - len(b.shape))
-    steps = [zero, zero, zero, *[zero, *a.strides][-2:], *[*b.strides, zero][:2], *strides]
-    launcher.clear_flags(function)
-    call_loop_with(function, loop, [a.data, b.data, data], [one, rows, inner, columns], steps)
-    arithmetic.leave_if_flags_are_set()
+    work = functools.reduce(operator.mul, shape, b.shape[0])
+    is_float_dot = not result and dtype.kind == "f"
+    with function.when(~_takes_another_route(node, a, b, is_float_dot=is_float_dot)):
+        if is_float_dot:
+            function.jump_if(_dot(emitter, a, b, data).is_finite(), done)  # Or NumPy says if that was a fault.
+        else:
+            _matmul(emitter, a, b, data, result.strides if result else [], work)
+            function.jump(done)
+    assert isinstance(node.operation, Primitive)
+    evaluate = emitter.helper(node.operation.evaluate)
+    if result:
+        boxing.call_python(emitter, evaluate, [a, b, result])
+    else:
+        store_number(data, boxing.unbox(emitter, result_type, boxing.call_python(emitter, evaluate, [a, b])).number)
     function.place(done)
-    emitter.charge(rows * inner * columns >> 2)
+    emitter.charge(work >> 2)
     if isinstance(result_type, ArrayType) and result:
         return refine(result, result_type)
     return Scalar(ScalarType(dtype.type), load_number(data, dtype))
 
 
-def _takes_another_route(node: Node, a: Memory, b: Memory) -> Register:
+def _dot(emitter: Emitter, a: Memory, b: Memory, target: Register) -> Register:
+    function, (length,) = emitter.function, a.shape
+    steps = [(length < 2).select(0, each.strides[0]) for each in (a, b)]
+    function.call(numpy_internals.symbol_for_dot(a.dtype), None, a.data, steps[0], b.data, steps[1], target, length, 0)
+    return target.load(kind_of(a.dtype))
+
+
+def _matmul(emitter: Emitter, a: Memory, b: Memory, target: Register, strides: list[Register], work: Register) -> None:
+    loop = numpy_internals.symbol_for_loop(np.matmul, [a.dtype] * 3)
+    sizes = [1, *[1, *a.shape][-2:], [*b.shape, 1][1]]
+    steps = [0, 0, 0, *[0, *a.strides][-2:], *[*b.strides, 0][:2]]
+    steps += [*[0] * (2 - len(a.shape)), *strides, *[0] * (2 - len(b.shape))]
+    call_or_leave(emitter, loop, [a.data, b.data, target], sizes, steps, work)
+
+
+def _takes_another_route(node: Node, a: Memory, b: Memory, *, is_float_dot: bool) -> Register:
     """NumPy gives an axis of length 1 another stride, and `dot` treats it as a scalar and copies a reversed vector."""
     conditions = [size < 2 for size in (*a.shape, *b.shape)]
     if node.operation is products.DOT:
         conditions += [a.strides[0] <= 0, b.strides[0] <= 0]
+    elif is_float_dot:
+        return a.data.function.flag(False)
     return functools.reduce(operator.or_, conditions)

@@ -21,6 +21,8 @@ SCALAR_VALUE = 16
 C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x1, 0x4, 0x100, 0x400, 1 << 31
 BUFFER_SIZE = 8192
 _C_API = {"PyArray_Scalar": 60, "PyArray_Resize": 80, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_C_API |= {"PyDataType_GetArrFuncs": 365}
+_DOT_FUNCTION = 27 * 8  # In a dtype's table of functions.
 
 _addresses: dict[str, int] = {}
 _kept_alive: list[Any] = []
@@ -99,6 +101,14 @@ def symbol_for_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype]) -> str:
             raise Unsupported(reasons.NO_KERNEL, ufunc.__name__)
         _kept_alive.append(capsule)
         _addresses[symbol] = address
+    return symbol
+
+
+def symbol_for_dot(dtype: np.dtype) -> str:
+    """Name the function that `dot` and `matmul` call for two vectors."""
+    symbol = f"dot.{dtype.char}"
+    functions_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(address_of("numpy.PyDataType_GetArrFuncs"))
+    _addresses[symbol] = ctypes.c_size_t.from_address(functions_of(dtype) + _DOT_FUNCTION).value
     return symbol
 
 

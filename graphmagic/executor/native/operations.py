@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import assigning, boxing, multiplying, reducing, scattering, selecting, views
+from graphmagic.executor.native import assigning, boxing, multiplying, reducing, scattering, selecting, views, windows
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
-from graphmagic.executor.native.deferred import Rows, Small, is_small
+from graphmagic.executor.native.deferred import Rows, Small, is_pending, is_small
 from graphmagic.executor.native.guards import checker_for
 from graphmagic.executor.native.values import Array, Items, Known, Memory, Reference, Scalar, refine
 from graphmagic.ir import reasons
@@ -170,6 +170,8 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> An
         sizes = [size.known or 0 for size in container.shape]
         if all(index is not None and -size <= index < size for index, size in zip(known, sizes, strict=True)):
             return Scalar(result, container.elements[np.ravel_multi_index(known, sizes, mode="wrap")])
+    if is_pending(container) and windows.can_stay_lazy(node, arithmetic.users[node.output], container, steps):
+        return windows.window(arithmetic, _array_type(node), container, steps, key)
     selected = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
     if isinstance(result, ScalarType):
         return Scalar(result, load_number(selected.data, result.dtype))

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from graphmagic.executor.native import copying, fusion, launcher
 from graphmagic.executor.native.blocks import Discardable, in_memory_order
-from graphmagic.executor.native.deferred import Call, Fold, Gather, Lazy, Map, Rows, Sweep
+from graphmagic.executor.native.deferred import Call, Fold, Gather, Lazy, Map, Rows, Sweep, Window
 from graphmagic.executor.native.emitter import MASK, SPARE_BYTES
 from graphmagic.executor.native.float_errors import WARNINGS_RAISE
 from graphmagic.executor.native.scheduler import Scheduler
@@ -112,7 +112,7 @@ class Overwriting:
             outputs: dict[Lazy, Memory] = {old: temporary, new: self._output(is_elsewhere, temporary.data)}
             if is_cheap:
                 outputs = {node: Discardable(**vars(array)) for node, array in outputs.items()}
-            faults = self.scheduler.kernel_into(outputs, others).launch()
+            faults = self.scheduler.kernel_into(outputs, others).launch(may_repeat=False)
             with function.when(faults.differs(0), rarely=True):
                 with function.when(~is_elsewhere & ~is_rehearsed & faults.differs(launcher.NO_MEMORY)):
                     copying.copy(emitter, self.target, temporary)
@@ -126,16 +126,22 @@ def _spelling(array: Memory) -> str:
 
 def _arrays_read(nodes: list[Lazy]) -> Iterator[tuple[Memory, bool]]:
     """Yield each array in memory that a kernel reads, and whether a block of rows reads only those rows of it."""
+    bases = [window.base for window in fusion.shorter_windows(nodes)]
+    longer = {node for group in fusion.connected_groups(bases) for node in group}
     for node in nodes:
         if isinstance(node, Gather | Sweep):
             yield node.source, False
-        for operand in node.operands:
+        for operand in [node.base] if isinstance(node, Window) else node.operands:
             array = (
                 in_memory_order(operand, operand.memory) if isinstance(operand, Lazy) and operand.memory else operand
             )
-            if not isinstance(array, Memory):
-                continue
-            if isinstance(node, Rows):
-                yield array, node.shifts[0].known == 0
-            else:
-                yield array, len(array.shape) == len(node.shape) or isinstance(node, Fold) or not isinstance(node, Map)
+            if isinstance(array, Memory):
+                yield array, node not in longer and _keeps_to_its_rows(node, array)
+
+
+def _keeps_to_its_rows(node: Lazy, operand: Memory) -> bool:
+    if isinstance(node, Rows):
+        return node.shifts[0].known == 0
+    if isinstance(node, Window):
+        return False
+    return len(operand.shape) == len(node.shape) or isinstance(node, Fold) or not isinstance(node, Map)

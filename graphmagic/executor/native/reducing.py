@@ -13,7 +13,7 @@ from graphmagic.executor.native import boxing, numpy_internals
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.blocks import in_memory_order
 from graphmagic.executor.native.deferred import Accumulate, Fold, Lazy, Map, Reduce, Sweep
-from graphmagic.executor.native.emitter import call_loop
+from graphmagic.executor.native.inner_loops import call_loop
 from graphmagic.executor.native.values import Array, Scalar
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
@@ -140,6 +140,7 @@ class _Reduction:
             operand = self.arithmetic.operand(self.scheduler.stored_briefly(operand), self.dtype, shape, self.fortran)
         row = _with_loop(_UFUNCS[self.primitive], self.dtype)
         total = Reduce(self.dtype, shape, operands=[operand], reduce=row, whole=True, faults=self.dtype.kind == "f")
+        total.propagates = int(self.is_ordered)
         if self.is_ordered and not numpy_internals.sums_are_one_tree():
             total.longest_tree = numpy_internals.BUFFER_SIZE
         return parts(self.scheduler.total(total))[0]
@@ -150,6 +151,7 @@ class _Reduction:
             "operands": [operand],
             "fortran": fortran,
             "faults": dtype.kind == "f" and not self.is_search,
+            "propagates": int(self.is_ordered),
         }
         if self.is_short:
             fold = functools.partial(_fold, _UFUNCS[self.primitive])

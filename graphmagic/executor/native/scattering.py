@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from graphmagic.executor.native import copying, launcher
+from graphmagic.executor.native import copying
 from graphmagic.executor.native.arithmetic import Arithmetic
 from graphmagic.executor.native.emitter import MASK
+from graphmagic.executor.native.float_errors import clear_flags, read_flags
 from graphmagic.executor.native.values import Array, Memory
 from graphmagic.executor.native.views import address_of
 from graphmagic.ir import reasons
@@ -36,7 +37,7 @@ def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: 
         position = address_of(indices, [step]).load(kind_of(indices.dtype)).to(I64)
         return (position < 0).select(position + length, position)
 
-    launcher.clear_flags(function)
+    clear_flags(function)
     with function.loop() as end:
         function.jump_if((step := done.get()) >= count, end)
         function.jump_if((position := position_at(step)).to(U64) >= length.to(U64), end, rarely=True)
@@ -46,7 +47,7 @@ def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: 
         addend = address_of(addends, [step]).load(kind_of(addends.dtype)) if is_array else addends.number
         element.store(old + cast(emitter, addend, dtype))  # type: ignore[operator]
         done.set(step + 1)
-    has_fault = (launcher.read_flags(function) & emitter.setting(MASK)).differs(0)
+    has_fault = (read_flags(function) & emitter.setting(MASK)).differs(0)
     with function.when(has_fault | (done.get() < count), rarely=True):
         with function.count(0, done.get()) as undone:
             step = done.get() - 1 - undone

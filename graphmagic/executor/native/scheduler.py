@@ -38,7 +38,7 @@ class Scheduler:
         """As `stored`, for an array that is read at once and not kept. A short one is then on the stack."""
         if not is_pending(value) or value.fortran:
             return self.stored(value)
-        if value in self._needed() or any(value in each.operands for each in self.waiting):
+        if value in self._needed() or any(value in each.pending_operands() for each in self.waiting):
             return self.stored(value)
         array = self.emitter.allocate_briefly(value.dtype, value.shape)
         self.write(value, array)

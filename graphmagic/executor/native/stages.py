@@ -4,12 +4,12 @@ import functools
 import operator
 from contextlib import ExitStack
 
-from graphmagic.executor.native import launcher
 from graphmagic.executor.native.blocks import Block
-from graphmagic.executor.native.deferred import Accumulate, Call, Reduce, Rows
+from graphmagic.executor.native.deferred import Accumulate, Call, Lazy, Reduce, Rows, has_same_axes, is_pending
 from graphmagic.executor.native.elements import ElementLoop
-from graphmagic.executor.native.emitter import call_loop
+from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.executor.native.fusion import Stage
+from graphmagic.executor.native.inner_loops import call_loop
 from graphmagic.executor.native.values import Array
 from graphmagic.executor.native.views import address_of
 from graphmagic.machine import vectors
@@ -19,9 +19,39 @@ from graphmagic.machine.registers import POINTER, Register, kind_of, store_numbe
 SLICES_AT_ONCE = 16  # A total stays in its register for this many. More would be too many streams for the cache.
 
 
-def write_stage(block: Block, stage: Stage, *, is_in_place: bool) -> None:
-    node, nodes = stage.roots[0], block.plan.nodes
-    faults = block.function.compares_quietly = any(each.faults for each in nodes if block.plan.stage_of[each] is stage)
+def write_stages(block: Block, *, is_in_place: bool) -> None:
+    """Reading the flags is slow, so it waits until a stage could clear them, or set them for no fault."""
+    plan, has_unread_flags = block.plan, False
+    for stage in plan.stages:
+        node = stage.roots[0]
+        faults = block.function.compares_quietly = any(each.faults for each in plan.nodes_of(stage))
+        is_noisy = not faults and not isinstance(node, Rows) and any(each.faults for each in plan.nodes)
+        may_clear = isinstance(node, Call) or (isinstance(node, Reduce) and not node.propagates)
+        if has_unread_flags and (is_noisy or may_clear):
+            block.checks.read_flags()
+            has_unread_flags = False
+        _write_stage(block, stage, may_repeat=not (is_in_place and plan.nodes[-1] in stage.roots))
+        has_unread_flags |= faults
+        if is_noisy:
+            clear_flags(block.function)
+    if has_unread_flags:
+        total = block.total
+        shows_faults = total and _shows_every_fault(total, plan.nodes)
+        block.checks.read_flags(block.partial.load(kind_of(total.dtype)) if total and shows_faults else None)
+
+
+def _shows_every_fault(total: Reduce, nodes: list[Lazy]) -> bool:
+    """A fault leaves an infinity or a NaN. Say whether each would reach the total."""
+    reaching: set[Lazy] = {total}
+    for node in reversed(nodes):
+        if node in reaching:
+            passed_on = [each for each in node.operands[: node.propagates] if is_pending(each)]
+            reaching.update(each for each in passed_on if node is total or has_same_axes(each, node))
+    return all(node in reaching and node.propagates for node in nodes if node.faults)
+
+
+def _write_stage(block: Block, stage: Stage, *, may_repeat: bool) -> None:
+    node = stage.roots[0]
     if isinstance(node, Call):
         _write_call(block, node)
     elif isinstance(node, Reduce):
@@ -31,11 +61,7 @@ def write_stage(block: Block, stage: Stage, *, is_in_place: bool) -> None:
     elif isinstance(node, Rows):
         _write_rows(block, node)
     else:
-        ElementLoop(block, stage, may_repeat=not (is_in_place and nodes[-1] in stage.roots)).write()
-    if faults:
-        block.checks.read_flags()  # At once, because some of NumPy's loops clear the flags.
-    elif any(each.faults for each in nodes) and not isinstance(node, Rows):
-        launcher.clear_flags(block.function)
+        ElementLoop(block, stage, may_repeat=may_repeat).write()
 
 
 def _write_call(block: Block, node: Call) -> None:
@@ -87,7 +113,7 @@ def _write_rows(block: Block, node: Rows) -> None:
     lengths = [block.take(each) for each in block.axes(node)]
     target, zero = block.part_of(node, len(lengths)), function.word(0)
     shifts = [zero] if block.is_flat else [block.take(shift) for shift in node.shifts]
-    firsts, counts = [block.first] + [zero] * (len(lengths) - 1), [block.rows, *lengths[1:]]
+    firsts, counts = [block.first] + [zero] * (len(lengths) - 1), block.sizes(block.axes(node))
 
     def rolled(axis: int, position: Register) -> Register:
         moved = firsts[axis] + position - shifts[axis]

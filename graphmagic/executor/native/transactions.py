@@ -20,7 +20,7 @@ from graphmagic.executor.native.scheduler import Scheduler, write_elements
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.values import Items, Known, Memory, Scalar, arrays_in, owners, require_native
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import FLOAT, INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
@@ -44,10 +44,11 @@ class Transactions:
     def __init__(self, emitter: Emitter, graph: Graph, findings: Findings) -> None:
         self.emitter, self.function, self.findings = emitter, emitter.function, findings
         self.scheduler = Scheduler(emitter, self._still_needed)
-        self.arithmetic = Arithmetic(emitter, self.scheduler)
+        users = users_in(graph.body)
+        self.arithmetic = Arithmetic(emitter, self.scheduler, users)
         self.storages: dict[Variable, Storage] = {}
         self.values: dict[Value, Any] = {}
-        self.uses = collections.Counter(value for node in graph.body.walk() for value in node.inputs)
+        self.uses = collections.Counter({value: len(nodes) for value, nodes in users.items()})
         self.assignments: dict[Variable, tuple[Type, Any]] = {}
         self.writes: list[Callable[[], Any]] = []
         self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
