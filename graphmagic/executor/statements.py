@@ -44,6 +44,7 @@ def fusible_run(block: list[ast.stmt], index: int) -> list[ast.stmt]:
 class StatementSite:
     def __init__(self, program: "Program", run: list[ast.stmt], *, is_top: bool) -> None:
         self.program, self.run, self.statement, self.is_top = program, run, run[0], is_top
+        self.longest_run = len(run)  # For new versions. Those that are there may be longer.
         self.is_resumed = hasattr(self.statement, "is_resumed")
         self.versions = Versions()
         self.description: Description | None = None
@@ -88,7 +89,7 @@ class StatementSite:
         self.descriptions_made += 1
         sizes = Sizes.ALL if frame.trace.epoch or self.descriptions_made < MOST_EXACT_DESCRIPTIONS else Sizes.ONES
         with frame.trace.compiling():
-            self.description = describe_statement(frame, self.run, sizes)
+            self.description = describe_statement(frame, self.run[: self.longest_run], sizes)
         self.parts = None
         return self.description
 
@@ -157,7 +158,7 @@ class StatementSite:
         return costs.plan(saving, costs.SHARE_SAVED * earlier, description.compile_seconds)
 
     def _build(self, frame: "Frame", sizes: Sizes) -> Island:
-        builder = builder_for(frame, sizes, self.run)
+        builder = builder_for(frame, sizes, self.run[: self.longest_run])
         statements = build_run(builder, allow_direct=not frame.options.strict)
         while statements and not can_gain(statements[-1]) and not isinstance(self.run[len(statements) - 1], ast.Return):
             builder.region.nodes.remove(statements.pop())
@@ -195,7 +196,7 @@ class StatementSite:
             if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
                 version.abandoned = side_exit()
                 if len(statements) > 1:  # The fault may be in a later statement.
-                    self.run = self.run[:1]
+                    self.longest_run = 1
                     self.versions.discard(version)
         if not count:
             self._leave_to_python(frame, step, self.description or self._describe(frame), side_exit(), is_first=True)

@@ -5,9 +5,13 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Node, Region, Value, Variable
 from graphmagic.ir.types import RANGE, ArrayType, ListType, leaves
 from graphmagic.passes.cleanup import all_nodes
+from graphmagic.primitives import creation
+from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM, basic_steps, key_items
-from graphmagic.primitives.shapes import DIMENSION
+from graphmagic.primitives.shapes import COPY, DIMENSION
 from graphmagic.primitives.table import Primitive
+
+_MAKE_NEW_ARRAYS = (COPY, creation.ZEROS, creation.ZEROS_LIKE)
 
 
 def independent_axes(island: Island) -> dict[Variable, int] | None:
@@ -33,7 +37,9 @@ def independent_axes(island: Island) -> dict[Variable, int] | None:
         node for node in nodes if isinstance(node.operation, Primitive) and Effect.WRITES in node.operation.effects
     ]
     axes: dict[Variable, int] = {}
-    for written in {_viewed_variable(node.inputs[0]) for node in writes}:
+    for written in dict.fromkeys(_viewed_variable(node.inputs[0]) for node in writes):
+        if written in stores and all(_is_new(node.inputs[0]) for node in nodes if _stores_to(written, node)):
+            continue  # It belongs to one step.
         if written is None or island.inputs.get(written.place) is not written:  # type: ignore[arg-type]
             return None
         uses = [
@@ -55,6 +61,15 @@ def _ends_early(region: Region, *, in_inner: bool) -> bool:
             if _ends_early(inner, in_inner=in_inner or (is_loop and inner is not node.regions[-1])):
                 return True
     return False
+
+
+def _stores_to(variable: Variable | None, node: Node) -> bool:
+    return node.operation is operations.STORE and node.attributes["variable"] is variable
+
+
+def _is_new(array: Value) -> bool:
+    operation = array.node and array.node.operation
+    return isinstance(operation, Elementwise) or operation in _MAKE_NEW_ARRAYS
 
 
 def _loaded_variable(value: Value) -> Variable | None:

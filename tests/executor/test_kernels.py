@@ -176,6 +176,64 @@ def test_tiny_arrays_stay_in_registers(same):
     assert [unit.kernels for unit in trace.units.values()] == [0]
 
 
+@pytest.mark.parametrize("shape", [(9,), (300_001,), (11, 10), (700, 300), (40, 30, 3)])
+def test_stencil_over_an_intermediate_array_is_one_kernel(same, shape):
+    trace = same(
+        f"q = rng.random({shape})",
+        """
+        lap = q[2:] + q[:-2] - 2 * q[1:-1]  # native
+        flux = np.exp(lap[1:] - lap[:-1])  # native
+        result = q[2:-2] - 0.1 * (flux[1:] - flux[:-1])  # native
+        """,
+    )
+    assert [unit.kernels for unit in trace.units.values()] == [1]
+
+
+def test_slices_of_intermediate_arrays_in_other_uses(same):
+    same(
+        "a = rng.random((500, 300)); line = rng.random(100_000); short = line[:9]",
+        """
+        for i in range(3):  # native
+            a[1:-1] += (a * a)[2:] - (a * 3)[:-2]
+            weights = a.sum(axis=1)
+            scaled = a[1:] * weights[1:, None] + (a + 1)[:-1, 7, None] + np.roll(a, 2, 0)[1:] * 2
+            total = ((line * 2)[3:] * (line + 1)[:-3]).sum()
+            nothing = (short * 2)[8:-8] + 1
+            kept = (a + 1)[1:]
+            b = a * 2
+            b[1:] = b[:-1] + 1
+        """,
+    )
+
+
+def test_fault_in_a_row_that_no_slice_takes_still_warns(same):
+    same("x = rng.random(50_000); x[-1] = 0", "y = (1 / x)[:-1] + 1  # numpy [side-exit]")
+
+
+@pytest.mark.parametrize(
+    "total", ["(x * x).sum()", "(1 / (x * x)).sum()", "np.exp(-x * x).sum()", "(x * x > 1).sum()", "x @ x"]
+)
+@pytest.mark.parametrize("size", [50, 200_000])
+def test_overflow_on_the_way_to_a_total_warns(same, total, size):
+    same(f"x = rng.random({size}); x[33] = 1e200", f"for i in range(2):\n    s = {total}")
+
+
+def test_flags_that_other_code_left_set_are_no_fault(same):
+    trace = same(
+        "x, m = rng.random(50), rng.random((9, 9)); x[7] = np.nan; huge = 1e308",
+        """
+        for i in range(30):  # native
+            a = huge * (i + 2)
+            total, dot = (x * 2).sum(), x @ x
+            b = huge * (i + 3)
+            square = m @ m
+            c = huge * (i + 4)
+            x *= 1.5
+        """,
+    )
+    assert not any(unit.side_exits for unit in trace.units.values())
+
+
 def test_broadcast_temporary_is_never_built(notebook):
     notebook.plain("points, centres = rng.random((20_000, 8)), rng.random((32, 8))")
     cell = "labels = ((points[:, None, :] - centres) ** 2).sum(axis=2).argmin(axis=1)"

@@ -136,6 +136,25 @@ class _LayoutSweep:
         operands = f"{left}[{leading}...]{first}", f"{self.pick([left, right, 'a'])}[{leading}...]{second}"
         return self.pick(["{} @ {}", "np.dot({}, {})"]).format(*operands)
 
+    def stencil(self, whole):
+        """Return a statement that combines shifted slices of an array that has only just been computed."""
+        margins = [self.pick([0, 1, 2]) * (size > 3) for size in self.shape]
+
+        def shifted():
+            starts = [self.random.randint(0, margin) for margin in margins]
+            return ", ".join(f"{at}:{at - margin or ''}" for at, margin in zip(starts, margins, strict=True))
+
+        difference = f"{whole}[{shifted()}] {self.pick('+-*/')} {self.pick([whole, 'a', '(b * 3)'])}[{shifted()}]"
+        target = f"{self.pick(['a', 'b', whole])}[{shifted()}]"
+        uses = [f"{target} = {difference}", f"{target} += {difference}", f"v = {self.reduction(difference)}"]
+        return self.pick([*uses, f"v = {difference}", f"v = np.exp({difference})[{shifted()}] + 1"])
+
+    def independent_steps(self):
+        first, second = (self.expression(self.pick([0, 1, 2])) for _ in range(2))
+        total = self.pick([f"np.sum({second})", f"{second}.ravel() @ w.ravel()", f"np.max(w * {second})"])
+        body = [f"w = {first} {self.pick('+*/')} (i - 30)", self.pick(["w *= w", "v = w[1:]", "v = b"])]
+        return "out = np.zeros(40)\n" + "\n    ".join(["for i in range(40):", *body, f"out[i] = {total}"])
+
     def statement(self, number):
         pick, key, name = self.pick, self.selection(), self.pick("abu")
         return pick(
@@ -143,6 +162,7 @@ class _LayoutSweep:
                 f"r{number} = {pick([name, f'({name} * 2)'])}[{key}]{pick(['', ' * 0.5', '.sum()'])}",
                 f"{name}[{key}] {pick(['= 1', '*= 2', f'= b[{key}]', f'= {name}[{key}][::-1] + 1'])}",
                 f"r{number} = {self.product()}",
+                *[f"w = {self.expression(1)} + a; {self.stencil('w')}"] * 2,
                 *[f"r{number} = {self.reduction(self.expression(pick([0, 0, 1, 2])))}"] * 4,
                 *[f"{pick(['u', f'r{number}'])} = {self.expression(pick([1, 2, 3]))}"] * 2,
                 f"{pick('ab')}{pick(['[...] =', '[::-1] =', ' +=', '[::-1] *='])} {self.expression(pick([0, 1, 2]))}",
@@ -155,7 +175,8 @@ class _LayoutSweep:
         statements = [self.statement(number) for number in range(self.pick([3, 4, 5]))]
         is_loop = self.pick([True, True, False])
         cell = "\n    ".join(["for i in range(2):", *statements]) if is_loop else "\n".join(statements)
-        return [PLAIN + setup, cell]
+        is_short = math.prod(self.shape) < 5000
+        return [PLAIN + setup, self.independent_steps() if is_short and self.random.random() < 0.3 else cell]
 
 
 def layout_sweep(random):

@@ -12,6 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 from parity import LEVELS, Verdict, compare
 
+from graphmagic.executor import parallel_loops
 from graphmagic.executor.native import disk_cache
 
 LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
@@ -20,6 +21,7 @@ LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
 def _prepare(environment):
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C must not look like a crash.
+    parallel_loops.WORTH_SHARING = parallel_loops.SAVING_A_BYTE = 0  # Or no generated loop is long enough to share.
     gc.freeze()
     gc.set_threshold(20_000)  # Syntax trees and graphs would set off twenty collections for each program.
 

@@ -135,8 +135,9 @@ def _words(address: Register, count: int) -> list[Register]:
 
 
 def call_python(emitter: Emitter, callee: Register, operands: Sequence[Any], *, can_fail: bool = True) -> Register:
-    """Return a borrowed reference to the result. If the call raises, leave with the exception still set."""
-    return call_boxed(emitter, callee, [box(emitter, each) for each in operands], can_fail=can_fail)
+    """For a rare path. Return a borrowed reference to the result. If the call raises, leave with the exception set."""
+    with emitter.outside_shares():
+        return call_boxed(emitter, callee, [box(emitter, each) for each in operands], can_fail=can_fail)
 
 
 def call_boxed(

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from graphmagic.executor.native import boxing, linker, numpy_internals
 from graphmagic.executor.native.control import POLL_BUDGET
 from graphmagic.executor.native.exits import Cause, Exit
@@ -44,6 +46,24 @@ class _Guard:
     slot: int | None  # Where native code wants the value.
     checkers: list[tuple[int, Checker]]  # By tag.
     converts: bool = False
+
+
+class _StandIns:
+    """Views that only one thread knows, so that it can count references to them without the interpreter's lock."""
+
+    def __init__(self) -> None:
+        self._views: dict[int, np.ndarray] = {}
+        self._arrays: dict[int, np.ndarray] = {}
+
+    def put_in(self, value: Any) -> Any:
+        if type(value) is np.ndarray:
+            view = self._views.setdefault(id(value), value.view())
+            self._arrays[id(view)] = value
+            return view
+        return tuple(map(self.put_in, value)) if isinstance(value, tuple) else value
+
+    def take_out(self, value: Any) -> Any:
+        return tuple(map(self.take_out, value)) if type(value) is tuple else self._arrays.get(id(value), value)
 
 
 class CompiledIsland:
@@ -137,7 +157,8 @@ class CompiledIsland:
     ) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit.
 
-        The two functions are asked every few milliseconds. Outdated code leaves before the next step of its loop.
+        With no `threads`, it is a share of a loop. The two functions are asked every few milliseconds.
+        Outdated code leaves before the next step of its loop.
         """
         state, polls = current_error_state(), 0
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self._slots)
@@ -149,12 +170,16 @@ class CompiledIsland:
             polls += 1
             return should_stop() or self._was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
 
+        stand_ins, needs_stand_ins = _StandIns(), not threads and self.lowered.uses_arrays_as_objects
+        arguments = list(map(stand_ins.put_in, inputs)) if needs_stand_ins else inputs
         variable = numpy_internals.error_state()
         usual = variable.get()
         try:
             if self.lowered.calls_python:
                 variable.set(state.raising)
-            self._function(entry, mask, threads, depth, inputs, outputs, self.lowered.helpers, poll, {})
+            self._function(entry, mask, threads, depth, arguments, outputs, self.lowered.helpers, poll, {})
+            if needs_stand_ins:
+                outputs = list(map(stand_ins.take_out, outputs))
         except _RAISED_AGAIN as error:
             if (
                 outputs[0] is MISSING

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from graphmagic.executor.native import sequences
+from graphmagic.executor.native import interpreter_lock, sequences
 from graphmagic.executor.native.emitter import POLL, THREAD_STATE, Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
@@ -18,7 +18,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
-from graphmagic.machine.function import Function, Slot
+from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, POINTER, U64, Register, choose
 from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
@@ -355,23 +355,6 @@ def _last_node(region: Region) -> Node:
     return _last_node(last.regions[0]) if last.operation is operations.STATEMENT and last.regions[0].nodes else last
 
 
-def take_lock_back(function: Function, context: Register) -> Register:
-    """Return whether the interpreter's lock had been let go."""
-    state = (context + THREAD_STATE).load(POINTER)
-    was_let_go = state.differs(function.null)
-    with function.when(was_let_go):
-        function.call("py.PyEval_RestoreThread", None, state)
-    return was_let_go
-
-
-@contextmanager
-def holding_lock(function: Function, context: Register) -> Iterator[None]:
-    was_let_go = take_lock_back(function, context)
-    yield
-    with function.when(was_let_go):
-        function.call("py.PyEval_SaveThread", POINTER)
-
-
 def _poller(emitter: Emitter) -> str:
     """Write the function that calls `poll`, which gives None to go on, False to leave at the outer loop's head,
     and True to leave now. It returns that object, or null after an exception."""
@@ -379,7 +362,7 @@ def _poller(emitter: Emitter) -> str:
     if "poll" not in module.functions:
         function = module.function("poll", POINTER, [POINTER], hints="noinline cold")
         (context,) = function.parameters
-        with holding_lock(function, context):
+        with interpreter_lock.held(context + THREAD_STATE):
             result = function.call("py.PyObject_CallNoArgs", POINTER, (context + POLL).load(POINTER))
             function.call("py.Py_DecRef", None, result)
         function.finish(result)

@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from graphmagic.executor.native import memory
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.float_errors import flag_bits
-from graphmagic.executor.native.values import Memory, Scalar, contiguous_strides
+from graphmagic.executor.native.values import Memory, Scalar, contiguous_strides, has_references, owners
 from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
@@ -18,9 +19,9 @@ from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Regist
 
 # The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, HELPERS is the
 # array of objects that the code calls, and DEPTH and BUDGET count down to the recursion limit and to the next poll.
-# THREAD_STATE is null unless the code has let go of the interpreter's lock.
-MASK, THREADS, HELPERS, INPUTS, POLL, THREAD_STATE, DEPTH, BUDGET, POOL = range(0, 72, 8)
-CONTEXT_BYTES = POOL + memory.POOL_BYTES
+# THREADS is 0 in a share of a loop that runs on several threads.
+MASK, THREADS, HELPERS, INPUTS, POLL, DEPTH, BUDGET, POOL = range(0, 64, 8)
+THREAD_STATE, CONTEXT_BYTES = POOL + memory.THREAD_STATE, POOL + memory.POOL_BYTES
 SPARE_BYTES, BRIEF_BYTES = 1 << 15, 1 << 11
 
 
@@ -57,6 +58,8 @@ class Emitter:
         self.views = function.null  # The dict of the views that have become objects, for `memory.view`.
         self.kernels = 0
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
+        self.end_of_sharing: str | None = None  # If the loop's steps are independent: an exit for a share.
+        self.counts_common_objects = False  # It owns references to objects that no share can have to itself.
         self.calls_python = self.writes_early = False
         # The owners of the arrays that the current statement has read, or None if that depends on a branch.
         self.reads: dict[str, Register] | None = {}
@@ -77,6 +80,23 @@ class Emitter:
         if condition.known != 0:
             assert self.exit, "nothing may fail after a statement's effects have begun"
             self.function.jump_if(condition, self.exit, rarely=True)
+
+    def stay_on_one_thread_if(self, condition: Register) -> None:
+        """A share may leave at any point, because all that it has done is then undone."""
+        if self.end_of_sharing:
+            self.function.jump_if(condition & self.setting(THREADS).equals(0), self.end_of_sharing, rarely=True)
+
+    @contextmanager
+    def outside_shares(self) -> Iterator[None]:
+        """Write a rare path that needs the interpreter."""
+        self.stay_on_one_thread_if(self.function.flag(True))
+        symbols = set(self.function.symbols)
+        yield
+        self.function.symbols = symbols
+
+    def retain_owners(self, value: Any) -> list[Register]:
+        self.counts_common_objects |= has_references(value)
+        return [self.retain(owner) for owner in owners(value)]
 
     def overflows_if(self, condition: Register) -> None:
         with self.function.when(condition, rarely=True):

@@ -16,6 +16,7 @@ from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_n
 
 NODES_PER_NUMPY_CALL = 20
 ROWS_PER_REPEATED_ROW = 4
+MOST_WORK_IN_A_SHARE = 8 * launcher.PARALLEL_WORK  # A larger kernel makes better use of the threads by itself.
 
 
 class Kernel:
@@ -49,7 +50,9 @@ class Kernel:
         combine = _write_combine(caller, total) if total else caller.null
         captured = caller.pack([outer for outer, _ in block.captured.values()])
         sizes = rows, scratch, stored, cost, padding, fewest_rows, (total and total.longest_tree) or I64.highest
-        settings = int(may_repeat), 1 if self._is_serial else emitter.setting(THREADS), emitter.setting(MASK)
+        emitter.stay_on_one_thread_if(cost * rows > MOST_WORK_IN_A_SHARE)
+        threads = emitter.setting(THREADS)
+        settings = int(may_repeat), threads.smaller(1) if self._is_serial else threads, emitter.setting(MASK)
         emitter.charge((cost * rows >> 1) + NODES_PER_NUMPY_CALL * len(self.nodes))
         return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, *settings)
 

@@ -9,7 +9,7 @@ import functools
 import os
 import platform
 
-from graphmagic.executor.native import linker, numpy_internals
+from graphmagic.executor.native import interpreter_lock, linker, numpy_internals
 from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
@@ -200,6 +200,7 @@ def _write_launch(module: Module) -> None:
     function = module.function(LAUNCH, I64, [*[POINTER] * 4, *[I64] * 10], exported=True)
     task, combine, captured, result, rows, scratch, stored, cost, padding, *settings = function.parameters
     fewest, tree_rows, may_repeat, threads, mask = settings
+    has_lock, threads, state = threads > 0, threads.larger(1), function.pack([0])
     job, work, is_total = function.buffer(JOB_BYTES), rows * cost, combine.differs(function.null)
     row_bytes, on_stack = (scratch + stored).larger(is_total.select(8, 1)), function.buffer(STACK_SCRATCH, 64)
     is_small = (rows * row_bytes <= BLOCK_BYTES) & (work < PARALLEL_WORK) & (padding <= STACK_SCRATCH - BLOCK_BYTES)
@@ -237,9 +238,9 @@ def _write_launch(module: Module) -> None:
         (PARTIALS, partials),
     ):
         (job + offset).store(value)
-    state = function.call("py.PyEval_SaveThread", POINTER)
+    interpreter_lock.let_go_if(has_lock, state)
     function.call("run_with_workers", None, job)
-    function.call("py.PyEval_RestoreThread", None, state)
+    interpreter_lock.take_back(state)
     function.call("c.free", None, (job + HEAP).load(POINTER))
     faults = Slot(function, I64, _field(job, FAULTS))
     with (

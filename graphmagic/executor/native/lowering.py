@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphmagic.executor.native import boxing, memory
+from graphmagic.executor.native import boxing, interpreter_lock, memory
 from graphmagic.executor.native import emitter as context
 from graphmagic.executor.native import numpy_internals as inside
-from graphmagic.executor.native.control import POLL_BUDGET, Call, ControlFlow, NotNative, needs_python, take_lock_back
+from graphmagic.executor.native.control import POLL_BUDGET, Call, ControlFlow, NotNative, needs_python
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
@@ -25,6 +25,8 @@ from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
 FIRST_OUTPUT = 2
+_FIT_FOR_SHARES = {"py.Py_IncRef", "launcher.launch", "copying.copy"}
+_FIT_FOR_SHARES |= {"memory.allocate", "memory.overlap", "memory.release", "memory.replace"}
 
 
 @dataclass
@@ -46,7 +48,8 @@ class Lowered:
     entries: list[dict[Variable, dict[int, Type]]] = field(default_factory=list)
     entry_after: dict[Node | None, int] = field(default_factory=dict)
     conditions: set[Callable[[], bool]] = field(default_factory=set)
-    independent_axes: dict[Variable, int] | None = None  # Then it runs without the interpreter's lock.
+    independent_axes: dict[Variable, int] | None = None  # Then its shares run without the interpreter's lock.
+    uses_arrays_as_objects: bool = False  # Then nothing else does, and a share needs views of its own to count.
     kernels: int = 0
     calls_python: bool = False
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
@@ -218,28 +221,34 @@ class _IslandLowering(_Lowering):
             self.function.place(self.resumptions[-1][0])
 
     def write(self) -> None:
+        if axes := independent_axes(self.island):
+            self.emitter.end_of_sharing = self.exit_label(
+                Exit(Cause.INTERRUPT, self.island.statements[0], at_head=True)
+            )
         for statement in self.island.statements:
             self.region(Region([], [statement]))
             if statement in self.findings.in_python:
                 break
         self.commit()
         self.function.jump(self.exit_label(Exit(Cause.FINISHED)))
-        if self.loops_only_compute():
-            self.lowered.independent_axes = independent_axes(self.island)
+        if axes:
+            self._allow_sharing(axes)
         self._write_prologue()
         self._write_exits()
         self.report_needs()
         emitter, lowered = self.emitter, self.lowered
         lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
 
-    def loops_only_compute(self) -> bool:
-        """Say whether the code so far needs nothing of the interpreter's. Only `poll` takes its lock back."""
+    def _allow_sharing(self, axes: dict[Variable, int]) -> None:
+        """Only if the code so far needs nothing of the interpreter's. `poll` takes its lock back."""
         functions = self.lowered.module.functions.values()
         called = {symbol for function in functions if function.name != "poll" for symbol in function.symbols}
-        needs_lock = any(
-            symbol.startswith(("py.", "numpy.", "memory.", "launcher.", "copying.copy")) for symbol in called
-        )
-        return not needs_lock and not self.findings.in_python and "poll" in called
+        external = {
+            each for each in called if each.startswith(("py.", "numpy.", "memory.", "launcher.", "copying.copy"))
+        }
+        if external <= _FIT_FOR_SHARES and not self.emitter.counts_common_objects and not self.findings.in_python:
+            self.lowered.independent_axes = axes
+            self.lowered.uses_arrays_as_objects = bool(external) or self.emitter.calls_python
 
     def _shared_variables(self) -> list[Variable]:
         return [variable for variable in self.storages if not variable.private and not self.is_input(variable)]
@@ -269,9 +278,10 @@ class _IslandLowering(_Lowering):
                 with function.when(storage.tag.get().equals(member.tag)):
                     value = boxing.unbox(emitter, member.type, self.input_pointer(variable))
                     storage.write(member.type, value)
-                    storage.own(storage.retain(value))
-        state = function.call("py.PyEval_SaveThread", POINTER) if self.lowered.independent_axes else function.null
-        (shared + context.THREAD_STATE).store(state)
+                    storage.own(emitter.retain_owners(value))
+        if self.lowered.independent_axes:
+            only_computes = function.flag(not self.lowered.uses_arrays_as_objects)
+            interpreter_lock.let_go_if(only_computes | threads.equals(0), shared + context.THREAD_STATE)
         function.switch(
             entry, {number: label for number, (label, _) in enumerate(self.resumptions) if number}, self.body
         )
@@ -304,7 +314,7 @@ class _IslandLowering(_Lowering):
             function.jump(common)
         function.place(common)
         if self.lowered.independent_axes:
-            take_lock_back(function, emitter.context)
+            interpreter_lock.take_back(emitter.context + context.THREAD_STATE)
         outputs = function.parameters[5]
 
         def put(index: int, pointer: Register) -> None:

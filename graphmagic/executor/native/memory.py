@@ -1,12 +1,14 @@
 """Support code for arrays: allocating them, reusing them, and turning views into objects.
 
 Each native call has a pool of the arrays that it no longer needs, so a loop's temporaries cost no page faults.
+Without the interpreter's lock, it may only count references to arrays that no other thread knows.
 """
 
 import itertools
 
 import numpy as np
 
+from graphmagic.executor.native import interpreter_lock
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.linker import support_library
 from graphmagic.machine.function import Function, Module, Slot
@@ -15,7 +17,8 @@ from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 # Arrays below each number of elements share that many slots.
 _CLASSES = ((4096, 8), (1 << 18, 12), (1 << 63, 3))
 POOL_SLOTS = sum(slots for _, slots in _CLASSES)
-POOL_BYTES = 8 * POOL_SLOTS
+THREAD_STATE, _LOCKED_ALLOCATIONS, POOL_BYTES = range(8 * POOL_SLOTS, 8 * POOL_SLOTS + 24, 8)
+MOST_LOCKED_ALLOCATIONS = 100  # Threads that often wait for the lock are slower than one.
 _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
 
 
@@ -25,6 +28,7 @@ def _write(module: Module) -> None:
     _write_replace(module)
     _write_release(module)
     _write_drain(module)
+    _write_make(module)
     _write_allocate(module)
     _write_view(module)
     _write_overlap(module)
@@ -67,13 +71,17 @@ def _write_replace(module: Module) -> None:
     function.jump_if(
         (owned + inside.CLASS).load(POINTER).differs(function.address_of(inside.symbol_for(np.ndarray))), drop
     )
+    with function.when((owned + inside.REFERENCE_COUNT).load(I64) > 1):
+        function.call("py.Py_DecRef", None, owned)
+        function.finish()
     function.jump_if(~is_unshared(owned), drop)
     first, end = _slot_range(_size_of(owned))
     with function.count(first, end) as index, function.when((pool + index * 8).load(I64).equals(0)):
         (pool + index * 8).store(owned)
         function.finish()
     function.place(drop)
-    function.call("py.Py_DecRef", None, owned)
+    with interpreter_lock.held(pool + THREAD_STATE):
+        function.call("py.Py_DecRef", None, owned)
     function.place(done)
     function.finish()
 
@@ -104,7 +112,10 @@ def _new_array(function: Function, dtype: Register, rank: Register, *layout: Reg
 
 
 def _write_allocate(module: Module) -> None:
-    """Return a new reference, or null with MemoryError set. `last_size` is a word that belongs to the call's site."""
+    """Return a new reference, or null. `last_size` is a word that belongs to the call's site.
+
+    With null, MemoryError is set, unless the call is without the lock and has needed it too often.
+    """
     parameters = [POINTER, POINTER, I64, POINTER, I64, POINTER]
     function = module.function("memory.allocate", POINTER, parameters, exported=True)
     pool, dtype, rank, shape, is_fortran, last_size = function.parameters
@@ -122,6 +133,19 @@ def _write_allocate(module: Module) -> None:
         (pool + index * 8).store(function.null)
         function.finish(spare)
         function.place(unfit)
+    with function.when(interpreter_lock.is_let_go(pool + THREAD_STATE)):
+        (pool + _LOCKED_ALLOCATIONS).store(count := (pool + _LOCKED_ALLOCATIONS).load(I64) + 1)
+        with function.when(count > MOST_LOCKED_ALLOCATIONS):
+            function.finish(function.null)
+    with interpreter_lock.held(pool + THREAD_STATE):
+        array = function.call("make", POINTER, pool, dtype, rank, shape, is_fortran, earlier)
+    function.finish(array)
+
+
+def _write_make(module: Module) -> None:
+    function = module.function("make", POINTER, [POINTER, POINTER, I64, POINTER, I64, I64])
+    pool, dtype, rank, shape, is_fortran, earlier = function.parameters
+    first, end = _slot_range(size := function.call("element_count", I64, rank, shape))
     with function.when(earlier.differs(0) & earlier.differs(size) & (first > 0) & is_fortran.equals(0)):
         _resize_spare(function, first, end, size)
     # Spare large arrays would add to the peak. Others only go once they fill their slots.

@@ -20,6 +20,8 @@ from graphmagic.machine.registers import Register, has_kind, kind_of, load_numbe
 from graphmagic.primitives import products
 from graphmagic.primitives.table import Primitive
 
+UNTHREADED_VECTORS, UNTHREADED_MATRICES = 9000, 64**3  # Above this work, BLAS may start threads of its own.
+
 
 def _matches_matmul(node: Node) -> bool:
     types = [value.type for value in node.inputs if isinstance(value.type, ArrayType) and value.type.ndim in (1, 2)]
@@ -45,6 +47,7 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
     result = emitter.allocate(dtype, shape) if shape else None
     data, done = result.data if result else function.buffer(16), function.label()
     work = functools.reduce(operator.mul, shape, b.shape[0])
+    emitter.stay_on_one_thread_if(work > (UNTHREADED_MATRICES if len(shape) == 2 else UNTHREADED_VECTORS))
     is_float_dot = not result and dtype.kind == "f"
     with function.when(~_takes_another_route(node, a, b, is_float_dot=is_float_dot)):
         if is_float_dot:

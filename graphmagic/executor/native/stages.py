@@ -5,7 +5,17 @@ import operator
 from contextlib import ExitStack
 
 from graphmagic.executor.native.blocks import Block
-from graphmagic.executor.native.deferred import Accumulate, Call, Lazy, Reduce, Rows, has_same_axes, is_pending
+from graphmagic.executor.native.deferred import (
+    Accumulate,
+    Call,
+    Lazy,
+    Map,
+    Reduce,
+    Rows,
+    Window,
+    has_same_axes,
+    is_pending,
+)
 from graphmagic.executor.native.elements import ElementLoop
 from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.executor.native.fusion import Stage
@@ -22,10 +32,11 @@ SLICES_AT_ONCE = 16  # A total stays in its register for this many. More would b
 def write_stages(block: Block, *, is_in_place: bool) -> None:
     """Reading the flags is slow, so it waits until a stage could clear them, or set them for no fault."""
     plan, has_unread_flags = block.plan, False
+    can_fault = any(node.faults for node in plan.nodes)
     for stage in plan.stages:
         node = stage.roots[0]
         faults = block.function.compares_quietly = any(each.faults for each in plan.nodes_of(stage))
-        is_noisy = not faults and not isinstance(node, Rows) and any(each.faults for each in plan.nodes)
+        is_noisy = can_fault and not faults and any(map(_may_set_flags, plan.nodes_of(stage)))
         may_clear = isinstance(node, Call) or (isinstance(node, Reduce) and not node.propagates)
         if has_unread_flags and (is_noisy or may_clear):
             block.checks.read_flags()
@@ -38,6 +49,12 @@ def write_stages(block: Block, *, is_in_place: bool) -> None:
         total = block.total
         shows_faults = total and _shows_every_fault(total, plan.nodes)
         block.checks.read_flags(block.partial.load(kind_of(total.dtype)) if total and shows_faults else None)
+
+
+def _may_set_flags(node: Lazy) -> bool:
+    """Comparing a NaN does, and NumPy does not report that."""
+    only_moves = isinstance(node, Rows | Window) or (isinstance(node, Map) and node.carries)
+    return not only_moves and any(each.dtype.kind in "fc" for each in node.operands if isinstance(each, Array))
 
 
 def _shows_every_fault(total: Reduce, nodes: list[Lazy]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphmagic.executor.native import memory
 from graphmagic.executor.native.emitter import Emitter
-from graphmagic.executor.native.values import Choice, Memory, from_words, owners, storage_key, to_words, word_kinds
+from graphmagic.executor.native.values import Choice, Memory, from_words, storage_key, to_words, word_kinds
 from graphmagic.ir.types import ArrayType, Type, merge
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, I64, Register
@@ -69,9 +69,6 @@ class Storage:
             tag = self.function.word(member.tag) if tag is None else value.holds(index).select(member.tag, tag)
         assert tag is not None
         self.tag.set(tag)
-
-    def retain(self, value: Any) -> list[Register]:
-        return [self.emitter.retain(owner) for owner in owners(value)]
 
     def own(self, references: list[Register]) -> None:
         while len(self.owners) < len(references):

@@ -18,7 +18,7 @@ from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.operations import call_numpy, lower_primitive
 from graphmagic.executor.native.scheduler import Scheduler, write_elements
 from graphmagic.executor.native.storage import Storage
-from graphmagic.executor.native.values import Items, Known, Memory, Scalar, arrays_in, owners, require_native
+from graphmagic.executor.native.values import Items, Known, Memory, Scalar, arrays_in, require_native
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
 from graphmagic.ir.observed import fields_of
@@ -83,6 +83,7 @@ class Transactions:
         if isinstance(type_, TupleType | RecordType):
             return Items(type_, list(map(self._constant, type_.items, fields_of(value) or value)))
         if isinstance(type_, ArrayType | ListType) or hasattr(type_, "cls"):
+            self.emitter.counts_common_objects |= isinstance(type_, ArrayType)
             return boxing.unbox(self.emitter, type_, self.emitter.helper(value))
         return Known(value)
 
@@ -102,8 +103,8 @@ class Transactions:
         self.define(node.output, value)
 
     def keep_alive(self, value: Any) -> None:
-        for owner in owners(value):
-            self.emitter.hold(self.emitter.retain(owner))
+        for owner in self.emitter.retain_owners(value):
+            self.emitter.hold(owner)
 
     def store(self, node: Node) -> None:
         variable, type_ = node.attributes["variable"], node.inputs[0].type
@@ -133,7 +134,7 @@ class Transactions:
 
     def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
         value = self.scheduler.stored(value)
-        storage.assign(type_, value, storage.retain(value))
+        storage.assign(type_, value, self.emitter.retain_owners(value))
 
     def primitive(self, node: Node) -> None:
         require_native(node.output.type)
@@ -220,7 +221,7 @@ class Transactions:
             write_elements(old, value.elements)
             self.function.jump(done)
         array = self.scheduler.stored(value)
-        self.storage(variable).assign(type_, array, self.storage(variable).retain(array))
+        self.storage(variable).assign(type_, array, self.emitter.retain_owners(array))
         self.emitter.replace(self.emitter.temporaries.address(self.emitter.temporaries.used - 1), self.function.null)
         self.emitter.temporaries.used -= 1
         self.function.place(done)
@@ -236,7 +237,7 @@ class Transactions:
         ]
         for write in self.writes:
             write()
-        references = [storage.retain(value) for storage, _, value in stored]  # All first, for `a, b = b, a`.
+        references = [self.emitter.retain_owners(value) for _, _, value in stored]  # All first, for `a, b = b, a`.
         for (storage, type_, value), each in zip(stored, references, strict=True):
             storage.assign(type_, value, each)
         self.emitter.release_held()

@@ -198,6 +198,11 @@ def owners(value: Any) -> list[Register]:
     return []
 
 
+def has_references(value: Any) -> bool:
+    inner = [member for _, member in value.members] if isinstance(value, Choice) else getattr(value, "items", ())
+    return isinstance(value, Reference) or any(map(has_references, inner))
+
+
 def arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, Array):
         yield value
