@@ -8,6 +8,7 @@ from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, leaves
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.histograms import HISTOGRAM
 from graphmagic.primitives.indexing import GETITEM
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.table import Primitive
@@ -46,7 +47,9 @@ def _is_settled(node: Node) -> bool:
 
 def is_array_arithmetic(node: Node) -> bool:
     takes_array = any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type))
-    return takes_array and (isinstance(node.operation, Elementwise | Reduction) or _selects(node))
+    return takes_array and (
+        isinstance(node.operation, Elementwise | Reduction) or node.operation is HISTOGRAM or _selects(node)
+    )
 
 
 def _selects(node: Node) -> bool:

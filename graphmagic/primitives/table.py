@@ -1,7 +1,7 @@
 """What a primitive is, and the table that finds one from the function, method or attribute that the user wrote."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from graphmagic.ir import reasons
@@ -28,6 +28,7 @@ class Signature:
     operands: str = "*"
     options: str = ""
     keywords: str = ""
+    defaults: Mapping[str, Value] = field(default_factory=dict)  # For operands.
 
     def bind(
         self, arguments: list[Value], keywords: dict[str, Value], subject: str
@@ -40,7 +41,7 @@ class Signature:
         allowed = {*names, *self.options.split(), *self.keywords.split()} - bound.keys()
         if len(bound) < len(arguments) or not keywords.keys() <= allowed:
             raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)
-        bound |= keywords
+        bound = {**self.defaults, **bound, **keywords}
         given = [name for name in names if name in bound]
         if given != names[: len(given)] or len(given) < len(required):
             raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, subject)

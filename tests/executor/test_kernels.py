@@ -234,6 +234,38 @@ def test_flags_that_other_code_left_set_are_no_fault(same):
     assert not any(unit.side_exits for unit in trace.units.values())
 
 
+@pytest.mark.parametrize("size", [0, 50, 65536, 300_001])
+def test_histograms(same, size):
+    same(
+        f"""
+        x, w = rng.normal(size=(2, {size}))
+        edges = np.linspace(-0.7, 2.3, 31)
+        close = np.concatenate([edges, np.nextafter(edges, 9), np.nextafter(edges, -9), [np.nan, np.inf]])
+        """,
+        """
+        plain, weighted = np.histogram(x * 2), np.histogram(x, 77, weights=w)  # native
+        some = np.histogram(x, range=(0, 1.5), weights=w * w)[0]  # native
+        at_edges, constant = np.histogram(close, 30, (-0.7, 2.3)), np.histogram(x * 0, 4)  # native
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "raises"),
+    [
+        ("1e6 + x * 1e-7, 50", None),
+        ("x, 2, weights=x * 0 + 1e304", None),
+        ("x, 5, density=True", None),
+        ("x, 0", "ValueError"),
+        ("x, 5, (2, 1)", "ValueError"),
+        ("x, 5, weights=x[1:]", "ValueError"),
+        ("x + np.nan", "ValueError"),
+    ],
+)
+def test_histograms_that_are_left_to_numpy(same, call, raises):
+    same("x = rng.random(200_000)", f"h = np.histogram({call})", raises)
+
+
 def test_broadcast_temporary_is_never_built(notebook):
     notebook.plain("points, centres = rng.random((20_000, 8)), rng.random((32, 8))")
     cell = "labels = ((points[:, None, :] - centres) ** 2).sum(axis=2).argmin(axis=1)"

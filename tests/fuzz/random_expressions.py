@@ -40,6 +40,7 @@ TEMPLATES = {
     "einsum": ["'...i,...i', @, @", "'ij->ji', @", "'ij->j', @"],
     "isinstance": ["$, float", "$, int", "@, np.ndarray", "$, (int, np.floating)"],
     "bincount": ["abs(@).astype(np.uint8).ravel()"],
+    "histogram": ["@", "@, #", "@, 7, ($, 5)", "a, 3, weights=a * $", "@ * 1.0, range=(-1, 2)"],
     "digitize": ["@, np.arange(4)"],
     "op.pow": ["$, #", "@, #", "$, 0.5"],
     "op.lshift": ["k, #", "@, #"],

@@ -123,8 +123,7 @@ def _write_copy(module: Module) -> None:
     with function.when(rows * cost < launcher.PARALLEL_WORK):
         function.call("copy_rows", I64, views, 0, rows, function.null, function.null)
         function.finish()
-    job = function.address_of("copy_rows"), function.null, views, function.buffer(8), rows, 0, row_bytes.get(), cost
-    function.call(launcher.LAUNCH, I64, *job, 0, 1, I64.highest, 1, threads, 0)
+    launcher.run_plainly(function, "copy_rows", views, rows, row_bytes.get(), cost, threads)
     function.finish()
 
 

@@ -12,7 +12,7 @@ import platform
 from graphmagic.executor.native import interpreter_lock, linker, numpy_internals
 from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.machine.function import Function, Module, Slot
-from graphmagic.machine.registers import I32, I64, POINTER, Register
+from graphmagic.machine.registers import I32, I64, POINTER, Operand, Register
 
 # The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
 # meet in `faults = combine(left, right)`, which may be null.
@@ -49,6 +49,13 @@ def thread_count() -> int:
     if setting and not (setting.isdecimal() and int(setting) > 0):
         raise ValueError(f"GRAPHMAGIC_NUM_THREADS must be a whole number from 1 up, not {setting!r}")
     return min(int(setting or _available_cores()), MOST_THREADS)
+
+
+def run_plainly(function: Function, task: str, captured: Register, *sizes: Operand) -> None:
+    """Launch a task that has no buffers, result or faults. `sizes` are its rows, their bytes and cost, and threads."""
+    rows, stored, cost, threads = sizes
+    job = function.address_of(task), function.null, captured, function.buffer(8), rows, 0, stored, cost
+    function.call(LAUNCH, I64, *job, 0, 1, I64.highest, 1, threads, 0)
 
 
 def _field(job: Register, offset: int) -> Register:

@@ -21,6 +21,7 @@ PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code
 _lock = threading.RLock()
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
 _support: dict[str, Callable[[], "Library"]] = {}
+_common: list[Callable[[], "Library"]] = []
 _serial_numbers = itertools.count()
 if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM halfway through another thread's work.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -92,7 +93,7 @@ def _compile(text: str, effort: int) -> bytes:
         return target.emit_object(module)
 
 
-def support_library(prefix: str) -> Callable[[Callable[[Module], None]], None]:
+def support_library(prefix: str, *, is_common: bool = True) -> Callable[[Callable[[Module], None]], None]:
     """Register the writer of the functions named `prefix.*`, which are compiled when code first calls one."""
 
     def register(write: Callable[[Module], None]) -> None:
@@ -105,6 +106,7 @@ def support_library(prefix: str) -> Callable[[Callable[[Module], None]], None]:
             return loaded
 
         _support[prefix] = library
+        _common.extend([library] * is_common)
 
     return register
 
@@ -151,11 +153,11 @@ def load(code: Code, effort: int = 2, *, only_if_ready: bool = False) -> Library
 
 
 def warm_up() -> None:
-    """Start LLVM and load the support code, so that the first cell need not."""
+    """Start LLVM and load the common support code, so that the first cell need not."""
     importlib.import_module("graphmagic.executor.native.lowering")  # It registers the support code.
     with contextlib.suppress(Exception):  # The first cell that needs it meets the same trouble, and reports it.
         numpy_internals.require_known_platform()
-        for library in _support.values():
+        for library in _common:
             library()
 
 

@@ -77,9 +77,10 @@ def _dot(emitter: Emitter, a: Memory, b: Memory, target: Register) -> Register:
 
 def _matmul(emitter: Emitter, a: Memory, b: Memory, target: Register, strides: list[Register], work: Register) -> None:
     loop = numpy_internals.symbol_for_loop(np.matmul, [a.dtype] * 3)
-    sizes = [1, *[1, *a.shape][-2:], [*b.shape, 1][1]]
-    steps = [0, 0, 0, *[0, *a.strides][-2:], *[*b.strides, 0][:2]]
-    steps += [*[0] * (2 - len(a.shape)), *strides, *[0] * (2 - len(b.shape))]
+    one, zero = emitter.function.word(1), emitter.function.word(0)
+    sizes = [one, *[one, *a.shape][-2:], [*b.shape, one][1]]
+    steps = [zero, zero, zero, *[zero, *a.strides][-2:], *[*b.strides, zero][:2]]
+    steps += [zero] * (2 - len(a.shape)) + strides + [zero] * (2 - len(b.shape))
     call_or_leave(emitter, loop, [a.data, b.data, target], sizes, steps, work)
 
 

@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import assigning, boxing, multiplying, reducing, scattering, selecting, views, windows
+from graphmagic.executor.native import (
+    assigning,
+    binning,
+    boxing,
+    multiplying,
+    reducing,
+    scattering,
+    selecting,
+    views,
+    windows,
+)
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.deferred import Rows, Small, is_pending, is_small
 from graphmagic.executor.native.guards import checker_for
@@ -18,7 +28,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleType, leaves
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I32, POINTER, Complex, Register, choose, has_kind, load_number
-from graphmagic.primitives import creation, indexing, products, shapes, structures
+from graphmagic.primitives import creation, histograms, indexing, products, shapes, structures
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.elementwise import Elementwise, floor_remainder
 from graphmagic.primitives.inference import is_integer
@@ -334,3 +344,4 @@ def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array
 
 _lowers(products.MATMUL, products.DOT)(multiplying.product)
 _lowers(indexing.ADD_AT)(scattering.add_at)
+_lowers(histograms.HISTOGRAM)(binning.histogram)

@@ -1,0 +1,41 @@
+"""`np.histogram` with bins of equal width, on contiguous doubles. Any other form is left to Python."""
+
+from typing import Any
+
+import numpy as np
+
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Value
+from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import FLOAT, INT, NONE, ArrayType, ScalarType, TupleType, Type
+from graphmagic.primitives.inference import constant, is_integer
+from graphmagic.primitives.table import Primitive, Signature, define
+
+_LIMITS = (INT, FLOAT, ScalarType(np.float64))
+
+
+def _histogram(a: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:
+    return np.histogram(a, bins, limits, density, weights)
+
+
+def _is_doubles(type_: Type) -> bool:
+    return isinstance(type_, ArrayType) and type_.ndim > 0 and (type_.dtype, type_.layout) == (np.float64, C_CONTIGUOUS)
+
+
+def _is_range(type_: Type) -> bool:
+    return isinstance(type_, TupleType) and len(type_.items) == 2 and all(each in _LIMITS for each in type_.items)
+
+
+def _infer(a: Value, bins: Value, limits: Value, density: Value, weights: Value) -> Type:
+    is_counted, has_limits = weights.type == NONE, limits.type != NONE
+    fits = _is_doubles(a.type) and is_integer(bins.type) and density.type == NONE
+    if not fits or (has_limits and not _is_range(limits.type)) or not (is_counted or _is_doubles(weights.type)):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "histogram")
+    dtypes = np.intp if is_counted else np.float64, np.float64
+    return TupleType(tuple(ArrayType(np.dtype(each), (None,), C_CONTIGUOUS) for each in dtypes))
+
+
+_DEFAULTS = {"bins": constant(10)} | dict.fromkeys(["range", "density", "weights"], constant(None))
+_SIGNATURE = Signature("a bins range density weights", defaults=_DEFAULTS)
+HISTOGRAM = define(Primitive("histogram", evaluate=_histogram, signature=_SIGNATURE, infer=_infer), np.histogram)
