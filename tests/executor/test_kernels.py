@@ -266,6 +266,19 @@ def test_histograms_that_are_left_to_numpy(same, call, raises):
     same("x = rng.random(200_000)", f"h = np.histogram({call})", raises)
 
 
+@pytest.mark.parametrize("shape", [(9, 9), (3, 500), (900, 200), (50, 30, 40)])
+def test_rolls_of_intermediate_arrays_and_across_blocks(same, shape):
+    same(
+        f"a = rng.random({shape}); line = a.ravel().copy()",
+        """
+        for k in range(-40, 700, 147):  # native
+            rows = a + np.roll(a, k, 0) + np.roll(a, -1, 0)[:, ::2].sum() + np.roll(a, 1, 0)[:, :1]
+            a = (np.roll(rows, k, 1) - np.roll(rows * 2, (1, 2), (1, -1))) / 3
+            line += np.roll(line, k * 50) * 0.5
+        """,
+    )
+
+
 def test_broadcast_temporary_is_never_built(notebook):
     notebook.plain("points, centres = rng.random((20_000, 8)), rng.random((32, 8))")
     cell = "labels = ((points[:, None, :] - centres) ** 2).sum(axis=2).argmin(axis=1)"

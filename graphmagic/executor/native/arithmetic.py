@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from graphmagic.executor.native import numpy_internals
-from graphmagic.executor.native.deferred import Call, Lazy, Map, Small, has_same_axes, indices_of, is_pending, is_small
+from graphmagic.executor.native.deferred import (
+    Call,
+    Lazy,
+    Map,
+    Small,
+    has_same_axes,
+    indices_of,
+    is_dense,
+    is_pending,
+    is_small,
+)
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.inner_loops import call_or_leave
 from graphmagic.executor.native.scheduler import Scheduler
@@ -200,10 +210,8 @@ class Arithmetic:
         )
 
     def contiguous(self, array: Array, shape: list[Register], fortran: bool = False) -> Array:
-        is_dense = isinstance(array, Lazy) or (isinstance(array, Memory) and array.layout == C_CONTIGUOUS)
-        return (
-            array if is_dense and has_same_axes(array, Array(array.dtype, shape)) else self.copy(array, shape, fortran)
-        )
+        fits = is_dense(array) and has_same_axes(array, Array(array.dtype, shape))
+        return array if fits else self.copy(array, shape, fortran)
 
     def copy(self, source: Any, shape: list[Register], fortran: bool = False, dtype: np.dtype | None = None) -> Map:
         dtype = source.dtype if dtype is None else dtype

@@ -147,13 +147,19 @@ class Accumulate(Lazy):
 
 @dataclass(eq=False, kw_only=True)
 class Rows(Lazy):
-    """A copy of a Memory whose last axis is contiguous, rolled by one shift for each axis."""
+    """A copy of an array whose last axis is contiguous, rolled along each axis. A Lazy one keeps its rows in place."""
 
     shifts: list[Register]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.is_flat &= all(shift.known == 0 for shift in self.shifts)
+
+    @property
+    def only_moves_rows(self) -> bool:
+        """Then a block that does not wrap around can be read where it is."""
+        first, *others = (shift.known == 0 for shift in self.shifts)
+        return is_dense(self.operands[0]) and not first and all(others)
 
 
 def is_pending(value: Any) -> TypeGuard[Lazy]:
@@ -163,6 +169,10 @@ def is_pending(value: Any) -> TypeGuard[Lazy]:
 def has_same_axes(a: Array, b: Array) -> bool:
     """For arrays that are known to broadcast together, say whether neither is stretched."""
     return [size.known == 1 for size in a.shape] == [size.known == 1 for size in b.shape]
+
+
+def is_dense(array: Array) -> bool:
+    return isinstance(array, Lazy) or (isinstance(array, Memory) and array.layout == C_CONTIGUOUS)
 
 
 def _is_flat(array: Array) -> bool:

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from graphmagic.executor.native.blocks import Block
-from graphmagic.executor.native.deferred import Fold, Gather, Lazy, Map, Sweep, has_same_axes
+from graphmagic.executor.native.deferred import Fold, Gather, Lazy, Map, Sweep, has_same_axes, is_dense
 from graphmagic.executor.native.fusion import Stage
 from graphmagic.executor.native.values import Array, Memory
 from graphmagic.executor.native.views import address_of
-from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine import vectors
 from graphmagic.machine.registers import Number, Register, from_parts, load_number, parts
@@ -52,8 +51,7 @@ class ElementLoop:
         """Say whether all that a node reads and writes is contiguous and has its shape."""
         arrays = [each for each in (*node.operands, self.block.outputs.get(node)) if isinstance(each, Array)]
         return not isinstance(node, Fold | Sweep) and all(
-            has_same_axes(each, node) and (isinstance(each, Lazy) or getattr(each, "layout", None) == C_CONTIGUOUS)
-            for each in arrays
+            has_same_axes(each, node) and is_dense(each) for each in arrays
         )
 
     def _part(self, array: Array, rank: int) -> Memory:

@@ -332,7 +332,9 @@ def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array
         or not has_kind(array.dtype)
     ):
         raise _no_kernel(node)
-    source, shifts = arithmetic.scheduler.stored(array), [arithmetic.function.word(0)] * rank
+    can_stay_lazy = is_pending(array) and not array.fortran and all(each % rank for each in axes)
+    source: Any = array if can_stay_lazy else arithmetic.scheduler.stored(array)
+    shifts = [arithmetic.function.word(0)] * rank
     arithmetic.emitter.leave_if(source.size.equals(0))
     for each, amount in zip(axes, amounts, strict=True):
         length = source.shape[each]

@@ -1,8 +1,7 @@
 """Writes each kind of stage of a kernel, for one block of rows."""
 
-import functools
-import operator
 from contextlib import ExitStack
+from dataclasses import replace
 
 from graphmagic.executor.native.blocks import Block
 from graphmagic.executor.native.deferred import (
@@ -127,21 +126,36 @@ def _write_accumulate(block: Block, node: Accumulate) -> None:
 
 def _write_rows(block: Block, node: Rows) -> None:
     function, (source,), size = block.function, node.operands, node.dtype.itemsize
-    lengths = [block.take(each) for each in block.axes(node)]
+    counts, lengths = block.sizes(block.axes(node)), [block.take(each) for each in block.axes(node)]
     target, zero = block.part_of(node, len(lengths)), function.word(0)
     shifts = [zero] if block.is_flat else [block.take(shift) for shift in node.shifts]
-    firsts, counts = [block.first] + [zero] * (len(lengths) - 1), block.sizes(block.axes(node))
+    part, done = block.part_of(source, len(lengths)), function.label()
 
     def rolled(axis: int, position: Register) -> Register:
-        moved = firsts[axis] + position - shifts[axis]
-        return moved if shifts[axis].known == 0 else (moved < 0).select(moved + lengths[axis], moved)
+        """Return a position in the source. That on the first axis counts from the block's first row."""
+        moved = position - shifts[axis]
+        wraps = moved + (zero if axis else block.first) < 0
+        return moved if shifts[axis].known == 0 else wraps.select(moved + lengths[axis], moved)
 
+    if node in block.buffers and node.only_moves_rows:
+        with function.on_entry():
+            start = rolled(0, zero)
+            is_one_piece = block.first + start + block.sizes(node.shape[:1])[0] <= lengths[0]
+            data = is_one_piece.select(part.data + start * part.strides[0], target.data)
+        block.buffers[node] = replace(target, data=data)
+        function.jump_if(is_one_piece, done)
     with ExitStack() as loops:
         outer = [loops.enter_context(function.count(0, count)) for count in counts[:-1]]
-        offsets = [rolled(axis, position) * block.take(source.strides[axis]) for axis, position in enumerate(outer)]
-        row = functools.reduce(operator.add, offsets, block.take(source.data))
+        row = address_of(part, [*(rolled(axis, position) for axis, position in enumerate(outer)), zero])
         into, start = address_of(target, [*outer, zero]), rolled(len(lengths) - 1, zero)
-        head = counts[-1].smaller(lengths[-1] - start)
+        head = counts[-1].smaller(lengths[-1] - start - (zero if outer else block.first))
         function.call("c.memcpy", POINTER, into, row + start * size, head * size)
         if shifts[-1].known != 0:
-            function.call("c.memcpy", POINTER, into + head * size, row, (counts[-1] - head) * size)
+            function.call(
+                "c.memcpy",
+                POINTER,
+                into + head * size,
+                row + (start + head - lengths[-1]) * size,
+                (counts[-1] - head) * size,
+            )
+    function.place(done)
