@@ -41,6 +41,7 @@ TEMPLATES = {
     "isinstance": ["$, float", "$, int", "@, np.ndarray", "$, (int, np.floating)"],
     "bincount": ["abs(@).astype(np.uint8).ravel()"],
     "histogram": ["@", "@, #", "@, 7, ($, 5)", "a, 3, weights=a * $", "@ * 1.0, range=(-1, 2)"],
+    "polyval": ["@.ravel()[:9], @", "items, @", "@.ravel()[:3], $"],  # Its time is the product of their sizes.
     "digitize": ["@, np.arange(4)"],
     "op.pow": ["$, #", "@, #", "$, 0.5"],
     "op.lshift": ["k, #", "@, #"],
