@@ -10,14 +10,15 @@ import numpy as np
 
 from graphmagic.ir import sequences
 from graphmagic.ir.places import MISSING, class_attribute
-from graphmagic.ir.sequences import Enumerated, Resumed, Zipped
+from graphmagic.ir.sequences import LARGEST_GRID, LONGEST_GRID_AXIS, MOST_GRID_AXES, Enumerated, Grid, Resumed, Zipped
 
 BAR_UPDATE_SECONDS = 0.05
+_RECORDS = tuple(sequences.RECORDS.values())
 
 
 def is_sequence(value: Any) -> bool:
     cls = type(value)
-    return cls in (range, list, tuple, Enumerated, Zipped) or (cls is np.ndarray and value.ndim > 0)
+    return cls in (range, list, tuple, *_RECORDS) or (cls is np.ndarray and value.ndim > 0)
 
 
 def _can_be_sliced(value: Any) -> bool:
@@ -25,7 +26,7 @@ def _can_be_sliced(value: Any) -> bool:
 
 
 def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """Call `enumerate`, `zip` or `reversed` for a `for` statement, and give a sequence where that is the same."""
+    """Call one of the usual iterators for a `for` statement, and give a sequence where that is the same."""
     if function is enumerate and len(arguments) + len(keywords) <= 2 and keywords.keys() <= {"start"} and arguments:
         start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
         if is_sequence(arguments[0]) and type(start) is int:
@@ -34,8 +35,23 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return Zipped(arguments)
     if function is reversed and len(arguments) == 1 and not keywords and _can_be_sliced(arguments[0]):
         return arguments[0][::-1]
-    opened = (sequences.iterate_from(each, 0) if type(each) in (Enumerated, Zipped) else each for each in arguments)
+    if grid := _grid(function, arguments, keywords):
+        return grid
+    opened = (sequences.iterate_from(each, 0) if type(each) in _RECORDS else each for each in arguments)
     return function(*opened, **keywords)
+
+
+def _grid(function: Any, axes: tuple[Any, ...], keywords: dict[str, Any]) -> Grid | None:
+    if function is np.ndindex and not keywords:
+        sizes = axes[0] if len(axes) == 1 and type(axes[0]) is tuple else axes
+        axes = tuple(range(size) if type(size) is int and size >= 0 else None for size in sizes)
+    elif function is itertools.product and keywords.keys() <= {"repeat"}:
+        axes *= repeat if type(repeat := keywords.get("repeat", 1)) is int and repeat <= MOST_GRID_AXES else 0
+    else:
+        return None
+    are_short = all(type(axis) is range and sequences.length(axis) <= LONGEST_GRID_AXIS for axis in axes)
+    fits = are_short and 0 < len(axes) <= MOST_GRID_AXES and sequences.length(Grid(axes)) <= LARGEST_GRID
+    return Grid(axes) if fits else None
 
 
 class Cursor:

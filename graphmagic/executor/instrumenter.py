@@ -24,10 +24,10 @@ from graphmagic.frontend.syntax import (
     at,
     contains,
     is_temporary,
+    may_be_iterator,
 )
 
 DEEPEST_LOOP = 4  # Each takes three of the twenty blocks that Python can nest. Native code compiles deeper ones too.
-ITERATOR_NAMES = ("enumerate", "zip", "reversed")
 _LEFT_ALONE = (*NEW_SCOPES, *COMPREHENSIONS, ast.Constant, ast.expr_context, ast.operator)
 
 
@@ -160,11 +160,10 @@ class Instrumenter:
         return at(node, ast.IfExp(enter, self.watched(node), self.ask("take", RESULT)))
 
     def _iterable(self, node: ast.expr) -> ast.expr:
-        """Keep `enumerate`, `zip` and `reversed` open, so that native code can take over from them."""
-        match node:
-            case ast.Call(func=ast.Name(id=name)) if name in ITERATOR_NAMES:
-                arguments = [node.func, *map(self._iterable, node.args)]
-                return at(node, ast.Call(self.frame("iterable"), arguments, self.watched(node.keywords)))
+        """Keep `enumerate`, `zip` and their kin open, so that native code can take over from them."""
+        if isinstance(node, ast.Call) and may_be_iterator(node.func):
+            arguments = [self.watched(node.func), *map(self._iterable, node.args)]
+            return at(node, ast.Call(self.frame("iterable"), arguments, self.watched(node.keywords)))
         return self.watched(node)
 
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:

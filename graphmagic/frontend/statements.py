@@ -11,7 +11,14 @@ from graphmagic.frontend.activations import Activation, Position, cursor_names
 from graphmagic.frontend.calls import Arguments, CallBuilder
 from graphmagic.frontend.expressions import Operands
 from graphmagic.frontend.splitting import is_kept, split
-from graphmagic.frontend.syntax import RESULT, assigned_names, describe_syntax, is_temporary, walk_scope
+from graphmagic.frontend.syntax import (
+    RESULT,
+    assigned_names,
+    describe_syntax,
+    is_temporary,
+    may_be_iterator,
+    walk_scope,
+)
 from graphmagic.frontend.variables import State, Unreachable, join_states
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value
@@ -268,8 +275,8 @@ class StatementBuilder(CallBuilder):
         self.for_loop(node, self.sequence(node.iter), constant(0), node.orelse)
 
     def sequence(self, node: ast.expr) -> Value:
-        """Build what a `for` statement runs over, where `enumerate`, `zip` and `reversed` have a graph form."""
-        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name) or not node.args:
+        """Build what a `for` statement runs over, where `enumerate`, `zip` and their kin have a graph form."""
+        if not isinstance(node, ast.Call) or not may_be_iterator(node.func) or not node.args:
             return self.expression(node)
         if any(isinstance(each, ast.Starred) for each in node.args) or not all(each.arg for each in node.keywords):
             return self.expression(node)

@@ -128,3 +128,10 @@ _NAMES: dict[type, str] = {
 
 def describe_syntax(node: ast.AST) -> str:
     return _NAMES.get(type(node), f"`{type(node).__name__.lower()}`")
+
+
+def may_be_iterator(callee: ast.expr) -> bool:
+    """Say whether a callee is spelt like one of the iterators that a compiled `for` statement can run over."""
+    if isinstance(callee, ast.Attribute):
+        return callee.attr in ("product", "ndindex") and isinstance(callee.value, ast.Name)
+    return isinstance(callee, ast.Name) and callee.id in ("enumerate", "zip", "reversed", "product", "ndindex")

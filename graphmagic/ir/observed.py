@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmagic.ir.layouts import layout_of
 from graphmagic.ir.places import MISSING, Place
-from graphmagic.ir.sequences import Enumerated, Zipped
+from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Zipped
 from graphmagic.ir.types import (
     RANGE,
     UNKNOWN,
@@ -88,12 +88,12 @@ def fields_of(value: Any) -> tuple[Any, ...] | None:
     cls = type(value)
     if cls is slice or cls is range:
         return value.start, value.stop, value.step
-    return value.fields if cls is Enumerated or cls is Zipped else None
+    return value.fields if cls is Enumerated or cls is Zipped or cls is Grid else None
 
 
 def build_record(cls: type, fields: tuple[Any, ...]) -> Any:
     """The inverse of `fields_of`."""
-    return Enumerated(fields) if cls is enumerate else Zipped(fields) if cls is zip else cls(*fields)
+    return RECORDS[cls](fields) if cls in RECORDS else cls(*fields)
 
 
 def is_instance(value: Any, type_: Type) -> bool:

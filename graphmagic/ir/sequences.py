@@ -1,8 +1,13 @@
-"""`enumerate` and `zip` over ranges and arrays, as values from which a loop can resume at any position."""
+"""`enumerate`, `zip` and `itertools.product`, as values from which a loop can resume at any position."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+MOST_GRID_AXES = 16
+LONGEST_GRID_AXIS, LARGEST_GRID = 1 << 24, 1 << 62  # `product` makes a tuple of each range, and may run out of memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +20,15 @@ class Enumerated:
 class Zipped:
     stands_for: ClassVar[type] = zip
     fields: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    stands_for: ClassVar[type] = itertools.product
+    fields: tuple[range, ...]
+
+
+RECORDS: dict[type, Any] = {each.stands_for: each for each in (Enumerated, Zipped, Grid)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +49,8 @@ def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
         return enumerate(iterate_from(inner, position), start + position)
     if type(sequence) is Zipped:
         return zip(*(iterate_from(part, position) for part in sequence.fields), strict=False)
+    if type(sequence) is Grid:
+        return _rest_of_grid(sequence.fields, position) if position < length(sequence) else iter(())
     if type(sequence) is range:
         return iter(sequence[position:])
     iterator = iter(sequence)
@@ -43,11 +59,24 @@ def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
     return iterator
 
 
+def _rest_of_grid(axes: tuple[range, ...], position: int) -> Iterator[Any]:
+    """The rest of the current row, then the rest of the current plane, and so on."""
+    rests: list[range] = []
+    for axis in reversed(axes):
+        position, index = divmod(position, len(axis))
+        rests.insert(0, axis[index:])
+    current, last = [rest[:1] for rest in rests], len(axes) - 1
+    pieces = [(*current[:at], rests[at][at < last :], *axes[at + 1 :]) for at in range(last, -1, -1)]
+    return itertools.chain.from_iterable(itertools.starmap(itertools.product, pieces))
+
+
 def length(sequence: Any) -> int:
     if type(sequence) is Enumerated:
         return length(sequence.fields[0])
     if type(sequence) is Zipped:
         return min(map(length, sequence.fields))
+    if type(sequence) is Grid:
+        return math.prod(map(length, sequence.fields))
     if type(sequence) is range:  # len() refuses a range of more than 2**63 items.
         return max(0, -((sequence.start - sequence.stop) // sequence.step))
     return len(sequence)

@@ -1,6 +1,8 @@
 """The lengths and the elements of what a `for` loop runs over."""
 
 import functools
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +40,8 @@ class Iteration(Items):
             return _offset(stop, -start) if _is_one(step) else -((start - stop) // step)
         if sequence.cls is zip:
             return functools.reduce(functools.partial(call, "builtin.min"), map(self.length, sequence.items))
+        if sequence.cls is itertools.product:
+            return math.prod(call("builtin.max", self.length(axis), 0) for axis in sequence.items)
         return self.length(sequence.items[0]) if sequence.cls is enumerate else len(sequence.items)
 
     def element(self, sequence: Any, index: Any) -> Any:
@@ -49,6 +53,13 @@ class Iteration(Items):
             return to_value(self.writer, _offset(index if _is_one(step) else index * step, start))
         if sequence.cls is zip:
             return Group(tuple, tuple(self.element(each, index) for each in sequence.items))
+        if sequence.cls is itertools.product:
+            indices = []
+            for axis in sequence.items[::-1]:
+                size = call("builtin.max", self.length(axis), 1)
+                indices.append(self.element(axis, index % size))
+                index = index // size
+            return Group(tuple, tuple(indices[::-1]))
         if sequence.cls is enumerate:
             number = to_value(self.writer, _offset(index, self.symbol(sequence.items[1])))
             return Group(tuple, (number, self.element(sequence.items[0], index)))

@@ -1,6 +1,7 @@
 """Tuples, slices, and the things that a `for` loop runs over."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Effect, Value
 from graphmagic.ir.layouts import Layout
 from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.sequences import MOST_GRID_AXES
 from graphmagic.ir.types import (
     INT,
     NONE,
@@ -77,7 +79,7 @@ def item_type(sequence: Type) -> Type:
         return ArrayType(sequence.dtype, sequence.shape[1:], layout)
     if isinstance(sequence, RecordType) and sequence.cls is enumerate:
         return TupleType((INT, item_type(sequence.items[0])))
-    if isinstance(sequence, RecordType) and sequence.cls is zip:
+    if isinstance(sequence, RecordType) and sequence.cls in (zip, itertools.product):
         return TupleType(tuple(map(item_type, sequence.items)))
     if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
         return sequence.item
@@ -112,7 +114,30 @@ def _expand_reversed(writer: GraphWriter, sequence: Value) -> Value:
 
 
 REVERSED = _structure("reversed", reversed, None, signature=Signature("x0"), expand=_expand_reversed)
-ITERATORS = {enumerate: ENUMERATE, zip: ZIP, reversed: REVERSED}
+
+
+def _expand_product(writer: GraphWriter, *axes: Value, repeat: Any = 1) -> Value | None:
+    if type(repeat) is not int or not 0 < len(axes) * repeat <= MOST_GRID_AXES or {*_types(axes)} != {RANGE}:
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "product")
+    return writer.emit(PRODUCT, axes * repeat, RecordType(itertools.product, _types(axes) * repeat)).output
+
+
+def _expand_ndindex(writer: GraphWriter, *sizes: Value) -> Value:
+    is_shape = len(sizes) == 1 and isinstance(sizes[0].type, TupleType) and not sizes[0].type.is_list
+    sizes = tuple(unpack(writer, sizes[0])) if is_shape else sizes
+    if {*_types(sizes)} != {INT}:
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "ndindex")
+    # A negative size must raise, as a step of 0 does.
+    steps = [writer.apply("to.int", writer.apply("op.ge", size, constant(0))) for size in sizes]
+    axes = [writer.apply(MAKE_RANGE, constant(0), size, step) for size, step in zip(sizes, steps, strict=True)]
+    return writer.apply(PRODUCT, *axes)
+
+
+PRODUCT: Primitive = _structure(
+    "itertools.product", itertools.product, None, signature=Signature(keywords="repeat"), expand=_expand_product
+)
+NDINDEX = _structure("ndindex", np.ndindex, None, expand=_expand_ndindex)
+ITERATORS = {enumerate: ENUMERATE, zip: ZIP, reversed: REVERSED, itertools.product: PRODUCT, np.ndindex: NDINDEX}
 
 
 def _class_of(type_: Type) -> type:

@@ -23,6 +23,39 @@ def test_assignments_of_all_forms(same):
     )
 
 
+def test_loops_over_grids(same):
+    same(
+        "import itertools; from itertools import product; a, log = rng.random((30, 20)), []",
+        """
+        total = 0.0
+        for n, (i, j) in enumerate(np.ndindex(a.shape)):  # native
+            for di, dj in product(range(-1, 2), repeat=2):  # native
+                total = total / 2 + n * a[(i + di) % 30, (j + dj) % 20] + di  # native
+            for k, m in np.ndindex(i % 3, 2):  # native
+                total += k - m
+        for i, j, k in itertools.product(range(9, 0, -2), range(4), range(3, 30, 5)):  # native
+            for m, n in itertools.product(range(2), range(j)):
+                a[i, j] += m / np.float64(k - 13 + n + i + j - 3)
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    ("grid", "raises"),
+    [
+        ("np.ndindex(2, 3 - i)", "ValueError"),
+        ("itertools.product(range(i), repeat=2 - i)", "ValueError"),
+        ("itertools.product(range(i), [1.5, 2])", None),
+        ("np.ndindex(*a.shape)", None),
+        ("np.ndindex(())", None),
+        ("product(i)", None),
+    ],
+)
+def test_grids_that_are_left_to_python(same, grid, raises):
+    setup = "import itertools; a, count = np.ones((2, 3)), 0; product = lambda n: [(n, n)]"
+    same(setup, f"for i in range(6):\n    for index in {grid}:\n        count += len(index)", raises)
+
+
 def test_loops_over_ranges_arrays_lists_and_their_combinations(same):
     same(
         "a, m, items = rng.random(20), rng.random((20, 12)), [0.5 * i for i in range(25)]",

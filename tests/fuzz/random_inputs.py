@@ -1,7 +1,7 @@
 """Writes the values that a generated program starts from."""
 
 PRELUDE = """\
-import math, operator, types
+import itertools, math, operator, types
 import numpy as np
 rng = np.random.default_rng(1)
 def values(shape, dtype, seed, wild=False):

@@ -133,6 +133,8 @@ class ProgramWriter(ExpressionWriter):
                 (1, lambda: f"{counter} = 0\nwhile {counter} < {steps} and {self.condition()}:\n    {counter} += 1"),
                 (1.5, lambda: f"for {counter}, {item} in enumerate({source}):"),
                 (0.7, lambda: f"for {counter}, {item} in zip(range({steps}), {source}):"),
+                (0.4, lambda: f"for {counter}, {item} in itertools.product(range({self.pick(ranges)}), range(k)):"),
+                (0.3, lambda: f"for {item}, {counter} in np.ndindex({self.pick(['2, 3', '(k, 2)', '2, k - 1'])}):"),
                 (0.7, lambda: f"{counter} = 1\nfor {item} in {self.pick([source, f'reversed({source})'])}:"),
             ]
         )

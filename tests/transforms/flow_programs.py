@@ -117,6 +117,13 @@ def enumerate_zip_reversed(x, t):
 
 
 @program
+def over_a_grid(x, t):
+    for i, j in np.ndindex(len(x), 2):
+        t = np.sin(t) + x[i] * (j + 1)
+    return t
+
+
+@program
 def over_a_tuple(x, t):
     for each in (x, x[:2] * t, x[1:]):
         if each[0] > 1:

@@ -14,6 +14,7 @@ from graphmagic.executor.native import (
     reducing,
     scattering,
     selecting,
+    sequences,
     views,
     windows,
 )
@@ -123,6 +124,12 @@ def _array_type(node: Node) -> ArrayType:
 def _items(arithmetic: Arithmetic, node: Node, *items: Any) -> Items:
     assert isinstance(node.output.type, TupleType | RecordType)
     return Items(node.output.type, list(items))
+
+
+@_lowers(structures.PRODUCT)
+def _product(arithmetic: Arithmetic, node: Node, *axes: Items) -> Items:
+    sequences.require_small_grid(arithmetic.emitter, axes)
+    return _items(arithmetic, node, *axes)
 
 
 @_lowers(structures.MAKE_RANGE)

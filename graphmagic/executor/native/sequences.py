@@ -1,14 +1,18 @@
 """What a `for` loop runs over, in native code: each sequence has a length, and an item at each position."""
 
 import functools
+import itertools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from graphmagic.executor.native import assigning, views
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.values import Items, Memory, Reference, Scalar, refine
-from graphmagic.ir.types import RANGE, ArrayType, ScalarType, TupleType, Type
-from graphmagic.machine.registers import Register, load_number
+from graphmagic.ir.sequences import LONGEST_GRID_AXIS
+from graphmagic.ir.types import INT, RANGE, ArrayType, ScalarType, TupleType, Type
+from graphmagic.machine.registers import I64, U64, Register, load_number
 
 
 def length(emitter: Emitter, sequence: Any) -> Register:
@@ -21,8 +25,18 @@ def length(emitter: Emitter, sequence: Any) -> Register:
         return views.range_length(*(bound.register for bound in sequence.items))
     if isinstance(sequence.type, TupleType):
         return emitter.function.word(len(sequence.items))
+    if sequence.type.cls is itertools.product:
+        return functools.reduce(operator.mul, [length(emitter, axis) for axis in sequence.items])
     parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
     return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
+
+
+def require_small_grid(emitter: Emitter, axes: Sequence[Items]) -> None:
+    size = emitter.function.word(1)
+    for axis in axes:
+        count = length(emitter, axis)
+        size, overflowed = size.checked("mul", count)
+        emitter.leave_if((count.to(U64) > LONGEST_GRID_AXIS) | overflowed)
 
 
 def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> Any:
@@ -48,6 +62,13 @@ def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> An
         count, overflowed = sequence.items[1].register.checked("add", position)
         emitter.leave_if(overflowed)
         return Items(type_, [emitter.integer(count), item(emitter, sequence.items[0], position, type_.items[1])])
+    if sequence.type.cls is itertools.product:
+        indices, rest = [], position.to(U64)
+        for axis in sequence.items[:0:-1]:
+            size = length(emitter, axis).to(U64)
+            indices.append(item(emitter, axis, (rest % size).to(I64), INT))
+            rest /= size
+        return Items(type_, [item(emitter, sequence.items[0], rest.to(I64), INT), *indices[::-1]])
     return Items(
         type_, [item(emitter, part, position, each) for part, each in zip(sequence.items, type_.items, strict=True)]
     )
