@@ -149,3 +149,19 @@ def test_write_inside_a_call_that_is_run_again_whole_happens_once(same):
             z = i * 2  # native
         """,
     )
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("size", [12, 300])
+def test_outer_product_of_the_target_s_own_row_and_column(same, size, order):
+    same(
+        f"a = np.array(rng.random(({size}, {size})), order={order!r}); paths = (a * 99).astype(np.int32)",
+        """
+        for k in range(9):  # native
+            paths[:] = np.minimum(paths, paths[:, k, None] + paths[k])
+            factors = a[k + 1 :, k] / a[k, k]
+            a[k + 1 :, k:] -= np.outer(factors, a[k, k:])
+            a -= a.mean(axis=1, keepdims=True)
+            a /= a[k] * (k != 7) + (k == 8)
+        """,
+    )

@@ -162,6 +162,7 @@ class _LayoutSweep:
                 f"r{number} = {pick([name, f'({name} * 2)'])}[{key}]{pick(['', ' * 0.5', '.sum()'])}",
                 f"{name}[{key}] {pick(['= 1', '*= 2', f'= b[{key}]', f'= {name}[{key}][::-1] + 1'])}",
                 f"r{number} = {self.product()}",
+                f"a{pick(['[...] =', ' -='])} a[:1] * a[..., -1:] + {self.expression(pick([0, 1]))}",
                 *[f"w = {self.expression(1)} + a; {self.stencil('w')}"] * 2,
                 *[f"r{number} = {self.reduction(self.expression(pick([0, 0, 1, 2])))}"] * 4,
                 *[f"{pick(['u', f'r{number}'])} = {self.expression(pick([1, 2, 3]))}"] * 2,

@@ -15,11 +15,22 @@ from dataclasses import replace
 
 from graphmagic.executor.native import copying, fusion, launcher
 from graphmagic.executor.native.blocks import Discardable, in_memory_order
-from graphmagic.executor.native.deferred import Call, Fold, Gather, Lazy, Map, Rows, Sweep, Window
+from graphmagic.executor.native.deferred import (
+    Call,
+    Fold,
+    Gather,
+    Lazy,
+    Map,
+    Rows,
+    Sweep,
+    Window,
+    has_same_axes,
+    is_pending,
+)
 from graphmagic.executor.native.emitter import MASK, SPARE_BYTES
 from graphmagic.executor.native.float_errors import WARNINGS_RAISE
 from graphmagic.executor.native.scheduler import Scheduler
-from graphmagic.executor.native.values import Memory, contiguous_strides
+from graphmagic.executor.native.values import Array, Memory, contiguous_strides
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, POINTER, Register
@@ -33,9 +44,34 @@ class Overwriting:
     def __init__(self, scheduler: Scheduler, target: Memory, source: Lazy) -> None:
         self.scheduler, self.emitter, self.function = scheduler, scheduler.emitter, scheduler.emitter.function
         self.target, self.source = target, source
+        self._set_broadcast_operands_aside()
         (self.nodes,) = fusion.connected_groups([source])
         self.dense = contiguous_strides(target.shape, target.dtype.itemsize)
         self.bytes = target.size * target.dtype.itemsize
+
+    def _set_broadcast_operands_aside(self) -> None:
+        """As a row or a column of the target in an outer product. Copying it saves copying the whole result."""
+        for node in reversed(fusion.connected_groups([self.source])[0]):
+            for position, operand in enumerate(node.operands if type(node) is Map and is_pending(node) else ()):
+                is_stretched = isinstance(operand, Array) and not has_same_axes(operand, node)
+                if not is_stretched or not self._reads_across_target(operand):
+                    continue
+                if isinstance(operand, Memory):
+                    node.operands[position] = self.emitter.allocate(operand.dtype, operand.shape)
+                    copying.copy(self.emitter, node.operands[position], operand)
+                else:
+                    self.scheduler.store([operand])
+
+    def _reads_across_target(self, operand: Array) -> bool:
+        reads = _arrays_read(fusion.connected_groups([operand])[0]) if is_pending(operand) else [(operand, False)]
+        return any(
+            array.owner.text == self.target.owner.text and not self._is_target(array, keeps_to_its_rows)
+            for array, keeps_to_its_rows in reads
+            if isinstance(array, Memory) and array.shape
+        )
+
+    def _is_target(self, array: Memory, keeps_to_its_rows: bool) -> bool:
+        return keeps_to_its_rows and _spelling(array) == _spelling(self.target)
 
     def prepare(self, *, is_update: bool) -> Callable[[], None]:
         """Compute the source, and return the function that finishes the assignment."""
@@ -62,7 +98,7 @@ class Overwriting:
             if array.owner.text != target.owner.text:
                 if array.owner.text not in conditions:
                     conditions[array.owner.text] = self._shares_memory_with(array.owner)
-            elif not (keeps_to_its_rows and _spelling(array) == _spelling(target)):
+            elif not self._is_target(array, keeps_to_its_rows):
                 harmless = copying.Overlap.SAME if keeps_to_its_rows else copying.Overlap.NONE
                 conditions[_spelling(array) + harmless.name] = copying.overlap(array, target) > harmless.value
         return functools.reduce(operator.or_, conditions.values(), self.function.flag(False))
