@@ -80,17 +80,23 @@ class _Cell(Program):
         return statements
 
     @functools.cached_property
-    def shortened(self) -> list[ast.stmt]:
-        """For reruns. IPython takes longer to compile the instrumented statements than native code may take to run."""
-        shown = self.instrumented[-1:] if isinstance(self.instrumented[-1], ast.Expr) else []
-        statements, instrumenter = self.instrumented[: len(self.instrumented) - len(shown)], self.instrumenter()
+    def _kept(self) -> list[ast.stmt]:
+        """The statements whose bytecode serves for reruns: all but a last expression, or none."""
+        statements = self.instrumented[:-1] if isinstance(self.instrumented[-1], ast.Expr) else self.instrumented
         if suspends(statements) or not all(isinstance(each, ast.Try | ast.Assign) for each in statements):
-            return self.instrumented
+            return []
         try:
             self._compile_each(statements, on_warning="error")
         except SyntaxError:  # Python warns about this code each time that it compiles it.
+            return []
+        return statements
+
+    @functools.cached_property
+    def shortened(self) -> list[ast.stmt]:
+        """For reruns. IPython takes longer to compile the instrumented statements than native code may take to run."""
+        if not self._kept:
             return self.instrumented
-        self._kept = statements
+        instrumenter, shown = self.instrumenter(), self.instrumented[len(self._kept) :]
         return instrumenter.guarded([at(self.body[0], ast.Expr(instrumenter.ask("run_all")))]) + shown
 
     def _compile_each(self, statements: list[ast.stmt], on_warning: str = "ignore") -> None:

@@ -52,10 +52,9 @@ class Missed:
     now = earlier = 0.0
     _epoch: object = None
 
-    def add(self, epoch: object, seconds: float) -> None:
+    def begin(self, epoch: object) -> None:
         if epoch is not self._epoch:
             self._epoch, self.now, self.earlier = epoch, 0.0, self.earlier + self.now
-        self.now += seconds
 
 
 def plan(saving: float, earlier_saving: float, compiling: float) -> Plan | None:

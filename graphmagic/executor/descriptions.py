@@ -92,6 +92,10 @@ def can_gain(statement: Node) -> bool:
     return any(is_array_arithmetic(node) or repeats(node) for node in statement.walk())
 
 
+def _estimates(nodes: list[Node]) -> tuple[float, float]:
+    return costs.numpy_seconds(nodes), costs.compile_seconds(nodes)
+
+
 def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:
     try:
         builder = builder_for(frame, sizes, run[:1])
@@ -99,25 +103,23 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
         description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
         description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
+        calls_procedure = _calls_procedure(node)
         description.is_barrier = (
-            bool(description.fallbacks) if _calls_procedure(node) else needs_python(node, allow_direct=True)
+            bool(description.fallbacks) if calls_procedure else needs_python(node, allow_direct=True)
         )
-        description.has_parts = description.is_barrier or bool(description.fallbacks) or _calls_procedure(node)
-        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not _calls_procedure(node)
+        description.has_parts = description.is_barrier or bool(description.fallbacks) or calls_procedure
+        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not calls_procedure
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = any(map(is_library_work, nodes))
         description.unavoidable = costs.unavoidable(nodes)
-        description.own_compile_seconds = costs.compile_seconds(nodes) - costs.COMPILING_ANYTHING
-        if description.can_gain and len(run) > 1 and costs.numpy_seconds(nodes) > costs.WORTH_LOOKING_AHEAD:
-            nodes = [
-                each for later in build_run(builder_for(frame, sizes, run), allow_direct=True) for each in later.walk()
-            ]
-        description.numpy_seconds, description.compile_seconds = (
-            costs.numpy_seconds(nodes),
-            costs.compile_seconds(nodes),
-        )
+        description.numpy_seconds, description.compile_seconds = _estimates(nodes)
+        description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING
+        if description.can_gain and len(run) > 1 and description.numpy_seconds > costs.WORTH_LOOKING_AHEAD:
+            statements = build_run(builder_for(frame, sizes, run), allow_direct=True)
+            nodes = [each for statement in statements for each in statement.walk()]
+            description.numpy_seconds, description.compile_seconds = _estimates(nodes)
     except Exception as error:
         return Description(
             Assumptions(None), "python", [explain_failure(error).at(Span.of(frame.program.source, run[0]))]

@@ -100,7 +100,7 @@ class LoopRun:
         self._has_probed = self._is_probing = self._is_quick = self._is_timed_well = False
         self._is_in_hopeful_loop = self.trace.in_hopeful_loop
         self._marks = _Marks.of(self.trace)
-        site.missed.add(self.trace.epoch, 0.0)
+        site.missed.begin(self.trace.epoch)
 
     def __enter__(self) -> "LoopRun":
         return self
@@ -156,7 +156,7 @@ class LoopRun:
             self._is_timed_well = elapsed > FIRST_CHUNK / 2  # A shorter chunk is mostly the cost of starting it.
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
         self._avoidable_seconds += elapsed * self._avoidable_share
-        self.site.missed.add(trace.epoch, elapsed * self._avoidable_share)
+        self.site.missed.now += elapsed * self._avoidable_share
         self.cursor.taken, self._chunk_steps = self.cursor.taken + self._chunk_steps, 0
 
     def _judge_watched_step(self, elapsed: float) -> None:
@@ -225,7 +225,7 @@ class LoopRun:
             if not isinstance(found, tuple):
                 self._note_refusal(found)
                 return False
-            site.missed, started = costs.Missed(), perf_counter()
+            site.missed.now, site.missed.earlier, started = 0.0, 0.0, perf_counter()
             ending = native_loops.run(frame, site.versions, *found)
             cursor.catch_up(frame.temporaries.get(names[1], 0), perf_counter() - started)
         finally:

@@ -151,9 +151,9 @@ class StatementSite:
         each_time *= 1 if description.has_loops else 1 - costs.KEPT_WHEN_FUSED / 2
         if not self.has_hope or frame.trace.probing:
             return None
-        self.missed.add(frame.trace.epoch, 0.0)
+        self.missed.begin(frame.trace.epoch)
         behind, earlier = (0.0, 0.0) if frame.trace.in_hopeful_loop else (self.missed.now, self.missed.earlier)
-        self.missed.add(frame.trace.epoch, each_time)
+        self.missed.now += each_time
         saving = costs.saving_in_sight(each_time, behind)
         return costs.plan(saving, costs.SHARE_SAVED * earlier, description.compile_seconds)
 
