@@ -51,6 +51,10 @@ any other argument, [falls back](fallbacks.md) to Python and still gives the sam
 Operators, indexing and assignment to an index have graph forms too. An argument shown as `name=` must be a
 constant, and one in square brackets may be left out. `x0`, `x1` and `x2` can only be given by position.
 
+A `for` statement can run over a range, an array, a list of numbers or a tuple, also through `enumerate`, `zip` and
+`reversed`, and over `np.ndindex` or an `itertools.product` of ranges. `np.histogram` takes contiguous `float64` data
+and a number of bins, without `density`.
+
 Having a graph form does not always mean native code. Where a kernel cannot give NumPy's exact bits for some dtype or
 memory layout, NumPy runs that one operation, and the [report](report.md) says so.
 """
@@ -121,7 +125,8 @@ def public_name(function: Any) -> str | None:
 def arguments_of(primitive: Primitive) -> str:
     signature = primitive.signature
     required, _, optional = signature.operands.partition("/")
-    names = [*required.split(), *(f"[{name}]" for name in optional.split())]
+    names = [f"[{name}]" if name in signature.defaults else name for name in required.split()]
+    names += [f"[{name}]" for name in optional.split()]
     names += [f"{name}=" for name in f"{signature.options} {signature.keywords}".split()]
     return "positional only" if names == ["*"] else f"`{', '.join(names)}`"
 

@@ -21,6 +21,8 @@ class _Container(Cell):
         place = len(self._cells[:index])
         self._cells.insert(place, cell)
         cell._prefix_names(str(place))
+        for later in range(place + 1, len(self)):
+            _renumber(self._cells[later], later - 1, later)
 
     def append(self, cell: Cell) -> None:
         self.insert(len(self), cell)
@@ -38,13 +40,23 @@ class _Container(Cell):
         cell._prefix_names(str(index % len(self)))
 
     def __delitem__(self, index: Any) -> None:
-        del self._cells[index]
+        places = list(range(len(self)))
+        del self._cells[index], places[index]
+        for new, old in enumerate(places):
+            _renumber(self._cells[new], old, new)
 
     def __len__(self) -> int:
         return len(self._cells)
 
     def __iter__(self) -> Iterator[Cell]:
         return iter(self._cells)
+
+
+def _renumber(cell: Cell, old: int, new: int) -> None:
+    """Keep the names of a moved Cell's Parameters from clashing with those of the Cell that takes its place."""
+    for path, parameter in cell.parameters_and_names():
+        if f".{parameter.name}".endswith(ending := f".{old}.{path}"):
+            parameter.name = f"{parameter.name[: 1 - len(ending)]}{new}.{path}"
 
 
 def _require_cell(cell: Any) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, free_values
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import is_numeric, shape_of
 from graphmagic.passes.control import convert, emit_many, keep_sizes, write_if, write_loop
@@ -36,12 +36,9 @@ def leaf_values(value: Value) -> list[Value]:
 
 
 def captured_values(*regions: Region) -> list[Value]:
-    """Return the values from outside that these regions use."""
-    nodes = [node for region in regions for node in region.walk()]
-    inner = [*regions, *(region for node in nodes for region in node.regions)]
-    own = {value for region in inner for value in region.parameters} | {each for node in nodes for each in node.outputs}
-    used = (leaf for node in nodes for value in node.inputs for leaf in leaf_values(value))
-    return [value for value in dict.fromkeys(used) if value not in own and not isinstance(value, Constant)]
+    """Return the numbers and arrays from outside that these regions use, also as items of a tuple."""
+    leaves = (leaf for value in free_values(*regions) for leaf in leaf_values(value))
+    return [leaf for leaf in dict.fromkeys(leaves) if not isinstance(leaf, Constant)]
 
 
 def expansion(node: Node) -> Region:

@@ -29,8 +29,7 @@ from graphmagic.primitives.symbols import to_value
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 
-_GROUPS: dict[str, type] = {each.__name__: each for each in (tuple, list, slice, range, enumerate, zip)}
-_GROUPS["itertools.product"] = itertools.product
+_GROUPS = {each.__name__: each for each in (tuple, list, slice, range, enumerate, zip, itertools.product)}
 _JUMPS = (operations.BREAK, operations.CONTINUE, operations.RETURN)
 
 

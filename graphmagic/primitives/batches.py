@@ -129,6 +129,11 @@ def shared(sizes: Any) -> Any:
     return map_parts(one, sizes)
 
 
+def listed(given: Any) -> list[Any]:
+    """For an argument that takes one number or several."""
+    return list(given) if type(given) in (tuple, list) or np.ndim(given) else [given]
+
+
 def sizes_of(shape: Any) -> tuple[Any, ...]:
     return tuple(shared(shape)) if type(shape) in (tuple, list) else (shared(shape),)
 

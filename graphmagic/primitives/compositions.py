@@ -15,6 +15,7 @@ from graphmagic.primitives.batches import (
     as_array,
     axes_of,
     elementwise,
+    listed,
     take_along,
     with_rank,
 )
@@ -81,7 +82,7 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 def _tile(a: Any, reps: Any) -> Any:
-    counts = list(reps) if type(reps) in (tuple, list) or np.ndim(reps) else [reps]
+    counts = listed(reps)
     a = at_least(len(counts), as_array(a, [a, reps]))
     pairs = list(zip([1] * (a.ndim - len(counts)) + counts, a.shape, strict=True))
     copies = np.broadcast_to(a[(None, slice(None)) * a.ndim], tuple(size for pair in pairs for size in pair))
@@ -90,13 +91,9 @@ def _tile(a: Any, reps: Any) -> Any:
 
 def _widths(given: Any, rank: int) -> list[tuple[Any, Any]]:
     """Return `np.pad`'s pair for each axis, from any of its short forms."""
-    items = [each if type(each) in (tuple, list) or not np.ndim(each) else list(each) for each in _listed(given)]
+    items = [each if type(each) in (tuple, list) or not np.ndim(each) else list(each) for each in listed(given)]
     pairs = items if type(items[0]) in (tuple, list) else [items]
     return [(pair[0], pair[-1]) for pair in (pairs * rank if len(pairs) == 1 else pairs)]
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if type(given) in (tuple, list) or np.ndim(given) else [given]
 
 
 def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
@@ -109,12 +106,8 @@ def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) 
             before, after = (call(np.full, *pair, dtype=a.dtype, like=a) for pair in zip(shapes, fills, strict=True))
             a = np.concatenate((before, a, after), axis=axis)
         else:
-            a = a[
-                along(
-                    axis,
-                    _padded_indices(_steps(a.shape[axis] + width[0] + width[1], a) - width[0], a.shape[axis], mode),
-                )
-            ]
+            positions = _steps(a.shape[axis] + width[0] + width[1], a) - width[0]
+            a = a[along(axis, _padded_indices(positions, a.shape[axis], mode))]
     return a
 
 

@@ -154,9 +154,8 @@ def _batch_arange(*bounds: Any, dtype: Any = None) -> Any:
 
 def _linspace(start: Any, stop: Any, *count: Any, endpoint: bool = True, dtype: Any = None) -> Any:
     span = as_array(stop, start) - as_array(start, stop)
-    fractions = call(np.arange, total := count[0] if count else 50, like=span) / call(
-        "builtin.max", total - endpoint, 1
-    )
+    total = count[0] if count else 50
+    fractions = call(np.arange, total, like=span) / call("builtin.max", total - endpoint, 1)
     return start + fractions[(..., *[None] * span.ndim)] * span
 
 

@@ -104,10 +104,8 @@ def _in_rows(a: Any, axis: Any) -> tuple[Any, list[int]]:
     """Return `a` with the reduced axes as one last axis, and the order that the axes were first put in."""
     axes = axes_of(axis, a.ndim)
     others = [each for each in range(a.ndim) if each not in axes]
-    return permuted(a, [*others, *axes]).reshape((*(a.shape[each] for each in others), _count(a, axis))), [
-        *others,
-        *axes,
-    ]
+    order = [*others, *axes]
+    return permuted(a, order).reshape((*(a.shape[each] for each in others), _count(a, axis))), order
 
 
 def _sum_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:

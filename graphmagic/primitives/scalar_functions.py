@@ -102,28 +102,8 @@ def _integer_sqrt(checks: Checks, n: Register) -> Number:
 
 
 _TWO = Signature("x0 x1")
-for _name in [
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "exp",
-    "exp2",
-    "expm1",
-    "cbrt",
-    "erf",
-    "erfc",
-]:
-    _function(getattr(math, _name), _from_libm(_name))
-for _name in "log2", "log10", "log1p":
+_TRIGONOMETRIC = "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"
+for _name in *_TRIGONOMETRIC, "exp", "exp2", "expm1", "log2", "log10", "log1p", "cbrt", "erf", "erfc":
     _function(getattr(math, _name), _from_libm(_name))
 for _name in "pow", "atan2", "fmod":
     _function(getattr(math, _name), _from_libm(_name), signature=_TWO)

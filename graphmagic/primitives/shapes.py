@@ -19,6 +19,7 @@ from graphmagic.primitives.batches import (
     as_array,
     axes_of,
     inverse,
+    listed,
     permuted,
     repeated,
     shifted,
@@ -37,7 +38,7 @@ from graphmagic.primitives.inference import (
     result_layout,
 )
 from graphmagic.primitives.symbols import call
-from graphmagic.primitives.table import PRIMITIVES, Primitive, Signature, add_rules, define
+from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
 _ARRAY = Signature("a")
@@ -334,15 +335,6 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
     return a.reshape(tuple(size for each, size in enumerate(a.shape) if each not in axes))
 
 
-def _squeezed_type(a: Value, axis: Any = None) -> Type | None:
-    if axis is None or not isinstance(a.type, ArrayType):
-        return None
-    axes = attempt(axes_of, axis, a.type.ndim)
-    shape = tuple(size for each, size in enumerate(a.type.shape) if each not in axes)
-    layout = C_CONTIGUOUS if a.type.layout == C_CONTIGUOUS else ANY_LAYOUT
-    return ArrayType(a.type.dtype, shape, layout) if {a.type.shape[each] for each in axes} <= {1, None} else None
-
-
 def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     moved = dict(zip(axes_of(destination, a.ndim), axes_of(source, a.ndim), strict=True))
     others = (axis for axis in range(a.ndim) if axis not in moved.values())
@@ -356,7 +348,7 @@ def _flip(a: Any, axis: Any = None) -> Any:
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return _roll(np.ravel(a), shift, 0).reshape(a.shape)
-    shifts = list(shift) if type(shift) in (tuple, list) or np.ndim(shift) else [shift]
+    shifts = listed(shift)
     axes = [each % a.ndim for each in np.atleast_1d(axis).tolist()]
     for turn in range(max(len(shifts), len(axes))):
         each, amount = axes[turn % len(axes)], shifts[turn % len(shifts)]
@@ -392,7 +384,6 @@ add_rules(
     IMAG, lambda g, out, z: g * 0, batch=lambda z: z.array.imag if z.dtype.kind == "c" else np.zeros_like(z.array)
 )
 add_rules("squeeze", composite=_squeeze)
-PRIMITIVES["squeeze"].infer_sizes = _squeezed_type
 add_rules("moveaxis", composite=_moveaxis)
 add_rules("flip", composite=_flip)
 add_rules("flipud", composite=lambda a: a[::-1])

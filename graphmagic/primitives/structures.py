@@ -134,7 +134,7 @@ def _expand_ndindex(writer: GraphWriter, *sizes: Value) -> Value:
 
 
 PRODUCT: Primitive = _structure(
-    "itertools.product", itertools.product, None, signature=Signature(keywords="repeat"), expand=_expand_product
+    "product", itertools.product, None, signature=Signature(keywords="repeat"), expand=_expand_product
 )
 NDINDEX = _structure("ndindex", np.ndindex, None, expand=_expand_ndindex)
 ITERATORS = {enumerate: ENUMERATE, zip: ZIP, reversed: REVERSED, itertools.product: PRODUCT, np.ndindex: NDINDEX}

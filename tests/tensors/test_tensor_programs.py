@@ -407,6 +407,12 @@ def truth_of_an_empty_view(x, n):
     return x + 1 if options.keys() else x
 
 
+@with_fallback
+def class_of_a_view(x, n):
+    is_sized = isinstance({"a": x}.keys(), collections.abc.Sized)
+    return x + 1 if is_sized else x
+
+
 def compare(function, level, described):
     compiled = gm.jit(function, level)
     for n in (3, -2, 0, 7, 1):

@@ -192,3 +192,9 @@ def test_a_cell_put_into_a_container_is_named_by_its_place():
     cells[0] = gm.nn.Dense(1, 1, has_bias=False)
     cells.insert(-1, gm.nn.Dense(1, 1, has_bias=False))
     assert [each.name for each in cells.get_parameters()] == ["0.weight", "1.weight"]
+    cells.insert(0, gm.nn.Dense(1, 1, has_bias=False))
+    assert [each.name for each in cells.get_parameters()] == ["0.weight", "1.weight", "2.weight"]
+    holder = gm.nn.Cell()
+    holder.layers = cells
+    del cells[0]
+    assert [each.name.removeprefix("layers.") for each in cells.get_parameters()] == ["0.weight", "1.weight"]

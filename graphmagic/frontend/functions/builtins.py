@@ -78,7 +78,12 @@ class BuiltinBuilder(CallBuilder):
         return self.length(sized)
 
     def builtin_type(self, value: Value, /) -> Value:
-        return self.by_member(lambda member: known(self.class_of(member)), value)
+        return self.by_member(lambda member: known(self._exact_class(member)), value)
+
+    def _exact_class(self, value: Value) -> type:
+        if isinstance(held(value), Items):  # It stands for a generator, a dict's view, a `map` and their kin alike.
+            raise Unsupported(reasons.UNSUPPORTED_TYPE, "iterator")
+        return self.class_of(value)
 
     def builtin_callable(self, value: Value, /) -> Value:
         return constant(any("__call__" in vars(base) for base in self.class_of(value).__mro__))
@@ -86,7 +91,7 @@ class BuiltinBuilder(CallBuilder):
     def builtin_isinstance(self, value: Value, classes: Value, /) -> Value:
         wanted = self.evaluate(classes)
         return self.by_member(
-            lambda one: constant(self.fold(functools.partial(issubclass, self.class_of(one), wanted))), value
+            lambda one: constant(self.fold(functools.partial(issubclass, self._exact_class(one), wanted))), value
         )
 
     def builtin_getattr(self, owner: Value, name: Value, default: Value | None = None, /) -> Value:
