@@ -86,7 +86,7 @@ def attempt(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
     try:
         with np.errstate(all="ignore"):
             return function(*arguments, **keywords)
-    except (TypeError, ValueError, IndexError, ArithmeticError) as error:
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError, NotImplementedError) as error:
         raise Unsupported(reasons.WOULD_RAISE, error) from None
 
 
