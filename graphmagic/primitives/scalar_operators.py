@@ -71,6 +71,8 @@ class Operator(ScalarPrimitive):
             return _on_tuples(writer, self, *operands)
         if self.compares and any(isinstance(each, ConstantType) for each in types):
             return _compare_constants(self, operands)
+        if self.on_arrays is elementwise.POWER and _goes_through_ufunc(self._infer(*operands), types):
+            return writer.apply(elementwise.POWER, *operands)  # Its loop may round otherwise than C's `pow`.
         return None
 
     def _infer(self, *operands: Value) -> Type:
@@ -99,7 +101,23 @@ class Operator(ScalarPrimitive):
         if rule is None or len(set(dtypes)) > 1 or not has_kind(dtypes[0]):
             raise Unsupported(reasons.NO_KERNEL, f"{self.name.removeprefix('op.')} on {dtypes[0]} scalars")
         converted = [convert_operand(checks, *each) for each in zip(operands, types, dtypes, strict=True)]
-        return cast(checks, rule(Arithmetic(checks, result.is_python), *converted), result.dtype)
+        number = rule(Arithmetic(checks, result.is_python), *converted)
+        if self is MULTIPLY and isinstance(number, Complex) and _goes_through_ufunc(result, types):
+            _leave_on_underflow(checks, number, *converted)
+        return cast(checks, number, result.dtype)
+
+
+def _goes_through_ufunc(result: Type, operands: Sequence[Type]) -> bool:
+    """NumPy's scalars only have their own arithmetic for a result that has the type of an operand."""
+    is_inexact = isinstance(result, ScalarType) and not result.is_python and result.dtype.kind in "fc"
+    return is_inexact and result not in operands
+
+
+def _leave_on_underflow(checks: Checks, product: Complex, *factors: Any) -> None:
+    """One factor is real. The ufunc fuses its multiply and add, so a part that underflows may get another sign."""
+    a, b = factors
+    for part, x, y in (product.real, a.real, b.real), (product.imag, a.real, b.imag), (product.imag, a.imag, b.real):
+        checks.leave_if(part.equals(0.0) & x.differs(0.0) & y.differs(0.0))
 
 
 def _compare_constants(primitive: Operator, operands: Sequence[Value]) -> Value | None:
