@@ -105,3 +105,8 @@ def test_shrinking_keeps_only_what_fails():
 
     program = "x = 2\nfor i in range(3):\n    y = x + i\n    if i:\n        z = abs(1 / 0) + y\nprint(x)\n"
     assert shrink(program, still_fails, 10) == "z = 1 / 0\n"
+
+
+def test_program_whose_int_grows_in_place_is_not_kept():
+    assert is_affordable([["y = 7", "for i in range(1, 5):\n    y **= i"]])
+    assert not is_affordable([["y = 7", "for i in range(1, 12):\n    y **= i"]])
