@@ -8,7 +8,7 @@ from campaign import Campaign, draw_programs
 from random_expressions import SPELLINGS
 from random_inputs import DTYPES
 from random_programs import OPENING, ProgramWriter
-from rehearsal import backstage
+from rehearsal import backstage, is_affordable
 from shrinking import shrink
 from worker import Worker
 
