@@ -71,7 +71,7 @@ def _exact_reciprocal(divisor: Value) -> float | None:
     """Dividing by a power of two is a multiplication, with the same bits and flags, in a fraction of the time."""
     value = getattr(divisor, "value", None)
     is_power = isinstance(value, int | float) and 2**-60 < abs(value) < 2**60 and abs(math.frexp(value)[0]) == 0.5
-    return 1 / value if is_power and value else None
+    return 1 / float(value) if is_power and value else None  # As in NumPy, an int is rounded first.
 
 
 class Arithmetic:
