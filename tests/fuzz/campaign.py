@@ -124,8 +124,11 @@ class Campaign:
                 failures=bool(verdict.fault),
             )
         if verdict.fault:
-            program, fault = minimal(worker, program, verdict.fault, self.shrinking_seconds)
-            print(f"=== {fault}\n{program.removeprefix(OPENING)}", flush=True)
+            fault = verdict.fault
+            try:
+                program, fault = minimal(worker, program, fault, self.shrinking_seconds)
+            finally:
+                print(f"=== {fault}\n{program.removeprefix(OPENING)}", flush=True)
 
 
 def main():

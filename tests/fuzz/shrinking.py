@@ -29,7 +29,7 @@ def _smaller_cells(cell, kind):
     head = next(each for each in (PLAIN + PRELUDE, PLAIN, "") if cell.startswith(each))
     tree = ast.parse(cell.removeprefix(head))
     for parent in ast.walk(tree):
-        for name, old in ast.iter_fields(parent):
+        for name, old in () if isinstance(parent, ast.JoinedStr) else ast.iter_fields(parent):
             is_list = isinstance(old, list)
             for index, node in reversed(list(enumerate(old if is_list else [old]))):
                 for new in _replacements(node, is_list) if isinstance(node, kind) else ():
