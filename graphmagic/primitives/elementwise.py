@@ -14,7 +14,7 @@ import numpy as np
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import NONE, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
+from graphmagic.ir.types import INT, NONE, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
 from graphmagic.machine.registers import FLAG, Complex, Number, Register, choose, integer_kind
 from graphmagic.primitives import batches
 from graphmagic.primitives.inference import (
@@ -226,7 +226,21 @@ def _one_sided_clip(writer: GraphWriter, array: Value, low: Value, high: Value |
         if high is None or (dtype_of(array.type).kind in "iu" and not _is_small_count(bound)):
             raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "clip")  # NumPy versions differ on bounds out of range.
         return writer.apply(extreme, array, bound)
+    if _may_drop_a_bound(array, low, high):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "clip")
     return None
+
+
+def _may_drop_a_bound(array: Value, *bounds: Value) -> bool:
+    """NumPy ignores an int that cannot clip an integer dtype. Against a float bound, that may change a zero's sign."""
+    kinds = [getattr(getattr(each.type, "dtype", None), "kind", None) for each in (array, *bounds)]
+    if kinds[0] not in ("i", "u") or not {"f", "c"} & {*kinds}:
+        return False
+    limits = np.iinfo(dtype_of(array.type))
+    return any(
+        each.type == INT and not (isinstance(each, Constant) and limits.min < each.value < limits.max)
+        for each in bounds
+    )
 
 
 def _is_small_count(value: Value) -> bool:
