@@ -40,7 +40,7 @@ def draw_programs(seed, count, kinds=USUAL_MIX):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(programs(kinds))
+    @hypothesis.given(programs(kinds, seed))
     def collect(program):
         drawn.append(program)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import textwrap
+from random import Random
 
 from hypothesis import strategies
 from parity import PLAIN, SEPARATOR
@@ -239,10 +240,11 @@ def free_form(random):
 KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep}
 
 
-def programs(kinds):
+def programs(kinds, salt):
     """Hypothesis gives only the randomness: a failure is shrunk by its syntax, which also works after a crash."""
 
-    def write(random):
+    def write(drawn):
+        random = Random(f"{salt} {drawn.random()}")  # Hypothesis favours a few seeds, so batches would repeat programs.
         return OPENING + SEPARATOR.join(f"{cell}\n" for cell in KINDS[random.choice(kinds)](random))
 
     return strategies.randoms(use_true_random=True).map(write)
