@@ -276,7 +276,9 @@ class StatementBuilder(CallBuilder):
 
     def sequence(self, node: ast.expr) -> Value:
         """Build what a `for` statement runs over, where `enumerate`, `zip` and their kin have a graph form."""
-        if not isinstance(node, ast.Call) or not may_be_iterator(node.func) or not node.args:
+        if not isinstance(node, ast.Call) or not node.args:
+            return self.expression(node)
+        if not isinstance(node.func, ast.Name) and not may_be_iterator(node.func):
             return self.expression(node)
         if any(isinstance(each, ast.Starred) for each in node.args) or not all(each.arg for each in node.keywords):
             return self.expression(node)

@@ -23,6 +23,17 @@ def test_assignments_of_all_forms(same):
     )
 
 
+def test_inner_loop_over_an_iterator_under_another_name(same):
+    same(
+        "a, total, pairs = rng.random(20), 0.0, zip",
+        """
+        for i in range(5):  # native
+            for x, y in pairs(a, a[1:]):  # native
+                total += x * y  # native
+        """,
+    )
+
+
 def test_loops_over_grids(same):
     same(
         "import itertools; from itertools import product; a, log = rng.random((30, 20)), []",
