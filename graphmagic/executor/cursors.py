@@ -14,11 +14,12 @@ from graphmagic.ir.sequences import LARGEST_GRID, LONGEST_GRID_AXIS, MOST_GRID_A
 
 BAR_UPDATE_SECONDS = 0.05
 _RECORDS = tuple(sequences.RECORDS.values())
+_SEQUENCES = (range, list, tuple, *_RECORDS)
 
 
 def is_sequence(value: Any) -> bool:
     cls = type(value)
-    return cls in (range, list, tuple, *_RECORDS) or (cls is np.ndarray and value.ndim > 0)
+    return cls in _SEQUENCES or (cls is np.ndarray and value.ndim > 0)
 
 
 def _can_be_sliced(value: Any) -> bool:

@@ -170,15 +170,15 @@ class CompiledIsland:
             polls += 1
             return should_stop() or self._was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
 
-        stand_ins, needs_stand_ins = _StandIns(), not threads and self.lowered.uses_arrays_as_objects
-        arguments = list(map(stand_ins.put_in, inputs)) if needs_stand_ins else inputs
+        stand_ins = _StandIns() if not threads and self.lowered.uses_arrays_as_objects else None
+        arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
         variable = numpy_internals.error_state()
         usual = variable.get()
         try:
             if self.lowered.calls_python:
                 variable.set(state.raising)
             self._function(entry, mask, threads, depth, arguments, outputs, self.lowered.helpers, poll, {})
-            if needs_stand_ins:
+            if stand_ins:
                 outputs = list(map(stand_ins.take_out, outputs))
         except _RAISED_AGAIN as error:
             if (

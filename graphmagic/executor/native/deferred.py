@@ -176,7 +176,7 @@ def is_dense(array: Array) -> bool:
 
 
 def _is_flat(array: Array) -> bool:
-    return array.is_flat if isinstance(array, Lazy) else isinstance(array, Memory) and array.layout == C_CONTIGUOUS
+    return array.is_flat if isinstance(array, Lazy) else is_dense(array)
 
 
 def indices_of(shape: Sequence[Register]) -> list[tuple[int, ...]]:

@@ -104,6 +104,7 @@ def symbol_for_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype]) -> str:
     return symbol
 
 
+@functools.cache
 def symbol_for_dot(dtype: np.dtype) -> str:
     """Name the function that `dot` and `matmul` call for two vectors."""
     symbol = f"dot.{dtype.char}"

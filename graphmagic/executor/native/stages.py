@@ -33,9 +33,9 @@ def write_stages(block: Block, *, is_in_place: bool) -> None:
     plan, has_unread_flags = block.plan, False
     can_fault = any(node.faults for node in plan.nodes)
     for stage in plan.stages:
-        node = stage.roots[0]
-        faults = block.function.compares_quietly = any(each.faults for each in plan.nodes_of(stage))
-        is_noisy = can_fault and not faults and any(map(_may_set_flags, plan.nodes_of(stage)))
+        node, members = stage.roots[0], plan.nodes_of(stage)
+        faults = block.function.compares_quietly = any(each.faults for each in members)
+        is_noisy = can_fault and not faults and any(map(_may_set_flags, members))
         may_clear = isinstance(node, Call) or (isinstance(node, Reduce) and not node.propagates)
         if has_unread_flags and (is_noisy or may_clear):
             block.checks.read_flags()
