@@ -74,7 +74,7 @@ class _Cell(Program):
                 continue
             start = at(node, ast.Assign([instrumenter.frame("unused", ast.Store())], instrumenter.ask("start", index)))
             if isinstance(node, ast.Expr) and node is self.body[-1]:
-                statements += [start, *instrumenter.last_expression(node)]
+                statements += [*instrumenter.guarded([start]), *instrumenter.last_expression(node)]
             else:
                 statements += instrumenter.guarded([start, *instrumenter.statement(unshown, index)])
         return statements

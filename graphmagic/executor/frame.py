@@ -2,10 +2,7 @@
 
 import ast
 import builtins
-import contextlib
 import functools
-import itertools
-import os
 import sys
 from collections.abc import Callable, Hashable
 from time import perf_counter
@@ -22,9 +19,10 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_failure
+from graphmagic.executor.tracebacks import entries_of, hide_the_compiler
 from graphmagic.executor.unbound import unbound_local
 from graphmagic.frontend.activations import is_cursor
-from graphmagic.frontend.definitions import Definition, definition_of, is_own_file, is_user_function
+from graphmagic.frontend.definitions import Definition, definition_of, is_user_function
 from graphmagic.frontend.syntax import RESULT
 from graphmagic.ir import reasons
 from graphmagic.ir.places import MISSING, cell_contents
@@ -34,7 +32,6 @@ DEEPEST_TWIN = 12  # Deeper recursion runs as it is, so that it has all of Pytho
 RECURSIVE_CALLS_WATCHED = 8
 QUICK_CALL = 100e-6
 MOST_SKIPPED_CALLS = 4096
-_EXECUTOR = os.path.dirname(__file__)
 
 
 class Frame:
@@ -205,30 +202,17 @@ class Frame:
         self.forget_progress()
         for name in [name for name in self.temporaries if not is_cursor(name)]:
             del self.temporaries[name]
-        entries, entry = [], error.__traceback__
-        while entry:
-            entries.append(entry)
-            entry = entry.tb_next
         escaped, self._escaped = self._escaped, None
-        if escaped and (escaped in entries or type(error) is UnboundLocalError):
+        if escaped and (escaped in entries_of(error) or type(error) is UnboundLocalError):
             error.__traceback__ = escaped  # The fragment stands for this frame.
-            return
-        # Drop the executor's frames between this one and the next of the user's.
-        own = sum(1 for _ in itertools.takewhile(_is_executor, entries[1:]))
-        while own and not is_own_file(entries[own].tb_frame.f_code.co_filename):
-            own -= 1
-        entries[0].tb_next = entries[own].tb_next
+        else:
+            hide_the_compiler(error)
 
     def close(self) -> None:
         self.settle()
         self.loops.clear()
         self.temporaries.clear()
         self.unused, self.cells = None, {}  # The compiler may still refer to the frame, but not keep its values.
-
-
-def _is_executor(entry: TracebackType) -> bool:
-    filename = entry.tb_frame.f_code.co_filename
-    return filename.startswith(_EXECUTOR) or filename == contextlib.__file__
 
 
 class _Call(Frame):

@@ -106,10 +106,13 @@ def is_user_file(filename: str) -> bool:
     }
 
 
+def is_user_code(code: CodeType) -> bool:
+    return is_user_file(code.co_filename) and code.co_filename != "<string>"  # That is a dataclass's method.
+
+
 def is_from_signal_handler(error: BaseException) -> bool:
     """For an error out of the compiler or native code. They call none of the user's functions, but a signal does."""
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return any(is_user_file(name) and name != "<string>" for name in files)  # That is a dataclass's method.
+    return any(is_user_code(frame.f_code) for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 _generated: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()

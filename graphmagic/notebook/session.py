@@ -233,6 +233,8 @@ class Session(ast.NodeTransformer):
                 return None
             options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
             return CellRun(text, tree, self.shell.user_ns, options)
+        except KeyboardInterrupt as interrupt:  # IPython fails on a frame that Python 3.11 stopped between two lines.
+            raise interrupt.with_traceback(None) from None
         except Exception as error:
             logger.debug("compiler bug", exc_info=error)
             _explain_plain_run(f"the compiler failed with {type(error).__name__}: {error}", flags)

@@ -1,3 +1,4 @@
+import ctypes
 import errno
 import gc
 import os
@@ -79,6 +80,18 @@ def test_editing_a_cell_keeps_only_so_much_code(monkeypatch):
     monkeypatch.setattr(cells, "MOST_CELLS_KEPT", 3)
     monkeypatch.setattr(linker, "MOST_LIBRARIES_KEPT", 3)
     assert libraries_after(range(5)) >= libraries_after(range(5, 15))
+
+
+def test_an_engine_is_freed_with_its_last_library():
+    code = linker._compile("define i64 @answer() { ret i64 42 }", linker.DRAFT)
+    libraries = [linker.Library(code, {}, ["answer"]) for _ in range(4 * linker.LIBRARIES_PER_ENGINE)]
+    libraries.append(libraries)  # In a cycle, the collector chooses the order.
+    survivor, engines = libraries[0], lambda: sum(type(each).__name__ == "LLJIT" for each in gc.get_objects())
+    before = engines()
+    del libraries
+    gc.collect()
+    assert engines() <= before - 2
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(survivor["answer"])() == 42
 
 
 def test_a_read_only_cache_folder_costs_only_speed(monkeypatch):

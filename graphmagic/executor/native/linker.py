@@ -8,6 +8,7 @@ import importlib
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from graphmagic.executor.native import disk_cache, numpy_internals
 from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
+LIBRARIES_PER_ENGINE = 32  # An engine keeps 10 kB of each library that it ever linked, until it is freed itself.
 DRAFT = 0  # The effort at which LLVM only picks instructions. That is about eight times quicker.
 PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code.
 
@@ -36,10 +38,18 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        self._tracker = builder.link(_jit(), f"graphmagic{next(_serial_numbers)}")
+        number = next(_serial_numbers)
+        engine = _engine(number // LIBRARIES_PER_ENGINE)
+        self._tracker = builder.link(engine, f"graphmagic{number}")
+        weakref.finalize(self, _unload, self._tracker, engine).atexit = False  # A thread may still run it at exit.
 
     def __getitem__(self, name: str) -> int:
         return self._tracker[name]
+
+
+def _unload(tracker: Any, engine: Any) -> None:
+    """Holding the engine until now keeps the garbage collector from freeing it first."""
+    tracker.close()
 
 
 @functools.cache
@@ -59,8 +69,8 @@ def _target(effort: int) -> Any:
     return target.create_target_machine(cpu=cpu, features=features, opt=effort, reloc="pic", codemodel="small")
 
 
-@functools.cache
-def _jit() -> Any:
+@functools.lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
     return _llvm().create_lljit_compiler(_target(1), use_jit_link=True)
 
 
