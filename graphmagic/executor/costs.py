@@ -7,9 +7,8 @@ from collections.abc import Callable
 from graphmagic.executor.native import linker
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
-from graphmagic.passes.decisions import is_array_arithmetic, is_library_work, repeats
+from graphmagic.passes.decisions import is_array_arithmetic, is_library_work, passes_saved, repeats
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.histograms import HISTOGRAM
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.table import Primitive
 
@@ -25,7 +24,6 @@ OPTIMISING_A_LINE = 50e-6
 DRAFT_NOT_WORTH_REPLACING = 200e-6
 SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
 NUMPY_PER_BYTE = 0.15e-9  # For each byte of an operation's largest array, page faults included.
-PASSES_OF_A_HISTOGRAM = 6
 NUMPY_PER_CALL = 1.5e-6
 WORTH_LOOKING_AHEAD = 300e-6  # From a statement, at those that could share its kernel.
 ENTERING_NATIVE_CODE = 10e-6
@@ -87,11 +85,7 @@ def _node_seconds(node: Node) -> float:
 
 def numpy_seconds(nodes: list[Node]) -> float:
     """The nodes must have been typed with their real sizes."""
-    return NUMPY_PER_BYTE * sum(_largest_array(node) * _passes(node) for node in nodes if is_array_arithmetic(node))
-
-
-def _passes(node: Node) -> int:
-    return PASSES_OF_A_HISTOGRAM if node.operation is HISTOGRAM else 1
+    return NUMPY_PER_BYTE * sum(_largest_array(node) * passes_saved(node) for node in nodes)
 
 
 def unavoidable(nodes: list[Node]) -> Callable[[float], float]:

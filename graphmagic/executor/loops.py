@@ -163,11 +163,11 @@ class LoopRun:
         before, after = self._marks, _Marks.of(self.trace)
         if not self.site.compile_seconds:
             self.site.compile_seconds = costs.COMPILING_ANYTHING + after.compiling_in_sight - before.compiling_in_sight
-        handing_over = (after.barrier_runs - before.barrier_runs) * costs.HANDING_OVER
+        self._handing_over = (after.barrier_runs - before.barrier_runs) * costs.HANDING_OVER
         watching = (after.statement_runs - before.statement_runs) * costs.WATCHING_A_STATEMENT
-        barrier_share = (after.barrier_seconds - before.barrier_seconds) / max(elapsed, 1e-9)
+        self._native_share = 1 - (after.barrier_seconds - before.barrier_seconds) / max(elapsed, 1e-9)
         # Watching slows a step down. It is only needed where code inside the loop may be compiled on its own.
-        is_all_or_nothing = self.may_compile and barrier_share < 0.5 and handing_over < elapsed / 4
+        is_all_or_nothing = self.may_compile and self._seldom_needs_python(elapsed)
         longest = SLOW_STEP if is_all_or_nothing else QUICK_STEP + watching
         self._is_quick = elapsed < longest and after.native_runs == before.native_runs
         if self._is_quick:
@@ -176,7 +176,10 @@ class LoopRun:
             unwatched, earlier = elapsed - watching / 3, self._step_seconds or elapsed
             self._step_seconds = min(unwatched, (unwatched + earlier) / 2)
         kept_share = (after.unavoidable_seconds - before.unavoidable_seconds) / max(elapsed - watching / 3, 1e-6)
-        self._handing_over, self._native_share, self._kept_share = handing_over, 1 - barrier_share, min(kept_share, 1)
+        self._kept_share = min(kept_share, 1)
+
+    def _seldom_needs_python(self, step_seconds: float) -> bool:
+        return self._native_share > 0.5 and self._handing_over < step_seconds / 4
 
     @property
     def _avoidable_share(self) -> float:
@@ -185,7 +188,7 @@ class LoopRun:
 
     @property
     def _is_mostly_native(self) -> bool:
-        return self._native_share > 0.5 and self._handing_over < self._step_seconds / 4 and self._kept_share < 0.8
+        return self._seldom_needs_python(self._step_seconds) and self._kept_share < 0.8
 
     def _expected_saving(self) -> float:
         """The first step is often slow, so it only counts if it is long."""

@@ -10,11 +10,9 @@ import functools
 import inspect
 import linecache
 import os
-import re
 import sysconfig
 import threading
 import traceback
-import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +21,7 @@ from typing import Any, TypeGuard
 
 from graphmagic.frontend.syntax import at, contains, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.places import cell_contents
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
@@ -32,7 +31,6 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Compiled extensions give their frames relative paths, as in "numpy/random/mtrand.pyx".
 _LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "numpy/")
-_COMPILER_WARNINGS = [(None, SyntaxWarning), (re.compile("invalid .*(escape sequence|literal)"), DeprecationWarning)]
 _compiler_lock = threading.RLock()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
@@ -165,15 +163,8 @@ def _parse(filename: str, lines: tuple[str, ...]) -> tuple[Source, ast.Module | 
 
 def quietly_compile(syntax: Any, filename: str, mode: str, flags: int, on_warning: str = "ignore") -> Any:
     """Compile the user's code once more. Python has already warned about it."""
-    # `catch_warnings` would make Python forget which warnings it has shown, and would silence other threads.
-    filters: Any = warnings.filters
-    with _compiler_lock:  # Python 3.11 can also fail when two threads build syntax trees at once.
-        filters[:0] = added = [(on_warning, message, category, None, 0) for message, category in _COMPILER_WARNINGS]
-        try:
-            return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        finally:
-            for each in added:
-                del filters[next(index for index, other in enumerate(filters) if other is each)]
+    with _compiler_lock, OwnWarnings(on_warning):  # Python 3.11 can fail when two threads build syntax trees at once.
+        return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
 
 
 def _candidates(statement: ast.stmt, code: CodeType) -> Iterator[ast.FunctionDef | ast.Lambda]:

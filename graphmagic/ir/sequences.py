@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 MOST_GRID_AXES = 16
-LONGEST_GRID_AXIS, LARGEST_GRID = 1 << 24, 1 << 62  # `product` makes a tuple of each range, and may run out of memory.
+LONGEST_GRID_AXIS = 1 << 24  # `product` makes a tuple of each range, and may run out of memory.
+LARGEST_GRID = (1 << 63) - 1  # Native code counts the steps in one word.
 
 
 @dataclass(frozen=True, eq=False)

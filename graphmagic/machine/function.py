@@ -75,7 +75,7 @@ class Function:
             f'define {"" if exported else "internal "}{result.llvm if result else "void"} @"{name}"'
             f"({', '.join(parameter.typed for parameter in self.parameters)}) nounwind"
         )
-        self.symbols: set[str] = set()  # Those that it calls.
+        self.symbols: set[str] = set()  # Those that it calls. A writer may strike out those of a rare path.
         self._reserved: list[str] = []
         self._lines: list[str] = []
         self._stretches = [self._reserved, self._lines]

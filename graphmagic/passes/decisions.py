@@ -7,10 +7,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, leaves
-from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.histograms import HISTOGRAM
 from graphmagic.primitives.indexing import GETITEM
-from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.table import Primitive
 
 
@@ -46,10 +43,14 @@ def _is_settled(node: Node) -> bool:
 
 
 def is_array_arithmetic(node: Node) -> bool:
-    takes_array = any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type))
-    return takes_array and (
-        isinstance(node.operation, Elementwise | Reduction) or node.operation is HISTOGRAM or _selects(node)
-    )
+    return passes_saved(node) > 0
+
+
+def passes_saved(node: Node) -> int:
+    """Return how often NumPy goes over an array's elements for a node that native code does itself."""
+    if not any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type)):
+        return 0
+    return (node.operation.passes_saved or int(_selects(node))) if isinstance(node.operation, Primitive) else 0
 
 
 def _selects(node: Node) -> bool:

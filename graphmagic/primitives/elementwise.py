@@ -36,6 +36,7 @@ LARGEST_UNROLLED_POWER = 64
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Elementwise(Primitive):
+    passes_saved: int = 1
     ufunc: np.ufunc | None = None
     # Machine rules, by the dtype kinds that they serve.
     rules: dict[str, Rule] = field(default_factory=dict)

@@ -38,4 +38,6 @@ def _infer(a: Value, bins: Value, limits: Value, density: Value, weights: Value)
 
 _DEFAULTS = {"bins": constant(10)} | dict.fromkeys(["range", "density", "weights"], constant(None))
 _SIGNATURE = Signature("a bins range density weights", defaults=_DEFAULTS)
-HISTOGRAM = define(Primitive("histogram", evaluate=_histogram, signature=_SIGNATURE, infer=_infer), np.histogram)
+HISTOGRAM = define(
+    Primitive("histogram", evaluate=_histogram, signature=_SIGNATURE, infer=_infer, passes_saved=6), np.histogram
+)

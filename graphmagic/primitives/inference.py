@@ -9,6 +9,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS, Layout
 from graphmagic.ir.observed import SMALL_AXIS, Sizes, build_record, plain_dtype, type_of
+from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
     ArrayType,
@@ -82,11 +83,11 @@ def array_or_scalar(dtype: np.dtype, shape: Shape, layout: Layout = C_CONTIGUOUS
 
 
 def attempt(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Ask NumPy something at compile time. An error is raised again only when the user's code reaches it."""
+    """Ask NumPy something at compile time. An error or a warning is left for when the user's code reaches it."""
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), OwnWarnings("error"):
             return function(*arguments, **keywords)
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError, NotImplementedError) as error:
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError, NotImplementedError, Warning) as error:
         raise Unsupported(reasons.WOULD_RAISE, error) from None
 
 

@@ -26,6 +26,7 @@ def reduced_axes(rank: int, axis: Any) -> tuple[int, ...]:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reduction(Primitive):
+    passes_saved: int = 1
     warns_if_short: bool = False  # It warns when it has no more than `ddof` elements.
 
     def __post_init__(self) -> None:

@@ -72,6 +72,7 @@ class Primitive(Operation):
     expand: Callable[..., Value | None] | None = None
     infer_sizes: Callable[..., Type | None] | None = None
     makes_view: bool = False  # The result may share memory with the first operand.
+    passes_saved: int = 0  # How often NumPy goes over the elements, if native code does it in one go.
     gradient: tuple[Callable[..., Any] | None, ...] = ()
     batch: Callable[..., Any] | None = None
     composite: Callable[..., Any] | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value
 from graphmagic.ir.observed import type_of
+from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.spans import NOWHERE
 from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, UnionType, join, leaves
 from graphmagic.primitives.inference import by_example, constant
@@ -94,9 +95,9 @@ class GraphWriter:
         if len(operands) < len(inputs) or Effect.WRITES in primitive.effects or not _is_cheap(primitive, operands):
             return None
         try:
-            with np.errstate(all="raise"):
+            with np.errstate(all="raise"), OwnWarnings("error"):
                 result = primitive.evaluate(*operands, **attributes)
-        except (ArithmeticError, TypeError, ValueError, IndexError):
+        except (ArithmeticError, TypeError, ValueError, IndexError, Warning):
             return None
         if any(isinstance(leaf, ArrayType | ListType | ObjectType) for leaf in leaves(type_of(result))):
             return None  # Each run needs a mutable result of its own.

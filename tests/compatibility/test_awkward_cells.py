@@ -63,3 +63,11 @@ def test_a_call_that_python_refuses_still_raises(call):
     verdict = in_a_loop(f"b = {call}")
     assert verdict.fault is None
     assert verdict.exceptions
+
+
+@pytest.mark.parametrize("value", ["np.astype(np.complex128(k), np.float64)", "np.float32(np.complex64(k))", "~True"])
+def test_code_that_never_runs_gives_no_warning(value):
+    cell = f"for i in range(3):\n    k += i\n    if k < 0:\n        b = {value}\n"
+    verdict = compare(f"{SETUP}{ARRAYS}{SEPARATOR}{cell}", ["O1"])
+    assert verdict.fault is None
+    assert "k += i" in verdict.native_lines

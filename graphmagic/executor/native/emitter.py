@@ -88,7 +88,7 @@ class Emitter:
 
     @contextmanager
     def outside_shares(self) -> Iterator[None]:
-        """Write a rare path that needs the interpreter."""
+        """Write a rare path that needs the interpreter. No share takes it, so its calls do not rule sharing out."""
         self.stay_on_one_thread_if(self.function.flag(True))
         symbols = set(self.function.symbols)
         yield

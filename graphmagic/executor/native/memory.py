@@ -197,7 +197,7 @@ def _write_view(module: Module) -> None:
 
 
 def _write_overlap(module: Module) -> None:
-    """Say whether two array objects may share memory."""
+    """Say whether two array objects may share memory. Unlike `copying.overlap`, it needs no views written out."""
     function = module.function("memory.overlap", FLAG, [POINTER, POINTER], exported=True)
     bounds = []
     for array in function.parameters:
