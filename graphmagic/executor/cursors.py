@@ -32,14 +32,21 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
         if is_sequence(arguments[0]) and type(start) is int:
             return Enumerated((arguments[0], start))
+        if is_progress_bar(arguments[0]) and type(start) is int:
+            return _EnumeratedBarCursor(arguments[0], start)
     if function is zip and arguments and not keywords and all(map(is_sequence, arguments)):
         return Zipped(arguments)
     if function is reversed and len(arguments) == 1 and not keywords and _can_be_sliced(arguments[0]):
         return arguments[0][::-1]
     if grid := _grid(function, arguments, keywords):
         return grid
-    opened = (sequences.iterate_from(each, 0) if type(each) in _RECORDS else each for each in arguments)
-    return function(*opened, **keywords)
+    return function(*map(_as_in_python, arguments), **keywords)
+
+
+def _as_in_python(opened: Any) -> Any:
+    if type(opened) is _EnumeratedBarCursor:
+        return opened.items
+    return sequences.iterate_from(opened, 0) if type(opened) in _RECORDS else opened
 
 
 def _grid(function: Any, axes: tuple[Any, ...], keywords: dict[str, Any]) -> Grid | None:
@@ -146,6 +153,16 @@ class _ProgressBarCursor(_IteratorCursor):
         self.taken, self.stretch = taken, self.stretch * (4 if seconds < BAR_UPDATE_SECONDS / 4 else 1)
 
 
+class _EnumeratedBarCursor(_ProgressBarCursor):
+    def __init__(self, bar: Any, start: int) -> None:
+        super().__init__(bar)
+        self.items, self.start = enumerate(self.items, start), start
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        stretch, taken = super().for_native_code()
+        return Enumerated((stretch, self.start)), taken
+
+
 def is_progress_bar(value: Any) -> bool:
     module = getattr(class_attribute(type(value), "__iter__"), "__module__", None)
     return module in ("tqdm.std", "tqdm.notebook") and _can_be_sliced(vars(value).get("iterable"))
@@ -154,6 +171,8 @@ def is_progress_bar(value: Any) -> bool:
 def cursor_over(iterable: Any) -> Cursor:
     if iterable is MISSING:
         return Cursor()
+    if type(iterable) is _EnumeratedBarCursor:
+        return iterable
     if type(iterable) is Resumed:
         return _SequenceCursor(iterable.sequence, iterable.taken)
     if is_sequence(iterable):

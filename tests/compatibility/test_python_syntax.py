@@ -243,6 +243,19 @@ ANYWHERE = {
             total += i * 0.1  # native
         print(total, screen.getvalue().split())
     """,
+    "enumerate over a bar": """
+        total, screen = 0.0, io.StringIO()
+        for i, x in enumerate(tqdm(np.arange(900.0), file=screen, mininterval=0, miniters=1, bar_format="{n}"), 5):
+            total += i * x  # native
+            if i == 700:
+                break
+        print(total, i, x, screen.getvalue().split())
+        for (j, row), k in zip(enumerate(tqdm(np.eye(3), file=screen), start=2**63 - 2), range(5)):
+            print(j, row, k)
+        for j, row in enumerate(tqdm(np.eye(40), file=screen), start=2**63 - 30):
+            total += row[0] + j
+        print(total, j)
+    """,
     "other scripts and tabs": "größe = 0\nfor 步 in range(5):  # шаг\n\tgröße += 步 * 2  # native\nprint('é', größe)\n",
 }
 ONLY_IN_CELLS = {
