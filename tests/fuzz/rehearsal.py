@@ -27,6 +27,8 @@ class _Watcher(ast.NodeTransformer):
         if isinstance(getattr(node, "op", None), ast.Pow | ast.LShift):
             side, check = ("right", "_exponent") if isinstance(node, ast.BinOp) else ("value", "_exponent_in_place")
             setattr(node, side, self._through(check, getattr(node, side)))
+        if isinstance(node, ast.Try):  # A rehearsal has little memory. The real run would go on.
+            node.handlers[:0] = ast.parse("try: pass\nexcept MemoryError: raise").body[0].handlers
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             result = ast.copy_location(ast.Name(node.target.id, ast.Load()), node)
             return [node, ast.copy_location(ast.Expr(self._through("_value", result)), node)]

@@ -110,3 +110,9 @@ def test_shrinking_keeps_only_what_fails():
 def test_program_whose_int_grows_in_place_is_not_kept():
     assert is_affordable([["y = 7", "for i in range(1, 5):\n    y **= i"]])
     assert not is_affordable([["y = 7", "for i in range(1, 12):\n    y **= i"]])
+
+
+def test_program_that_catches_its_lack_of_memory_is_not_kept():
+    with backstage():
+        assert is_affordable([["try:\n    np.zeros(-1)\nexcept Exception:\n    pass"]])
+        assert not is_affordable([["try:\n    np.zeros(2**30)\nexcept Exception:\n    pass"]])
