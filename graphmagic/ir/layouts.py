@@ -6,11 +6,13 @@ from typing import Literal
 import numpy as np
 
 LARGEST_KNOWN_STEP = 4
+# In elements. With a longer step, or a negative one, some of NumPy's loops take a path that rounds otherwise.
+LONGEST_USUAL_STEP = (2**31 - 1) // 16
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A guarantee about strides. Axes of length 1 are exempt from it.
+    """A guarantee about strides. Axes of length 1 are exempt from it, but see `has_unusual_unit_axis`.
 
     `order` is "C" when each axis spans all the later ones, "F" when the same holds in reverse, and None otherwise.
     `step` is the stride of the innermost axis, in elements.
@@ -28,6 +30,8 @@ class Layout:
     def holds_for(self, array: np.ndarray) -> bool:
         if self.order is None:
             return True
+        if self.step is not None and has_unusual_unit_axis(array):
+            return False
         in_memory_order = array if self.order == "C" else array.T
         if self.contiguous:
             return in_memory_order.flags.c_contiguous
@@ -51,7 +55,22 @@ def _is_nested(array: np.ndarray) -> bool:
     return True
 
 
+def has_unusual_unit_axis(array: np.ndarray) -> bool:
+    """NumPy's flags ignore the stride of an axis of length 1, but its loops do not. So native code must keep it."""
+    if 1 not in array.shape:
+        return False
+    longest = max(array.nbytes, LONGEST_USUAL_STEP * array.itemsize)
+    return any(
+        size == 1 and not 0 <= stride <= longest for size, stride in zip(array.shape, array.strides, strict=True)
+    )
+
+
 def layout_of(array: np.ndarray) -> Layout:
+    layout = _layout_of_long_axes(array)
+    return Layout(layout.order) if has_unusual_unit_axis(array) else layout
+
+
+def _layout_of_long_axes(array: np.ndarray) -> Layout:
     if array.flags.c_contiguous:
         return C_CONTIGUOUS
     if array.flags.f_contiguous:

@@ -71,3 +71,30 @@ def test_code_that_never_runs_gives_no_warning(value):
     verdict = compare(f"{SETUP}{ARRAYS}{SEPARATOR}{cell}", ["O1"])
     assert verdict.fault is None
     assert "k += i" in verdict.native_lines
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        "a[i : i + 1][::-1]",
+        "np.flip(a[i : i + 1])",
+        "a[i :: 2**28]",
+        "(a * 1)[7 :: 2**28]",
+        "mirrored[i]",
+        "mirrored.T[:, i]",
+        "mirrored[i][:]",
+        "np.squeeze(mirrored[i : i + 1], 0)",
+        "stepped[i, 0]",
+        "singles[i]",
+    ],
+)
+def test_the_stride_of_an_axis_of_length_one_chooses_numpys_loop(view):
+    setup = (
+        "a = rng.uniform(size=90)\nmirrored, stepped = a[:, None].copy()[:, ::-1], a.reshape(-1, 1, 1)[::2, :, ::-1]"
+    )
+    setup += "\nsingles, out = [a[i : i + 1][:: 1 if i < 20 else -1] for i in range(40)], np.zeros((40, 3))\n"
+    body = [f"out[i, 0] = np.sinh({view})[0]", f"kept = {view}", "out[i, 1] = (lambda: np.cosh(kept))()[0]"]
+    cell = "\n    ".join(["for i in range(40):", *body, "out[i, 2] = np.log1p(kept)[0] + i", "k += i"])
+    verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}\n", ["O1_draft"])
+    assert verdict.fault is None
+    assert "k += i" in verdict.native_lines

@@ -28,7 +28,7 @@ from graphmagic.executor.native.values import Array, Memory, Scalar
 from graphmagic.executor.native.views import address_of
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node, Value
-from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS
+from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS, LONGEST_USUAL_STEP
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import FLOAT, ArrayType, ScalarType
 from graphmagic.machine.registers import Number, Register, has_kind, load_number, parts, store_number
@@ -146,7 +146,8 @@ class Arithmetic:
         for array in operands:
             if isinstance(array, Memory) and not array.layout.contiguous and dtypes[0].kind in "fc":
                 for stride in array.strides:
-                    leave_if(stride <= (0 if array.layout.order is None else -1))
+                    is_long = stride > LONGEST_USUAL_STEP * array.dtype.itemsize
+                    leave_if((stride <= (0 if array.layout.order is None else -1)) | is_long)
         later_arrays = [each for each in operands[1:] if isinstance(each, Array)]
         if primitive.notices_broadcasting and not all(
             has_same_axes(Array(each.dtype, user_shape(each)), result) for each in later_arrays

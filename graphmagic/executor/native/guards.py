@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir.layouts import has_unusual_unit_axis
 from graphmagic.ir.observed import fields_of, is_instance
 from graphmagic.ir.types import INT, RANGE, ArrayType, ConstantType, RecordType, ScalarType, TupleType, Type
 
@@ -43,7 +44,10 @@ def _contiguous_array_checker(type_: ArrayType) -> Checker:
             return False
         if value.dtype is not dtype or not value.flags.carray:
             return is_instance(value, type_)
-        return not known or all(value.shape[axis] == size for axis, size in known)
+        shape = value.shape
+        if 1 in shape and has_unusual_unit_axis(value):
+            return False
+        return not known or all(shape[axis] == size for axis, size in known)
 
     return check
 

@@ -11,7 +11,7 @@ from graphmagic.executor.native.arithmetic import Arithmetic
 from graphmagic.executor.native.deferred import Lazy, Slice, Window
 from graphmagic.executor.native.values import Memory, contiguous_strides, refine
 from graphmagic.ir.graph import Node, Value
-from graphmagic.ir.layouts import C_CONTIGUOUS
+from graphmagic.ir.layouts import C_CONTIGUOUS, LONGEST_USUAL_STEP
 from graphmagic.ir.types import NONE, ArrayType
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import Step, key_items
@@ -27,7 +27,7 @@ def can_stay_lazy(node: Node, users: Sequence[Node], base: Lazy, steps: Sequence
     items = key_items(node.inputs[1])
     slices = [items_of(items[step.position]) for step in steps if step.kind == "slice" and step.position is not None]
     keeps_most_rows = steps[0].kind == "whole" or (steps[0].kind == "slice" and _is_within(slices[0], *_MOST_ROWS))
-    goes_forwards = all(_is_within([step], range(1, 2**31)) for _, _, step in slices)
+    goes_forwards = all(_is_within([step], range(1, LONGEST_USUAL_STEP)) for _, _, step in slices)
     return keeps_most_rows and goes_forwards and result.dtype.kind != "c" and all(map(_takes_a_copy, users))
 
 
