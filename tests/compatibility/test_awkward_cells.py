@@ -98,3 +98,26 @@ def test_the_stride_of_an_axis_of_length_one_chooses_numpys_loop(view):
     verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}\n", ["O1_draft"])
     assert verdict.fault is None
     assert "k += i" in verdict.native_lines
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "z[:, i] *= z[:, i - 1]",
+        "z[:3, i] *= z[:3, i - 1]",
+        "z[i, ::2] *= z[i, 1::2]",
+        "z[:, ::2] *= z[:, 1:2]",
+        "z[i] *= z[i + 1]",
+        "z[i] *= z[i + 9]",
+        "z[:, i] *= z[:, i - 1] if i % 2 else 2j",
+        "m[:, i] **= m[:, i + 1]",
+        "m[:, ::2] **= m[:1, 1::2]",
+        "w = m * 1.1; np.sinh(w[1:], out=w[:-1]); m[i] = w[i]",
+    ],
+)
+def test_an_operand_among_the_elements_of_its_target(statement):
+    setup = "m = rng.uniform(0.2, 1.2, (60, 40))\nz = m[:, :20] + 1j * m[:, 20:]\n"
+    cell = f"for i in range(20):\n    {statement}\n    k += i\n"
+    verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}", ["O1_draft"])
+    assert verdict.fault is None
+    assert "k += i" in verdict.native_lines

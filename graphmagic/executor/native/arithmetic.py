@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import numpy_internals
+from graphmagic.executor.native import copying, numpy_internals
 from graphmagic.executor.native.deferred import (
     Call,
     Lazy,
@@ -77,6 +77,7 @@ def _exact_reciprocal(divisor: Value) -> float | None:
 class Arithmetic:
     def __init__(self, emitter: Emitter, scheduler: Scheduler, users: Mapping[Value, list[Node]]) -> None:
         self.emitter, self.scheduler, self.function, self.users = emitter, scheduler, emitter.function, users
+        self._read_by_loop: dict[Node, dict[Value, Memory]] = {}
 
     def elementwise(self, node: Node, operands: list[Any]) -> Any:
         primitive, result = node.operation, node.output.type
@@ -91,6 +92,9 @@ class Arithmetic:
         if primitive is elementwise.DIVIDE and rule and (reciprocal := _exact_reciprocal(node.inputs[1])):
             primitive, operands = elementwise.MULTIPLY, [operands[0], self.emitter.scalar(FLOAT, reciprocal)]
             rule = operator.mul
+        if not rule and dtypes[0].kind in "fc":
+            pairs = zip(node.inputs, operands, strict=True)
+            self._read_by_loop[node] = {value: each for value, each in pairs if isinstance(each, Memory) and each.shape}
         loop = "" if rule else self._loop_for(primitive, dtypes, result)
         operands = [self.as_scalar(each) if isinstance(each, Array) and not each.shape else each for each in operands]
         shape = self.broadcast([each for each in operands if isinstance(each, Array)])
@@ -163,6 +167,16 @@ class Arithmetic:
                 leave_if(value.equals(float(shortcut)))
         if primitive is elementwise.MULTIPLY and _may_swap_complex_factors(node, operands[1]):
             leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
+
+    def require_distant_operands(self, update: Node, target: Memory) -> None:
+        """NumPy's loop writes straight to the target. It rounds otherwise if an operand lies among its elements."""
+        written, producer = update.inputs[0], update.inputs[1].node
+        for node in [producer, *(each for region in producer.regions for each in region.walk())] if producer else ():
+            for value, array in self._read_by_loop.get(node, {}).items():
+                if value is not written:
+                    if node is not producer:
+                        raise Unsupported(reasons.NOT_EXACT, "an update by an array of varying type")
+                    self.emitter.leave_if(copying.are_neighbours(array, target))
 
     @staticmethod
     def casts_quietly(source: np.dtype, target: np.dtype) -> bool:

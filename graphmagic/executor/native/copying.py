@@ -33,6 +33,19 @@ def may_overlap(a: Memory, b: Memory) -> Register:
     return overlap(a, b).differs(Overlap.NONE.value)
 
 
+def are_neighbours(a: Memory, b: Memory) -> Register:
+    """Say whether two views differ, and the stretches of memory that they span meet or come within a step."""
+
+    def bounds(view: Memory) -> tuple[Register, Register]:
+        low = high = view.data.to(I64)
+        for size, stride in zip(view.shape, view.strides, strict=True):
+            low, high = low + (size * stride).smaller(0), high + (size * stride).larger(0)
+        return low, high
+
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return (a_low <= b_high) & (b_low <= a_high) & overlap(a, b).differs(Overlap.SAME.value)
+
+
 def copy(emitter: Emitter, target: Memory, source: Memory | Number) -> None:
     """The source has the target's dtype, broadcasts to it, and does not overlap it."""
     function, itemsize, zero = emitter.function, target.dtype.itemsize, emitter.function.word(0)

@@ -187,7 +187,7 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> An
         sizes = [size.known or 0 for size in container.shape]
         if all(index is not None and -size <= index < size for index, size in zip(known, sizes, strict=True)):
             return Scalar(result, container.elements[np.ravel_multi_index(known, sizes, mode="wrap")])
-    if is_pending(container) and windows.can_stay_lazy(node, arithmetic.users[node.output], container, steps):
+    if is_pending(container) and windows.can_stay_lazy(node, arithmetic.users, container, steps):
         return windows.window(arithmetic, _array_type(node), container, steps, key)
     selected = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
     if isinstance(result, ScalarType):
@@ -230,7 +230,9 @@ def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value
 
 @_lowers(indexing.UPDATE)
 def _update(arithmetic: Arithmetic, node: Node, target: Array, result: Any) -> assigning.Write:
-    return assigning.assign(arithmetic, arithmetic.scheduler.stored(target), result, is_update=True)
+    stored = arithmetic.scheduler.stored(target)
+    arithmetic.require_distant_operands(node, stored)
+    return assigning.assign(arithmetic, stored, result, is_update=True)
 
 
 @_lowers(shapes.TRANSPOSE)
