@@ -110,12 +110,16 @@ def test_the_stride_of_an_axis_of_length_one_chooses_numpys_loop(view):
         "z[i] *= z[i + 1]",
         "z[i] *= z[i + 9]",
         "z[:, i] *= z[:, i - 1] if i % 2 else 2j",
+        "z[:, i] *= z[5, i + 1, ...]",
+        "z[:, i] **= 2",
+        "w = z[i, i, ...]; w *= z[i, 0]; w **= 2",
+        "z[:, i] **= 2.0",
         "m[:, i] **= m[:, i + 1]",
         "m[:, ::2] **= m[:1, 1::2]",
         "w = m * 1.1; np.sinh(w[1:], out=w[:-1]); m[i] = w[i]",
     ],
 )
-def test_an_operand_among_the_elements_of_its_target(statement):
+def test_an_update_for_which_numpy_takes_a_scalar_loop(statement):
     setup = "m = rng.uniform(0.2, 1.2, (60, 40))\nz = m[:, :20] + 1j * m[:, 20:]\n"
     cell = f"for i in range(20):\n    {statement}\n    k += i\n"
     verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}", ["O1_draft"])

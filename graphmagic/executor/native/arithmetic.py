@@ -94,7 +94,7 @@ class Arithmetic:
             rule = operator.mul
         if not rule and dtypes[0].kind in "fc":
             pairs = zip(node.inputs, operands, strict=True)
-            self._read_by_loop[node] = {value: each for value, each in pairs if isinstance(each, Memory) and each.shape}
+            self._read_by_loop[node] = {value: each for value, each in pairs if isinstance(each, Memory)}
         loop = "" if rule else self._loop_for(primitive, dtypes, result)
         operands = [self.as_scalar(each) if isinstance(each, Array) and not each.shape else each for each in operands]
         shape = self.broadcast([each for each in operands if isinstance(each, Array)])
@@ -168,15 +168,20 @@ class Arithmetic:
         if primitive is elementwise.MULTIPLY and _may_swap_complex_factors(node, operands[1]):
             leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
 
-    def require_distant_operands(self, update: Node, target: Memory) -> None:
-        """NumPy's loop writes straight to the target. It rounds otherwise if an operand lies among its elements."""
+    def require_usual_update(self, update: Node, target: Memory) -> None:
+        """NumPy's loop writes straight to the target. Leave where that makes it take a path with other bits."""
         written, producer = update.inputs[0], update.inputs[1].node
-        for node in [producer, *(each for region in producer.regions for each in region.walk())] if producer else ():
-            for value, array in self._read_by_loop.get(node, {}).items():
-                if value is not written:
-                    if node is not producer:
-                        raise Unsupported(reasons.NOT_EXACT, "an update by an array of varying type")
-                    self.emitter.leave_if(copying.are_neighbours(array, target))
+        nodes = [producer, *(each for region in producer.regions for each in region.walk())] if producer else []
+        for node in filter(self._read_by_loop.__contains__, nodes):
+            if target.dtype.kind == "c":
+                may_square = node.operation in (elementwise.SQUARE, elementwise.ARRAY_POWER)
+                if not target.shape or (may_square and not target.layout.contiguous):
+                    raise Unsupported(reasons.NOT_EXACT, "a complex update of this view")
+                self.emitter.leave_if(target.size.equals(1))
+            for array in (each for value, each in self._read_by_loop[node].items() if value is not written):
+                if node is not producer:
+                    raise Unsupported(reasons.NOT_EXACT, "an update by an array of varying type")
+                self.emitter.leave_if(copying.are_neighbours(array, target))
 
     @staticmethod
     def casts_quietly(source: np.dtype, target: np.dtype) -> bool:

@@ -231,7 +231,7 @@ def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value
 @_lowers(indexing.UPDATE)
 def _update(arithmetic: Arithmetic, node: Node, target: Array, result: Any) -> assigning.Write:
     stored = arithmetic.scheduler.stored(target)
-    arithmetic.require_distant_operands(node, stored)
+    arithmetic.require_usual_update(node, stored)
     return assigning.assign(arithmetic, stored, result, is_update=True)
 
 
