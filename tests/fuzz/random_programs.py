@@ -9,6 +9,7 @@ from parity import PLAIN, SEPARATOR
 from random_expressions import OPERATORS, ExpressionWriter, is_array, is_value
 from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
+from random_updates import update_sweep
 from rehearsal import Rehearsal, TooLarge, backstage, is_affordable
 
 OPENING = PLAIN + PRELUDE + SEPARATOR  # A cell of its own is parsed once, and not once for each program.
@@ -237,7 +238,7 @@ def free_form(random):
                     return ["\n".join(cell) for cell in cells]
 
 
-KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep}
+KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep, "updates": update_sweep}
 
 
 def programs(kinds, salt):
