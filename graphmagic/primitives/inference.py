@@ -1,5 +1,6 @@
 """Type rules that several families share."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ from graphmagic.ir.types import (
     is_numeric,
     leaves,
 )
+
+LARGEST_EXAMPLE = 2**24  # Elements.
 
 
 def constant(value: Any) -> Constant:
@@ -127,12 +130,15 @@ def may_be_temporary(value: Value) -> bool:
     return value.node.operation.name != "transpose"
 
 
+def _sample_shape(array: ArrayType, size: int) -> list[int]:
+    return [size if length is None or length > SMALL_AXIS else length for length in array.shape]
+
+
 def sample(value: Value, size: int) -> Any:
     """Make a small value of the same type, with `size` for each axis of unknown or large length."""
     type_ = value.type
     if isinstance(type_, ArrayType):
-        shape = [size if length is None or length > SMALL_AXIS else length for length in type_.shape]
-        return np.ones(shape, type_.dtype, order="F" if type_.layout.order == "F" else "C")
+        return np.ones(_sample_shape(type_, size), type_.dtype, order="F" if type_.layout.order == "F" else "C")
     if isinstance(type_, ScalarType):
         is_small = isinstance(value, Constant) and abs(value.value.real) <= SMALL_AXIS
         return value.value if isinstance(value, Constant) and is_small else type_.cls(1)
@@ -150,14 +156,21 @@ def evaluate_example(evaluate: Callable[..., Any], inputs: Sequence[Value], attr
     arrays = [leaf for value in inputs for leaf in leaves(value.type) if isinstance(leaf, ArrayType)]
     if "dtype" in attributes and any(array.dtype.kind == "c" for array in arrays):
         raise Unsupported(reasons.WOULD_RAISE, "a cast may discard imaginary parts")
+
+    def with_axes_of(size: int) -> Any:
+        # A product can pair every element of one array with every element of another.
+        if math.prod(sorted(math.prod(_sample_shape(array, size)) for array in arrays)[-2:]) > LARGEST_EXAMPLE:
+            raise Unsupported(reasons.LIMIT, "arrays with this many axes")
+        return attempt(evaluate, *(sample(value, size) for value in inputs), **attributes)
+
     # An axis of unknown length often has to match one whose length is known.
     known = sorted({size for array in arrays for size in array.shape if size and 1 < size <= SMALL_AXIS})
     for size in known:
         try:
-            return attempt(evaluate, *(sample(value, size) for value in inputs), **attributes)
+            return with_axes_of(size)
         except Unsupported:
             continue
-    return attempt(evaluate, *(sample(value, 3) for value in inputs), **attributes)
+    return with_axes_of(3)
 
 
 def by_example(evaluate: Callable[..., Any], inputs: Sequence[Value], attributes: dict[str, Any]) -> Type:
