@@ -125,3 +125,32 @@ def test_an_update_for_which_numpy_takes_a_scalar_loop(statement):
     verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}", ["O1_draft"])
     assert verdict.fault is None
     assert "k += i" in verdict.native_lines
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "z * z[order]",
+        "z * z[order, ...]",
+        "np.exp(-(square * 20) ** 2) * np.exp(1j * square.T.copy())",
+        "0.1 * (z * 5e-324)",
+        "square.astype(np.float16) * (z * 5e-324)",
+        "(flags & flags) ** 2",
+        "(flags & flags) << flags",
+        "(flags & flags) // True",
+    ],
+)
+def test_a_large_operand_that_numpy_reuses(value):
+    setup = "z, order, flags = square + 1j * square.T.copy(), rng.permutation(300), np.ones(300_000, bool)\n"
+    cell = f"for i in range(3):\n    k += i\n    if i == 2:\n        b = {value}\n"
+    verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}", ["O1_draft"])
+    assert verdict.fault is None
+    assert "k += i" in verdict.native_lines
+
+
+def test_axes_that_would_multiply_in_steps_that_never_come():
+    setup = "b, w = np.ones((3, 3, 3)), np.ones((3,) * 7)\n"
+    cell = "for i in range(3):\n    k += i\n    for j in range(k - 9):\n        b = b.dot(w)\n"
+    verdict = compare(f"{SETUP}{ARRAYS}{setup}{SEPARATOR}{cell}", ["O1_draft"])
+    assert verdict.fault is None
+    assert "k += i" in verdict.native_lines

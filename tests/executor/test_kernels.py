@@ -83,6 +83,8 @@ def test_complex_products_with_and_without_a_reused_temporary(same):
         """
         plain = z * w + np.abs(z) - z.real  # native
         print()
+        scaled = 0.3 * (z + w) + z.real * np.exp(w)  # native
+        print()
         swapped = z * (w + 1)  # numpy [side-exit]
         """,
     )

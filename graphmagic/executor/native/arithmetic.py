@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import copying, numpy_internals
+from graphmagic.executor.native import copying, numpy_internals, reused_operands
 from graphmagic.executor.native.deferred import (
     Call,
     Lazy,
@@ -36,9 +36,8 @@ from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import can_fault, cast, convert_operand
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import special_functions_are_silent
-from graphmagic.primitives.inference import attempt, dtype_of, known_integer, may_be_temporary
+from graphmagic.primitives.inference import attempt, dtype_of, known_integer
 
-ELIDED_BYTES = 256 * 1024
 LOOP_COST = 12
 _SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
 _CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
@@ -55,16 +54,6 @@ def transposed(array: Memory, rank: int) -> Memory:
     shape, strides = [array.number.like(1)] * padding + array.shape, [array.number.like(0)] * padding + array.strides
     layout = C_CONTIGUOUS if array.layout == F_CONTIGUOUS and not padding else ANY_LAYOUT
     return replace(array, shape=shape[::-1], strides=strides[::-1], layout=layout)
-
-
-def _may_swap_complex_factors(node: Node, right: Any) -> bool:
-    """NumPy may compute into a large right operand that has no name, and swaps the operands to do so."""
-    producer = node.inputs[1].node
-    is_view = (
-        isinstance(right, Memory) and right.number.known != 0 and producer and producer.operation.name == "getitem"
-    )
-    are_complex = all(dtype_of(value.type).kind == "c" for value in node.inputs)
-    return are_complex and isinstance(right, Array) and not is_view and may_be_temporary(node.inputs[1])
 
 
 def _exact_reciprocal(divisor: Value) -> float | None:
@@ -84,6 +73,7 @@ class Arithmetic:
         assert isinstance(primitive, Elementwise)
         if isinstance(result, ArrayType) and result.layout.order is None:
             raise Unsupported(reasons.MEMORY_ORDER)
+        reused_operands.leave_if_reuse_shows(self.emitter, node, operands)
         dtypes = primitive.loop_dtypes([value.type for value in node.inputs], **node.attributes)
         has_one_result = isinstance(result, ScalarType) or (isinstance(result, ArrayType) and result.ndim)
         if not has_one_result or not all(map(has_kind, [*dtypes, *(dtype_of(value.type) for value in node.inputs)])):
@@ -112,6 +102,9 @@ class Arithmetic:
             return Small(dtypes[-1], shape, elements=elements, fortran=fortran)
         shape = shape[::-1] if fortran else shape
         operands = [self.operand(each, dtype, shape, fortran) for each, dtype in zip(operands, dtypes, strict=False)]
+        if reused_operands.may_swap_with_fraction(node):
+            real, array = operands
+            operands[1] = self.scheduler.defer(reused_operands.unless_product_vanishes(real, array, shape, fortran))
         if loop:
             operands = [self.contiguous(each, shape, fortran) if isinstance(each, Array) else each for each in operands]
             call = Call(dtypes[-1], shape, operands=operands, loop=loop, fortran=fortran, faults=True, cost=LOOP_COST)
@@ -165,8 +158,6 @@ class Arithmetic:
             value = parts(cast(self.emitter, exponent.number, np.dtype(complex)))[0]
             for shortcut in elementwise.SHORTCUT_EXPONENTS:
                 leave_if(value.equals(float(shortcut)))
-        if primitive is elementwise.MULTIPLY and _may_swap_complex_factors(node, operands[1]):
-            leave_if(result.size * dtypes[-1].itemsize >= ELIDED_BYTES)
 
     def require_usual_update(self, update: Node, target: Memory) -> None:
         """NumPy's loop writes straight to the target. Leave where that makes it take a path with other bits."""
