@@ -67,7 +67,8 @@ def _example(reduction: Reduction, element: np.dtype, rank: int, /, **options: A
 def _reduction(function: Any, options: str, keywords: str, *aliases: Any, **details: Any) -> Reduction:
     name = function.__name__
     primitive = Reduction(name, evaluate=function, signature=Signature("a", options, keywords), **details)
-    return define(primitive, function, *aliases, method=name if hasattr(np.ndarray, name) else "")
+    is_method = callable(getattr(np.ndarray, name, None))  # NumPy 2.0 keeps `ptp` as an attribute that raises.
+    return define(primitive, function, *aliases, method=name if is_method else "")
 
 
 SUM = _reduction(np.sum, "axis dtype", "keepdims")

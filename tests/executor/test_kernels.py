@@ -330,3 +330,15 @@ def test_division_by_a_power_of_two_keeps_its_bits_and_warnings(same):
         c = single / 0.25
         """,
     )
+
+
+def test_ptp_is_a_function_and_not_a_method(same):
+    same(
+        "a = rng.random(50)",
+        """
+        for i in range(3):  # native
+            spread = np.ptp(a[i:])  # numpy
+        a.ptp()
+        """,
+        raises="AttributeError",
+    )
