@@ -192,6 +192,19 @@ def test_nan_objects_keep_their_identity(same):
     )
 
 
+def test_complex_nan_objects_keep_their_identity(same):
+    same(
+        "missing = complex(1, np.nan)",
+        """
+        found = []
+        for i in range(4):  # native
+            z = missing if i % 2 else 1j
+            found.append(z)
+        is_same = z is missing, missing in found
+        """,
+    )
+
+
 def test_recursion_is_native_until_python_would_run_out_of_stack(same):
     setup = """
         def fib(n):

@@ -6,6 +6,8 @@ share one transaction, and so can share a kernel.
 """
 
 import collections
+import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,8 +25,19 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
-from graphmagic.ir.types import FLOAT, INT, ArrayType, ListType, RecordType, ScalarType, TupleType, Type, leaves
-from graphmagic.machine.registers import I64
+from graphmagic.ir.types import (
+    COMPLEX,
+    FLOAT,
+    INT,
+    ArrayType,
+    ListType,
+    RecordType,
+    ScalarType,
+    TupleType,
+    Type,
+    leaves,
+)
+from graphmagic.machine.registers import I64, Register, parts
 from graphmagic.passes.decisions import repeats
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 
@@ -124,13 +137,13 @@ class Transactions:
         """`x is np.nan` and `x in items` can tell one NaN object from another, so Python passes those on itself."""
         is_computed = source.node is not None and isinstance(source.node.operation, ScalarPrimitive)
         is_resumed = source.node is not None and self.emitter.exit is None
-        if is_computed or is_resumed or FLOAT not in source.type.members:
+        if is_computed or is_resumed:
             return
-        if isinstance(value, Scalar):
-            self.emitter.leave_if(value.register.is_nan())
+        if isinstance(value, Scalar) and source.type in (FLOAT, COMPLEX):
+            self.emitter.leave_if(_is_nan(value))
         for index, (type_, member) in enumerate(getattr(value, "members", ())):
-            if type_ == FLOAT and source.node and source.node.operation is not operations.DISPATCH:
-                self.emitter.leave_if(value.holds(index) & member.register.is_nan())
+            if type_ in (FLOAT, COMPLEX) and source.node and source.node.operation is not operations.DISPATCH:
+                self.emitter.leave_if(value.holds(index) & _is_nan(member))
 
     def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
         value = self.scheduler.stored(value)
@@ -260,6 +273,10 @@ class Transactions:
         yield
         self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
         self.scheduler.waiting = waiting
+
+
+def _is_nan(scalar: Scalar) -> Register:
+    return functools.reduce(operator.or_, [part.is_nan() for part in parts(scalar.number)])
 
 
 def _nested_types(type_: Type) -> Iterator[Type]:
