@@ -165,3 +165,29 @@ def test_outer_product_of_the_target_s_own_row_and_column(same, size, order):
             a /= a[k] * (k != 7) + (k == 8)
         """,
     )
+
+
+@pytest.mark.parametrize("shape", SIZES)
+def test_array_made_by_the_line_before_is_overwritten_once_when_that_faults(same, shape):
+    trace = same(
+        f"a = rng.uniform(1, 2, {shape}); a[-1, -1] = 1e10",
+        """
+        for scale in np.array([2.0, 1e300, 3.0]):
+            made = a + 1
+            made[:] = 1 / (made * scale + 1)
+            a += made
+        """,
+    )
+    assert [unit.side_exits for unit in trace.units.values() if unit.is_loop] == [1]
+
+
+def test_array_made_by_the_line_before_is_overwritten_once_when_a_flag_was_left_set(same):
+    same(
+        "a, huge = rng.uniform(1, 2, 100), 1e308",
+        """
+        for i in range(3):
+            overflowed = huge * (i + 2)  # native
+            made = -a  # native
+            made[:] = made * 2 + 1  # native
+        """,
+    )

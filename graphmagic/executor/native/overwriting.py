@@ -77,7 +77,9 @@ class Overwriting:
         """Compute the source, and return the function that finishes the assignment."""
         reads, can_fault = self.emitter.reads, any(node.faults for node in self.nodes)
         goes_aside = self._reads_other_elements()
-        is_read = is_update or reads is None or self.target.owner.text in reads
+        # `reads` leaves out the arrays that this transaction makes, but the launcher may run the kernel twice.
+        owners = {*(reads or ()), *(array.owner.text for array, _ in _arrays_read(self.nodes))}
+        is_read = is_update or reads is None or self.target.owner.text in owners
         if can_fault and (is_read or any(node.raises for node in self.nodes)):
             temporary = self._write_reversibly(goes_aside)
         else:

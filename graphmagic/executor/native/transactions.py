@@ -15,7 +15,7 @@ from typing import Any
 
 from graphmagic.executor.native import boxing
 from graphmagic.executor.native.arithmetic import Arithmetic
-from graphmagic.executor.native.deferred import Small
+from graphmagic.executor.native.deferred import Deferred, Small
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.operations import call_numpy, lower_primitive
 from graphmagic.executor.native.scheduler import Scheduler, write_elements
@@ -181,7 +181,8 @@ class Transactions:
 
     def _note_reads(self, operands: list[Any], result: Any) -> None:
         """Making a view reads nothing."""
-        for array in (each for operand in operands for each in arrays_in(operand)):
+        for each in (each for operand in operands for each in arrays_in(operand)):
+            array = each.memory if isinstance(each, Deferred) else each
             is_viewed = isinstance(result, Memory) and isinstance(array, Memory) and result.owner is array.owner
             if isinstance(array, Memory) and not is_viewed and self.emitter.reads is not None:
                 self.emitter.reads = None if self.nesting else self.emitter.reads | {array.owner.text: array.owner}
