@@ -6,6 +6,7 @@ from random import Random
 
 from hypothesis import strategies
 from parity import PLAIN, SEPARATOR
+from random_chains import chain_sweep
 from random_expressions import OPERATORS, ExpressionWriter, is_array, is_value
 from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
@@ -238,7 +239,13 @@ def free_form(random):
                     return ["\n".join(cell) for cell in cells]
 
 
-KINDS = {"free": free_form, "edges": edge_sweep, "layouts": layout_sweep, "updates": update_sweep}
+KINDS = {
+    "free": free_form,
+    "edges": edge_sweep,
+    "layouts": layout_sweep,
+    "updates": update_sweep,
+    "chains": chain_sweep,
+}
 
 
 def programs(kinds, salt):
