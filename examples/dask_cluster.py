@@ -27,7 +27,8 @@ def main():
     signals = np.random.default_rng(0).normal(size=(80, 2000))
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, Client(cluster) as client:
-        result = da.from_array(signals, chunks=(10, -1)).map_blocks(smooth, meta=signals[:0]).compute()
+        blocks = da.from_array(signals, chunks=(10, -1)).map_blocks(np.array)  # Those off the wire may be unaligned.
+        result = blocks.map_blocks(smooth, meta=signals[:0]).compute()
         decisions = {each.get("out[row, column] = level") for each in client.run(decisions_on_worker).values() if each}
     print("The same bits as plain Python:", np.array_equal(result, smooth.function(signals)))
     print("On the workers, the loop ran:", *sorted(decisions))

@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from graphmagic.executor import policy
+
 
 class _Bugs(logging.Handler):
     def __init__(self):
@@ -27,6 +29,12 @@ def hears_interrupts():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture(autouse=True)
+def no_races(monkeypatch):
+    """Where code runs must not depend on how busy the machine is. A test of races sets its own first verdict."""
+    monkeypatch.setattr(policy, "FIRST_VERDICT", 1e6)
 
 
 @pytest.fixture(autouse=True)

@@ -83,7 +83,7 @@ class _Cell(Program):
     def _kept(self) -> list[ast.stmt]:
         """The statements whose bytecode serves for reruns: all but a last expression, or none."""
         statements = self.instrumented[:-1] if isinstance(self.instrumented[-1], ast.Expr) else self.instrumented
-        if suspends(statements) or not all(isinstance(each, ast.Try | ast.Assign) for each in statements):
+        if suspends(statements) or not all(isinstance(each, ast.With | ast.Assign) for each in statements):
             return []
         try:
             self._compile_each(statements, on_warning="error")
@@ -121,13 +121,14 @@ class _CellFrame(Frame):
             self._has_started = True
             check_annotations(self.program.source)
         if self.trace.graph is not None and index >= self._outlined:
-            with self.trace.compiling():
+            with self.trace.ledger, self.trace.compiling():
                 self._extend(self.trace.graph, index)
 
     def run_all(self) -> None:
         self.program.relocate(sys._getframe(1).f_code)
-        for code in self.program.bytecode():
-            self._execute(code)
+        with self.trace.ledger:
+            for code in self.program.bytecode():
+                self._execute(code)
 
     def _extend(self, graph: Graph, index: int) -> None:
         """Add a statement to the cell's graph, with those that native code may run before they start."""
@@ -148,9 +149,8 @@ class CellRun:
     """`text` is the source that `tree` was parsed from. Call `finish` when the cell has ended, however it did."""
 
     def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
-        self.trace = Trace(Source("<cell>", text.split("\n")), options.level)
-        self.trace.epoch = object()
-        with self.trace.compiling():
+        self.trace = Trace(Source("<cell>", text.split("\n")), options.level, epoch=object())
+        with self.trace.compiling(is_study=True):
             cell = self._cell = _cell_for(text, tree)
         self.trace.source = cell.source
         self.trace.graph = Graph("cell") if options.keeps_graph else None
@@ -162,10 +162,12 @@ class CellRun:
         self._outer = active_trace.get()
         active_trace.set(self.trace)
         setattr(builtins, cell.frame_name, self._frame)
+        self.trace.ledger.resume()
 
     def finish(self) -> Trace:
         vars(builtins).pop(self._cell.frame_name, None)
         active_trace.set(self._outer)
+        self.trace.ledger.pause()
         self._frame.close()
         self._cell.has_run_natively = bool(self.trace.units) and not self._cell.problem
         latest.trace = self.trace.finish()

@@ -32,11 +32,11 @@ def resume(frame: "Frame", outcome: Outcome, jump: Jump | None = None) -> Jump:
     while position.parent is not None:
         path.insert(0, position)
         position = position.parent
-    frame.trace.patience += 1
+    frame.trace.ledger.patience += 1
     try:
         return _Continuation(frame, outcome, jump).run(frame, path)
     finally:
-        frame.trace.patience -= 1
+        frame.trace.ledger.patience -= 1
 
 
 class _Continuation:
@@ -82,10 +82,11 @@ class _Continuation:
         values.clear()
 
         def rest_of_call() -> Any:
-            try:
-                return callee.take(RESULT) if self.run(callee, inner) is Jump.RETURN else None
-            finally:
-                callee.close()
+            with frame.trace.ledger:
+                try:
+                    return callee.take(RESULT) if self.run(callee, inner) is Jump.RETURN else None
+                finally:
+                    callee.close()
 
         def with_rest_of_call() -> list[ast.stmt]:
             call = top_call(statement)

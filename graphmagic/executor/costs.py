@@ -1,73 +1,39 @@
-"""The estimates from which level `auto` decides whether compiling will pay. They only ever affect speed."""
+"""First guesses at what compiling will cost and save, for the policy to start from. They only ever affect speed."""
 
-import enum
-import threading
 from collections.abc import Callable
 
 from graphmagic.executor.native import linker
+from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
-from graphmagic.ir.types import ArrayType
+from graphmagic.ir.types import NONE, ArrayType
 from graphmagic.passes.decisions import is_array_arithmetic, is_library_work, passes_saved, repeats
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.table import Primitive
 
-COMPILER_THREAD = "graphmagic compiler"
 STARTING_LLVM = 0.2
 # For a draft, from the syntax to machine code.
 COMPILING_ANYTHING = 0.008
 COMPILING_A_NODE = 0.00016
 COMPILING_AN_ARRAY_NODE = 0.0005
 COMPILING_A_VIEW_OR_COPY = 0.0013
-UNNOTICED = 0.02
-OPTIMISING_A_LINE = 50e-6
+SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
+DRAFTING_A_LINE, OPTIMISING_A_LINE = 6e-6, 50e-6  # In LLVM.
 DRAFT_NOT_WORTH_REPLACING = 200e-6
-SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
 NUMPY_PER_BYTE = 0.15e-9  # For each byte of an operation's largest array, page faults included.
 NUMPY_PER_CALL = 1.5e-6
+SLOW_START = 3e-6  # What a statement takes beyond its work when it has not just run.
 WORTH_LOOKING_AHEAD = 300e-6  # From a statement, at those that could share its kernel.
-ENTERING_NATIVE_CODE = 10e-6
-PYTHON_PER_NODE = 25e-9
-LEAVING_ON_A_FAULT = 50e-6
-HANDING_OVER = 15e-6  # One statement, from a native loop to Python and back.
-WATCHING_A_STATEMENT = 25e-6  # At most, on its first visits.
-RERUNS_EXPECTED = 3  # For each that there has been.
-SHARE_SAVED = 0.85  # Of what a draft can avoid.
-# Of the time that NumPy spends on elements, what a draft still takes.
-KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS = 0.35, 0.7
-SMALLEST_SHARE = 0.15  # Of the time of some code. Saving less is not worth disturbing BLAS's threads for.
-SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
+PYTHON_PER_NODE = 6e-9  # At the least.
+# Crossings: into a statement's native code, into a loop's, from a native loop to Python and back, and into a function
+# from a watched statement.
+ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 40e-6, 25e-6
+# Of the time that NumPy spends on elements, and Python on a statement with a draw, what a draft still takes.
+KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_AROUND_A_DRAW = 0.35, 0.7, 0.85
 
 
-class Plan(enum.Enum):
-    DRAFT = enum.auto()
-    OPTIMISE = enum.auto()
-
-
-class Missed:
-    """The time that Python has spent on some code that could have been native, in this run of a cell and before it."""
-
-    now = earlier = 0.0
-    _epoch: object = None
-
-    def begin(self, epoch: object) -> None:
-        if epoch is not self._epoch:
-            self._epoch, self.now, self.earlier = epoch, 0.0, self.earlier + self.now
-
-
-def plan(saving: float, earlier_saving: float, compiling: float) -> Plan | None:
-    """`saving` is expected in this run of the cell. `earlier_saving` was missed in others, so more may follow."""
-    compiling = max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
-    if max(saving, RERUNS_EXPECTED * earlier_saving) < compiling:
-        return None
-    if any(thread.name == COMPILER_THREAD for thread in threading.enumerate()):
-        return None  # What is being compiled often contains this code, and LLVM does one thing at a time.
-    return Plan.OPTIMISE if saving > SAVING_THAT_SKIPS_THE_DRAFT * compiling else Plan.DRAFT
-
-
-def saving_in_sight(ahead: float, behind: float) -> float:
-    """Code may go on for as long as it has run. It may also end at once, so a costly compilation needs more proof."""
-    return SHARE_SAVED * ahead + min(SHARE_SAVED * behind, UNNOTICED + 0.2 * behind)
+def in_all(compiling: float) -> float:
+    return max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
 
 
 def compile_seconds(nodes: list[Node]) -> float:
@@ -88,14 +54,17 @@ def numpy_seconds(nodes: list[Node]) -> float:
     return NUMPY_PER_BYTE * sum(_largest_array(node) * passes_saved(node) for node in nodes)
 
 
-def unavoidable(nodes: list[Node]) -> Callable[[float], float]:
-    """Return a function from the time of a statement in Python to what it would take in a native loop."""
-    overhead = WATCHING_A_STATEMENT + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
-    if any(map(is_library_work, nodes)):
+def avoidable(nodes: list[Node]) -> Callable[[float], float]:
+    """Return a function from the time of a statement in Python to what a native loop would save of it."""
+    overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
+    draws = [node for node in nodes if node.operation is operations.PYTHON and node.output.type != NONE]
+    if any(map(is_library_work, nodes)) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
-        return lambda seconds: max(0.0, seconds - overhead)
-    share = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
-    return lambda seconds: max(0.0, seconds - overhead) * share
+        return lambda seconds: min(seconds, overhead)
+    if any(node.attributes.get("direct") for node in draws):
+        return lambda seconds: seconds * (1 - KEPT_AROUND_A_DRAW)
+    kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
+    return lambda seconds: seconds - max(0.0, seconds - overhead) * kept
 
 
 def _is_slow(node: Node) -> bool:

@@ -40,8 +40,9 @@ class Description:
     has_loops: bool = False
     has_parts: bool = False  # Splitting it may let some of it be compiled.
     calls_library: bool = False
+    calls_procedure: bool = False
     inferred: set[str] = field(default_factory=set)
-    unavoidable: Callable[[float], float] = float  # From its time in Python to that in a native loop.
+    avoidable: Callable[[float], float] = float  # From its time in Python to what a native loop would save.
     own_compile_seconds: float = 0.0
     # Estimates for the whole run of statements that would be compiled with it.
     numpy_seconds: float = 0.0
@@ -103,7 +104,7 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
         description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
         description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
-        calls_procedure = _calls_procedure(node)
+        calls_procedure = description.calls_procedure = _calls_procedure(node)
         description.is_barrier = (
             bool(description.fallbacks) if calls_procedure else needs_python(node, allow_direct=True)
         )
@@ -113,7 +114,7 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = any(map(is_library_work, nodes))
-        description.unavoidable = costs.unavoidable(nodes)
+        description.avoidable = costs.avoidable(nodes)
         description.numpy_seconds, description.compile_seconds = _estimates(nodes)
         description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING
         if description.can_gain and len(run) > 1 and description.numpy_seconds > costs.WORTH_LOOKING_AHEAD:

@@ -5,33 +5,31 @@ import builtins
 import functools
 import sys
 from collections.abc import Callable, Hashable
-from time import perf_counter
 from types import CellType, CodeType, FunctionType, MethodType, TracebackType
 from typing import Any
 
-from graphmagic.executor import fragments
+from graphmagic.executor import costs, fragments, policy
 from graphmagic.executor.claims import check_claim
-from graphmagic.executor.costs import Plan
 from graphmagic.executor.cursors import open_iterable
 from graphmagic.executor.fragments import Jump
 from graphmagic.executor.loops import LoopRun
+from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import Options
+from graphmagic.executor.policy import Account, Plan, Reading
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_failure
 from graphmagic.executor.tracebacks import entries_of, hide_the_compiler
 from graphmagic.executor.unbound import unbound_local
+from graphmagic.executor.versions import Version
 from graphmagic.frontend.activations import is_cursor
-from graphmagic.frontend.definitions import Definition, definition_of, is_user_function
+from graphmagic.frontend.definitions import Definition, definition_of, is_known, is_user_function, prologue_of
 from graphmagic.frontend.syntax import RESULT
 from graphmagic.ir import reasons
 from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
 
 DEEPEST_TWIN = 12  # Deeper recursion runs as it is, so that it has all of Python's stack.
-RECURSIVE_CALLS_WATCHED = 8
-QUICK_CALL = 100e-6
-MOST_SKIPPED_CALLS = 4096
 
 
 class Frame:
@@ -53,6 +51,8 @@ class Frame:
         self.unused: Any = None
         self.done: list[ast.stmt] = []  # The statements after the current one that native code has run with it.
         self.running: StatementSite | None = None  # The statement that Python is running.
+        self.before: Reading | None = None  # The ledger as that statement began.
+        self.checked: set[StatementSite] = set()  # Those that know the kinds of this frame's values.
         self.refused: ast.stmt | None = None  # The statement that native code has just handed back.
         self._escaped: TracebackType | None = None
 
@@ -82,9 +82,16 @@ class Frame:
     @property
     def eager_plan(self) -> Plan | None:
         """How to compile at once, without weighing the cost, if the level says so."""
-        if self.options.level not in ("O1", "O2") or self.trace.patience:
+        if not self.options.is_eager or self.trace.ledger.patience:
             return None
         return Plan.DRAFT if self.options.drafts else Plan.OPTIMISE
+
+    def why_in_python(self, *, can_gain: bool) -> Unsupported:
+        if self.options.level == "O0":
+            return Unsupported(reasons.LEVEL_O0)
+        if is_observed():
+            return Unsupported(reasons.OBSERVED)
+        return Unsupported(reasons.NOT_WORTH_COMPILING if can_gain else reasons.NOTHING_TO_FUSE)
 
     def step_of(self, statement: ast.stmt) -> Step:
         return self.trace.step(self.program.source, statement, self.program.function_name, self.caller)
@@ -103,43 +110,62 @@ class Frame:
                 self.done.pop()
                 return False
             self.done.clear()
-        self.settle()
-        return site.enter(self)
+        ledger = self.trace.ledger
+        ledger.pause()
+        try:
+            self.settle()
+            return site.enter(self)
+        finally:
+            ledger.resume()
 
     def verify(self, number: int, value: Any) -> Any:
-        self.settle()
-        check_claim(self, self.program.sites[number].statement, value)
+        with self.trace.ledger:
+            self.settle()
+            check_claim(self, self.program.sites[number].statement, value)
         return value
 
     def announce(self, number: int) -> int:
-        self.settle()
-        self.program.sites[number].announce(self)  # type: ignore[union-attr]
+        with self.trace.ledger:
+            self.settle()
+            self.program.sites[number].announce(self)  # type: ignore[union-attr]
         return number
 
     def loop(self, number: int, iterable: Any = MISSING) -> LoopRun:
-        return LoopRun(self.program.sites[number], self, iterable)  # type: ignore[arg-type]
+        with self.trace.ledger:
+            return LoopRun(self.program.sites[number], self, iterable)  # type: ignore[arg-type]
 
     iterable = staticmethod(open_iterable)
 
     def callee(self, function: Any) -> Any:
-        """Return what to call in place of a function: its instrumented twin, if it is one of the user's."""
+        """Return what to call in place of one of the user's functions: its native entry, its twin, or itself."""
         cls = type(function)
         if cls is MethodType:
             twin = self.callee(function.__func__)
             return function if twin is function.__func__ else MethodType(twin, function.__self__)
-        if cls is not FunctionType or not is_user_function(function):
+        if cls is not FunctionType or not is_user_function(function) or prologue_of(function.__code__):
             return function
-        return twin_of(function, self.options, self.trace, self.trace.current)
+        with self.trace.ledger:
+            return _route(function, self.options, self.trace)
 
-    def child(self, definition: Definition, function: FunctionType, values: dict[str, Any], caller: Step) -> "Frame":
-        """Make the frame of a call that native code had begun."""
-        program = program_of(definition)
+    @staticmethod
+    def of_call(
+        program: Program,
+        function: FunctionType,
+        values: dict[str, Any],
+        options: Options,
+        trace: Trace,
+        caller: Step | None,
+    ) -> "Frame":
+        """Make the frame of a call that native code has begun."""
         cells = {name: CellType() for name in program.variable_names}
-        cells.update(zip(definition.code.co_freevars, function.__closure__ or (), strict=True))
-        frame = Frame(program, self.options, self.trace, function.__globals__, cells, caller)
+        cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        frame = Frame(program, options, trace, function.__globals__, cells, caller)
         for name, value in values.items():
             frame.write(name, value)
         return frame
+
+    def child(self, definition: Definition, function: FunctionType, values: dict[str, Any], caller: Step) -> "Frame":
+        return self.of_call(program_of(definition), function, values, self.options, self.trace, caller)
 
     def run(
         self, key: tuple[Any, ...], statements: Callable[[], list[ast.stmt]] | None = None, *, is_watched: bool = True
@@ -152,7 +178,7 @@ class Frame:
         def compiled(variant: Hashable, checked_names: tuple[str, ...] = ()) -> CodeType:
             if code := self.program.fragment(variant):
                 return code
-            with self.trace.compiling():
+            with self.trace.compiling(is_study=True):
                 body = statements() if statements else list(key)
                 return self.program.compile_fragment(variant, body, is_watched, checked_names)
 
@@ -172,24 +198,30 @@ class Frame:
         return Jump.RETURN
 
     def _execute(self, code: CodeType) -> Any:
-        definition = self.program.definition
+        definition, ledger = self.program.definition, self.trace.ledger
+        ledger.resume()
         try:
             if definition is None:
                 exec(code, self.globals)
                 return self
-            closure = tuple(self.cells[name] for name in code.co_freevars)
-            return FunctionType(code, self.globals, closure=closure)(self)
+            return fragments.call_fragment(code, self.globals, self.cells, self)()
         except BaseException as error:
             self._escaped, name = error.__traceback__ and error.__traceback__.tb_next, getattr(error, "name", None)
             is_from_here = type(error) is NameError and self._escaped and not self._escaped.tb_next
             if not (is_from_here and definition and name in definition.local_names):
                 raise
+        finally:
+            ledger.pause()
         raise unbound_local(name)  # type: ignore[arg-type]
 
     def require(self, name: str) -> bool:
         if self.read(name) is MISSING:
             raise unbound_local(name)
         return True
+
+    @property
+    def guard(self) -> "_Guard":
+        return _Guard(self)
 
     def forget_progress(self) -> None:
         self.running, self.refused = None, None
@@ -215,51 +247,124 @@ class Frame:
         self.unused, self.cells = None, {}  # The compiler may still refer to the frame, but not keep its values.
 
 
-class _Call(Frame):
-    """The frame of a twin, as the context manager that its body runs in."""
+class _Guard:
+    """Trims the traceback of what escapes. Unlike a handler, `with` leaves the frame at the line that raised."""
 
-    def __enter__(self) -> Frame:
-        self.trace.call_depth += 1
-        self.program.running_calls += 1
-        self._started = perf_counter() - self.trace.compile_seconds
-        return self
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def __enter__(self) -> None:
+        pass
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
-        program, trace = self.program, self.trace
-        trace.call_depth, program.running_calls = trace.call_depth - 1, program.running_calls - 1
-        if error:
-            self.trim(error)
-        self.close()
-        if self.caller:
-            trace.switch_to(self.caller)
-        is_quick = perf_counter() - trace.compile_seconds - self._started < QUICK_CALL
-        program.quick_calls = program.quick_calls + 1 if is_quick and not program.has_hope else 0
-        if program.quick_calls > 2:
-            program.calls_to_skip = min(program.quick_calls**3, MOST_SKIPPED_CALLS)
+        if error is not None:
+            self.frame.trim(error)
 
 
-def _open(program: Program, options: Options, trace: Trace, caller: Step | None, variables: FunctionType) -> Frame:
-    cells = dict(zip(variables.__code__.co_freevars, variables.__closure__ or (), strict=True))
-    return _Call(program, options, trace, variables.__globals__, cells, caller)
+class _Call(Frame):
+    """The frame of a twin, as the context manager that its body runs in. With no account, nothing is decided on it."""
 
+    account: Account | None = None
+    routing = 0.0  # What its caller would pay for each call of a native entry.
+    _rival: Version | None = None
+    _ran_whole = False
 
-def _recurses_in_vain(program: Program, trace: Trace) -> bool:
-    if not program.running_calls or program.has_hope:
+    def __enter__(self) -> Frame:
+        trace, ledger = self.trace, self.trace.ledger
+        trace.call_depth += 1
+        self._outer = ledger.outlook
+        with ledger:
+            self._opening = ledger.read()
+        return self
+
+    def run_whole(self) -> bool:
+        """Return whether native code has made the call. Its value is then in `$result`."""
+        site, account, ledger = self.program.calls, self.account, self.trace.ledger
+        if account is None:
+            return False
+        with ledger:
+            account.visit(ledger)
+            version, inputs = site.find(self, account, self._outer) or (None, [])
+            if version and version.race.is_natives_turn:
+                self._ran_whole = True
+                site.run(self, version, inputs, self._opening)
+                return True
+            self._rival = version
+            if account.attention.looks:
+                is_candidate = version is None and site.saving(account, self.routing) > 0
+                inside = account.outlook_inside(self._outer, costs.in_all(account.compile_cost), None, is_candidate)
+                ledger.outlook = inside._replace(rival=max(inside.rival, self._outer.rival))
         return False
-    calls = trace.visits[program, trace.native_runs] = trace.visits.get((program, trace.native_runs), 0) + 1
-    return calls > RECURSIVE_CALLS_WATCHED
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        trace, ledger = self.trace, self.trace.ledger
+        with ledger:
+            trace.call_depth, ledger.outlook = trace.call_depth - 1, self._outer
+            if error is not None:
+                self.trim(error)
+            self.close()
+            if self.caller:
+                trace.switch_to(self.caller)
+            if self.account and not self._ran_whole:
+                self._count(self.account)
+            elif self.account:
+                self.account.attention.note(ledger.read().since(self._opening), ledger.now)
+
+    def _count(self, account: Account) -> None:
+        ledger, site, attention = self.trace.ledger, self.program.calls, account.attention
+        sample = ledger.read().since(self._opening)
+        calls, interval = self._outer.weight * (1 + attention.unseen), ledger.now - attention.last_look
+        account.note_watched(ledger, sample)
+        saving = site.saving(account, self.routing)
+        if self._rival:
+            self._rival.note_python(self.trace, calls, calls * sample.without_waste)
+            site.wants_look = self._rival.race.is_trial or self._rival.race.native_leads
+        elif saving:  # Watching makes a short call seem longer, but not all of them longer than the time that passed.
+            account.prospect.add(ledger, min(saving, interval / calls), calls)
+        attention.is_promising = saving > 0 or sample.missed > policy.SMALLEST_SHARE * sample.user
 
 
-def twin_of(function: FunctionType, options: Options, trace: Trace, caller: Step | None) -> FunctionType:
-    """Return a function that does the same through the executor, or the function itself if that would not help."""
+def _open(
+    program: Program,
+    options: Options,
+    trace: Trace,
+    caller: Step | None,
+    account: Account | None,
+    routing: float,
+    variables: FunctionType,
+) -> Frame:
+    cells = dict(zip(variables.__code__.co_freevars, variables.__closure__ or (), strict=True))
+    call = _Call(program, options, trace, variables.__globals__, cells, caller)
+    call.account, call.routing = account, routing
+    return call
+
+
+def _route(function: FunctionType, options: Options, trace: Trace) -> Callable[..., Any]:
+    """Each place that calls a function has an account of its own with it."""
+    ledger, caller = trace.ledger, trace.current
+    if is_observed() or (not options.explains_all and not ledger.can_look() and function.__code__ not in trace.visits):
+        return function
+    trace.visits[function.__code__] = 1
+    if (program := _program_of(function, trace, caller)) is None:
+        return function
+    site, callee = program.calls, function
+    account = site.account(caller.span, ledger)
+    account.renew(ledger)
+    is_due = account.attention.is_due(ledger, options.free_looks, policy.SITE_ALLOWANCE) or site.wants_look
+    if is_due or options.strict or (account.is_unexamined and ledger.can_study()):
+        callee = twin_of(function, options, trace, caller, account, costs.ROUTING_A_CALL)
+    else:
+        account.attention.unseen += 1
+    is_positional = len(program.calls.definition.parameters) == function.__code__.co_argcount
+    return site.through_entries(function, callee, options) if is_positional and site.entries else callee
+
+
+def _program_of(function: FunctionType, trace: Trace, caller: Step | None) -> Program | None:
     try:
-        program = program_of(definition_of(function.__code__))
-        is_skipped = program.calls_to_skip > 0 and not options.strict and caller is not None and bool(caller.callees)
-        if is_skipped or trace.call_depth > DEEPEST_TWIN or _recurses_in_vain(program, trace):
-            program.calls_to_skip -= is_skipped
-            return function
-        if "twin" not in vars(program):
-            with trace.compiling():
+        program = program_of(definition_of(function.__code__)) if is_known(function.__code__) else None
+        if program is None or "twin" not in vars(program):
+            with trace.compiling(is_study=True):
+                program = program_of(definition_of(function.__code__))
                 program.twin  # noqa: B018
     except Exception as error:
         problem = (
@@ -267,9 +372,23 @@ def twin_of(function: FunctionType, options: Options, trace: Trace, caller: Step
         )
         if caller and not caller.fallbacks:
             caller.fall_back(problem)
+        return None
+    return program
+
+
+def twin_of(
+    function: FunctionType,
+    options: Options,
+    trace: Trace,
+    caller: Step | None,
+    account: Account | None = None,
+    routing: float = 0.0,
+) -> FunctionType:
+    """Return a function that does the same through the executor, or the function itself if that cannot be."""
+    if trace.call_depth > DEEPEST_TWIN or (program := _program_of(function, trace, caller)) is None:
         return function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, trace, caller))
+    cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, trace, caller, account, routing))
     closure = tuple(map(cells.__getitem__, program.twin.co_freevars))
     twin = FunctionType(program.twin, function.__globals__, function.__name__, function.__defaults__, closure)
     twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__

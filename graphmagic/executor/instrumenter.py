@@ -108,8 +108,7 @@ class Instrumenter:
 
     def guarded(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """Take the compiler's own frames out of a traceback before the user's code can see it."""
-        handler = ast.ExceptHandler(None, None, [ast.Expr(self.ask("trim")), ast.Raise(None, None)])
-        return [at(body[0], ast.Try(body, [handler], [], []))] if body else []
+        return [at(body[0], ast.With([ast.withitem(self.frame("guard"))], body))] if body else []
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         return [new for index in range(len(statements)) for new in self.statement(statements, index)]

@@ -1,22 +1,22 @@
-"""Runs a loop in Python a chunk of steps at a time, and decides between two chunks whether native code takes over."""
+"""Runs a loop in Python a chunk of steps at a time, and asks between two chunks whether native code takes over."""
 
 import ast
 import functools
 import itertools
-from collections.abc import Iterator
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from graphmagic.executor import costs, native_loops
-from graphmagic.executor.costs import Plan
+from graphmagic.executor import costs, native_loops, policy, tiers
 from graphmagic.executor.cursors import cursor_over
 from graphmagic.executor.descriptions import Description, describe_statement
+from graphmagic.executor.kinds import kind_of, names_read
 from graphmagic.executor.native_loops import Ending
-from graphmagic.executor.trace import Trace
-from graphmagic.executor.versions import Versions
+from graphmagic.executor.observers import is_observed
+from graphmagic.executor.policy import Account, Plan, Reading
+from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.activations import cursor_names
 from graphmagic.frontend.islands import Island
-from graphmagic.frontend.syntax import RESULT
+from graphmagic.frontend.syntax import LOOPS, RESULT, assigned_names, contains
 from graphmagic.ir import reasons
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
@@ -24,20 +24,47 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-QUICK_STEP, SLOW_STEP = 50e-6, 10e-3
 FIRST_CHUNK, LONGEST_CHUNK = 200e-6, 50e-3
-STEPS_WATCHED_WHEN_EAGER = 16  # However quick they are, so that O1 and O2 find the code on each of their branches.
-STEPS_TO_SETTLE = 3  # As in `total = 0`, followed by `total += a[i]`.
+CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
+MOST_ACCOUNTS = 16
+STEPS_TO_SETTLE = policy.FREE_LOOKS  # As in `total = 0`, followed by `total += a[i]`.
+
+
+def _breaks(block: list[ast.stmt]) -> bool:
+    for statement in block:
+        blocks = ("orelse",) if isinstance(statement, LOOPS) else ("body", "orelse")
+        if isinstance(statement, ast.Break) or any(_breaks(getattr(statement, name, [])) for name in blocks):
+            return True
+    return False
 
 
 class LoopSite:
     def __init__(self, loop: ast.For | ast.While) -> None:
         self.statement = loop
-        self.versions = Versions()
+        self.versions = Versions(self.kinds)
         self.header: Description | None = None
-        self.missed = costs.Missed()
-        self.compile_seconds = 0.0  # An estimate: from its first step, and then from its graph.
-        self.has_hope = True
+        self.accounts: dict[Hashable, Account] = {}
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        assigned = assigned_names([self.statement])
+        return [name for name in names_read([self.statement]) if name not in assigned]
+
+    @functools.cached_property
+    def may_end_early(self) -> bool:
+        return _breaks(self.statement.body) or contains(self.statement.body, ast.Return)
+
+    def kinds(self, frame: "Frame") -> Hashable:
+        return tuple(map(kind_of, map(frame.read, self._names)))
+
+    def account_in(self, frame: "Frame") -> Account:
+        key, ledger = self.kinds(frame), frame.trace.ledger
+        if (account := self.accounts.get(key)) is None:
+            if len(self.accounts) >= MOST_ACCOUNTS:
+                return next(reversed(self.accounts.values()))
+            account = self.accounts[key] = Account(ledger)
+        account.visit(ledger)
+        return account
 
     def announce(self, frame: "Frame") -> None:
         trace, step = frame.trace, frame.step_of(self.statement)
@@ -45,9 +72,9 @@ class LoopSite:
         is_new = self not in trace.visits
         trace.visits[self] = 1
         has_header = isinstance(self.statement, ast.For) and not hasattr(self.statement, "is_resumed")
-        if has_header and (is_new or frame.options.strict):
+        if has_header and (is_new or frame.options.strict) and frame.options.explains_all:
             if self.header is None or not self.header.assumptions.hold(frame):
-                with trace.compiling():
+                with trace.compiling(is_study=True):
                     self.header = describe_statement(frame, [self.statement], Sizes.ONES)
             if frame.options.strict:
                 self.header.refuse_fallbacks()
@@ -56,82 +83,60 @@ class LoopSite:
             step.ran.add("numpy")
 
 
-class _Marks(NamedTuple):
-    """The trace's counters at the start of a chunk."""
-
-    clock: float
-    statement_runs: int
-    barrier_runs: int
-    barrier_seconds: float
-    unavoidable_seconds: float
-    native_runs: int
-    compiling_in_sight: float
-
-    @staticmethod
-    def of(trace: Trace) -> "_Marks":
-        return _Marks(
-            trace.python_clock(),
-            trace.statement_runs,
-            trace.barrier_runs,
-            trace.barrier_seconds,
-            trace.unavoidable_seconds,
-            trace.native_runs,
-            trace.compiling_in_sight,
-        )
-
-
 class LoopRun:
     """Instrumented code calls `advance`, and while that is true, runs the items of `chunk`.
 
-    A watched chunk is one step through the instrumented body. Quick steps mostly run through the plain one.
+    A watched chunk is one step through the instrumented body. Any other runs through an untouched copy of it.
     """
 
     def __init__(self, site: LoopSite, frame: "Frame", iterable: Any) -> None:
-        self.site, self.frame, self.trace = site, frame, frame.trace
+        self.site, self.frame, self.trace, self.ledger = site, frame, frame.trace, frame.trace.ledger
         self.step, self.cursor = frame.step_of(site.statement), cursor_over(iterable)
+        self.account = site.account_in(frame)
         self.chunk: Iterator[Any] = self.cursor.items
         self.is_watched = self.is_exhausted = self.has_returned = self.has_broken = False
-        self.may_compile = frame.options.level != "O0" and self.cursor.can_be_native
+        self.may_compile = frame.options.level != "O0" and self.cursor.can_be_native and not is_observed()
         self.must_step = frame.refused is site.statement or hasattr(site.statement, "is_resumed")
         frame.refused = None
-        self._chunk_steps, self._chunk_seconds = 0, FIRST_CHUNK
-        self._step_seconds = self._plain_seconds = self._avoidable_seconds = 0.0
-        self._handing_over = self._native_share = self._kept_share = 0.0  # In the last watched step.
-        self._has_probed = self._is_probing = self._is_quick = self._is_timed_well = False
-        self._is_in_hopeful_loop = self.trace.in_hopeful_loop
-        self._marks = _Marks.of(self.trace)
-        site.missed.begin(self.trace.epoch)
+        self._outer, self._patience = self.ledger.outlook, self.ledger.patience
+        self._opening = self._before = self.ledger.read()
+        self._chunk_steps, self._most_steps, self._chunk_seconds = 0, 1, FIRST_CHUNK
+        self._behind = -costs.ENTERING_A_LOOP  # What native code could have saved in this run of the loop.
+        self._is_measured = self._has_probed = self._is_probing = False
+        self._rival: Version | None = None  # The native code against which Python's steps now count.
+        is_short = 0 < self.cursor.remaining <= policy.SHORT_LOOP
+        self._allowance = policy.SITE_ALLOWANCE * is_short
 
     def __enter__(self) -> "LoopRun":
         return self
 
     def __exit__(self, *details: object) -> None:
+        ledger = self.ledger
+        ledger.pause()
         if details[0] is None:
             self.frame.settle()
-        self._end_chunk()
+        self._end_chunk(is_whole=False)
         if self.step.note is None and "native" not in self.step.ran:
-            reason = reasons.LEVEL_O0 if self.frame.options.level == "O0" else reasons.NOT_WORTH_COMPILING
-            self.step.note = Unsupported(reason).at(self.step.span)
-        self.site.has_hope &= self.cursor.can_be_native
+            self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
+        if not self._is_candidate:  # A native loop around this one would hand all of it to Python.
+            ledger.avoidable, ledger.crossings = self._opening.avoidable, self._opening.crossings + 1
         del self.cursor, self.chunk
+        ledger.resume()
 
     def advance(self) -> bool:
-        trace = self.trace
-        self.frame.settle()
-        self._end_chunk()
-        while self._has_steps() and self.may_compile and not self.must_step and self._enter_native_code():
-            pass
-        if not self._has_steps():
-            return False
-        self.must_step = False
-        is_early = self.frame.eager_plan is not None and self.cursor.taken < STEPS_WATCHED_WHEN_EAGER
-        must_watch = self._is_probing or self.frame.options.strict or is_early
-        self.is_watched = must_watch or not (self.is_watched and self._is_quick)
-        self._chunk_steps = 1 if self.is_watched else int(self._chunk_seconds / max(self._step_seconds, 1e-8)) + 1
-        self.chunk = itertools.islice(self.cursor.items, self._chunk_steps)
-        trace.in_hopeful_loop = self.may_compile and (self._is_mostly_native or not self._step_seconds)
-        self._marks = _Marks.of(trace)
-        return True
+        self.ledger.pause()
+        try:
+            self.frame.settle()
+            self._end_chunk(is_whole=not self.cursor.is_at_end)
+            self._rival = None
+            while self._has_steps() and self.may_compile and self._enter_native_code():
+                pass
+            if not self._has_steps():
+                return False
+            self._begin_chunk()
+            return True
+        finally:
+            self.ledger.resume()
 
     def _has_steps(self) -> bool:
         if self.has_broken or self.has_returned:
@@ -139,120 +144,149 @@ class LoopRun:
         self.is_exhausted = self.is_exhausted or self.cursor.is_at_end
         return not self.is_exhausted
 
-    def _end_chunk(self) -> None:
-        trace = self.trace
-        if self._is_probing:
-            self._is_probing, trace.probing, trace.patience = False, trace.probing - 1, trace.patience - 1
-        if not self._chunk_steps:
-            return
-        trace.in_hopeful_loop = self._is_in_hopeful_loop
-        elapsed = trace.python_clock() - self._marks.clock
+    @property
+    def _is_candidate(self) -> bool:
+        has_lost = self._rival is not None and not self._rival.race.native_leads
+        return self.may_compile and not self.account.is_refused and not has_lost
+
+    def _begin_chunk(self) -> None:
+        ledger, account, cursor = self.ledger, self.account, self.cursor
+        self.must_step = False
+        is_due = account.attention.is_due(ledger, self.frame.options.free_looks, self._allowance)
+        self.is_watched = is_due or self._is_probing or self.frame.options.strict or self._must_study()
         if self.is_watched:
+            self._chunk_steps = 1
+            horizon = self._steps_ahead() / cursor.taken if cursor.taken else None
+            is_candidate = self._is_candidate and (not account.attention.looks or self._saving() > 0)
+            ledger.outlook = account.outlook_inside(self._outer, self._cost(), horizon, is_candidate)
+            ledger.patience += self._is_probing or self._rival is not None
+            ledger.probing += self._is_probing
+        else:
+            self._most_steps *= CHUNK_GROWTH
+            self._chunk_steps = min(int(self._chunk_seconds / max(account.pace, 1e-8)) + 1, self._most_steps)
+            self._chunk_steps = min(self._chunk_steps, cursor.remaining or self._chunk_steps)
+            self._most_steps = self._chunk_steps
+        self.chunk = itertools.islice(cursor.items, self._chunk_steps)
+        self._before = ledger.read()
+
+    def _must_study(self) -> bool:
+        """Its first steps were too quick to be worth describing, and now it has proved long."""
+        return self.account.is_unexamined and self.may_compile and self.ledger.can_study()
+
+    def _end_chunk(self, *, is_whole: bool) -> None:
+        """A plain chunk that the loop's end has cut short took an unknown number of steps."""
+        trace, ledger, account, steps = self.trace, self.ledger, self.account, self._chunk_steps
+        if not steps:
+            return
+        self._chunk_steps, self.cursor.taken = 0, self.cursor.taken + steps
+        if self.is_watched:
+            ledger.outlook, ledger.patience = self._outer, self._patience
+            ledger.probing, self._is_probing = ledger.probing - self._is_probing, False
             trace.switch_to(self.step)
-            self._judge_watched_step(elapsed)
+            account.note_watched(ledger, sample := ledger.read().since(self._before))
         else:
             self.step.shared_seconds += trace.lap()
-            self._step_seconds = self._plain_seconds = elapsed / self._chunk_steps
-            self._is_timed_well = elapsed > FIRST_CHUNK / 2  # A shorter chunk is mostly the cost of starting it.
+            sample = ledger.read().since(self._before)
+            is_counted = is_whole or (self.cursor.is_at_end and self.cursor.can_be_native)
+            steps = steps if is_counted else min(steps, int(sample.user / max(account.pace, 1e-9)) + 1)
+            account.note_plain(ledger, steps, sample.user)
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
-        self._avoidable_seconds += elapsed * self._avoidable_share
-        self.site.missed.now += elapsed * self._avoidable_share
-        self.cursor.taken, self._chunk_steps = self.cursor.taken + self._chunk_steps, 0
+        self._count(steps, sample)
 
-    def _judge_watched_step(self, elapsed: float) -> None:
-        before, after = self._marks, _Marks.of(self.trace)
-        if not self.site.compile_seconds:
-            self.site.compile_seconds = costs.COMPILING_ANYTHING + after.compiling_in_sight - before.compiling_in_sight
-        self._handing_over = (after.barrier_runs - before.barrier_runs) * costs.HANDING_OVER
-        watching = (after.statement_runs - before.statement_runs) * costs.WATCHING_A_STATEMENT
-        self._native_share = 1 - (after.barrier_seconds - before.barrier_seconds) / max(elapsed, 1e-9)
-        # Watching slows a step down. It is only needed where code inside the loop may be compiled on its own.
-        is_all_or_nothing = self.may_compile and self._seldom_needs_python(elapsed)
-        longest = SLOW_STEP if is_all_or_nothing else QUICK_STEP + watching
-        self._is_quick = elapsed < longest and after.native_runs == before.native_runs
-        if self._is_quick:
-            self._step_seconds = min(elapsed, self._plain_seconds or elapsed)
-        else:  # Early steps also pay for fresh memory, so a slower step only counts by half.
-            unwatched, earlier = elapsed - watching / 3, self._step_seconds or elapsed
-            self._step_seconds = min(unwatched, (unwatched + earlier) / 2)
-        kept_share = (after.unavoidable_seconds - before.unavoidable_seconds) / max(elapsed - watching / 3, 1e-6)
-        self._kept_share = min(kept_share, 1)
+    def _count(self, steps: int, sample: Reading) -> None:
+        ledger, account = self.ledger, self.account
+        is_settled = self.cursor.taken >= STEPS_TO_SETTLE and sample.user > max(policy.WELL_TIMED, sample.watching)
+        self._is_measured = is_settled or sample.user > policy.TIMED_AT_ONCE
+        if self._is_measured:
+            ledger.in_sight = max(ledger.in_sight, self._steps_ahead() * account.pace)
+        if self._rival:
+            self._rival.note_python(self.trace, steps, sample.without_waste)
+        elif self._is_candidate:
+            before, self._behind = max(self._behind, 0.0), self._behind + steps * self._saving()
+            account.prospect.add(ledger, max(self._behind, 0.0) - before, self._outer.weight)
 
-    def _seldom_needs_python(self, step_seconds: float) -> bool:
-        return self._native_share > 0.5 and self._handing_over < step_seconds / 4
+    def _saving(self) -> float:
+        return self.account.saving(costs.HANDING_OVER)
 
-    @property
-    def _avoidable_share(self) -> float:
-        share = self._native_share - self._kept_share - self._handing_over / max(self._step_seconds, 1e-9)
-        return share if share > costs.SMALLEST_SHARE else 0.0
+    def _cost(self) -> float:
+        return costs.in_all(self.account.compile_cost)
 
-    @property
-    def _is_mostly_native(self) -> bool:
-        return self._seldom_needs_python(self._step_seconds) and self._kept_share < 0.8
-
-    def _expected_saving(self) -> float:
-        """The first step is often slow, so it only counts if it is long."""
-        is_measured = (
-            self._is_timed_well
-            if self._is_quick
-            else self.cursor.taken >= STEPS_TO_SETTLE or self._step_seconds > SLOW_STEP
-        )
-        ahead = min(self.cursor.remaining, 10**12) * self._step_seconds * self._avoidable_share * is_measured
-        behind = self._avoidable_seconds if self._is_in_hopeful_loop else self.site.missed.now
-        return costs.saving_in_sight(ahead, behind)
+    def _steps_ahead(self) -> float:
+        remaining = min(self.cursor.remaining, 10**12)
+        is_doubtful = remaining and self.site.may_end_early
+        return min(remaining, policy.HORIZON_BEFORE_A_BREAK * self.cursor.taken) if is_doubtful else remaining
 
     def _plan(self, share_left: float = 1.0) -> Plan | None:
-        if self.frame.eager_plan or self.trace.probing:
+        account = self.account
+        if self.frame.eager_plan or self.ledger.probing:
             return self.frame.eager_plan
-        if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and self._step_seconds < SLOW_STEP:
+        if not (saving := self._saving()):
+            return None
+        if self.site.versions.versions and self.cursor.taken < STEPS_TO_SETTLE and not self._is_measured:
             return None  # Its types may yet become those that it was compiled for.
-        is_settled = self.cursor.taken and not self._is_in_hopeful_loop
-        earlier = costs.SHARE_SAVED * self.site.missed.earlier if is_settled else 0.0
-        return costs.plan(self._expected_saving(), earlier, share_left * self.site.compile_seconds)
+        ahead = self._steps_ahead() * saving * self._is_measured
+        cost = costs.in_all(share_left * account.compile_cost)
+        plan = account.prospect.plan(self.ledger, self._outer, cost, ahead, max(self._behind, 0.0))
+        return plan if plan and self.cursor.taken and not tiers.is_compiling() else None
 
     def _enter_native_code(self) -> bool:
         """Return whether native code ran, and may be entered again."""
         frame, site, cursor = self.frame, self.site, self.cursor
-        is_due = self._plan() is not None
+        is_due = not self.must_step and self._plan() is not None
         if not (is_due or site.versions.versions) or (not cursor.ends_with_native_code and not cursor.remaining):
             return False
-        known, names = set(frame.temporaries), cursor_names(site.statement)
+        before, known, names = self.ledger.read(), set(frame.temporaries), cursor_names(site.statement)
         frame.temporaries.update(zip(names, cursor.for_native_code(), strict=False))
         try:
-            found = site.versions.find(frame)
-            if found is None and is_due:
-                build = functools.partial(native_loops.build, frame, site.statement)
-                found = site.versions.compile(
-                    frame, build, self._consider, functools.partial(native_loops.lower_loop, frame)
-                )
-            if not isinstance(found, tuple):
-                self._note_refusal(found)
+            found = self._find(is_due)
+            if found is None:
                 return False
-            site.missed.now, site.missed.earlier, started = 0.0, 0.0, perf_counter()
-            ending = native_loops.run(frame, site.versions, *found)
-            cursor.catch_up(frame.temporaries.get(names[1], 0), perf_counter() - started)
+            version, inputs = found
+            if self.must_step or (frame.options.is_measured and not version.race.is_natives_turn):
+                self._rival = None if version.race.is_natives_turn else version
+                return False
+            self.account.prospect.clear()
+            ending, outcome = native_loops.run(frame, site.versions, version, inputs)
+            sample, taken = self.ledger.read().since(before), frame.temporaries.get(names[1], 0)
+            steps = taken - cursor.taken if isinstance(site.statement, ast.For) else outcome.steps
+            seconds = sample.elapsed - sample.compiling
+            cursor.catch_up(taken, seconds)
         finally:
             for name in frame.temporaries.keys() - known - {RESULT}:
                 del frame.temporaries[name]
+        self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
+        version.note_native(self.trace, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
         self.is_exhausted = ending is Ending.EXHAUSTED and cursor.ends_with_native_code
         self.has_broken, self.has_returned = ending is Ending.BROKE, ending is Ending.RETURNED
         self.must_step = ending is Ending.STUCK
         return True
 
+    def _find(self, is_due: bool) -> tuple[Version, list[Any]] | None:
+        frame, account, versions = self.frame, self.account, self.site.versions
+        may_go_on = not frame.eager_plan
+        found = versions.find(frame, waits=not may_go_on)
+        if found is None and is_due:
+            build = functools.partial(native_loops.build, frame, self.site.statement)
+            lower = functools.partial(native_loops.lower_loop, frame)
+            pace = account.whole_pace if self._is_measured or not frame.eager_plan else None
+            found = versions.compile(frame, build, self._consider, lower, pace, may_go_on=may_go_on)
+        if isinstance(found, Unsupported):
+            self._note_refusal(found)
+        return found if isinstance(found, tuple) else None
+
     def _consider(self, island: Island) -> Plan | None:
         """Decide again, now that the loop's graph says what it would cost."""
-        self.site.compile_seconds = costs.compile_seconds(list(island.graph.body.walk()))
+        self.account.note_graph(costs.compile_seconds(list(island.graph.body.walk())))
         plan = self._plan(costs.SHARE_AFTER_BUILDING)
         if plan and island.unprofiled and not self._has_probed:
             self._has_probed = self._is_probing = True
-            self.trace.probing, self.trace.patience = self.trace.probing + 1, self.trace.patience + 1
             return None
         return plan
 
-    def _note_refusal(self, problem: Unsupported | None) -> None:
-        if problem is not None:
-            self.site.has_hope, self.may_compile = False, self.cursor.taken < STEPS_TO_SETTLE
-            if problem.reason.decision == "numpy":
-                self.step.note = problem.at(self.step.span)
-            elif not self.step.fallbacks:
-                self.step.fall_back(problem)
+    def _note_refusal(self, problem: Unsupported) -> None:
+        if self.cursor.taken >= STEPS_TO_SETTLE or not self.frame.eager_plan:
+            self.may_compile, self.account.is_refused = False, problem.reason is not reasons.NOT_EXACT
+        if problem.reason.decision == "numpy":
+            self.step.note = problem.at(self.step.span)
+        elif not self.step.fallbacks:
+            self.step.fall_back(problem)

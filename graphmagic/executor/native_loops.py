@@ -2,18 +2,16 @@
 
 import ast
 import enum
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from graphmagic.executor import costs
-from graphmagic.executor.continuation import resume, side_exit
+from graphmagic.executor.continuation import resume
 from graphmagic.executor.descriptions import builder_for
 from graphmagic.executor.fragments import Jump
 from graphmagic.executor.native.compiled import Outcome
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
+from graphmagic.executor.policy import UNLIMITED
 from graphmagic.executor.profiling import learn_types
-from graphmagic.executor.trace import NativeUnit
 from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import assigned_names, suspends
@@ -25,9 +23,7 @@ from graphmagic.passes.decisions import decision_without_native_code, fallbacks_
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-FAULTS_TO_ABANDON = 12
 BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009
-MOST_SECONDS_LOST = 2.0  # To handing over, at a level that compiles whether or not it pays.
 QUICK_STATEMENT = 200e-6
 LARGEST_LOOP = 8000  # Syntax nodes: about 400 lines.
 
@@ -53,8 +49,8 @@ def build(frame: "Frame", loop: ast.For | ast.While, sizes: Sizes) -> Island:
     return builder.finish()
 
 
-def lower_loop(frame: "Frame", island: Island) -> Lowered:
-    lowered = lower(island, allow_direct=not frame.options.strict)
+def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
+    lowered = lower(island, allow_direct=not frame.options.strict, dead_after_return=dead_after_return)
     (loop,), in_python = island.statements, lowered.findings.in_python
     if loop in in_python:
         fallback = in_python[loop] or next(iter(fallbacks_of(loop)), None)
@@ -66,25 +62,31 @@ def lower_loop(frame: "Frame", island: Island) -> Lowered:
     return lowered
 
 
-def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any]) -> Ending:
-    """Run natively until the loop ends, or until Python has had to finish a step of it."""
-    unit, entry = version.unit_in(frame, is_loop=True), 0
+def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any]) -> tuple[Ending, Outcome]:
+    """Run natively until the loop ends, Python has had to finish a step of it, or its race is due for a verdict.
+
+    The outcome counts the steps and the work of the whole stretch.
+    """
+    unit, lowered = version.unit_in(frame, is_loop=True), version.compiled.lowered
+    is_safe = (lowered.is_scalar or version.race.is_settled) and not lowered.entry_after
+    most_steps = UNLIMITED if is_safe or not frame.options.is_measured else version.race.steps_to_next_verdict()
+    entry = steps = work = 0
     while True:
         try:
-            outcome = version.run(frame, unit, inputs, entry)
+            outcome = version.run(frame, unit, inputs, entry, most_steps - steps)
         finally:
-            if unit.runs == 1:
-                version.recorder.record(frame, unit, 1)
+            version.record(frame, unit, 1)
+        outcome.steps, outcome.work = steps, work = steps + outcome.steps, work + outcome.work
         if outcome.exit.cause in _ENDINGS:
-            return _ENDINGS[outcome.exit.cause]
+            return _ENDINGS[outcome.exit.cause], outcome
         if outcome.exit.cause is not Cause.PYTHON:
-            return _after_side_exit(frame, version, unit, outcome)
-        statement, lowered = outcome.exit.position.statement, version.compiled.lowered
+            return after_side_exit(frame, version, outcome), outcome
+        statement, version.barriers = outcome.exit.position.statement, version.barriers + 1
         jump, entry = _hand_over(frame, version, outcome), lowered.entry_after.get(outcome.exit.statement, 0)
-        goes_on = _is_still_worth_it(frame, versions, version) and jump is Jump.NEXT and entry
+        goes_on = jump is Jump.NEXT and entry and not _must_leave(frame, versions, version)
         found = _way_back(frame, versions, version, statement, entry) if goes_on else None
         if found is None:
-            return _ending(resume(frame, outcome, jump))
+            return _ending(resume(frame, outcome, jump)), outcome
         inputs = found
 
 
@@ -94,11 +96,13 @@ def _hand_over(frame: "Frame", version: Version, outcome: Outcome) -> Jump:
     step = frame.step_of(statement)
     if step in version.quick_steps and version.barriers % BARRIERS_BETWEEN_LOOKS and not frame.options.strict:
         trace.current = step
+        trace.ledger.crossings += 1
         return frame.run((statement, "plain"), lambda: [statement], is_watched=False)
     step.note = version.compiled.lowered.findings.in_python.get(outcome.exit.statement) or step.note
-    started, native_runs = trace.python_clock(), trace.native_runs
+    before = trace.ledger.read()
     jump = frame.run((statement,))
-    is_quick = trace.python_clock() - started < QUICK_STATEMENT and trace.native_runs == native_runs
+    sample = trace.ledger.read().since(before)
+    is_quick = sample.user < QUICK_STATEMENT and sample.saved < sample.watching
     (version.quick_steps.add if is_quick and version.barriers > BARRIERS_WATCHED else version.quick_steps.discard)(step)
     return jump
 
@@ -107,18 +111,14 @@ def _ending(jump: Jump) -> Ending:
     return {Jump.BREAK: Ending.BROKE, Jump.RETURN: Ending.RETURNED}.get(jump, Ending.STEP_DONE)
 
 
-def _is_still_worth_it(frame: "Frame", versions: Versions, version: Version) -> bool:
-    version.barriers += 1
+def _must_leave(frame: "Frame", versions: Versions, version: Version) -> bool:
+    """Now and then Python finishes the step, so that one with an inner loop of fallbacks cannot outlast its race."""
     if version.barriers % BARRIERS_TO_JUDGE:
-        return True
-    lost = version.barriers * costs.HANDING_OVER - version.work * costs.PYTHON_PER_NODE
-    if lost > (0 if frame.options.level == "auto" else MOST_SECONDS_LOST):
-        _abandon(frame, version, Unsupported(reasons.SIDE_EXIT, "its fallbacks cost more than it saved"))
         return False
     if version.compiled.island.unprofiled & frame.program.profile.keys():
         versions.discard(version)
-        return False
-    return True
+        return True
+    return frame.options.is_measured and not version.race.is_settled
 
 
 def _way_back(
@@ -131,22 +131,9 @@ def _way_back(
     return inputs
 
 
-def _after_side_exit(frame: "Frame", version: Version, unit: NativeUnit, outcome: Outcome) -> Ending:
-    is_fault, is_at_head = outcome.exit.cause is Cause.FAULT, outcome.exit.position.parent is None
+def after_side_exit(frame: "Frame", version: Version, outcome: Outcome) -> Ending:
+    is_fault, unit = outcome.exit.cause is Cause.FAULT, version.unit_in(frame, is_loop=True)
     unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
-    started = perf_counter() - frame.trace.compile_seconds
-    ending = (Ending.STUCK if is_fault else Ending.STEP_DONE) if is_at_head else _ending(resume(frame, outcome))
-    if is_fault:
-        version.handed_back_seconds += perf_counter() - frame.trace.compile_seconds - started
-        saved, lost = version.work * costs.PYTHON_PER_NODE, version.faults * costs.LEAVING_ON_A_FAULT
-        if version.faults >= FAULTS_TO_ABANDON and (saved < lost or version.handed_back_seconds > 4 * saved):
-            _abandon(frame, version, side_exit())
-    return ending
-
-
-def _abandon(frame: "Frame", version: Version, problem: Unsupported) -> None:
-    version.abandoned = problem
-    for step in frame.trace.steps.values():
-        if step.unit is frame.trace.units[version]:
-            step.ran.add("numpy")
-            step.note = problem.at(step.span)
+    if outcome.exit.position.parent is None:
+        return Ending.STUCK if is_fault else Ending.STEP_DONE
+    return _ending(resume(frame, outcome))

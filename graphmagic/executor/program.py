@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable
 from types import CodeType
 
 from graphmagic.executor import fragments, unbound
+from graphmagic.executor.calls import CallSite
 from graphmagic.executor.claims import claim_of
 from graphmagic.executor.instrumenter import Instrumenter, as_statement
 from graphmagic.executor.loops import LoopSite
@@ -26,8 +27,6 @@ class Program:
         self.profile: Profile = {}
         self.flags = 0
         self.lock = threading.RLock()
-        self.calls_to_skip = 0  # A quick function with nothing to gain is mostly called as it is.
-        self.quick_calls = self.running_calls = 0
         self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
@@ -108,9 +107,9 @@ class Program:
         with self.lock:
             return fragments.compile_twin(self.instrumenter().block(self.definition.body), self.definition)
 
-    @property
-    def has_hope(self) -> bool:
-        return any(site.has_hope for site in self.sites)
+    @functools.cached_property
+    def calls(self) -> CallSite:
+        return CallSite(self)
 
 
 @functools.lru_cache(maxsize=512)

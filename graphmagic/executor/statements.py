@@ -3,17 +3,22 @@
 import ast
 import functools
 import itertools
-from time import perf_counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from graphmagic.executor import costs
+import numpy as np
+
+from graphmagic.executor import costs, policy, tiers
 from graphmagic.executor.continuation import side_exit
-from graphmagic.executor.costs import Plan
 from graphmagic.executor.descriptions import Description, build_run, builder_for, can_gain, describe_statement
+from graphmagic.executor.kinds import Reads, array_kind_of
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
+from graphmagic.executor.observers import is_observed
+from graphmagic.executor.policy import Attention, Ledger, Plan, Prospect, Reading
 from graphmagic.executor.profiling import learn_types
-from graphmagic.executor.trace import Step, TypeNote
+from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.splitting import is_kept, split
@@ -21,7 +26,7 @@ from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, assigned_names, is_tem
 from graphmagic.ir import reasons
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
-from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.reasons import Fallback, Unsupported
 
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
@@ -29,8 +34,8 @@ if TYPE_CHECKING:
 
 LONGEST_RUN = 12
 VISITS_WITH_TYPES = 3
-MOST_EXACT_DESCRIPTIONS = 16
-WORTH_SPLITTING = 200e-6
+MOST_EXACT_DESCRIPTIONS = MOST_CASES = 16
+WORTH_SPLITTING, SLOW_ENOUGH_TO_SPLIT = 200e-6, 20e-3
 FAULTS_TO_ABANDON = 3
 
 
@@ -41,21 +46,40 @@ def fusible_run(block: list[ast.stmt], index: int) -> list[ast.stmt]:
     return list(run) or candidates[:1]
 
 
+@dataclass(eq=False)
+class _Case:
+    """What is known of a statement for one set of kinds of the values that it reads."""
+
+    description: Description | None = None
+    seconds: float = 0.0  # In Python, over `runs`.
+    runs: int = 0
+    share: float = 0.0  # What a native loop would save of a call that it makes, as last seen from inside.
+    is_blocked: bool = False  # That call has fallbacks.
+    prospect: Prospect = field(default_factory=Prospect)
+    parts: list[ast.stmt] | None = None
+    splitting: Attention | None = None
+
+    @property
+    def pace(self) -> float:
+        return self.seconds / max(self.runs, 1)
+
+
 class StatementSite:
     def __init__(self, program: "Program", run: list[ast.stmt], *, is_top: bool) -> None:
         self.program, self.run, self.statement, self.is_top = program, run, run[0], is_top
         self.longest_run = len(run)  # For new versions. Those that are there may be longer.
         self.is_resumed = hasattr(self.statement, "is_resumed")
-        self.versions = Versions()
-        self.description: Description | None = None
+        self.versions = Versions(self.kinds)
+        self.cases: dict[Hashable, _Case] = {}
+        self.case = _Case()
         self.descriptions_made = 0
-        self.parts: list[ast.stmt] | None = None
-        self.names: list[str] | None = None
-        self.seconds = 0.0  # In Python, over `runs`.
-        self.runs = 0
-        self.missed = costs.Missed()
-        self.has_hope = False
-        self._started = 0.0
+
+    @functools.cached_property
+    def _reads(self) -> Reads:
+        return Reads(self.statement)
+
+    def kinds(self, frame: "Frame") -> Hashable:
+        return tuple(map(array_kind_of, map(frame.read, self._reads.names)))
 
     def enter(self, frame: "Frame") -> bool:
         trace, options = frame.trace, frame.options
@@ -66,96 +90,136 @@ class StatementSite:
         visits = trace.visits[self] = trace.visits.get(self, 0) + 1
         may_compile = options.level != "O0" and frame.refused is not self.statement
         frame.refused = None
-        found = self.versions.find(frame) if may_compile else None
+        before = trace.ledger.read()
+        found = self.versions.find(frame) if may_compile and self.versions.has_verdicts else None
         if isinstance(found, tuple) and not options.strict:
-            return self._run_natively(frame, step, *found)
-        description = self.description
-        if description is None or ((visits == 1 or options.strict) and not description.assumptions.hold(frame)):
-            description = self._describe(frame)
+            return self._run_version(frame, step, *found, before)
+        earlier = self.case.description
+        if (description := self._look(frame, visits)) is None:
+            self._leave_unexamined(frame, step, is_first=visits == 1)
+            return True
         if options.strict:
             description.refuse_fallbacks()
         if may_compile and found is None and description.can_gain and (plan := self._plan(frame, description)):
             build, lower_run = functools.partial(self._build, frame), functools.partial(self._lower, frame, description)
             found = self.versions.compile(frame, build, lambda island: plan, lower_run)
         if isinstance(found, tuple):
-            return self._run_natively(frame, step, *found)
-        if may_compile and self._should_split(frame, description):
+            return self._run_version(frame, step, *found, trace.ledger.read())
+        if may_compile and description.has_parts and self._should_split(frame, description):
             self._run_parts(frame)
             return False
-        self._leave_to_python(frame, step, description, found, is_first=visits == 1)
+        self._leave_to_python(frame, step, description, found, is_first=visits == 1 or description is not earlier)
         return True
+
+    def _look(self, frame: "Frame", visits: int) -> Description | None:
+        """Return the description that fits the values, unless making one would not be worth its time."""
+        if self not in frame.checked or not visits & (visits - 1):
+            frame.checked.add(self)
+            if (key := self.kinds(frame)) in self.cases or len(self.cases) < MOST_CASES:
+                self.case = self.cases.setdefault(key, _Case())
+        description, ledger = self.case.description, frame.trace.ledger
+        if description and not ((visits == 1 or frame.options.strict) and not description.assumptions.hold(frame)):
+            return description
+        is_repeated = ledger.outlook.is_repeated or visits > 1 or self.case.seconds > policy.WORTH_STUDYING
+        is_wanted = frame.options.explains_all and (visits == 1 or frame.options.is_eager or ledger.can_look())
+        if is_wanted or ledger.probing or (is_repeated and ledger.can_study()) or self._reads.may_be_large(frame):
+            return self._describe(frame)
+        self.case.description = None
+        return None
 
     def _describe(self, frame: "Frame") -> Description:
         self.descriptions_made += 1
-        sizes = Sizes.ALL if frame.trace.epoch or self.descriptions_made < MOST_EXACT_DESCRIPTIONS else Sizes.ONES
-        with frame.trace.compiling():
-            self.description = describe_statement(frame, self.run[: self.longest_run], sizes)
-        self.parts = None
-        return self.description
+        is_exact = frame.trace.ledger.epoch or self.descriptions_made < MOST_EXACT_DESCRIPTIONS
+        with frame.trace.compiling(is_study=True):
+            description = describe_statement(frame, self.run[: self.longest_run], Sizes.ALL if is_exact else Sizes.ONES)
+        self.case.description, self.case.parts = description, None
+        return description
+
+    def _leave_unexamined(self, frame: "Frame", step: Step, *, is_first: bool) -> None:
+        if is_first and not step.ran:
+            step.ran.add("numpy")
+            step.note = Fallback(reasons.NOT_EXAMINED, step.span)
+            if self.program.definition is None:
+                frame.trace.unexamined.append(functools.partial(self._examine_late, frame, step, self.kinds(frame)))
+        frame.trace.ledger.unexamined += 1
+        frame.running, frame.before = self, frame.trace.ledger.read()
+
+    def _examine_late(self, frame: "Frame", step: Step, kinds: Hashable) -> None:
+        """For a report that is asked for after all. A cell's variables may still be of the same kinds."""
+        if step.note and step.note.reason is reasons.NOT_EXAMINED and kinds == self.kinds(frame):
+            with np.errstate(all="ignore"):
+                self._record(frame, step, describe_statement(frame, [self.statement], Sizes.ALL), None)
+
+    def _record(self, frame: "Frame", step: Step, description: Description, problem: Unsupported | None) -> None:
+        if step.note and step.note.reason is reasons.NOT_EXAMINED:
+            step.note = None
+            step.ran.discard("numpy")
+        description.record(step)
+        if problem and problem.reason.decision == "python":
+            step.fall_back(problem)
+        elif problem and problem.reason is reasons.TOO_MANY_VERSIONS:
+            step.ran.add("numpy")
+            step.note = problem.at(step.span)
+        elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
+            step.note = (problem or frame.why_in_python(can_gain=description.can_gain)).at(step.span)
 
     def _leave_to_python(
         self, frame: "Frame", step: Step, description: Description, problem: Unsupported | None, *, is_first: bool
     ) -> None:
-        trace = frame.trace
+        ledger = frame.trace.ledger
         if is_first or problem:
-            description.record(step)
-            if problem and problem.reason.decision == "python":
-                step.fall_back(problem)
-            elif problem and problem.reason is reasons.TOO_MANY_VERSIONS:
-                step.ran.add("numpy")
-                step.note = problem.at(step.span)
-            elif "native" not in step.ran and description.decision == "numpy" and (problem or not step.note):
-                step.note = (problem or self._why_not_native(frame, description)).at(step.span)
+            self._record(frame, step, description, problem)
         if is_first:
-            trace.compiling_in_sight += description.own_compile_seconds
-        trace.statement_runs, trace.barrier_runs = trace.statement_runs + 1, trace.barrier_runs + description.is_barrier
-        self._started = trace.python_clock()
-        frame.running = self
-
-    def _why_not_native(self, frame: "Frame", description: Description) -> Unsupported:
-        if frame.options.level == "O0":
-            return Unsupported(reasons.LEVEL_O0)
-        return Unsupported(reasons.NOT_WORTH_COMPILING if description.can_gain else reasons.NOTHING_TO_FUSE)
+            ledger.compile_cost += description.own_compile_seconds
+        frame.running, frame.before = self, ledger.read()
 
     def finished(self, frame: "Frame") -> None:
-        trace, description = frame.trace, self.description
-        elapsed = trace.python_clock() - self._started
-        self.seconds, self.runs = self.seconds + elapsed, self.runs + 1
-        if description and description.is_barrier:
-            trace.barrier_seconds += elapsed
-        elif description and not description.has_parts:
-            trace.unavoidable_seconds += description.unavoidable(elapsed)
-        if trace.visits.get(self, 0) <= VISITS_WITH_TYPES or trace.probing:
+        trace, description = frame.trace, self.case.description
+        assert frame.before
+        self._count(trace.ledger, frame.before, description)
+        if self.names and (trace.visits.get(self, 0) <= VISITS_WITH_TYPES or trace.ledger.probing):
             step = frame.step_of(self.statement)
-            learn_types(frame, self.statement, self._names())
-            for name in self._names():
+            learn_types(frame, self.statement, self.names)
+            for name in self.names:
                 if not is_temporary(name) and (value := frame.read(name)) is not MISSING:
                     is_inferred = description is not None and name in description.inferred
                     step.note_type(name, TypeNote(describe(value), "inferred" if is_inferred else "seen"))
 
-    def _names(self) -> list[str]:
-        if self.names is None:
-            self.names = assigned_names([self.statement]) if isinstance(self.statement, SIMPLE_STATEMENTS) else []
-        return self.names
+    def _count(self, ledger: Ledger, before: Reading, description: Description | None) -> None:
+        """Note what a native loop would make of the statement, in place of what the functions that it called noted."""
+        case, seconds = self.case, max(ledger.user - before.user, 0.0)
+        case.seconds, case.runs = case.seconds + seconds, case.runs + 1
+        if description is None:
+            return
+        is_call = description.calls_procedure and not description.is_barrier
+        if is_call and ledger.avoidable + ledger.crossings != before.avoidable + before.crossings:
+            case.share = min((ledger.avoidable - before.avoidable) / max(seconds, 1e-9), 1.0)
+            case.is_blocked = ledger.crossings > before.crossings
+        is_barrier = description.is_barrier or (is_call and case.is_blocked)
+        avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
+        ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + is_barrier
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return assigned_names([self.statement]) if isinstance(self.statement, SIMPLE_STATEMENTS) else []
 
     def _plan(self, frame: "Frame", description: Description) -> Plan | None:
+        ledger, case = frame.trace.ledger, self.case
         if frame.eager_plan:
-            return frame.eager_plan
-        measured = self.seconds / max(self.runs, 1)
+            return None if is_observed() else frame.eager_plan
+        measured = case.pace
         if description.calls_library and not description.has_loops:  # Its time may be in what stays as it is.
             measured = min(measured, 4 * description.numpy_seconds)
-            if description.numpy_seconds < costs.SMALLEST_SHARE * self.seconds / max(self.runs, 1):
+            if description.numpy_seconds < policy.SMALLEST_SHARE * case.pace:
                 return None
-        each_time = max(description.numpy_seconds, measured)
-        self.has_hope = description.has_loops or each_time > 3 * costs.ENTERING_NATIVE_CODE
-        each_time *= 1 if description.has_loops else 1 - costs.KEPT_WHEN_FUSED / 2
-        if not self.has_hope or frame.trace.probing:
+        saving = max(description.numpy_seconds, measured)
+        saving = saving * (1 if description.has_loops else 1 - costs.KEPT_WHEN_FUSED / 2) - costs.ENTERING_A_KERNEL
+        if saving < costs.ENTERING_A_KERNEL or ledger.probing:
             return None
-        self.missed.begin(frame.trace.epoch)
-        behind, earlier = (0.0, 0.0) if frame.trace.in_hopeful_loop else (self.missed.now, self.missed.earlier)
-        self.missed.now += each_time
-        saving = costs.saving_in_sight(each_time, behind)
-        return costs.plan(saving, costs.SHARE_SAVED * earlier, description.compile_seconds)
+        case.prospect.visit(ledger)
+        plan = case.prospect.plan(ledger, ledger.outlook, costs.in_all(description.compile_seconds), saving)
+        case.prospect.add(ledger, saving, ledger.outlook.weight)
+        return plan if plan and not tiers.is_compiling() and not is_observed() else None
 
     def _build(self, frame: "Frame", sizes: Sizes) -> Island:
         builder = builder_for(frame, sizes, self.run[: self.longest_run])
@@ -179,44 +243,82 @@ class StatementSite:
             lowered.skip_optimising()
         return lowered
 
-    def _run_natively(self, frame: "Frame", step: Step, version: Version, inputs: list[Any]) -> bool:
-        self.has_hope = True
-        unit, statements = version.unit_in(frame, is_loop=False), version.compiled.island.statements
-        stopped = version.run(frame, unit, inputs).exit
+    def _run_version(self, frame: "Frame", step: Step, version: Version, inputs: list[Any], before: Reading) -> bool:
+        """Return whether Python must still run the statement."""
+        trace, statements = frame.trace, version.compiled.island.statements
+        if frame.options.is_measured and not version.race.is_natives_turn:
+            inputs.clear()
+            return self._run_against(frame, version)
+        unit = version.unit_in(frame, is_loop=False)
+        outcome = version.run(frame, unit, inputs)
+        stopped = outcome.exit
         count = len(statements) if stopped.statement is None else stopped.position.index
         if count and step.unit is not unit:
-            version.recorder.record(frame, unit, count)
+            unit.recorded = 0
+        if count:
+            version.record(frame, unit, count)
         _drop_temporaries(frame, self.run[:count])
         frame.done = self.run[1:count][::-1]
+        sample = trace.ledger.read().since(before)
+        is_raced = frame.options.is_measured
+        version.note_native(trace, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
         if stopped.cause is Cause.FAULT:
-            unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
-            frame.refused = self.run[count] if count else None
-            handed_back = frame.step_of(self.run[count])
-            handed_back.note = side_exit().at(handed_back.span)
-            if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
-                version.abandoned = side_exit()
-                if len(statements) > 1:  # The fault may be in a later statement.
-                    self.longest_run = 1
-                    self.versions.discard(version)
+            self._note_fault(frame, version, unit, count)
         if not count:
-            self._leave_to_python(frame, step, self.description or self._describe(frame), side_exit(), is_first=True)
+            description = self.case.description or self._describe(frame)
+            self._leave_to_python(frame, step, description, side_exit(), is_first=True)
         return not count
 
+    def _note_fault(self, frame: "Frame", version: Version, unit: NativeUnit, count: int) -> None:
+        unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
+        frame.refused = self.run[count] if count else None
+        handed_back = frame.step_of(self.run[count])
+        handed_back.note = side_exit().at(handed_back.span)
+        if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
+            version.race.concede()
+            if len(version.compiled.island.statements) > 1:  # The fault may be in a later statement.
+                self.longest_run = 1
+                self.versions.discard(version)
+
+    def _run_against(self, frame: "Frame", version: Version) -> bool:
+        """It is Python's turn in the race. It runs the same statements, untouched and timed as one."""
+        trace, ledger = frame.trace, frame.trace.ledger
+        run = self.run[: len(version.compiled.island.statements)]
+        before = ledger.user
+        frame.run((*run, "plain"), lambda: run, is_watched=False)
+        version.note_python(trace, 1, ledger.user - before)
+        for each in (each for each in map(frame.step_of, run) if not each.ran):
+            each.ran.add("numpy")
+            each.note = version.loss.at(each.span)
+        frame.done = run[1:][::-1]
+        return False
+
     def _should_split(self, frame: "Frame", description: Description) -> bool:
-        if not isinstance(self.statement, SIMPLE_STATEMENTS) or not description.has_parts:
+        case, ledger = self.case, frame.trace.ledger
+        if not isinstance(self.statement, SIMPLE_STATEMENTS):
             return False
-        is_quick = self.runs and self.seconds / self.runs < WORTH_SPLITTING
-        if is_quick and not (frame.eager_plan or frame.trace.probing):
+        if not (frame.eager_plan or ledger.probing):
+            is_large = description.numpy_seconds > WORTH_SPLITTING or self._reads.has_large_array(frame)
+            if not (case.pace > SLOW_ENOUGH_TO_SPLIT or (is_large and (not case.runs or case.pace > WORTH_SPLITTING))):
+                return False
+            if not self._reads.has_operator:
+                return False
+        if case.splitting is None or frame.trace.visits[self] == 1:
+            case.splitting = Attention(ledger.now)
+        if not (ledger.probing or case.splitting.is_due(ledger, frame.options.free_looks, 0.0)):
             return False
-        if self.parts is None:
-            self.parts = [self.statement] if suspends([self.statement]) else split(self.statement, frame)
-        return self.parts[0] is not self.statement
+        if case.parts is None:
+            case.parts = [self.statement] if suspends([self.statement]) else split(self.statement, frame)
+        return case.parts[0] is not self.statement
 
     def _run_parts(self, frame: "Frame") -> None:
-        trace, parts = frame.trace, self.parts or []
-        started = perf_counter() - trace.compile_seconds
+        case, ledger = self.case, frame.trace.ledger
+        parts, before = case.parts or [], ledger.read()
         frame.run(tuple(parts))
-        self.seconds, self.runs = self.seconds + perf_counter() - trace.compile_seconds - started, self.runs + 1
+        sample = ledger.read().since(before)
+        case.seconds, case.runs = case.seconds + sample.user + sample.native, case.runs + 1
+        assert case.splitting
+        case.splitting.note(sample, ledger.now)
         for name in assigned_names(parts):
             if is_kept(name):
                 frame.temporaries.pop(name, None)

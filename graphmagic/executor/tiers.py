@@ -4,34 +4,57 @@ import threading
 from time import perf_counter
 
 from graphmagic.executor import costs
-from graphmagic.executor.costs import COMPILER_THREAD, Plan
 from graphmagic.executor.native.compiled import CompiledIsland
+from graphmagic.executor.policy import Plan
 from graphmagic.executor.trace import explain_failure
+from graphmagic.ir.reasons import Unsupported
 
 # The compiler's thread needs the interpreter's lock between its calls to LLVM, and would wait long for each turn.
 TURN_SECONDS = 200e-6
+COMPILER_THREAD = "graphmagic compiler"
+WORTH_A_THREAD = 0.015
+
+
+def is_compiling() -> bool:
+    """What is being compiled often contains the code that asks, and LLVM does one thing at a time."""
+    return any(thread.name == COMPILER_THREAD for thread in threading.enumerate())
 
 
 class Tiers:
     def __init__(self, compiled: CompiledIsland) -> None:
         self.compiled = compiled
-        self._has_failed = False
+        self.failure: Unsupported | None = None
+        self._drafter: threading.Thread | None = None
         self._thread: threading.Thread | None = None
         self._draft_seconds = 0.0
         self._entered = 0.0
 
-    def start(self, plan: Plan) -> None:
-        if not self.compiled.link(only_if_ready=plan is Plan.DRAFT):
+    def start(self, plan: Plan, *, may_go_on: bool = False) -> None:
+        """With `may_go_on`, Python has steps to take in the meantime, so a long draft is left to another thread."""
+        if self.compiled.link(only_if_ready=plan is Plan.DRAFT):
+            return
+        if may_go_on and costs.DRAFTING_A_LINE * self.compiled.lines > WORTH_A_THREAD:
+            self._drafter = threading.Thread(target=self._link, kwargs={"as_draft": True}, name=COMPILER_THREAD)
+            self._drafter.start()
+        else:
             self.compiled.link(as_draft=True)
+
+    def is_ready(self, *, waits: bool) -> bool:
+        if self._drafter:
+            self._drafter.join(None if waits else TURN_SECONDS / 4)
+            self._drafter = self._drafter if self._drafter.is_alive() else None
+        return bool(self.compiled.address)
+
+    def _link(self, *, as_draft: bool) -> None:
+        try:
+            self.compiled.link(as_draft=as_draft)
+        except Exception as error:
+            self.failure = explain_failure(error)
 
     def optimise(self) -> None:
         """This waits for the thread that is doing so, if there is one. If it fails, the draft stays."""
-        try:
-            if not self.compiled.is_optimised and not self._has_failed:
-                self.compiled.link()
-        except Exception as error:
-            self._has_failed = True
-            explain_failure(error)
+        if not self.compiled.is_optimised and not self.failure:
+            self._link(as_draft=False)
 
     def on_rerun(self) -> None:
         """Code that runs again will probably run often. If the reruns outpace the optimiser, they only slow it down."""
@@ -48,10 +71,15 @@ class Tiers:
     def is_outdated(self) -> bool:
         """Called while a draft runs and after it. Say whether optimised code is ready to take over."""
         now = perf_counter()
-        self._draft_seconds, self._entered = self._draft_seconds + now - self._entered, now
+        self.note_draft(now - self._entered)
+        self._entered = now
+        return self.compiled.is_optimised
+
+    def note_draft(self, seconds: float) -> None:
+        """This much more time has gone by that optimised code could have shortened."""
+        self._draft_seconds += seconds
         if not self._thread and self._draft_seconds > costs.OPTIMISING_A_LINE * self.compiled.lines:
             self._optimise_in_background()
-        return self.compiled.is_optimised
 
     def poll(self) -> bool:
         if self._thread:

@@ -5,7 +5,7 @@ import contextvars
 import logging
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 
 from graphmagic.executor.native.launcher import thread_count
+from graphmagic.executor.policy import Ledger
 from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.splitting import origin_of
 from graphmagic.frontend.syntax import extent
@@ -52,6 +53,8 @@ class NativeUnit:
     compile_seconds: float = 0.0  # In this run.
     recompiled_because: str | None = None
     check: Check | None = None
+    recorded: int = 0  # How many of its statements have been marked as its own.
+    was_dropped: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ _homes: weakref.WeakKeyDictionary[ast.stmt, tuple[object, Span]] = weakref.WeakK
 
 
 class Trace:
-    def __init__(self, source: Source, level: str) -> None:
+    def __init__(self, source: Source, level: str, epoch: object = None) -> None:
         self.source, self.level = source, level
         self.steps: dict[object, Step] = {}
         self.units: dict[object, NativeUnit] = {}
@@ -112,16 +115,12 @@ class Trace:
         self.native_runs = 0
         self.threads = thread_count()
         self.thread = threading.get_ident()
-        # For judging a loop: the statements that Python ran, and those that native code would have to hand to it.
-        self.barrier_runs = self.statement_runs = 0
-        self.barrier_seconds = self.unavoidable_seconds = 0.0
-        self.compiling_in_sight = 0.0  # An estimate, for all the statements that Python has run.
+        self.ledger = Ledger(epoch=epoch)  # The policy's, and no part of the record.
         self.visits: dict[object, int] = {}
-        self.epoch: object = None  # Limits on compiling start afresh with each.
-        self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.
-        self.probing = 0  # While it is not 0, a loop is finding out what its fallbacks give.
-        self.in_hopeful_loop = False  # The innermost loop around this point may yet be compiled whole.
-        self.call_depth = 0
+        self.call_depth = self.gate_depth = 0
+        self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
+        self.unexamined: list[Callable[[], None]] = []  # Each fills in a step that there was no time to describe.
+        self.on_finish: list[Callable[[], None]] = []
         self.current = Step(NOWHERE)
         self._started = self._last = perf_counter()
 
@@ -137,15 +136,24 @@ class Trace:
             caller.callees[self.steps[key]] = None
         return self.steps[key]
 
-    def python_clock(self) -> float:
-        """A clock that stands still while the compiler or native code runs."""
-        return perf_counter() - self.compile_seconds - self.native_seconds - self.check_seconds
-
     def lap(self) -> float:
         """Return the time since the last lap, which the caller accounts for."""
+        for collect in self.meters:
+            collect()
         now = perf_counter()
         elapsed, self._last = now - self._last, now
-        return elapsed
+        return max(elapsed, 0.0)
+
+    def count_native(self, unit: NativeUnit, seconds: float) -> None:
+        """Take native code's time out of the current lap, in which it was called as any function is."""
+        unit.seconds += seconds
+        self._last += seconds
+        self.native_seconds += seconds
+        self.ledger.native += seconds
+        self.ledger.user -= seconds
+
+    def threads_at(self, level: str) -> int:
+        return 1 if level == "O1" else self.threads
 
     def switch_to(self, step: Step) -> float:
         elapsed = self.lap()
@@ -154,20 +162,30 @@ class Trace:
         return elapsed
 
     @contextmanager
-    def compiling(self) -> Iterator[None]:
+    def compiling(self, *, is_study: bool = False) -> Iterator[None]:
         self.switch_to(self.current)
         try:
             with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
                 yield
         finally:
-            self.compile_seconds += self.lap()
+            elapsed, ledger = self.lap(), self.ledger
+            self.compile_seconds += elapsed
+            ledger.compiling += elapsed
+            ledger.studying += elapsed * is_study
 
     def finish(self) -> "Trace":
         self.switch_to(Step(NOWHERE))
+        while self.on_finish:
+            self.on_finish.pop()()
         self.seconds = self._last - self._started
         self.visits.clear()
+        self.meters.clear()
         self.units = dict(enumerate(self.units.values()))  # The keys were compiled code.
         return self
+
+    def complete(self) -> None:
+        while self.unexamined:
+            self.unexamined.pop()()
 
 
 def _header_span(source: Source, statement: ast.stmt) -> Span:
@@ -193,6 +211,12 @@ def explain_failure(error: Exception) -> Unsupported:
 
 
 active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("active_trace", default=None)
+
+
+def running_trace() -> Trace | None:
+    """Return the trace of the cell or the call that this thread is in."""
+    trace = active_trace.get()
+    return trace if trace is not None and trace.thread == threading.get_ident() and not trace.seconds else None
 
 
 class _Latest:

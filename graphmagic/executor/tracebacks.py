@@ -30,6 +30,16 @@ def hide_the_compiler(error: BaseException) -> None:
     error.__traceback__ = TracebackType(next(iter(kept), None), first.tb_frame, first.tb_lasti, _line_of(first))
 
 
+def hide_the_prologue(error: BaseException) -> None:
+    """The first entry is that of a `jit` function's prologue. Its twin or its graph has a later one, which counts."""
+    first, *rest = entries_of(error)
+    later = list(itertools.dropwhile(lambda entry: is_own_file(entry.tb_frame.f_code.co_filename), rest))
+    if later and later[0].tb_frame.f_code.co_filename == first.tb_frame.f_code.co_filename:
+        error.__traceback__ = later[0]
+    else:
+        hide_the_compiler(error)
+
+
 def _is_executor(entry: TracebackType) -> bool:
     filename = entry.tb_frame.f_code.co_filename
     return filename.startswith(_EXECUTOR) or filename == contextlib.__file__

@@ -1,33 +1,36 @@
 """The compiled versions of one island, one for each set of types that has arrived at it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from graphmagic.executor import costs
 from graphmagic.executor.checking import run_checked
-from graphmagic.executor.costs import Plan
+from graphmagic.executor.continuation import side_exit
 from graphmagic.executor.native import numpy_internals
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.lowering import Lowered
+from graphmagic.executor.observers import is_observed
 from graphmagic.executor.parallel_loops import WORTH_SHARING, ParallelRun
+from graphmagic.executor.policy import UNLIMITED, Plan, Race
 from graphmagic.executor.recording import Recorder
 from graphmagic.executor.tiers import Tiers
-from graphmagic.executor.trace import NativeUnit, Step, explain_failure
+from graphmagic.executor.trace import NativeUnit, Step, Trace, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
 from graphmagic.ir import reasons
 from graphmagic.ir.observed import Sizes, describe, is_instance
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ConstantType, Type
+from graphmagic.ir.types import ObjectType, Type
 from graphmagic.ir.verifier import verify
 from graphmagic.passes.cleanup import remove_dead_stores
 
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-MOST_VERSIONS = 8
+MOST_VERSIONS, MOST_REFUSALS = 8, 32
 VERSIONS_WITH_SMALL_SIZES = 3
 
 
@@ -37,9 +40,9 @@ class Assumptions:
     def __init__(self, island: Island | None) -> None:
         types = island.entry_types.items() if island else ()
         self.types: list[tuple[Place, Type]] = [
-            (variable.place, type_)
+            (variable.place, ObjectType(str) if type(getattr(type_, "value", None)) is str else type_)
             for variable, type_ in types
-            if variable.place and not (isinstance(type_, ConstantType) and type(type_.value) is str)
+            if variable.place
         ]
 
     def hold(self, scope: Scope) -> bool:
@@ -53,19 +56,23 @@ class Version:
     recorder: Recorder
     compile_seconds: float = 0.0
     because: str | None = None
-    abandoned: Unsupported | None = None
+    race: Race = field(default_factory=Race)
+    stake: float = 0.0  # The time of compiling it, until that is written off.
     faults: int = 0
     barriers: int = 0
-    work: int = 0
     quick_steps: set[Step] = field(default_factory=set)
     native_seconds: float = 0.0
-    handed_back_seconds: float = 0.0
     runs: int = 0
     is_from_earlier_run: bool = False
 
     @property
     def compiled(self) -> CompiledIsland:
         return self.tiers.compiled
+
+    def for_next_run(self) -> "Version":
+        """With new data, one that lost deserves another chance."""
+        race = self.race if self.race.native_leads else Race(self.race.python_pace)
+        return Version(self.tiers, self.recorder, self.compile_seconds, race=race, is_from_earlier_run=True)
 
     def unit_in(self, frame: "Frame", *, is_loop: bool) -> NativeUnit:
         trace = frame.trace
@@ -77,17 +84,55 @@ class Version:
             trace.units[self].recompiled_because, self.because, self.compile_seconds = self.because, None, 0.0
         return trace.units[self]
 
-    def run(self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int = 0) -> Outcome:
+    def note_native(self, trace: Trace, steps: int, seconds: float, work: int = 0, *, is_raced: bool = True) -> None:
+        """`seconds` is all that these steps took, with the way in, the way out and what was handed to Python."""
+        floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
+        trace.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
+        if is_raced and self.race.is_natives_turn:
+            self.race.note(steps, seconds, floor)
+
+    def note_python(self, trace: Trace, steps: float, seconds: float) -> None:
+        if self.race.is_natives_turn:
+            return
+        self.race.note(steps, seconds)
+        if not self.race.native_leads:
+            trace.ledger.wasted += self.stake
+            self.stake = 0.0
+            self.tiers.note_draft(seconds)
+            self._report_loss(trace)
+
+    @property
+    def loss(self) -> Unsupported:
+        if self.faults:
+            return side_exit()
+        return Unsupported(reasons.MEASURED_SLOWER, "Python, with its fallbacks" if self.barriers else "Python")
+
+    def _report_loss(self, trace: Trace) -> None:
+        unit = trace.units.get(self)
+        if unit and not unit.was_dropped:
+            unit.was_dropped = True
+            for step in (each for each in trace.steps.values() if each.unit is unit):
+                step.ran.add("numpy")
+                step.note = self.loss.at(step.span)
+
+    def record(self, frame: "Frame", unit: NativeUnit, count: int) -> None:
+        """Note its statements in the trace: at its first run there, and when it has won its place back."""
+        if count > unit.recorded or (unit.was_dropped and self.race.native_leads):
+            unit.recorded, unit.was_dropped = count, False
+            self.recorder.record(frame, unit, count)
+
+    def run(
+        self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int = 0, most_steps: int = UNLIMITED
+    ) -> Outcome:
         if frame.options.checks and unit.check is None:
             outcome, unit.check = run_checked(
-                frame, self.compiled, inputs, lambda: self._run(frame, unit, inputs, entry)
+                frame, self.compiled, inputs, lambda: self._run(frame, unit, inputs, entry, most_steps)
             )
             return outcome
-        return self._run(frame, unit, inputs, entry)
+        return self._run(frame, unit, inputs, entry, most_steps)
 
-    def _run(self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int) -> Outcome:
-        trace = frame.trace
-        threads = 1 if frame.options.level == "O1" else trace.threads
+    def _run(self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int, most_steps: int) -> Outcome:
+        trace, threads = frame.trace, frame.trace.threads_at(frame.options.level)
         trace.switch_to(trace.current)
         is_draft = not self.compiled.is_optimised
         if is_draft:
@@ -99,11 +144,8 @@ class Version:
                 inputs[:] = self.compiled.arguments(frame) or ()
                 if not inputs:  # Another thread has rebound one of them.
                     return Outcome(Exit(Cause.INTERRUPT, self.compiled.island.statements[0], at_head=True), {}, 0)
-            outcome = self.compiled.run(
-                frame, inputs, threads, entry, is_outdated=self.tiers.poll if is_draft else bool
-            )
-            self.work += outcome.work
-            return outcome
+            is_outdated = self.tiers.poll if is_draft else bool
+            return self.compiled.run(frame, inputs, threads, entry, is_outdated=is_outdated, most_steps=most_steps)
         finally:
             inputs.clear()
             if is_draft:
@@ -113,35 +155,49 @@ class Version:
             unit.seconds += elapsed
             self.native_seconds += elapsed
             trace.native_seconds += elapsed
+            trace.ledger.native += elapsed
 
 
 Found = tuple[Version, list[Any]] | Unsupported | None
 
 
 class Versions:
-    def __init__(self) -> None:
-        self.versions: list[Version] = []
-        self.refusals: list[tuple[Assumptions, Unsupported]] = []
-        self._epoch: object = None
-        self._builds = 0
+    """`kinds` gives the kinds of the values that the code reads, to which a refusal is tied even without a graph."""
 
-    def find(self, frame: "Frame") -> Found:
-        """Return a version and its arguments, or why there is none, or None if it has not been tried."""
-        if self._epoch is not frame.trace.epoch:  # With new data, each deserves another chance.
-            self._epoch, self._builds = frame.trace.epoch, 0
-            self.versions = [
-                Version(each.tiers, each.recorder, each.compile_seconds, is_from_earlier_run=True)
-                for each in self.versions
-            ]
+    def __init__(self, kinds: Callable[["Frame"], Hashable]) -> None:
+        self.kinds = kinds
+        self.versions: list[Version] = []
+        self.refusals: list[tuple[Hashable, Assumptions, Unsupported]] = []
+        self._epoch: object = None
+        self._builds = self._refused = 0
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self.versions or self.refusals)
+
+    def find(self, frame: "Frame", *, waits: bool = True) -> Found:
+        """Return a version and its arguments, or why there is none, or None if there is none yet."""
+        self._renew(frame.trace.ledger.epoch)
+        if self.versions and is_observed():
+            return Unsupported(reasons.OBSERVED)
         for version in self.versions:
             if (inputs := version.compiled.arguments(frame)) is None:
                 continue
             if not version.compiled.suits_error_state():
                 return Unsupported(reasons.NOT_EXACT, "this error state")
-            if not version.compiled.is_optimised and not version.abandoned:
+            if not version.tiers.is_ready(waits=waits):
+                frame.trace.ledger.generation += not version.tiers.failure
+                return version.tiers.failure
+            if not version.compiled.is_optimised:
                 self._improve(frame, version)
-            return version.abandoned or (version, inputs)
-        return next((problem for assumptions, problem in self.refusals if assumptions.hold(frame)), None)
+            return version, inputs
+        kinds = self.kinds(frame) if self.refusals else None
+        return next((why for seen, assumed, why in self.refusals if seen == kinds and assumed.hold(frame)), None)
+
+    def _renew(self, epoch: object) -> None:
+        if self._epoch is not epoch:
+            self._epoch, self._builds, self._refused = epoch, 0, 0
+            self.versions = [each.for_next_run() for each in self.versions]
 
     def _improve(self, frame: "Frame", version: Version) -> None:
         is_rerun, version.is_from_earlier_run = version.is_from_earlier_run, False
@@ -155,32 +211,56 @@ class Versions:
         build: Callable[[Sizes], Island],
         consider: Callable[[Island], Plan | None],
         lower: Callable[[Island], Lowered],
+        python_pace: float | None = None,
+        *,
+        may_go_on: bool = False,
     ) -> Found:
         trace = frame.trace
-        if self._builds >= MOST_VERSIONS:
+        self._renew(trace.ledger.epoch)
+        if any(not each.compiled.address and not each.tiers.failure for each in self.versions):
+            return None  # Another thread is still at it.
+        if self._builds >= MOST_VERSIONS or self._refused >= MOST_REFUSALS:
             return Unsupported(reasons.TOO_MANY_VERSIONS, MOST_VERSIONS)
-        island, before = None, trace.compile_seconds
+        before = trace.compile_seconds
         with trace.compiling(), frame.program.lock:
-            try:
-                numpy_internals.require_known_platform()
-                island = build(Sizes.SMALL if self._builds < VERSIONS_WITH_SMALL_SIZES else Sizes.ONES)
-                if (plan := consider(island)) is None:
-                    return None
-                self._builds += 1
-                remove_dead_stores(island.graph)
-                verify(island.graph)
-                compiled = CompiledIsland(island, lower(island))
-                recorder = Recorder(compiled.lowered.findings, island.statements)
-                version = Version(Tiers(compiled), recorder, because=self._what_changed(frame))
-                if (place := version.compiled.first_mismatch(frame)) is not None:
-                    return Unsupported(reasons.NO_NATIVE_TYPE, f"int above 64 bits, as in `{place}`")
-                version.tiers.start(plan)
-            except Exception as error:
-                self.refusals = [*self.refusals[1 - MOST_VERSIONS :], (Assumptions(island), explain_failure(error))]
-                return self.refusals[-1][1]
-        version.compile_seconds = trace.compile_seconds - before
-        self.versions = [version, *self.versions[: MOST_VERSIONS - 1]]
-        return self.find(frame)
+            made = self._make(frame, build, consider, lower, may_go_on)
+        if not isinstance(made, Version):
+            trace.ledger.wasted += (trace.compile_seconds - before) * (made is not None)
+            return made
+        made.compile_seconds = made.stake = trace.compile_seconds - before
+        made.race.python_pace = python_pace
+        trace.ledger.generation += 1
+        self.versions = [made, *self.versions[: MOST_VERSIONS - 1]]
+        return self.find(frame, waits=not may_go_on)
+
+    def _make(
+        self,
+        frame: "Frame",
+        build: Callable[[Sizes], Island],
+        consider: Callable[[Island], Plan | None],
+        lower: Callable[[Island], Lowered],
+        may_go_on: bool,
+    ) -> Version | Unsupported | None:
+        island = None
+        try:
+            numpy_internals.require_known_platform()
+            island = build(Sizes.SMALL if self._builds < VERSIONS_WITH_SMALL_SIZES else Sizes.ONES)
+            if (plan := consider(island)) is None:
+                return None
+            remove_dead_stores(island.graph)
+            verify(island.graph)
+            compiled = CompiledIsland(island, lower(island))
+            self._builds += 1
+            recorder = Recorder(compiled.lowered.findings, island.statements)
+            version = Version(Tiers(compiled), recorder, because=self._what_changed(frame))
+            if (place := version.compiled.first_mismatch(frame)) is not None:
+                return Unsupported(reasons.NO_NATIVE_TYPE, f"int above 64 bits, as in `{place}`")
+            version.tiers.start(plan, may_go_on=may_go_on)
+            return version
+        except Exception as error:
+            refusal = self.kinds(frame), Assumptions(island), explain_failure(error)
+            self.refusals, self._refused = [*self.refusals[1 - MOST_VERSIONS :], refusal], self._refused + 1
+            return refusal[-1]
 
     def _what_changed(self, frame: "Frame") -> str | None:
         earlier = self.versions[0].compiled if self.versions else None

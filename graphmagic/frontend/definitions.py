@@ -8,9 +8,11 @@ import collections
 import contextlib
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import sysconfig
+import textwrap
 import threading
 import traceback
 import weakref
@@ -31,6 +33,7 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Compiled extensions give their frames relative paths, as in "numpy/random/mtrand.pyx".
 _LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "numpy/")
+MOST_FUNCTIONS_KEPT = 1024
 _compiler_lock = threading.RLock()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
@@ -46,24 +49,47 @@ class Transparent:
 
     function: Any
 
-    def sources_to_send(self) -> dict[_Home, _File]:
-        """Return the state for a pickle. Another process has no copy of a notebook's cells."""
-        functions, sources = [self.function] if is_user_function(self.function) else [], {}
-        for function in functions:
-            code = function.__code__
-            with contextlib.suppress(Unsupported):
-                source = definition_of(code).source
-                sources[code.co_name, code.co_firstlineno] = source.filename, tuple(source.lines)
-            names = (name for each in (code, *nested_code(code)) for name in each.co_names)
-            reached = [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]
-            functions += [each for each in reached if is_user_function(each) and each not in functions]
-        return sources
 
-    def __setstate__(self, sources: dict[_Home, _File]) -> None:
-        for home, file in sources.items():
-            if file not in _received[home]:
-                _received[home].append(file)
-                _find.cache_clear()
+class Prologue:
+    """What a `jit` function asks before it runs the user's `code`. It is the last constant of the function's own."""
+
+    code: CodeType
+
+
+def prologue_of(code: CodeType) -> Prologue | None:
+    last = code.co_consts[-1] if code.co_consts else None
+    return last if isinstance(last, Prologue) else None
+
+
+def is_jitted(callee: Any) -> bool:
+    cls = type(callee)
+    return issubclass(cls, Transparent) or (cls is FunctionType and prologue_of(callee.__code__) is not None)
+
+
+def parameters_of(code: CodeType) -> tuple[str, ...]:
+    starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+
+
+def sources_to_send(first: Any) -> dict[_Home, _File]:
+    """Return a function's sources for a pickle. Another process has no copy of a notebook's cells."""
+    functions, sources = [first] if is_user_function(first) else [], {}
+    for function in functions:
+        code = function.__code__
+        with contextlib.suppress(Unsupported):
+            source = definition_of(code).source
+            sources[code.co_name, code.co_firstlineno] = source.filename, tuple(source.lines)
+        names = (name for each in (code, *nested_code(code)) for name in each.co_names)
+        reached = [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]
+        functions += [each for each in reached if is_user_function(each) and each not in functions]
+    return sources
+
+
+def receive_sources(sources: dict[_Home, _File]) -> None:
+    for home, file in sources.items():
+        if file not in _received[home]:
+            _received[home].append(file)
+            _found.clear()
 
 
 @dataclass(eq=False)
@@ -77,6 +103,10 @@ class Definition:
     @property
     def name(self) -> str:
         return self.code.co_name
+
+    @functools.cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return parameters_of(self.code)
 
     @functools.cached_property
     def local_names(self) -> frozenset[str]:
@@ -121,22 +151,54 @@ def register_generated(definition: Definition) -> None:
     _generated[id(definition.code)] = definition
 
 
+def is_known(code: CodeType) -> bool:
+    """Say whether `definition_of` will be quick."""
+    return id(code) in _generated or (code, code.co_filename) in _found
+
+
+# With the lines that were searched, since a function whose source was not found may be in the file's next version.
+_found: dict[tuple[CodeType, str], tuple[Definition | tuple[reasons.Reason, str], list[str]]] = {}
+
+
 def definition_of(code: CodeType) -> Definition:
     """Raises `Unsupported` for a function that only Python can run."""
-    found = _generated.get(id(code)) or _find(code, code.co_filename)
+    if (generated := _generated.get(id(code))) is not None:
+        return generated
+    code = prologue.code if (prologue := prologue_of(code)) else code
+    key = code, code.co_filename
+    found, searched = _found.get(key, (None, []))
+    if not isinstance(found, Definition):
+        linecache.checkcache(code.co_filename)
+        lines = linecache.getlines(code.co_filename)
+        if found is None or lines != searched:
+            found = _find(code, lines)
+            if len(_found) >= MOST_FUNCTIONS_KEPT:
+                _found.pop(next(iter(_found)), None)
+            _found[key] = found, lines
     if isinstance(found, tuple):
         raise Unsupported(*found)
     return found
 
 
-@functools.lru_cache(maxsize=1024)
-def _find(code: CodeType, filename: str) -> Definition | tuple[reasons.Reason, str]:
+def _find(code: CodeType, lines: list[str]) -> Definition | tuple[reasons.Reason, str]:
     if code.co_flags & _SUSPENDS:
         return reasons.NOT_INLINED, "is a generator or a coroutine"
     if _LOOK_AT_THEIR_FRAME & set(code.co_names):
         return reasons.NOT_INLINED, "looks at its own frame"
-    files = [(filename, tuple(linecache.getlines(filename))), *_received.get((code.co_name, code.co_firstlineno), ())]
+    own = code.co_filename, tuple(lines)
+    files = itertools.chain([own], _received.get((code.co_name, code.co_firstlineno), ()), _respelt(code, own))
     return next(filter(None, (_find_in(code, *_parse(*file)) for file in files)), (reasons.NO_SOURCE, code.co_name))
+
+
+def _respelt(code: CodeType, file: _File) -> Iterator[_File]:
+    """`%autoreload` compiles an edited function on its own, from the text that `ast.unparse` gives."""
+    tree = _parse(*file)[1] if code.co_firstlineno <= 2 and not code.co_freevars else None
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            text, (owner, _, _) = ast.unparse(node), code.co_qualname.rpartition(".")
+            if owner.isidentifier():
+                text = f"class {owner}:\n{textwrap.indent(text, '    ')}"
+            yield file[0], tuple(text.splitlines(keepends=True))
 
 
 def _find_in(code: CodeType, source: Source, tree: ast.Module | None) -> Definition | tuple[reasons.Reason, str] | None:

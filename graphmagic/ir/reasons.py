@@ -178,6 +178,24 @@ NOT_WORTH_COMPILING = Reason(
     "Compiling was expected to cost more time than it would save.",
     "`--level O2` compiles it anyway.",
 )
+NOT_EXAMINED = Reason(
+    "not-examined",
+    "numpy",
+    "It was too quick to be worth looking at, so it ran as plain Python.",
+    "`%%graphjit` on the cell looks at every line.",
+)
+OBSERVED = Reason(
+    "observed",
+    "numpy",
+    "A tracer or a profiler was on, which must see the plain code.",
+    "Run it without the tracer or the profiler.",
+)
+MEASURED_SLOWER = Reason(
+    "measured-slower",
+    "numpy",
+    "Native code was dropped, because it took longer than {subject}.",
+    "Nothing to change: it is tried again as the run goes on.",
+)
 LEVEL_O0 = Reason("level-O0", "numpy", "Level O0 runs every node on NumPy.", "Leave out `--level O0`.")
 TOO_MANY_VERSIONS = Reason(
     "too-many-versions",

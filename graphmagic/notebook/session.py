@@ -231,7 +231,7 @@ class Session(ast.NodeTransformer):
             if is_automatic and (mistake := selection.malformed_annotation(text)):
                 _explain_plain_run(f"of line {mistake.lineno}. {mistake.msg}", flags)
                 return None
-            options = Options(flags.level, flags.strict, keeps_graph=flags.graph or flags.ir, checks=flags.check)
+            options = Options(flags.level, flags.strict, flags.graph or flags.ir, flags.check, is_automatic)
             return CellRun(text, tree, self.shell.user_ns, options)
         except KeyboardInterrupt as interrupt:  # IPython fails on a frame that Python 3.11 stopped between two lines.
             raise interrupt.with_traceback(None) from None

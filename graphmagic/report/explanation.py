@@ -7,11 +7,11 @@ from typing import Any
 
 from graphmagic.executor.descriptions import builder_for
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.functions import call_once
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
-from graphmagic.frontend.definitions import Transparent, definition_of
+from graphmagic.frontend.definitions import definition_of
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
 from graphmagic.passes.cleanup import remove_dead_stores
@@ -27,23 +27,22 @@ def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Repo
     if isinstance(fn, MethodType):
         return explain(fn.__func__, fn.__self__, *arguments, **keywords)
     run_explained = getattr(type(fn), "_run_explained", None)
-    if run_explained is None and not isinstance(fn, FunctionType | CompiledFunction):
+    if run_explained is None and not isinstance(fn, FunctionType):
         raise TypeError(f"explain takes a Python function, a jit function or a Cell, not {type(fn).__name__}")
-    function: Any = fn.function if isinstance(fn, Transparent) else fn
+    function: Any = getattr(fn, "function", None) if run_explained else fn
     before = latest.trace
     token = active_trace.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
     try:
         if run_explained:
             result = run_explained(fn, *arguments, **keywords)
         else:
-            options = fn.options if isinstance(fn, CompiledFunction) else Options("O2")
-            result = CompiledFunction(function, options)(*arguments, **keywords)
+            result = call_once(function, Options("O2"), *arguments, **keywords)
     finally:
         active_trace.reset(token)
     trace = latest.trace
     if trace is None or trace is before:
         raise RuntimeError(f"there is nothing to explain, because {fn!r} did not run through the compiler")
-    if trace.graph is None and isinstance(function, FunctionType):
+    if trace.graph is None and type(function) is FunctionType:
         trace.graph = _graph_of(function, arguments, keywords, trace)
     report = Report(trace, full=True)
     report.result = result

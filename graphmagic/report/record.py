@@ -44,6 +44,7 @@ class Report:
 
     @functools.cached_property
     def timing(self) -> Timing:
+        self.trace.complete()
         return Timing(self.trace)
 
     @functools.cached_property

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.definitions import Transparent
+from graphmagic.frontend.definitions import is_jitted
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import run_in_graph
 from graphmagic.tensors.parameter import UNNAMED, Parameter
@@ -30,7 +30,7 @@ class Cell:
         __tracebackhide__ = True
         if self._declared_inputs is not None:
             check_inputs(self._declared_inputs, arguments)
-        if isinstance(type(self).construct, Transparent):  # It has `jit`, whose own settings apply.
+        if is_jitted(type(self).construct):  # It has `jit`, whose own settings apply.
             is_direct = self._declared_inputs is None
         else:
             is_direct = context.settings["mode"] == context.PYNATIVE_MODE

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from graphmagic.executor.generated.running import GraphRunner, running_trace
+from graphmagic.executor.generated.running import GraphRunner
 from graphmagic.executor.options import FallbackError
-from graphmagic.executor.trace import Step, Trace, explain_failure, latest
+from graphmagic.executor.trace import Step, Trace, explain_failure, latest, running_trace
 from graphmagic.frontend.annotations import AnnotationError
 from graphmagic.frontend.functions.builder import Specialisation, specialise
 from graphmagic.frontend.functions.guards import Path, compile_entry

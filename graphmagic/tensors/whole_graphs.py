@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.definitions import Transparent
+from graphmagic.frontend.definitions import is_jitted
 from graphmagic.frontend.functions.builder import specialise
 from graphmagic.frontend.functions.guards import Path
 from graphmagic.frontend.functions.outside import Request
@@ -67,7 +67,7 @@ def build_graph(callee: Any, /, *arguments: Any, **keywords: Any) -> BuiltGraph:
 def _declared_inputs(callee: Any) -> tuple[Any, ...] | None:
     if isinstance(callee, Cell):
         return callee.get_inputs()
-    return vars(callee).get("_signature") if isinstance(callee, Transparent) else None
+    return vars(callee).get("_signature") if is_jitted(callee) else None
 
 
 def _with_data(argument: Any) -> Any:

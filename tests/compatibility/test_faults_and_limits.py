@@ -11,7 +11,7 @@ import stress
 from parity import compare, run_cell
 
 from graphmagic.executor import cells
-from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.functions import Gate
 from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
@@ -51,7 +51,7 @@ def relax(a, steps):
 
 @pytest.mark.parametrize("level", ["auto", "O2"])
 def test_several_threads_may_call_one_function(level):
-    compiled = CompiledFunction(relax, Options(level))
+    compiled = Gate(relax, Options(level)).gated()
     jobs = [np.linspace(0, n, 50_000 if n % 3 else 30, dtype="fd"[n % 2]) for n in range(48)]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(compiled, jobs, [10] * len(jobs)))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from graphmagic.executor import costs, native_loops, versions
-from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.functions import call_once
 from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
@@ -20,7 +20,8 @@ from graphmagic.primitives import elementwise
 @pytest.fixture
 def own_time(monkeypatch):
     """On a busy machine, waiting for a core would look like work that is worth compiling."""
-    monkeypatch.setattr("graphmagic.executor.trace.perf_counter", time.thread_time)
+    for module in "trace", "policy":
+        monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", time.thread_time)
 
 
 @pytest.mark.usefixtures("own_time")
@@ -131,7 +132,7 @@ def test_function_is_compiled_on_its_own():
         return np.sqrt(squared + k).sum(axis=1)
 
     x = np.random.default_rng(0).random((30, 40))
-    assert np.array_equal(CompiledFunction(energy, Options("O1"))(x, k=3.0), energy(x, 3.0))
+    assert np.array_equal(call_once(energy, Options("O1"), x, k=3.0), energy(x, 3.0))
     assert {step.decision for step in latest.trace.steps.values()} == {"native"}
 
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphmagic.executor.cells import CellRun
-from graphmagic.executor.functions import CompiledFunction
+from graphmagic.executor.functions import Gate
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
 from graphmagic.frontend.definitions import FUTURE_FLAGS
@@ -57,7 +57,7 @@ def describe(value, depth=0):
         return kind, *(describe(item, depth + 1) for item in (value.items() if isinstance(value, dict) else value))
     if type(value).__module__ == "__main__" and getattr(value, "__dict__", None):
         return kind, describe(vars(value), depth + 1)
-    return ("function",) if isinstance(value, CompiledFunction) else (kind,)
+    return (kind,)
 
 
 def without_addresses(value):
@@ -145,7 +145,7 @@ def run_cell(text, namespace, level):
 
 def new_namespace(level):
     def jit(function):
-        return CompiledFunction(function, _options(level)) if level else function
+        return (level and Gate(function, _options(level)).gated()) or function
 
     return {"__name__": "__main__", "jit": jit}
 

@@ -1,6 +1,5 @@
 """Runs a graph: through the executor, or as plain NumPy calls while that is quicker."""
 
-import threading
 from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
@@ -10,7 +9,7 @@ from graphmagic.executor.generated.recording import record
 from graphmagic.executor.generated.repeating import LOOPS, OneUnit, Unrecorded, as_one_loop, can_be_one_unit
 from graphmagic.executor.generated.syntax import generate
 from graphmagic.executor.options import LEVELS, Options
-from graphmagic.executor.trace import Trace, active_trace, latest
+from graphmagic.executor.trace import Trace, active_trace, latest, running_trace
 from graphmagic.frontend.functions.journal import Journal
 from graphmagic.frontend.functions.variables import unbound_error
 from graphmagic.frontend.functions.wrapping import BOX
@@ -26,11 +25,6 @@ LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
 WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
 QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
 _OPTIONS = {level: Options(level) for level in LEVELS}
-
-
-def running_trace() -> Trace | None:
-    trace = active_trace.get()
-    return trace if trace is not None and trace.thread == threading.get_ident() and not trace.seconds else None
 
 
 class GraphRunner:

@@ -19,12 +19,13 @@ from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.islands import Island
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
-from graphmagic.ir.types import ObjectType, Type
+from graphmagic.ir.types import ConstantType, ObjectType, Type
 from graphmagic.machine.function import Module
+from graphmagic.machine.registers import I64
 
 DEEPEST_RECURSION = 4000  # Far below what the smallest thread stack holds.
 _FRAMES_IN_RESERVE = 20
-_PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 4, *[ctypes.py_object] * 5)
+_PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 5, *[ctypes.py_object] * 5)
 # After one of these from a call that changed nothing, Python runs the statement again and raises it in its own frame.
 _RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, MemoryError)
 
@@ -38,13 +39,15 @@ class Outcome:
     exit: Exit
     inlined: dict[Variable, Any]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
+    steps: int = 0  # That its loop began.
 
 
 @dataclass(frozen=True)
-class _Guard:
+class Guard:
     place: Place
     slot: int | None  # Where native code wants the value.
     checkers: list[tuple[int, Checker]]  # By tag.
+    types: dict[int, Type]  # For a pinned value, the constant that is sure to pass.
     converts: bool = False
 
 
@@ -70,23 +73,24 @@ class CompiledIsland:
     def __init__(self, island: Island, lowered: Lowered) -> None:
         self.island, self.lowered = island, lowered
         self._inputs = self._input_guards()
-        self._entries = [
+        self.entries = [
             [*self._inputs, *(self._guard(variable, types) for variable, types in entry.items())]
             for entry in lowered.entries
         ]
         self._outputs = [
             (variable, FIRST_OUTPUT + lowered.slot_of(variable), types) for variable, types in lowered.members.items()
         ]
-        self._slots = 2 * len(lowered.variables)
+        self.slots = 2 * len(lowered.variables)
         self._function: Any = None
+        self.address = 0
         self._libraries: list[linker.Library] = []  # A draft may still be running when it is replaced.
         self.is_optimised = False
         self._code, lowered.module = lowered.module.finish(), Module()
         self.lines = self._code.text.count("\n")
 
-    def _input_guards(self) -> list[_Guard]:
+    def _input_guards(self) -> list[Guard]:
         """Guard what native code reads, each after the object that it is read from."""
-        guards: dict[Place, _Guard] = {}
+        guards: dict[Place, Guard] = {}
 
         def add(place: Place) -> None:
             variable = self.island.inputs.get(place)
@@ -97,14 +101,15 @@ class CompiledIsland:
             type_, pinned = self.island.entry_types[variable], self.island.pinned
             check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
             slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
-            guards[place] = _Guard(place, slot, [(1, check)], boxing.has_records(type_))
+            exact = ConstantType(pinned[variable]) if variable in pinned else type_
+            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, boxing.has_records(type_))
 
         for variable in self.lowered.findings.loaded:
             if variable.place:
                 add(variable.place)
         return list(guards.values())
 
-    def _guard(self, variable: Variable, types: dict[int, Type]) -> _Guard:
+    def _guard(self, variable: Variable, types: dict[int, Type]) -> Guard:
         assert variable.place
         # Native code reads the attributes of such an object from its place, which the variable may no longer match.
         fits = {tag: type_ for tag, type_ in types.items() if not (isinstance(type_, ObjectType) and type_.place)}
@@ -112,22 +117,22 @@ class CompiledIsland:
             (tag, checker_for(type_) if tag else lambda value: True)
             for tag, type_ in sorted(fits.items(), reverse=True)
         ]
-        return _Guard(
-            variable.place, self.lowered.slot_of(variable), checkers, any(map(boxing.has_records, fits.values()))
-        )
+        converts = any(map(boxing.has_records, fits.values()))
+        return Guard(variable.place, self.lowered.slot_of(variable), checkers, fits, converts)
 
     def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
         # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
         effort = linker.DRAFT if as_draft else 1 if self.lowered.kernels else 2
         if library := linker.load(self._code, effort, only_if_ready=only_if_ready):
             self._libraries.append(library)
-            self._function, self.is_optimised = _PROTOTYPE(library[ENTRY]), not as_draft
+            self.address = library[ENTRY]
+            self._function, self.is_optimised = _PROTOTYPE(self.address), not as_draft
         return library is not None
 
     def arguments(self, scope: Scope, entry: int = 0) -> list[Any] | None:
         """Return what to pass to `run`, or None if the variables are not of the types that this was compiled for."""
-        inputs: list[Any] = [0] * self._slots
-        for guard in self._entries[entry]:
+        inputs: list[Any] = [0] * self.slots
+        for guard in self.entries[entry]:
             value = guard.place.read(scope)
             for tag, check in guard.checkers:
                 if check(value):
@@ -143,8 +148,14 @@ class CompiledIsland:
         return current_error_state().is_supported and all(holds() for holds in self.lowered.conditions)
 
     def first_mismatch(self, scope: Scope) -> Place | None:
-        failing = (g.place for g in self._entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
+        failing = (g.place for g in self.entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
         return next(failing, None)
+
+    def settings(self) -> tuple[int, int, Any]:
+        """Return the mask of faults, the depth to which it may recurse, and the error state for its calls to NumPy."""
+        state = current_error_state()
+        mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
+        return mask, _spare_depth() if self.lowered.function_names else 0, state.raising
 
     def run(
         self,
@@ -154,21 +165,20 @@ class CompiledIsland:
         entry: int = 0,
         should_stop: Callable[[], bool] = bool,
         is_outdated: Callable[[], bool] = bool,
+        most_steps: int = I64.highest,
     ) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit.
 
         With no `threads`, it is a share of a loop. The two functions are asked every few milliseconds.
         Outdated code leaves before the next step of its loop.
         """
-        state, polls = current_error_state(), 0
-        outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self._slots)
-        mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
-        depth = _spare_depth() if self.lowered.function_names else 0
+        (mask, depth, raising), polls = self.settings(), 0
+        outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self.slots)
 
         def poll() -> bool | None:
             nonlocal polls
             polls += 1
-            return should_stop() or self._was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
+            return should_stop() or self.was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
 
         stand_ins = _StandIns() if not threads and self.lowered.uses_arrays_as_objects else None
         arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
@@ -176,36 +186,37 @@ class CompiledIsland:
         usual = variable.get()
         try:
             if self.lowered.calls_python:
-                variable.set(state.raising)
-            self._function(entry, mask, threads, depth, arguments, outputs, self.lowered.helpers, poll, {})
+                variable.set(raising)
+            self._function(entry, mask, threads, depth, most_steps, arguments, outputs, self.lowered.helpers, poll, {})
             if stand_ins:
                 outputs = list(map(stand_ins.take_out, outputs))
         except _RAISED_AGAIN as error:
-            if (
-                outputs[0] is MISSING
-                or self.lowered.exits[outputs[0]].cause is not Cause.FAULT
-                or is_from_signal_handler(error)
-            ):
+            if not self.is_raised_again(error, outputs):
                 raise
         finally:
             try:
-                inlined = self._publish(scope, outputs, variable, usual)
+                variable.set(usual)
+                inlined = self.publish(scope, outputs)
             except BaseException:  # Ctrl-C must not leave half of them published.
-                self._publish(scope, outputs, variable, usual)
+                variable.set(usual)
+                self.publish(scope, outputs)
                 raise
-        return Outcome(self.lowered.exits[outputs[0]], inlined, polls * POLL_BUDGET + outputs[1])
+        return Outcome(self.lowered.exits[outputs[0]], inlined, polls * POLL_BUDGET + outputs[1], outputs[2])
 
-    def _was_rebound(self, scope: Scope, inputs: list[Any], entry: int) -> bool:
+    def is_raised_again(self, error: BaseException, outputs: list[Any]) -> bool:
+        is_fault = outputs[0] is not MISSING and self.lowered.exits[outputs[0]].cause is Cause.FAULT
+        return is_fault and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
+
+    def was_rebound(self, scope: Scope, inputs: list[Any], entry: int = 0) -> bool:
         """A signal handler or another thread may have assigned a variable that native code has read."""
-        for guard in self._entries[entry]:
+        for guard in self.entries[entry]:
             value = guard.place.read(scope)
             is_other = guard.slot is not None and not guard.converts and value is not inputs[guard.slot]
             if is_other or not any(check(value) for _, check in guard.checkers):
                 return True
         return False
 
-    def _publish(self, scope: WritableScope, outputs: list[Any], error_state: Any, usual: Any) -> dict[Variable, Any]:
-        error_state.set(usual)
+    def publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, Any]:
         inlined = {}
         for variable, slot, types in self._outputs:
             if (value := outputs[slot]) is not MISSING:

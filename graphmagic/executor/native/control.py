@@ -19,7 +19,7 @@ from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import FLAG, POINTER, U64, Register, choose
+from graphmagic.machine.registers import I64, POINTER, U64, Register, choose
 from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
@@ -75,7 +75,8 @@ class ControlFlow(Transactions):
         self.current_exit = Exit(Cause.FAULT)
         self.dead_after_return: set[Variable] = set()
         with emitter.function.on_entry():
-            self._leaves_at_head = Slot(emitter.function, FLAG, 0)
+            # The island's own loop leaves at its head once it has begun `most_steps`.
+            self.steps, self.most_steps = Slot(emitter.function, I64, 0), Slot(emitter.function, I64, 0)
         self._lowerers: dict[Any, Callable[[Node], None]] = {
             operations.LOAD: self.load,
             operations.STORE: self.store,
@@ -226,7 +227,8 @@ class ControlFlow(Transactions):
                 self.checkpoint(statement, at_head=True)
                 self.poll(sum(1 for region in node.regions for _ in _own_steps(region)))
                 if is_island:
-                    function.jump_if(self._leaves_at_head.get(), self._interrupted(), rarely=True)
+                    function.jump_if(self.steps.get() >= self.most_steps.get(), self._interrupted(), rarely=True)
+                    self.steps.set(self.steps.get() + 1)
                 yield otherwise
                 self.boundary()
                 function.place(loop.head)
@@ -244,8 +246,9 @@ class ControlFlow(Transactions):
         with function.when(emitter.budget.get() < 0, rarely=True):
             emitter.budget.set(POLL_BUDGET)
             answer = function.call(_poller(emitter), POINTER, emitter.context)
-            self._leaves_at_head.set(answer.equals(emitter.object(False)))
-            must_leave = answer.differs(emitter.object(None)) & ~self._leaves_at_head.get()
+            leaves_at_head = answer.equals(emitter.object(False))
+            self.most_steps.set(leaves_at_head.select(0, self.most_steps.get()))
+            must_leave = answer.differs(emitter.object(None)) & ~leaves_at_head
             function.jump_if(must_leave, self._interrupted(), rarely=True)
 
     def _interrupted(self) -> str:

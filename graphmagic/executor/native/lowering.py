@@ -24,18 +24,18 @@ from graphmagic.machine.registers import I32, I64, POINTER, Register
 from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
-FIRST_OUTPUT = 2
+FIRST_OUTPUT = 3
 _FIT_FOR_SHARES = {"py.Py_IncRef", "launcher.launch", "copying.copy"}
 _FIT_FOR_SHARES |= {"memory.allocate", "memory.overlap", "memory.release", "memory.replace"}
 
 
 @dataclass
 class Lowered:
-    """The native function is `island(entry, mask, threads, depth, inputs, outputs, helpers, poll, views)`.
+    """The native function is `island(entry, mask, threads, depth, most_steps, inputs, outputs, helpers, poll, views)`.
 
     `inputs` has two items for each of `variables`: its value, and the tag of its type, or 0 if native code does not
-    get it. `outputs` gets the number of the exit, the work done since the last poll, and then the same two items for
-    each variable that changed.
+    get it. `outputs` gets the number of the exit, the work done since the last poll, the steps that its loop began,
+    and then the same two items for each variable that changed.
     """
 
     module: Module = field(default_factory=Module)
@@ -54,6 +54,11 @@ class Lowered:
     calls_python: bool = False
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
     function_names: dict[Graph, str] = field(default_factory=dict)  # Of the recursive functions.
+
+    @property
+    def is_scalar(self) -> bool:
+        """Then nothing in it can be slower than Python, but for entering and leaving it."""
+        return not self.kernels and not self.calls_python
 
     def skip_optimising(self) -> None:
         """For an island whose time is all in its kernels. The code around them then compiles several times faster."""
@@ -200,9 +205,9 @@ class _RecursiveLowering(_Lowering):
 
 class _IslandLowering(_Lowering):
     def __init__(self, island: Island, lowered: Lowered, dead_after_return: frozenset[str]) -> None:
-        function = lowered.module.function(ENTRY, None, [*[I64] * 4, *[POINTER] * 5], exported=True)
+        function = lowered.module.function(ENTRY, None, [*[I64] * 5, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
-        self.emitter.views = function.parameters[8]
+        self.emitter.views = function.parameters[9]
         self.labels: dict[Exit, str] = {}
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
         self.dead_after_return = {
@@ -255,7 +260,7 @@ class _IslandLowering(_Lowering):
 
     def _write_prologue(self) -> None:
         function, emitter, shared = self.function, self.emitter, self.emitter.context
-        entry, mask, threads, depth, inputs, _, helpers, poll, _ = function.parameters
+        entry, mask, threads, depth, most_steps, inputs, _, helpers, poll, _ = function.parameters
         function.place(self.prologue)
         fields = {context.MASK: mask, context.THREADS: threads, context.DEPTH: depth, context.POLL: poll}
         for offset, value in (
@@ -267,6 +272,7 @@ class _IslandLowering(_Lowering):
         function.jump(clear_tables)  # Reading the variables may still add to the tables.
         function.place(read_variables)
         emitter.budget.set(POLL_BUDGET)
+        self.most_steps.set(most_steps)
         self.read_inputs()
         self.lowered.entries = [self._accepted(types) for _, types in self.resumptions]
         for variable in self._shared_variables():
@@ -311,17 +317,21 @@ class _IslandLowering(_Lowering):
             function.place(label)
             number.set(len(self.lowered.exits))
             self.lowered.exits.append(exit_)
+            for variable, storage in self.storages.items() if exit_.cause is Cause.RETURNED else ():
+                if variable in self.dead_after_return:
+                    storage.is_changed.set(0)
             function.jump(common)
         function.place(common)
         if self.lowered.independent_axes:
             interpreter_lock.take_back(emitter.context + context.THREAD_STATE)
-        outputs = function.parameters[5]
+        outputs = function.parameters[6]
 
         def put(index: int, pointer: Register) -> None:
             function.call("py.PyList_SetItem", I32, outputs, index, pointer)
 
         put(0, function.call("py.PyLong_FromLongLong", POINTER, number.get()))
         put(1, function.call("py.PyLong_FromLongLong", POINTER, function.word(POLL_BUDGET) - emitter.budget.get()))
+        put(2, function.call("py.PyLong_FromLongLong", POINTER, self.steps.get()))
         for variable in self._shared_variables():
             storage = self.storages[variable]
             if not storage.is_ever_assigned:

@@ -1,0 +1,334 @@
+"""Decides from measured time what to watch, what to compile, and whether native code stays. It only affects speed.
+
+A `Ledger` splits the time of one run between the user's code, native code, compiling and watching. Each site keeps an
+account of the differences between two readings of it. Nothing here knows of syntax, graphs or the report.
+"""
+
+import enum
+import math
+import operator
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+Clock = Callable[[], float]
+
+# Budgets. A share is one of the time that has passed.
+SITE_SHARE, SITE_ALLOWANCE = 0.01, 1e-3  # For watching one loop or function.
+RUN_SHARE, RUN_ALLOWANCE = 0.04, 6e-3  # For all that is done to find out what is worth compiling.
+WORTH_STUDYING = 1e-3
+STAKE_SHARE, STAKE_ALLOWANCE = 0.2, 0.02  # For compiling code that may end at any moment.
+WASTE_SHARE, WASTE_ALLOWANCE = 0.04, 8e-3  # For compiling that has come to nothing.
+TRIAL_SHARE = 0.05  # What a trial of the slower way may lose.
+
+FREE_LOOKS, FREE_LOOKS_WHEN_EAGER = 3, 16  # Types take a few steps to settle, and O1 and O2 look for every branch.
+SHORT_LOOP = 16  # Its few steps often differ widely, as when it goes over sizes.
+MOST_GROWTH = 2.0  # From one short measurement to the next. More is taken for noise until it is repeated.
+WELL_TIMED, TIMED_AT_ONCE = 100e-6, 10e-3
+SMALLEST_SHARE = 0.15  # Of the time of some code. Saving less is not worth disturbing BLAS's threads for.
+SHARE_SAVED = 0.85  # Of what a draft can avoid.
+FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
+RERUNS_EXPECTED = 3  # For each that there has been.
+BETTER_YIELD = 2.0  # How much more an inner part must repay its compiling, to go before the code around it.
+SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
+LONG_CALL = 2e-3  # Beyond it, the cost of calling no longer matters, and threads may.
+
+FIRST_VERDICT, SHORTEST_TRIAL = 3e-3, 500e-6
+CLEAR_LEAD, STEPS_BEFORE_A_BLIND_TRIAL = 1.5, 10
+UNLIMITED = 1 << 62
+
+
+class Plan(enum.Enum):
+    DRAFT = enum.auto()
+    OPTIMISE = enum.auto()
+
+
+class Reading(NamedTuple):
+    """The counters of a ledger, or what they gained between two moments."""
+
+    elapsed: float
+    user: float
+    native: float
+    compiling: float
+    saved: float
+    avoidable: float
+    crossings: float
+    missed: float
+    compile_cost: float
+    unexamined: float
+
+    def since(self, earlier: "Reading") -> "Reading":
+        return Reading._make(map(operator.sub, self, earlier))
+
+    @property
+    def watching(self) -> float:
+        return max(0.0, self.elapsed - self.user - self.native - self.compiling)
+
+    @property
+    def without_waste(self) -> float:
+        """The time that the code takes if it is only watched where that pays."""
+        return self.user + self.native + min(self.watching, max(self.saved, 0.0))
+
+
+class Outlook(NamedTuple):
+    """What the loops and calls around a point say about it."""
+
+    weight: float = 1.0  # How many visits this one stands for, since most are not watched.
+    horizon: float | None = None  # The visits to come for each so far. None until a loop has finished a step.
+    rival: float = 0.0  # How well compiling the code around it would be repaid. Infinite while that is not known.
+    is_repeated: bool = False
+
+
+class Ledger:
+    """The user's clock stops from `pause` to `resume`, and in a `with` block. Time that is nothing else is watching."""
+
+    def __init__(self, clock: Clock | None = None, epoch: object = None) -> None:
+        self.clock = clock or perf_counter
+        self.epoch = epoch  # Each run of a cell is one. The calls of a `jit` function outside cells share None.
+        self.now = self.started = self._resumed = self.clock()
+        self.user = self.native = self.compiling = 0.0
+        self.studying = 0.0  # The part of compiling that makes twins and describes statements.
+        self.wasted = 0.0  # The part that gave no native code, or code that lost.
+        self.saved = 0.0  # By native code against Python, after all that entering and leaving it took.
+        self.avoidable = 0.0  # The user's time that a native loop around it would not take.
+        self.crossings = 0.0  # The statements that such a loop would hand to Python.
+        self.missed = 0.0  # What sites could have saved on their own.
+        self.compile_cost = 0.0  # An estimate, for all the statements seen.
+        self.unexamined = 0  # The statements that ran without being described.
+        self.generation = 0  # It moves on while new native code is on its way, which only a watched step can find.
+        self.in_sight = 0.0  # The longest that a loop was known to have left.
+        self.outlook = Outlook()
+        self.patience = 0  # While it is not 0, code is only compiled where that pays, whatever the level.
+        self.probing = 0  # While it is not 0, a loop is finding out what its fallbacks give.
+
+    def pause(self) -> None:
+        self.now = now = self.clock()
+        self.user += now - self._resumed
+
+    def resume(self) -> None:
+        self._resumed = self.clock()
+
+    __enter__ = pause
+
+    def __exit__(self, *details: object) -> None:
+        self._resumed = self.clock()
+
+    def read(self) -> Reading:
+        """The user's clock must be paused."""
+        self.now = self.clock()
+        spent = self.now - self.started, self.user, self.native, self.compiling
+        seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined
+        return Reading(*spent, self.saved, *seen)
+
+    @property
+    def profit(self) -> float:
+        return self.saved - (self.now - self.started - self.user - self.native)
+
+    @property
+    def _length(self) -> float:
+        return self.user + self.native + max(self.saved, 0.0) + self.in_sight
+
+    def can_look(self) -> bool:
+        """Say whether there is time to make the twin of one more function."""
+        return self.studying <= RUN_ALLOWANCE + RUN_SHARE * self._length + max(self.saved, 0.0)
+
+    def can_study(self) -> bool:
+        """Say whether there is time to describe one more statement that is run again and again."""
+        return self._length >= WORTH_STUDYING and self.can_look()
+
+    def can_risk(self) -> bool:
+        return self.wasted <= WASTE_ALLOWANCE + WASTE_SHARE * self._length + max(self.saved, 0.0)
+
+
+class Attention:
+    """Whether the next step of a loop, or call of a function, is watched or runs as the user wrote it."""
+
+    def __init__(self, now: float) -> None:
+        self.opened = now
+        self.looks = self.unseen = 0
+        self.lost = self.balance = 0.0
+        self.is_promising = True
+        self._watching, self._generation = 0.0, 0
+        self.last_look = now
+
+    @property
+    def next_look(self) -> float:
+        """The moment from which it is worth watching again."""
+        doubled = 2 * self.last_look - self.opened
+        return min(doubled, self.opened + self.lost / SITE_SHARE) if self.is_promising else doubled
+
+    def is_due(self, ledger: Ledger, free_looks: int, allowance: float) -> bool:
+        has_news, self._generation = ledger.generation > self._generation, ledger.generation
+        is_free = self.looks < free_looks or self.balance > 0 or self.lost < allowance
+        return is_free or has_news or ledger.now >= self.next_look
+
+    def note(self, sample: Reading, now: float) -> None:
+        # A first look has work that is done only once, and any one may meet the garbage collector or another process.
+        watching, self._watching = min(sample.watching, MOST_GROWTH * self._watching), sample.watching
+        balance = sample.saved - watching
+        self.balance = (self.balance + balance) / 2
+        self.lost = max(0.0, self.lost - balance)
+        self.looks, self.unseen, self.last_look = self.looks + 1, 0, now
+
+
+class Prospect:
+    """The time that Python has spent on some code and native code would not, in this run of a cell and before it."""
+
+    def __init__(self) -> None:
+        self.now = self.earlier = 0.0
+        self.visits = 0
+        self._epoch: object = None
+
+    def visit(self, ledger: Ledger) -> None:
+        if ledger.epoch is not self._epoch:
+            self._epoch, self.now, self.earlier, self.visits = ledger.epoch, 0.0, self.earlier + self.now, 0
+        self.visits += 1
+
+    def add(self, ledger: Ledger, seconds: float, weight: float) -> None:
+        self.now += seconds * weight
+        ledger.missed += seconds
+
+    def plan(self, ledger: Ledger, outlook: Outlook, cost: float, ahead: float, behind: float = 0.0) -> Plan | None:
+        """`ahead` and `behind` are what this visit could still save, and could have."""
+        earlier = 0.0
+        if self.now + self.earlier >= BETTER_YIELD * outlook.rival * cost:
+            earlier = self.earlier
+            if self.visits >= FREE_LOOKS or (self.visits > 1 and outlook.weight == 1):
+                behind = max(behind, self.now)
+                ahead += self.now * min(outlook.horizon or 0.0, FARTHEST_HORIZON)
+        saving = SHARE_SAVED * ahead + _stake(ledger, behind)
+        if max(saving, RERUNS_EXPECTED * SHARE_SAVED * earlier) < cost or not ledger.can_risk():
+            return None
+        return Plan.OPTIMISE if saving > SAVING_THAT_SKIPS_THE_DRAFT * cost else Plan.DRAFT
+
+    def clear(self) -> None:
+        self.now = self.earlier = 0.0
+
+
+def _stake(ledger: Ledger, behind: float) -> float:
+    """Code may go on for as long as it has run. It may also end at once, so only the run's profit is staked freely."""
+    careful = min(SHARE_SAVED * behind, STAKE_ALLOWANCE + STAKE_SHARE * behind)
+    return max(careful, min(RERUNS_EXPECTED * behind, ledger.profit))
+
+
+class Account:
+    """That of one loop or function, for one set of types. A step is a pass of the loop, or a call."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.attention, self.prospect = Attention(ledger.clock()), Prospect()
+        self.pace = 0.0  # The user's time in a step.
+        self.whole_pace = 0.0  # With the native code inside it.
+        self.share = self.crossings = 0.0
+        self.compile_cost = 0.0  # An estimate: from the statements seen, and then from the graph.
+        self.overhead = 0.0  # Of watching a step, where that pays for the native code inside it.
+        self.is_refused = self.is_unexamined = self.has_graph = False
+        self._epoch = ledger.epoch
+
+    def renew(self, ledger: Ledger) -> None:
+        if ledger.epoch is not self._epoch:  # Each run has a report of its own to fill, and may have other data.
+            self._epoch, self.attention, self.is_refused = ledger.epoch, Attention(ledger.clock()), False
+
+    def visit(self, ledger: Ledger) -> None:
+        self.renew(ledger)
+        self.prospect.visit(ledger)
+
+    def note_watched(self, ledger: Ledger, sample: Reading) -> None:
+        share = min(sample.avoidable / max(sample.user, 1e-9), 1.0)
+        is_first = not self.attention.looks or self.is_unexamined
+        self.is_unexamined = sample.unexamined > 0
+        self.share = share if is_first else (self.share + 2 * share) / 3
+        self.crossings = sample.crossings if is_first else (self.crossings + sample.crossings) / 2
+        if not self.has_graph:
+            self.compile_cost += (
+                sample.compile_cost if self.attention.looks else sample.compile_cost - self.compile_cost
+            )
+        # Watching slows a short step down, and early steps pay for fresh memory, so a slower one counts by half.
+        self.pace = min(sample.user, (sample.user + (self.pace or sample.user)) / 2)
+        self.whole_pace = self.pace + sample.without_waste - sample.user
+        self.overhead = sample.without_waste - sample.user - sample.native
+        self.attention.note(sample, ledger.now)
+
+    def note_plain(self, ledger: Ledger, steps: int, seconds: float) -> None:
+        """What was seen in the watched steps is taken to hold for these too."""
+        is_trusted = seconds > 2 * TIMED_AT_ONCE or not self.pace
+        self.pace = self.whole_pace = seconds / steps if is_trusted else min(seconds / steps, MOST_GROWTH * self.pace)
+        self.overhead = 0.0
+        self.attention.unseen += steps
+        ledger.avoidable += seconds * self.share
+        ledger.crossings += steps * self.crossings
+
+    def note_graph(self, compile_cost: float) -> None:
+        self.compile_cost, self.has_graph = compile_cost, True
+
+    def saving(self, crossing_seconds: float) -> float:
+        """Return what native code would save in a step."""
+        saving = self.pace * self.share + self.overhead - self.crossings * crossing_seconds
+        return saving if saving > SMALLEST_SHARE * self.whole_pace and not self.is_refused else 0.0
+
+    def outlook_inside(self, outer: Outlook, cost: float, horizon: float | None, is_candidate: bool) -> Outlook:
+        prospect, attention = self.prospect, self.attention
+        own = (prospect.now + prospect.earlier) / cost if attention.looks else math.inf
+        return Outlook(
+            outer.weight * (1 + attention.unseen),
+            horizon if outer.horizon is None else outer.horizon,
+            max(own, outer.rival) if is_candidate else outer.rival if not attention.looks else 0.0,
+            True,
+        )
+
+
+class Race:
+    """Native code against Python, by their time for a step.
+
+    The leader runs. Each time that their total has doubled, the other gets a short trial, unless native code is
+    clearly ahead. So slower code is dropped at any level, and code that lost on other data gets its place back.
+    """
+
+    def __init__(self, python_pace: float | None = None) -> None:
+        self.python_pace = python_pace
+        self.native_pace: float | None = None
+        self.native_leads = self.is_natives_turn = True
+        self.is_settled = False
+        self.total = 0.0
+        self._next_verdict = FIRST_VERDICT
+        self._steps = self._seconds = self._floor = 0.0
+
+    @property
+    def is_trial(self) -> bool:
+        return self.is_natives_turn is not self.native_leads
+
+    def steps_to_next_verdict(self) -> int:
+        """For native code's turn."""
+        pace = self._seconds / self._steps if self._steps else self.native_pace or self.python_pace
+        left = SHORTEST_TRIAL - self._seconds if self.is_trial else self._next_verdict - self.total
+        return int(left / max(pace, 1e-9)) + 1 if pace else STEPS_BEFORE_A_BLIND_TRIAL
+
+    def concede(self) -> None:
+        """Native code keeps failing, so there is no need to wait for the verdict."""
+        self.native_leads = self.is_natives_turn = self.is_settled = False
+        self._steps = self._seconds = self._floor = 0.0
+
+    def python_seconds(self, steps: float, seconds: float, floor: float = 0.0) -> float:
+        """Estimate Python's time for what native code did in `seconds`."""
+        return max(floor, steps * self.python_pace if self.python_pace else CLEAR_LEAD * seconds)
+
+    def note(self, steps: float, seconds: float, floor: float = 0.0) -> None:
+        """The one whose turn it is has taken these steps. Python could not take less than `floor` for them."""
+        self._steps, self._seconds, self._floor = self._steps + steps, self._seconds + seconds, self._floor + floor
+        self.total += seconds
+        if self._seconds < SHORTEST_TRIAL if self.is_trial else self.total < self._next_verdict:
+            return
+        pace, is_sure = self._seconds / max(self._steps, 1), self._floor > self._seconds
+        self._steps = self._seconds = self._floor = 0.0
+        if self.is_natives_turn:
+            self.native_pace = pace
+        else:
+            self.python_pace = pace
+        native, python = self.native_pace or 0.0, self.python_pace
+        self.is_settled = is_sure or (python is not None and CLEAR_LEAD * native < python)
+        self._next_verdict = 2 * self.total
+        if self.is_trial:
+            self.native_leads = self.is_natives_turn = is_sure or native < (python or 0.0)
+        elif not self.native_leads:
+            self.is_natives_turn = native - pace <= TRIAL_SHARE * self.total
+        elif not self.is_settled:
+            self.is_natives_turn = python is None and self.total < STEPS_BEFORE_A_BLIND_TRIAL * native
