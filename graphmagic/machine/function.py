@@ -1,11 +1,18 @@
-"""Functions and modules of machine code, with structured control flow."""
+"""Functions and modules of machine code, with structured control flow.
+
+A draft takes time for each instruction, so a function does not write again what every path has already computed.
+"""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from graphmagic.machine.registers import FLAG, I64, POINTER, Kind, Operand, Register
+
+T = TypeVar("T")
+_Known = dict[Hashable, tuple[int, Any]]  # Each with the time at which it was learnt, the oldest first.
 
 _METADATA = """
 !0 = !{!"branch_weights", i32 1, i32 100000}
@@ -56,11 +63,17 @@ class Slot:
             self.set(initial)
 
     def get(self) -> Register:
+        return self.function.once(self, self._load)
+
+    def _load(self) -> Register:
         return self.function.compute(self.kind, f"load {self.kind.spelt(self.lanes)}, {self.address.typed}", self.lanes)
 
     def set(self, value: Operand) -> None:
         register = value if isinstance(value, Register) else self.function.constant(self.kind, value)
         self.function.emit(f"store {register.spread(self.lanes).typed}, {self.address.typed}")
+        # A constant is not passed on: its reader would be lowered for more than its type says.
+        is_as_loaded = register.kind is self.kind and register.lanes == self.lanes and register.text[0] == "%"
+        self.function.learn(self, register if is_as_loaded else None)
 
 
 class Function:
@@ -82,6 +95,9 @@ class Function:
         self._names = 0
         self._integers: dict[tuple[Kind, float], Register] = {}
         self.is_open = True
+        self._known: _Known = {}  # What holds on every path to the current point.
+        self._known_at: dict[int, _Known] = {}  # For each bookmark.
+        self._first_jumps: dict[str, int] = {}
 
     def __str__(self) -> str:
         ending = ["unreachable"] if self.is_open else []
@@ -95,8 +111,32 @@ class Function:
     def compute(self, kind: Kind, instruction: str, lanes: int = 1) -> Register:
         self._names += 1
         name = f"%v{self._names}"
-        self.emit(f"{name} = {instruction}")
+        if not self.is_open:
+            self.place(self.label())
+        self._lines.append(f"{name} = {instruction}")
         return Register(self, kind, name, None, lanes)
+
+    def derive(self, kind: Kind, instruction: str, lanes: int = 1) -> Register:
+        """As `compute`, for an instruction that reads no memory and sets no flags, and so need not be repeated."""
+        if (known := self._known.get(instruction)) and known[1].kind is kind:
+            return known[1]
+        register = self.compute(kind, instruction, lanes)
+        if not known:
+            self._known[instruction] = self._names, register
+        return register
+
+    def once(self, key: Hashable, write: Callable[[], T]) -> T:
+        """Return what `write` gives, or what it gave for this key at a point that every path to here has passed."""
+        if known := self._known.get(key):
+            return known[1]
+        self.learn(key, result := write())
+        return result
+
+    def learn(self, key: Hashable, value: Any) -> None:
+        """Set what `once` finds from here on. None is nothing."""
+        self._known.pop(key, None)
+        if value is not None:
+            self._known[key] = self._names, value
 
     def constant(self, kind: Kind, value: float) -> Register:
         if kind.family in "fp":
@@ -132,10 +172,10 @@ class Function:
     @contextmanager
     def at(self, bookmark: list[str]) -> Iterator[None]:
         """Write straight-line code at an earlier point."""
-        saved = self._lines, self.is_open
-        self._lines, self.is_open = bookmark, True
+        saved = self._lines, self.is_open, self._known
+        self._lines, self.is_open, self._known = bookmark, True, self._known_at.setdefault(id(bookmark), {})
         yield
-        self._lines, self.is_open = saved
+        self._lines, self.is_open, self._known = saved
 
     def on_entry(self) -> AbstractContextManager[None]:
         return self.at(self._reserved)
@@ -187,34 +227,46 @@ class Function:
         return f"b{self._names}"
 
     def place(self, label: str) -> None:
-        """Start a block. The code before it falls through."""
+        """Start a block. The code before it falls through.
+
+        What was learnt before the first jump to it, and has held since, holds on every path into it. So later code
+        may only jump back to a block that nothing earlier reaches, or to the head of a `loop`.
+        """
         self.jump(label)
         self._lines.append(label + ":")
         self.is_open = True
+        known, first_jump = self._known, self._first_jumps.get(label, 0)
+        while known and known[next(reversed(known))][0] >= first_jump:
+            known.popitem()
 
-    def _terminate(self, instruction: str) -> None:
+    def _terminate(self, instruction: str, *targets: str) -> None:
         if self.is_open:
             self._lines.append(instruction)
             self.is_open = False
+            self._names += 1
+            for label in targets:
+                self._first_jumps.setdefault(label, self._names)
 
     def unreachable(self) -> None:
         self._terminate("unreachable")
 
     def jump(self, label: str) -> None:
-        self._terminate(f"br label %{label}")
+        self._terminate(f"br label %{label}", label)
 
     def branch(self, condition: Register, taken: str, otherwise: str, *, rarely: bool = False) -> None:
-        self._terminate(f"br {condition.typed}, label %{taken}, label %{otherwise}{', !prof !0' if rarely else ''}")
+        weights = ", !prof !0" if rarely else ""
+        self._terminate(f"br {condition.typed}, label %{taken}, label %{otherwise}{weights}", taken, otherwise)
 
     def jump_if(self, condition: Register, label: str, *, rarely: bool = False) -> None:
-        if condition.known != 0:
+        if condition.known != 0 and (is_false := ("false", condition.text)) not in self._known:
             following = self.label()
             self.branch(condition, label, following, rarely=rarely)
             self.place(following)
+            self.learn(is_false, True if condition.known is None else None)
 
     def switch(self, value: Register, labels: dict[int, str], default: str) -> None:
         cases = " ".join(f"{value.kind.llvm} {number}, label %{label}" for number, label in labels.items())
-        self._terminate(f"switch {value.typed}, label %{default} [{cases}]")
+        self._terminate(f"switch {value.typed}, label %{default} [{cases}]", default, *labels.values())
 
     def finish(self, value: Operand | None = None) -> None:
         if isinstance(value, int | float) and self.result:
@@ -234,6 +286,7 @@ class Function:
         """Repeat the body until it jumps to the label that this yields."""
         head, after = self.label(), self.label()
         self.place(head)
+        self._known.clear()  # The body may set any slot, and may be entered in its middle.
         yield after
         self.jump(head)
         self.place(after)

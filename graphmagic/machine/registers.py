@@ -98,7 +98,8 @@ class Register:
         other = self.like(other)
         if self.lanes != other.lanes:
             return self.spread(other.lanes)._combine(kind, instruction, other.spread(self.lanes))
-        return self.function.compute(kind, f"{instruction} {self.typed}, {other.text}", self.lanes)
+        write = self.function.compute if self.kind.family == "f" else self.function.derive
+        return write(kind, f"{instruction} {self.typed}, {other.text}", self.lanes)
 
     def like(self, other: Operand) -> "Register":
         return other if isinstance(other, Register) else self.function.constant(self.kind, other)
@@ -126,7 +127,7 @@ class Register:
         if offset.known == 0:
             return self
         instruction = f"getelementptr inbounds i8, {self.typed}, {offset.typed}"
-        return self.function.compute(POINTER, instruction, max(self.lanes, offset.lanes))
+        return self.function.derive(POINTER, instruction, max(self.lanes, offset.lanes))
 
     def __sub__(self, other: Operand) -> "Register":
         return self._arithmetic("sub", other, 0)
@@ -233,7 +234,7 @@ class Register:
             return chosen if self.known else otherwise
         lanes = max(self.lanes, chosen.lanes, otherwise.lanes)
         choices = f"{chosen.spread(lanes).typed}, {otherwise.spread(lanes).typed}"
-        return self.function.compute(model.kind, f"select {self.typed}, {choices}", lanes)
+        return self.function.derive(model.kind, f"select {self.typed}, {choices}", lanes)
 
     def as_bits(self) -> "Register":
         """Return a word with one bit for each lane of a flag."""

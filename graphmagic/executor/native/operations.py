@@ -21,7 +21,7 @@ from graphmagic.executor.native import (
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.deferred import Rows, Small, is_pending, is_small
 from graphmagic.executor.native.guards import checker_for
-from graphmagic.executor.native.values import Array, Items, Known, Memory, Reference, Scalar, refine
+from graphmagic.executor.native.values import Array, Items, Known, Memory, Reference, Scalar, refine, to_words
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Effect, Node, Operation
 from graphmagic.ir.layouts import C_CONTIGUOUS
@@ -65,10 +65,16 @@ def lower_primitive(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> 
         result = node.output.type
         assert isinstance(result, ScalarType)
         types, numbers = [each.type for each in operands], [each.number for each in operands]
-        return Scalar(result, primitive.compute(arithmetic.emitter, result, types, numbers))
+        key = primitive, result.cls, *(each.cls for each in types), *_spelling(operands)
+        compute = functools.partial(primitive.compute, arithmetic.emitter, result, types, numbers)
+        return Scalar(result, arithmetic.function.once(key, compute))
     if primitive not in _RULES:
         raise _no_kernel(node)
     return _RULES[primitive](arithmetic, node, *operands)
+
+
+def _spelling(values: list[Any]) -> list[str]:
+    return [word.text for value in values for word in to_words(value)]
 
 
 def _no_kernel(node: Node) -> Unsupported:
@@ -189,10 +195,17 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> An
             return Scalar(result, container.elements[np.ravel_multi_index(known, sizes, mode="wrap")])
     if is_pending(container) and windows.can_stay_lazy(node, arithmetic.users, container, steps):
         return windows.window(arithmetic, _array_type(node), container, steps, key)
-    selected = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
+    array, users = arithmetic.scheduler.stored(container), arithmetic.users[node.output]
     if isinstance(result, ScalarType):
-        return Scalar(result, load_number(selected.data, result.dtype))
-    return refine(selected, _array_type(node))
+        element = views.index_view(emitter, array, steps, key, is_seen=False)
+        return Scalar(result, load_number(element.data, result.dtype))
+    is_seen = not all(isinstance(user.operation, Elementwise) and user.operation.ufunc for user in users)
+
+    def write() -> Memory:
+        return refine(views.index_view(emitter, array, steps, key, is_seen=is_seen), _array_type(node))
+
+    # A kernel reads an operand once, however often the expression spells it out.
+    return write() if is_seen else emitter.function.once((result, node.inputs[1].type, *_spelling([array, key])), write)
 
 
 def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:
@@ -222,7 +235,7 @@ def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value
     steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
     if steps is None:
         return selecting.write(arithmetic, node, container, key, value)
-    target = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key)
+    target = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key, is_seen=False)
     assert indexing.GETITEM.infer
     selected = indexing.GETITEM.infer(*node.inputs[:2])
     return assigning.assign(arithmetic, refine(target, selected) if isinstance(selected, ArrayType) else target, value)

@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from graphmagic.executor.native.emitter import Emitter
@@ -48,26 +47,49 @@ def _slice(emitter: Emitter, bounds: Items, length: Register) -> tuple[Register,
     """Return the start, the count and the step."""
     start, stop, step = (None if isinstance(each, Known) else as_word(emitter, each) for each in bounds.items)
     step = length.like(1) if step is None else step
+    if step.known == 1 and (margins := _margins(start, stop)):
+        # Slices that drop as many elements get the same register for their length, and so need no comparing.
+        count = (length - sum(margins)).larger(0) if any(margins) else length
+        return count.equals(0).select(0, margins[0]) if margins[0] else length.like(0), count, step
     emitter.leave_if(step.equals(0) | step.equals(I64.lowest))
-    if start is None and stop is None and step.known == 1:
-        return length.like(0), length, step
     is_rising = step > 0
     low, high = is_rising.select(0, -1), is_rising.select(length, length - 1)
 
     def clamp(bound: Register | None, default: Register) -> Register:
-        return default if bound is None else (bound < 0).select((bound + length).larger(low), bound.smaller(high))
+        if bound is None:
+            return default
+        if bound.known is not None:
+            return (bound + length).larger(low) if bound.known < 0 else bound.smaller(high)
+        return (bound < 0).select((bound + length).larger(low), bound.smaller(high))
 
     first, end = clamp(start, is_rising.select(low, high)), clamp(stop, is_rising.select(high, low))
     count = range_length(first, end, step)
     return count.equals(0).select(0, first), count, step
 
 
-def view(emitter: Emitter, array: Memory, shape: list[Register], strides: list[Register], offset: Any = 0) -> Memory:
-    data, number = array.data + offset, emitter.new_view_number()
-    return replace(array, shape=shape, strides=strides, data=data, number=number, layout=ANY_LAYOUT)
+def _margins(start: Register | None, stop: Register | None) -> tuple[int, int] | None:
+    """Return how many elements a slice such as `1:-1` drops at each end."""
+    before, after = 0 if start is None else start.known, 0 if stop is None else stop.known
+    if before is None or after is None or (stop is not None and after >= 0):
+        return None
+    return (before, -after) if 0 <= before <= I64.highest + after else None
 
 
-def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any) -> Memory:
+def view(
+    emitter: Emitter,
+    array: Memory,
+    shape: list[Register],
+    strides: list[Register],
+    offset: Any = 0,
+    *,
+    is_seen: bool = True,
+) -> Memory:
+    """A view needs a number of its own only if it `is_seen`: if it may become an object that the user's code gets."""
+    number = emitter.new_view_number() if is_seen else emitter.function.word(-1)
+    return Memory(array.dtype, shape, strides, array.data + offset, array.owner, number, array.is_writable, ANY_LAYOUT)
+
+
+def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any, *, is_seen: bool = True) -> Memory:
     """Apply a basic index. One that picks an element gives a view of rank 0."""
     items = key.items if isinstance(key, Items) and isinstance(key.type, TupleType) else [key]
     word = emitter.function.word
@@ -86,7 +108,7 @@ def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any)
             offset, stride = offset + first * stride, stride * skip
         shape.append(length)
         strides.append(stride)
-    return view(emitter, array, shape, strides, offset)
+    return view(emitter, array, shape, strides, offset, is_seen=is_seen)
 
 
 def permuted(emitter: Emitter, array: Memory, order: Sequence[int]) -> Memory:

@@ -48,7 +48,7 @@ def _takes_a_copy(user: Node, users: Mapping[Value, list[Node]]) -> bool:
 def window(arithmetic: Arithmetic, result: ArrayType, base: Lazy, steps: Sequence[Step], key: Any) -> Window:
     zero, strides = arithmetic.function.word(0), contiguous_strides(base.shape, base.dtype.itemsize)
     at_zero = Memory(base.dtype, base.shape, strides, zero, zero, zero, zero, C_CONTIGUOUS)
-    view = refine(views.index_view(arithmetic.emitter, at_zero, steps, key), result)
+    view = refine(views.index_view(arithmetic.emitter, at_zero, steps, key, is_seen=False), result)
     source = Slice(base.dtype, view.shape, base, view.data, view.strides)
     return arithmetic.scheduler.defer(
         Window(base.dtype, view.shape, operands=[source], compute=lambda checks, x: x, cost=0)
