@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from graphmagic.frontend.literals import literal_index
 from graphmagic.frontend.splitting import has_plain_attributes
 from graphmagic.frontend.syntax import describe_syntax, walk_scope
 from graphmagic.frontend.variables import Unreachable, VariableBuilder, join_states
@@ -52,7 +53,7 @@ class ExpressionBuilder(VariableBuilder):
     def expression(self, node: ast.expr) -> Value:
         outer, self.span = self.span, self.span_of(node)
         try:
-            return getattr(self, f"on_{type(node).__name__}", self.on_other_expression)(node)
+            return getattr(self, "on_" + type(node).__name__, self.on_other_expression)(node)
         finally:
             self.span = outer
 
@@ -76,7 +77,7 @@ class ExpressionBuilder(VariableBuilder):
         """Call `write` with the operands' values, and fall back if it cannot."""
         written = len(self.region.nodes)
         try:
-            return write(*(value for _, value in operands))
+            return write(*[value for _, value in operands])
         except Unsupported as problem:
             del self.region.nodes[written:]
             return self.fallback(syntax, problem, operands)
@@ -104,6 +105,8 @@ class ExpressionBuilder(VariableBuilder):
         return value
 
     def on_Tuple(self, node: ast.Tuple | ast.List) -> Value:
+        if index := literal_index(node):
+            return index
         if any(isinstance(item, ast.Starred) for item in node.elts):
             return self.fallback(node, Unsupported(reasons.UNSUPPORTED_SYNTAX, "unpacking with `*`"))
         return self.apply(type(node).__name__.lower(), *map(self.expression, node.elts))
@@ -111,6 +114,8 @@ class ExpressionBuilder(VariableBuilder):
     on_List = on_Tuple
 
     def on_Slice(self, node: ast.Slice) -> Value:
+        if index := literal_index(node):
+            return index
         bounds = [self.expression(each) if each else constant(None) for each in (node.lower, node.upper, node.step)]
         return self.apply("slice", *bounds)
 

@@ -11,13 +11,13 @@ from graphmagic.frontend.calls import Arguments
 from graphmagic.frontend.definitions import definition_of, only_computes
 from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.frontend.syntax import assigned_names
-from graphmagic.frontend.variables import Profile, is_typed
+from graphmagic.frontend.variables import AS_ON_ENTRY, Profile, State, is_typed
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.spans import Source
-from graphmagic.ir.types import UNKNOWN, Type
+from graphmagic.ir.types import UNKNOWN, Type, join
 from graphmagic.passes.rewrites import REWRITES, into_output
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
@@ -78,6 +78,26 @@ class IslandBuilder(StatementBuilder):
         if value.type == UNKNOWN and not any(isinstance(each, ast.Starred) for each in targets):
             return [self.apply("field", value, index=index) for index in range(len(targets))]
         return super()._items(targets, value)
+
+    def widen(self, head: State, grown: State, regions: list[Region], exits: list[State | None]) -> bool:
+        """Mostly, a variable grows only because the loop is the first to assign it, and no load would change.
+
+        Wherever such a variable may still be as on entry, it may then also be as an earlier step left it.
+        """
+        changes = {each: new for each, new in grown.types.items() if new != head.types.get(each, AS_ON_ENTRY)}
+        for variable, new in changes.items():
+            old = head.types.get(variable, AS_ON_ENTRY)
+            if AS_ON_ENTRY not in old.members or AS_ON_ENTRY not in new.members:
+                return False
+            if variable in self.read_as_on_entry and self.resolve(variable, old) != self.resolve(variable, new):
+                return False
+        nodes = (node for region in regions for node in region.walk() if node.operation is operations.STATEMENT)
+        points = [node.attributes["after"] for node in nodes] + [state.types for state in exits if state]
+        for types in (each for each in points if each is not None):
+            for variable, new in changes.items():
+                if AS_ON_ENTRY in (held := types.get(variable, AS_ON_ENTRY)).members:
+                    types[variable] = new if held is AS_ON_ENTRY else join(new, held)
+        return True
 
     def add_statement(self, index: int) -> Node:
         """Build one of the statements as it stands, without splitting it."""

@@ -17,13 +17,16 @@ import numpy as np
 
 from graphmagic.frontend import direct_calls
 from graphmagic.frontend.definitions import Transparent, is_user_function, only_computes
-from graphmagic.frontend.syntax import COMPREHENSIONS, assignment, at, contains, extent, suspends, top_call
+from graphmagic.frontend.syntax import COMPREHENSIONS, assignment, at, children, contains, extent, suspends, top_call
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.places import MISSING, Scope, class_attribute
 from graphmagic.ir.types import ObjectType, is_numeric
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.structures import ITERATORS
 from graphmagic.primitives.table import METHODS
+
+_ALWAYS_FALL_BACK = (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda)
+_MAY_BE_SPLIT_OFF = frozenset({*_ALWAYS_FALL_BACK, ast.Subscript, ast.Attribute, ast.Call})
 
 
 class _Kind(enum.Enum):
@@ -221,18 +224,17 @@ class _Splitter:
         return with_operands(node, replacements)
 
     def needs_splitting(self, node: ast.expr) -> bool:
-        if self.kind(node) is not _Kind.COMPILED:
-            return True
-        if isinstance(node, ast.JoinedStr):
-            return False
-        children = (
-            getattr(each, "value", each) if isinstance(each, ast.keyword) else each
-            for each in ast.iter_child_nodes(node)
-        )
-        return any(self.needs_splitting(each) for each in children if isinstance(each, ast.expr))
+        unseen: list[Any] = [node]
+        while unseen:
+            each = unseen.pop()
+            if type(each) in _MAY_BE_SPLIT_OFF and self.kind(each) is not _Kind.COMPILED:
+                return True
+            if type(each) is not ast.JoinedStr:
+                unseen += children(each)
+        return False
 
     def kind(self, node: ast.expr) -> _Kind:
-        if isinstance(node, (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda)):
+        if isinstance(node, _ALWAYS_FALL_BACK):
             return _Kind.FALLBACK
         if isinstance(node, ast.Subscript):
             container = self.guess(node.value)
@@ -281,7 +283,7 @@ def has_plain_attributes(cls: type) -> bool:
 
 
 def _is_foreign(value: Any) -> bool:
-    return type(value) is not np.ndarray and isinstance(type_of(value), ObjectType)
+    return value is not MISSING and type(value) is not np.ndarray and isinstance(type_of(value), ObjectType)
 
 
 def _binds_names(node: ast.stmt) -> bool:

@@ -339,9 +339,13 @@ class StatementBuilder(CallBuilder):
             self.loop, self.flow = _Loop(), State(dict(head.types), dict(values))
             regions, ended = one_pass()
             grown = join_states([head, self.flow, *self.loop.continues], {})
-            if grown and grown.types == head.types:
+            assert grown
+            if grown.types == head.types:
                 break
+            is_settled = self.widen(head, grown, regions, [ended, *self.loop.breaks])
             head = grown
+            if is_settled:
+                break
         else:
             raise Unsupported(reasons.LIMIT, f"the loop's types did not settle in {MOST_LOOP_PASSES} passes")
         self.heads[key] = head
@@ -350,6 +354,10 @@ class StatementBuilder(CallBuilder):
             self.block(orelse)
         self.flow = join_states([self.flow, *breaks], values)
         return [*regions, otherwise]
+
+    def widen(self, head: State, grown: State, regions: list[Region], exits: list[State | None]) -> bool:
+        """Make a pass that began with `head` stand for one that began with `grown`. Say whether that was possible."""
+        return False
 
 
 class _Guesses:

@@ -11,6 +11,7 @@ LOOPS = (ast.For, ast.While, ast.AsyncFor)
 SIMPLE_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 RESULT = "$result"  # Names that start with "$" are the compiler's temporaries. No user's name can.
 
+_CHILDLESS = frozenset({ast.Name, ast.Constant, *ast.operator.__subclasses__(), *ast.unaryop.__subclasses__()})
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 Located = TypeVar("Located", bound=ast.AST)
@@ -27,19 +28,21 @@ def at(model: ast.AST, node: Located) -> Located:
     for each in unplaced:  # Unlike `ast.fix_missing_locations`, this does not go through the user's syntax again.
         if each._attributes:
             vars(each).update(position)
-        unplaced += [child for child in _children(each) if not hasattr(child, "lineno")]
+        unplaced += [child for child in children(each) if not hasattr(child, "lineno")]
     return node
 
 
-def _children(node: ast.AST) -> list[ast.AST]:
-    children = []
+def children(node: ast.AST) -> list[ast.AST]:
+    if type(node) in _CHILDLESS:
+        return []
+    found = []
     for name in node._fields:
         value = getattr(node, name, None)
         if type(value) is list:
-            children += [each for each in value if isinstance(each, ast.AST)]
+            found += [each for each in value if isinstance(each, ast.AST)]
         elif isinstance(value, ast.AST) and name != "ctx":
-            children.append(value)
-    return children
+            found.append(value)
+    return found
 
 
 def extent(node: ast.stmt | ast.expr) -> tuple[int, int, int | None, int | None]:
@@ -59,7 +62,7 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(node, ast.comprehension):
             stack += [node.iter, *node.ifs]  # Its target is its own.
         elif not isinstance(node, NEW_SCOPES):
-            stack += _children(node)
+            stack += children(node)
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:

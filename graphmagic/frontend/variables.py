@@ -24,7 +24,6 @@ from graphmagic.primitives.writer import GraphWriter
 Profile = dict[tuple[Any, str], Type]
 
 
-@dataclass(frozen=True)
 class _AsOnEntry(Type):
     """The variable has not been assigned yet. Its real type is only looked up, and guarded, if it is read."""
 
@@ -62,7 +61,7 @@ class Unreachable(Exception):
 
 
 def is_typed(type_: Type) -> bool:
-    return all(leaf != UNKNOWN for member in type_.members for leaf in leaves(member))
+    return all(map(is_typed, type_.members)) if isinstance(type_, UnionType) else UNKNOWN not in leaves(type_)
 
 
 class VariableBuilder(GraphWriter):
@@ -77,6 +76,8 @@ class VariableBuilder(GraphWriter):
         self.pinned: dict[Variable, Any] = {}  # Numbers whose value, and not only type, the graph relies on.
         self.assigned: dict[str, Type] = {}  # By the current statement.
         self.unprofiled: set[tuple[Any, str]] = set()
+        self.read_as_on_entry: set[Variable] = set()
+        self._inputs: set[Variable] = set()
 
     @property
     def state(self) -> State:
@@ -93,12 +94,13 @@ class VariableBuilder(GraphWriter):
 
     def is_input(self, variable: Variable) -> bool:
         """Say whether the graph only reads a variable."""
-        return variable.place is not None and self.outside.get(variable.place) is variable
+        return variable in self._inputs
 
     def input(self, place: Place) -> Variable:
-        if place not in self.outside:
-            self.outside[place] = Variable(str(place), place)
-        return self.outside[place]
+        if (variable := self.outside.get(place)) is None:
+            variable = self.outside[place] = Variable(str(place), place)
+            self._inputs.add(variable)
+        return variable
 
     def entry_type(self, variable: Variable) -> Type:
         if variable.place is None:
@@ -113,6 +115,8 @@ class VariableBuilder(GraphWriter):
     def resolve(self, variable: Variable, type_: Type) -> Type:
         """Replace AS_ON_ENTRY by the type on entry if that is guarded, and by UNKNOWN if not."""
         on_entry = self.entry_types.get(variable, UNKNOWN)
+        if not isinstance(type_, UnionType):
+            return on_entry if type_ is AS_ON_ENTRY else type_
         return functools.reduce(join, [on_entry if each is AS_ON_ENTRY else each for each in type_.members])
 
     def variable_named(self, name: str) -> Variable:
@@ -135,16 +139,20 @@ class VariableBuilder(GraphWriter):
         return self.load(self.input(place))
 
     def load(self, variable: Variable) -> Value:
-        if variable in self.state.values:
-            return self.state.values[variable]
-        held = self.state.types.get(variable, AS_ON_ENTRY)
-        if AS_ON_ENTRY in held.members:
+        state = self.state
+        if variable in state.values:
+            return state.values[variable]
+        held = state.types.get(variable, AS_ON_ENTRY)
+        if held is AS_ON_ENTRY or (isinstance(held, UnionType) and AS_ON_ENTRY in held.members):
             self.entry_type(variable)
-        members = self.resolve(variable, held).members
-        typed = tuple(member for member in members if member != UNKNOWN)
-        type_ = UnionType(typed) if len(typed) > 1 else typed[0] if typed else UNKNOWN
+            self.read_as_on_entry.add(variable)
+        type_ = self.resolve(variable, held)
+        is_checked = type_ is UNKNOWN
+        if isinstance(type_, UnionType) and UNKNOWN in type_.members:
+            typed, is_checked = tuple(member for member in type_.members if member is not UNKNOWN), True
+            type_ = UnionType(typed) if len(typed) > 1 else typed[0]
         node = self.emit(operations.LOAD, (), type_, variable=variable)
-        if len(typed) < len(members):
+        if is_checked:
             node.attributes["checked"] = True
         if variable in self.pinned:
             return constant(self.pinned[variable])

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,10 +63,15 @@ class Region:
 
     def walk(self) -> Iterator["Node"]:
         """Yield every node, nested ones too, in program order."""
-        for node in self.nodes:
-            yield node
-            for region in node.regions:
-                yield from region.walk()
+        unfinished = [iter(self.nodes)]  # Nested generators would pass each node up through every level.
+        while unfinished:
+            for node in unfinished[-1]:
+                yield node
+                if node.regions:
+                    unfinished.append(itertools.chain.from_iterable(region.nodes for region in node.regions))
+                    break
+            else:
+                unfinished.pop()
 
 
 @dataclass(eq=False)
@@ -87,9 +93,7 @@ class Node:
         return only
 
     def walk(self) -> Iterator["Node"]:
-        yield self
-        for region in self.regions:
-            yield from region.walk()
+        return Region([], [self]).walk()
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from graphmagic.ir.layouts import layout_of
 from graphmagic.ir.places import MISSING, Place
 from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Zipped
 from graphmagic.ir.types import (
+    NONE,
     RANGE,
     UNKNOWN,
     ArrayType,
@@ -59,6 +60,8 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
         return ArrayType(dtype, sizes.of(value.shape), layout_of(value))
     if cls is tuple and len(value) <= LONGEST_TUPLE:
         return TupleType(tuple(type_of(item, sizes) for item in value))
+    if value is None:
+        return NONE
     if cls is range:
         return RANGE
     if cls is list:

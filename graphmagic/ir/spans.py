@@ -15,7 +15,7 @@ class Source:
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)  # Never changed, but a frozen one takes five times as long to make.
 class Span:
     """A stretch of source. As in `ast`, lines count from 1 and columns are UTF-8 byte offsets."""
 

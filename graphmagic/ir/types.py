@@ -22,9 +22,12 @@ class Type:
         return (self,)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class UnknownType(Type):
     """Any value, or none yet. Only Python can hold it."""
+
+    def __reduce__(self) -> str:
+        return "UNKNOWN"  # There is only one.
 
     def __str__(self) -> str:
         return "any"
@@ -33,22 +36,30 @@ class UnknownType(Type):
 UNKNOWN = UnknownType()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, init=False)
 class ScalarType(Type):
     """A Python number or a NumPy scalar, of exactly this class."""
 
     cls: type
-    dtype: np.dtype = field(init=False, compare=False)
+    dtype: np.dtype
+    is_python: bool = field(repr=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", np.dtype(self.cls))
+    def __new__(cls, number_class: type) -> "ScalarType":
+        """There is one for each class, so comparing and hashing run no Python code."""
+        if (type_ := _SCALAR_TYPES.get(number_class)) is None:
+            type_ = super().__new__(cls)
+            is_python = number_class in (bool, int, float, complex)
+            vars(type_).update(cls=number_class, dtype=np.dtype(number_class), is_python=is_python)
+        return _SCALAR_TYPES.setdefault(number_class, type_)
 
-    @property
-    def is_python(self) -> bool:
-        return self.cls in (bool, int, float, complex)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ScalarType, (self.cls,)
 
     def __str__(self) -> str:
         return self.cls.__name__ if self.is_python else "bool_" if self.cls is np.bool_ else dtype_name(self.dtype)
+
+
+_SCALAR_TYPES: dict[type, ScalarType] = {}
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,8 +92,16 @@ class ArrayType(Type):
         return f"{dtype_name(self.dtype)}[{sizes}]"
 
 
+class _Composite(Type):
+    items: tuple[Type, ...]
+
+    @functools.cached_property
+    def leaves(self) -> tuple[Type, ...]:
+        return tuple(leaf for item in self.items for leaf in leaves(item))
+
+
 @dataclass(frozen=True)
-class TupleType(Type):
+class TupleType(_Composite):
     """A tuple, or a list display that nothing else refers to yet."""
 
     items: tuple[Type, ...]
@@ -93,7 +112,7 @@ class TupleType(Type):
 
 
 @dataclass(frozen=True)
-class RecordType(Type):
+class RecordType(_Composite):
     """An immutable object that is fully described by its fields: a slice, a range, `enumerate(...)` or `zip(...)`."""
 
     cls: type
@@ -183,7 +202,7 @@ def merge(a: Type, b: Type) -> Type | None:
 
 def join(a: Type, b: Type) -> Type:
     """Return the type of a value that is an `a` or a `b`. Joining again and again reaches a fixed point."""
-    if a == b:
+    if a is b or a == b:
         return a
     joined = union_of(a.members, b.members, merge)
     return UNKNOWN if len(joined.members) > MOST_ALTERNATIVES else joined
@@ -203,15 +222,13 @@ def union_of(first: Iterable[Type], others: Iterable[Type], merger: Callable[[Ty
 
 
 def is_numeric(type_: Type) -> bool:
-    return isinstance(type_, ScalarType | ArrayType)
+    return isinstance(type_, (ScalarType, ArrayType))
 
 
 def shape_of(type_: Type) -> Shape:
     return type_.shape if isinstance(type_, ArrayType) else ()
 
 
-def leaves(type_: Type) -> list[Type]:
+def leaves(type_: Type) -> tuple[Type, ...]:
     """Return the types inside nested tuples and records, in order."""
-    if isinstance(type_, TupleType | RecordType):
-        return [leaf for item in type_.items for leaf in leaves(item)]
-    return [type_]
+    return type_.leaves if isinstance(type_, _Composite) else (type_,)

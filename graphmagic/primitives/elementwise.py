@@ -13,8 +13,9 @@ import numpy as np
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
+from graphmagic.ir.layouts import C_CONTIGUOUS, Layout
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import INT, NONE, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
+from graphmagic.ir.types import COMPLEX, FLOAT, INT, NONE, ArrayType, TupleType, Type, is_numeric, shape_of
 from graphmagic.machine.registers import FLAG, Complex, Number, Register, choose, integer_kind
 from graphmagic.primitives import batches
 from graphmagic.primitives.inference import (
@@ -32,6 +33,7 @@ from graphmagic.primitives.writer import GraphWriter
 
 Rule = Callable[..., Number]
 LARGEST_UNROLLED_POWER = 64
+_WEAK = {id(each): each.cls for each in (INT, FLOAT, COMPLEX)}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,21 +70,26 @@ class Elementwise(Primitive):
 
     def _infer(self, *operands: Value, **attributes: Any) -> Type:
         require_numbers(*operands)
-        types = [operand.type for operand in operands]
+        types = tuple([operand.type for operand in operands])
+        if attributes or any(isinstance(each, ArrayType) and each.layout.order != "C" for each in types):
+            rank = max(len(shape_of(each)) for each in types)
+            return self._result(types, result_layout(operands, rank), **attributes)
+        return _usual_result(self, types, C_CONTIGUOUS)
+
+    def _result(self, types: tuple[Type, ...], layout: Layout, **attributes: Any) -> Type:
         shape = broadcast([shape_of(each) for each in types])
-        layout = result_layout(operands, len(shape))
         dtypes = self.loop_dtypes(types, **attributes)[len(types) :]
         results = tuple(array_or_scalar(dtype, shape, layout) for dtype in dtypes)
         return results[0] if len(results) == 1 else TupleType(results)
 
 
+_usual_result = functools.lru_cache(maxsize=1024)(Elementwise._result)
+
+
 def promotion_keys(types: Sequence[Type]) -> tuple[Any, ...]:
     """A Python number is weak (NEP 50), and stands for itself by its class."""
-    weak = [isinstance(each, ScalarType) and each.is_python and each.cls is not bool for each in types]
-    return tuple(
-        each.cls if isinstance(each, ScalarType) and is_weak and not all(weak) else dtype_of(each).char
-        for each, is_weak in zip(types, weak, strict=True)
-    )
+    keys = tuple([_WEAK.get(id(each)) or dtype_of(each).char for each in types])
+    return keys if str in map(type, keys) else tuple([dtype_of(each).char for each in types])
 
 
 @functools.cache

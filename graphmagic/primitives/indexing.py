@@ -1,7 +1,9 @@
 """Reading and writing with integers, slices, masks and index arrays, and updating an array in place."""
 
+import functools
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +14,7 @@ from graphmagic.ir.graph import Constant, Effect, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, LARGEST_KNOWN_STEP, Layout
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
+    INT,
     NONE,
     RANGE,
     ArrayType,
@@ -38,13 +41,14 @@ from graphmagic.primitives.table import Primitive, define
 from graphmagic.primitives.writer import GraphWriter
 
 _WRITES = Effect.READS | Effect.WRITES | Effect.RAISES
+_Kind = Literal["integer", "slice", "whole", "new"]
 
 
 @dataclass(frozen=True)
 class Step:
     """What a basic index does to one axis. `position` is that of its item in the key, if it has one."""
 
-    kind: Literal["integer", "slice", "whole", "new"]
+    kind: _Kind
     position: int | None = None
     axis: int = -1
 
@@ -53,12 +57,15 @@ def key_items(key: Value) -> list[Value]:
     return items_of(key) if isinstance(key.type, TupleType) and not key.type.is_list else [key]
 
 
-def basic_steps(rank: int, key: Type) -> list[Step] | None:
+def basic_steps(rank: int, key: Type) -> Sequence[Step] | None:
     """Return the steps of an index made of integers, slices, None and `...`, or None for any other index."""
     items = key.items if isinstance(key, TupleType) and not key.is_list else (key,)
-    kinds = [_item_kind(item) for item in items]
-    if None in kinds:
-        return None
+    kinds = tuple(map(_item_kind, items))
+    return None if None in kinds else _steps(rank, kinds)
+
+
+@functools.lru_cache(maxsize=256)
+def _steps(rank: int, kinds: tuple[_Kind | None, ...]) -> Sequence[Step]:
     spare = rank - kinds.count("integer") - kinds.count("slice")
     if spare < 0 or kinds.count("whole") > 1:
         raise Unsupported(reasons.WOULD_RAISE, "too many indices for the array")
@@ -69,14 +76,17 @@ def basic_steps(rank: int, key: Type) -> list[Step] | None:
             steps += [Step("whole", None, next(axes)) for _ in range(spare)]
         elif kind is not None:
             steps.append(Step(kind, position, -1 if kind == "new" else next(axes)))
-    return steps
+    return tuple(steps)
 
 
-def _item_kind(item: Type) -> Literal["integer", "slice", "whole", "new"] | None:
+def _item_kind(item: Type) -> _Kind | None:
+    if isinstance(item, RecordType) and item.cls is slice:
+        for bound in item.items:
+            if bound is not INT and bound is not NONE and bound != NONE and not is_integer(bound):
+                return None
+        return "slice"
     if is_integer(item):
         return "integer"
-    if isinstance(item, RecordType) and item.cls is slice:
-        return "slice" if all(bound == NONE or is_integer(bound) for bound in item.items) else None
     return "new" if item == NONE else "whole" if item == ConstantType(...) else None
 
 
@@ -98,7 +108,7 @@ def _sliced_length(length: int | None, item: Value) -> int | None:
     return len(range(length)[slice(*bounds)]) or None
 
 
-def _view_layout(array: ArrayType, steps: list[Step], items: list[Value]) -> Layout:
+def _view_layout(array: ArrayType, steps: Sequence[Step], items: list[Value]) -> Layout:
     source = array.layout
     if source.order is None:
         return ANY_LAYOUT
@@ -128,10 +138,13 @@ def _infer_getitem(container: Value, key: Value) -> Type:
     if isinstance(container.type, TupleType | ListType) and is_integer(key.type):
         return item_type(container.type)
     array = require_array(container)
-    steps = basic_steps(array.ndim, key.type)
-    if steps is None:
+    if basic_steps(array.ndim, key.type) is None:
         return _infer_advanced(container, key)
-    items = key_items(key)
+    return (_infer_literal if isinstance(key, Constant) else _infer_basic)(array, key)
+
+
+def _infer_basic(array: ArrayType, key: Value) -> Type:
+    steps, items = basic_steps(array.ndim, key.type) or (), key_items(key)
     shape = tuple(
         1
         if step.kind == "new"
@@ -144,6 +157,9 @@ def _infer_getitem(container: Value, key: Value) -> Type:
     if not shape and all(is_integer(item.type) for item in items):
         return ScalarType(array.dtype.type)
     return ArrayType(array.dtype, shape, _view_layout(array, steps, items))
+
+
+_infer_literal = functools.lru_cache(maxsize=1024)(_infer_basic)
 
 
 def _infer_advanced(container: Value, key: Value) -> Type:

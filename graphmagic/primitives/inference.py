@@ -69,7 +69,7 @@ def require_array(value: Value) -> ArrayType:
 
 
 def dtype_of(type_: Type) -> np.dtype:
-    assert isinstance(type_, ScalarType | ArrayType)
+    assert isinstance(type_, (ScalarType, ArrayType))
     return type_.dtype
 
 

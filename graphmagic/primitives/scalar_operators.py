@@ -13,7 +13,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type, is_numeric
+from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import F32, F64, Complex, Number, Register, has_kind
 from graphmagic.primitives import elementwise
@@ -61,13 +61,14 @@ class Operator(ScalarPrimitive):
 
     def _expand(self, writer: GraphWriter, *operands: Value) -> Value | None:
         types = [operand.type for operand in operands]
-        if any(isinstance(each, ArrayType) for each in types):
+        classes = set(map(type, types))
+        if ArrayType in classes:
             if self.on_arrays is elementwise.POWER:
                 require_numbers(*operands)
                 return elementwise.array_power(writer, *operands)
-            if all(is_numeric(each) or isinstance(each, TupleType) for each in types):
+            if classes <= {ArrayType, ScalarType, TupleType}:
                 return writer.apply(self.on_arrays, *operands)
-        if any(isinstance(each, TupleType) for each in types):
+        if TupleType in classes:
             return _on_tuples(writer, self, *operands)
         if self.compares and any(isinstance(each, ConstantType) for each in types):
             return _compare_constants(self, operands)
@@ -77,12 +78,11 @@ class Operator(ScalarPrimitive):
 
     def _infer(self, *operands: Value) -> Type:
         require_numbers(*operands)
-        examples = [operand.type.cls(1) for operand in operands if isinstance(operand.type, ScalarType)]
         if self.evaluate is operator.invert and operands[0].type == BOOL:
             raise Unsupported(reasons.WOULD_RAISE, "~ on a bool is deprecated")
         if self.evaluate is operator.pow and operands[0].type in (INT, BOOL) and operands[1].type == INT:
             return FLOAT if (known_integer(operands[1]) or 0) < 0 else INT
-        return type_of(attempt(self.evaluate, *examples))
+        return _result_of(self.evaluate, *[each.type for each in operands if isinstance(each.type, ScalarType)])
 
     def compute(
         self, checks: Checks, result: ScalarType, types: Sequence[ScalarType], operands: Sequence[Number]
@@ -105,6 +105,11 @@ class Operator(ScalarPrimitive):
         if self is MULTIPLY and isinstance(number, Complex) and _goes_through_ufunc(result, types):
             _leave_on_underflow(checks, number, *converted)
         return cast(checks, number, result.dtype)
+
+
+@functools.cache
+def _result_of(evaluate: Callable[..., Any], *operands: ScalarType) -> Type:
+    return type_of(attempt(evaluate, *(each.cls(1) for each in operands)))
 
 
 def _goes_through_ufunc(result: Type, operands: Sequence[Type]) -> bool:

@@ -12,7 +12,7 @@ from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.spans import NOWHERE
-from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, UnionType, join, leaves
+from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, UnionType, is_numeric, join, leaves
 from graphmagic.primitives.inference import by_example, constant
 from graphmagic.primitives.table import PRIMITIVES, Primitive
 
@@ -35,9 +35,9 @@ class GraphWriter:
         /,
         **attributes: Any,
     ) -> Node:
-        node = Node(operation, list(inputs), attributes, list(regions), self.span)
+        node = Node(operation, list(inputs), attributes, list(regions), self.span, [])
         if result is not None:
-            node.add_output(result)
+            node.outputs.append(Value(result, node))
         self.append(node)
         return node
 
@@ -57,14 +57,20 @@ class GraphWriter:
         """Write one primitive and return its value. Raises `Unsupported` if it does not take these types."""
         if isinstance(primitive, str):
             primitive = PRIMITIVES[primitive]
-        if primitive.name not in ("tuple", "list", "choose"):
-            if any(UNKNOWN in value.type.members or UNKNOWN in leaves(value.type) for value in inputs):
+        are_constant, are_numeric = True, True
+        for value in inputs:
+            are_constant, are_numeric = (
+                are_constant and isinstance(value, Constant),
+                are_numeric and is_numeric(value.type),
+            )
+        if not are_numeric and primitive.name not in ("tuple", "list", "choose"):
+            if any(map(_has_unknown, inputs)):
                 return self.emit(primitive, inputs, UNKNOWN, **attributes).output
             for index, value in enumerate(inputs):
                 if isinstance(value.type, UnionType):
                     before, after = inputs[:index], inputs[index + 1 :]
                     return self.dispatch(value, functools.partial(self._apply_to, primitive, before, after, attributes))
-        if (folded := self._fold(primitive, inputs, attributes)) is not None:
+        if are_constant and (folded := self._fold(primitive, inputs, attributes)) is not None:
             return folded
         if primitive.expand and (expanded := primitive.expand(self, *inputs, **attributes)) is not None:
             return expanded
@@ -92,7 +98,7 @@ class GraphWriter:
 
     def _fold(self, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, Any]) -> Constant | None:
         operands = [value.value for value in inputs if isinstance(value, Constant)]
-        if len(operands) < len(inputs) or Effect.WRITES in primitive.effects or not _is_cheap(primitive, operands):
+        if Effect.WRITES in primitive.effects or not _is_cheap(primitive, operands):
             return None
         try:
             with np.errstate(all="raise"), OwnWarnings("error"):
@@ -102,6 +108,11 @@ class GraphWriter:
         if any(isinstance(leaf, ArrayType | ListType | ObjectType) for leaf in leaves(type_of(result))):
             return None  # Each run needs a mutable result of its own.
         return constant(result)
+
+
+def _has_unknown(value: Value) -> bool:
+    type_ = value.type
+    return not is_numeric(type_) and UNKNOWN in (type_.members if isinstance(type_, UnionType) else leaves(type_))
 
 
 def _is_cheap(primitive: Primitive, operands: list[Any]) -> bool:
