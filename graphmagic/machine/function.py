@@ -76,6 +76,21 @@ class Slot:
         self.function.learn(self, register if is_as_loaded else None)
 
 
+class _Detour:
+    """Not a generator, because a kernel takes one for each of its operands."""
+
+    def __init__(self, function: "Function", point: tuple[list[str], bool, _Known]) -> None:
+        self.function, self.point = function, point
+
+    def __enter__(self) -> None:
+        function, other = self.function, self.point
+        self.point = function._lines, function.is_open, function._known
+        function._lines, function.is_open, function._known = other
+
+    def __exit__(self, *_: object) -> None:
+        self.__enter__()
+
+
 class Function:
     def __init__(
         self, module: Module, name: str, result: Kind | None, parameters: Sequence[Kind], exported: bool, hints: str
@@ -94,6 +109,7 @@ class Function:
         self._stretches = [self._reserved, self._lines]
         self._names = 0
         self._integers: dict[tuple[Kind, float], Register] = {}
+        self.null = self.constant(POINTER, 0)
         self.is_open = True
         self._known: _Known = {}  # What holds on every path to the current point.
         self._known_at: dict[int, _Known] = {}  # For each bookmark.
@@ -139,11 +155,13 @@ class Function:
             self._known[key] = self._names, value
 
     def constant(self, kind: Kind, value: float) -> Register:
+        if (register := self._integers.get((kind, value))) is not None:
+            return register
         if kind.family in "fp":
             return Register(self, kind, kind.literal(value))
-        if (register := self._integers.get((kind, value))) is None:
-            wrapped = (int(value) - kind.lowest) % (1 << kind.bits) + kind.lowest
-            register = self._integers[kind, value] = Register(self, kind, kind.literal(wrapped), wrapped)
+        lowest = kind.lowest
+        wrapped = (int(value) - lowest) % (1 << kind.bits) + lowest
+        register = self._integers[kind, value] = Register(self, kind, kind.literal(wrapped), wrapped)
         return register
 
     def word(self, value: Operand) -> Register:
@@ -151,10 +169,6 @@ class Function:
 
     def flag(self, value: bool) -> Register:
         return self.constant(FLAG, value)
-
-    @property
-    def null(self) -> Register:
-        return self.constant(POINTER, 0)
 
     def reserve(self, llvm_type: str, alignment: int = 8) -> Register:
         self._names += 1
@@ -169,13 +183,9 @@ class Function:
         self._stretches.append(self._lines)
         return mark
 
-    @contextmanager
-    def at(self, bookmark: list[str]) -> Iterator[None]:
+    def at(self, bookmark: list[str]) -> AbstractContextManager[None]:
         """Write straight-line code at an earlier point."""
-        saved = self._lines, self.is_open, self._known
-        self._lines, self.is_open, self._known = bookmark, True, self._known_at.setdefault(id(bookmark), {})
-        yield
-        self._lines, self.is_open, self._known = saved
+        return _Detour(self, (bookmark, True, self._known_at.setdefault(id(bookmark), {})))
 
     def on_entry(self) -> AbstractContextManager[None]:
         return self.at(self._reserved)
@@ -193,7 +203,7 @@ class Function:
         """Put values on the stack, a word for each, and return their address."""
         address = self.buffer(8 * len(registers))
         for index, register in enumerate(registers):
-            (address + 8 * index).store(self.word(register))
+            address.field(index).store(self.word(register))
         return address
 
     def escape(self, register: Register) -> None:

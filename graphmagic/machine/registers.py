@@ -129,11 +129,20 @@ class Register:
         instruction = f"getelementptr inbounds i8, {self.typed}, {offset.typed}"
         return self.function.derive(POINTER, instruction, max(self.lanes, offset.lanes))
 
+    def field(self, index: int) -> "Register":
+        """Return the address of a word after this one, for a single use."""
+        return (
+            self.function.compute(POINTER, f"getelementptr inbounds i8, {self.typed}, i64 {8 * index}")
+            if index
+            else self
+        )
+
     def __sub__(self, other: Operand) -> "Register":
         return self._arithmetic("sub", other, 0)
 
     def __mul__(self, other: Operand) -> "Register":
-        if self.kind.family != "f" and 0 in (self.known, self.like(other).known):
+        other = self.like(other)
+        if self.kind.family != "f" and 0 in (self.known, other.known):
             return self.like(0)
         return self._arithmetic("mul", other, 1)
 

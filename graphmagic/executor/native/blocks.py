@@ -93,10 +93,10 @@ class Block:
         it could fold away an operation, and its flags with it."""
         if register.known is not None:
             return self.function.constant(register.kind, register.known)
-        key = f"{register.kind.family}{register.typed}"
+        key = register.kind.family + register.typed
         if key not in self.captured:
             with self.function.on_entry():
-                self.captured[key] = register, (self._captures + 8 * len(self.captured)).load(register.kind)
+                self.captured[key] = register, self._captures.field(len(self.captured)).load(register.kind)
         return self.captured[key][1]
 
     def take_number(self, number: Number) -> Number:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -43,10 +43,10 @@ class Lazy(Deferred):
     def __post_init__(self) -> None:
         """It is flat if every array behind it has its shape and is contiguous, so that one loop covers all axes."""
         arrays = [operand for operand in self.operands if isinstance(operand, Array)]
-        self.is_flat = all(has_same_axes(each, self) and _is_flat(each) for each in arrays)
+        self.is_flat = all(_is_flat(each) and has_same_axes(each, self) for each in arrays)
 
-    def pending_operands(self) -> Iterator["Lazy"]:
-        return filter(is_pending, self.operands)
+    def pending_operands(self) -> list["Lazy"]:
+        return [each for each in self.operands if isinstance(each, Lazy) and each.memory is None]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -101,8 +101,8 @@ class Window(Map):
     def drops_pending_rows(self) -> bool:
         return is_pending(self.base) and self.shape[0].text != self.base.shape[0].text
 
-    def pending_operands(self) -> Iterator[Lazy]:
-        return filter(is_pending, [self.base])
+    def pending_operands(self) -> list[Lazy]:
+        return [self.base] if is_pending(self.base) else []
 
 
 @dataclass(eq=False, kw_only=True)
@@ -168,7 +168,7 @@ def is_pending(value: Any) -> TypeGuard[Lazy]:
 
 def has_same_axes(a: Array, b: Array) -> bool:
     """For arrays that are known to broadcast together, say whether neither is stretched."""
-    return [size.known == 1 for size in a.shape] == [size.known == 1 for size in b.shape]
+    return a.shape == b.shape or [size.known == 1 for size in a.shape] == [size.known == 1 for size in b.shape]
 
 
 def is_dense(array: Array) -> bool:

@@ -11,7 +11,7 @@ from graphmagic.executor.native.blocks import Block
 from graphmagic.executor.native.deferred import Fold, Gather, Lazy, Map, Sweep, has_same_axes, is_dense
 from graphmagic.executor.native.fusion import Stage
 from graphmagic.executor.native.values import Array, Memory
-from graphmagic.executor.native.views import address_of
+from graphmagic.executor.native.views import UNSEEN, address_of
 from graphmagic.ir.observed import SMALL_AXIS
 from graphmagic.machine import vectors
 from graphmagic.machine.registers import Number, Register, from_parts, load_number, parts
@@ -61,17 +61,21 @@ class ElementLoop:
         return replace(part, shape=self.sizes, strides=[self.function.word(array.dtype.itemsize)])
 
     def _lanes_that_pay(self) -> int:
+        """A view counts each time that it is spelt out: moving lanes one by one also takes long to compile."""
         nodes = self.nodes
-        moved: dict[tuple[Array, int], None] = {
-            (node, self.block.rank(node)): None for node in nodes if self.block.is_stored(node)
+        moved: dict[tuple[Array, int], int] = {
+            (node, self.block.rank(node)): 1 for node in nodes if self.block.is_stored(node)
         }
         for user, operand in ((node, each) for node in nodes for each in node.operands):
             if isinstance(operand, Array) and not self._is_computed_here(operand):
-                moved[operand, self.block.rank(operand if isinstance(user, Fold) else user)] = None
+                key = operand, self.block.rank(operand if isinstance(user, Fold) else user)
+                moved[key] = 1 + moved.get(key, 0) * (isinstance(operand, Memory) and operand.number.known == UNSEEN)
         addresses = [np.dtype(np.intp) for node in nodes if isinstance(node, Gather)]
         dtypes = [array.dtype for array in (*nodes, *(array for array, _ in moved))] + addresses
         scattered = sum(
-            not vectors.are_close(self._stride(self._part(array, rank), rank), array.dtype) for array, rank in moved
+            count
+            for (array, rank), count in moved.items()
+            if not vectors.are_close(self._stride(self._part(array, rank), rank), array.dtype)
         )
         lanes, work = vectors.lanes_for(dtypes), sum(node.cost for node in nodes)
         if self.is_flat and not scattered and work <= LITTLE_WORK and lanes <= 16:
@@ -151,7 +155,7 @@ class ElementLoop:
         else:
             numbers = [self._element(operand, inner) for operand in node.operands]
         for operand, number in zip(itertools.cycle(node.operands), numbers):
-            if self._is_computed_here(operand) and not node.carries and _depends_on_fault(operand):
+            if not node.carries and self._is_computed_here(operand) and _depends_on_fault(operand):
                 self._keep(number)
         result = node.compute(self.block.checks, *numbers)
         if self.block.is_stored(node):
@@ -166,6 +170,10 @@ class ElementLoop:
 
 
 def _depends_on_fault(node: Map) -> bool:
-    return node.faults or (
-        node.carries and any(isinstance(each, Map) and _depends_on_fault(each) for each in node.operands)
-    )
+    reached = [node]
+    for each in reached:
+        if each.faults:
+            return True
+        if each.carries:
+            reached += [one for one in dict.fromkeys(each.operands) if isinstance(one, Map) and one not in reached]
+    return False

@@ -30,17 +30,22 @@ def connected_groups(roots: Iterable[Lazy]) -> list[list[Lazy]]:
     """Return the roots and what they depend on, operands first, in groups that share nothing."""
     group_of: dict[Lazy, list[Lazy]] = {}
 
-    def visit(node: Lazy) -> list[Lazy]:
-        if node not in group_of:
-            for operand in node.pending_operands():
+    def visit(node: Lazy) -> None:
+        operands = node.pending_operands()
+        for operand in operands:
+            if operand not in group_of:
                 visit(operand)
-            joined = {id(group_of[operand]): group_of[operand] for operand in node.pending_operands()}
-            group = [each for earlier in joined.values() for each in earlier] + [node]
-            group_of.update(dict.fromkeys(group, group))
-        return group_of[node]
+        group = group_of[operands[0]] if operands else []
+        for operand in operands[1:]:
+            if (other := group_of[operand]) is not group:
+                group += other
+                group_of.update(dict.fromkeys(other, group))
+        group.append(node)
+        group_of[node] = group
 
     for root in roots:
-        visit(root)
+        if root not in group_of:
+            visit(root)
     return list({id(group): group for group in group_of.values()}.values())
 
 
@@ -66,7 +71,7 @@ def plan(nodes: list[Lazy]) -> Plan:
     users: dict[Lazy, list[Lazy]] = {node: [] for node in nodes}
     levels: dict[Lazy, int] = {}
     for node in nodes:
-        operands = list(node.pending_operands())
+        operands = node.pending_operands()
         levels[node] = max((levels[each] + _comes_in_later_loop(node, each) for each in operands), default=0)
         for operand in operands:
             users[operand].append(node)

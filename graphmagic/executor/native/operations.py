@@ -23,7 +23,7 @@ from graphmagic.executor.native.deferred import Rows, Small, is_pending, is_smal
 from graphmagic.executor.native.guards import checker_for
 from graphmagic.executor.native.values import Array, Items, Known, Memory, Reference, Scalar, refine, to_words
 from graphmagic.ir import reasons
-from graphmagic.ir.graph import Effect, Node, Operation
+from graphmagic.ir.graph import Constant, Effect, Node, Operation
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import RANGE, ArrayType, RecordType, ScalarType, TupleType, leaves
@@ -205,7 +205,9 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any) -> An
         return refine(views.index_view(emitter, array, steps, key, is_seen=is_seen), _array_type(node))
 
     # A kernel reads an operand once, however often the expression spells it out.
-    return write() if is_seen else emitter.function.once((result, node.inputs[1].type, *_spelling([array, key])), write)
+    index = node.inputs[1]
+    spelling = (index,) if isinstance(index, Constant) else (index.type, *_spelling([key]))
+    return write() if is_seen else emitter.function.once((result, *spelling, *_spelling([array])), write)
 
 
 def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:

@@ -29,6 +29,8 @@ class Scheduler:
 
     def stored(self, value: Any) -> Any:
         """Return a value with all its arrays in memory."""
+        if not isinstance(value, (Deferred, Items)):
+            return value
         self.store(arrays_in(value))
         if isinstance(value, Items):
             return Items(value.type, [self.stored(item) for item in value.items])
@@ -47,6 +49,8 @@ class Scheduler:
 
     def store(self, arrays: Iterable[Array]) -> None:
         missing = [array for array in arrays if isinstance(array, Deferred) and array.memory is None]
+        if not missing:
+            return
         lazy = [array for array in missing if isinstance(array, Lazy)]
         self._run(lazy, set(lazy))
         for array in missing:
@@ -67,7 +71,7 @@ class Scheduler:
 
     def finish_all_but(self, node: Lazy | None) -> None:
         """Leave nothing that could fail, except for computing this node and those that it depends on."""
-        own = fusion.connected_groups([node])[0] if node else []
+        own = set(fusion.connected_groups([node])[0] if node else [])
         needed = self._needed()
         self._run([each for each in self.waiting if each not in own and (each.faults or each in needed)], set())
         self.store(each for each in needed if isinstance(each, Small))

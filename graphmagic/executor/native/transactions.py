@@ -83,7 +83,7 @@ class Transactions:
     def take(self, value: Value) -> Any:
         """Return an operand, and forget it after its last use, so that its array need not be stored."""
         if isinstance(value, Constant):
-            return self._constant(value.type, value.value)
+            return self.function.once(value, lambda: self._constant(value.type, value.value))
         self.uses[value] -= 1
         return self.values[value] if self.uses[value] else self.values.pop(value)
 
@@ -152,7 +152,8 @@ class Transactions:
     def primitive(self, node: Node) -> None:
         require_native(node.output.type)
         writes = Effect.WRITES in node.operation.effects
-        self._require_order(node, writes)
+        if writes or self.writes:
+            self._require_order(node, writes)
         operands = [self.take(value) for value in node.inputs]
         if writes:
             assert self.statement
@@ -169,9 +170,7 @@ class Transactions:
             if writes and self.writes:  # It can still fail, so it must come first.
                 raise Unsupported(reasons.SEVERAL_EFFECTS) from None
             assert self.statement
-            if self.statement not in self.findings.in_numpy or any(
-                map(list, map(arrays_in, operands))
-            ):  # Not a creator.
+            if self.statement not in self.findings.in_numpy or any(map(arrays_in, operands)):  # Not a creator.
                 self.findings.in_numpy[self.statement] = problem.at(node.span)
             result = call_numpy(self.arithmetic, node, operands)
         if writes:
@@ -181,7 +180,7 @@ class Transactions:
 
     def _note_reads(self, operands: list[Any], result: Any) -> None:
         """Making a view reads nothing."""
-        for each in (each for operand in operands for each in arrays_in(operand)):
+        for each in [each for operand in operands for each in arrays_in(operand)]:
             array = each.memory if isinstance(each, Deferred) else each
             is_viewed = isinstance(result, Memory) and isinstance(array, Memory) and result.owner is array.owner
             if isinstance(array, Memory) and not is_viewed and self.emitter.reads is not None:

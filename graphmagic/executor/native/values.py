@@ -101,7 +101,8 @@ def contiguous_strides(shape: Sequence[Register], itemsize: int, order: str | No
 
 
 def require_native(type_: Type) -> None:
-    word_kinds(type_)
+    if not isinstance(type_, ArrayType):
+        word_kinds(type_)
 
 
 def storage_key(type_: Type) -> Hashable:
@@ -203,9 +204,7 @@ def has_references(value: Any) -> bool:
     return isinstance(value, Reference) or any(map(has_references, inner))
 
 
-def arrays_in(value: Any) -> Iterator[Array]:
-    if isinstance(value, Array):
-        yield value
-    elif isinstance(value, Items):
-        for item in value.items:
-            yield from arrays_in(item)
+def arrays_in(value: Any) -> list[Array]:
+    if isinstance(value, Items):
+        return [array for item in value.items if not isinstance(item, (Scalar, Known)) for array in arrays_in(item)]
+    return [value] if isinstance(value, Array) else []

@@ -14,6 +14,8 @@ from graphmagic.machine.registers import I64, U64, Register
 from graphmagic.primitives.conversions import require_fit
 from graphmagic.primitives.indexing import Step
 
+UNSEEN = -1  # The number of every view that the user's code cannot get hold of.
+
 
 def as_word(emitter: Emitter, integer: Scalar) -> Register:
     require_fit(emitter, integer.register, I64)
@@ -85,7 +87,7 @@ def view(
     is_seen: bool = True,
 ) -> Memory:
     """A view needs a number of its own only if it `is_seen`: if it may become an object that the user's code gets."""
-    number = emitter.new_view_number() if is_seen else emitter.function.word(-1)
+    number = emitter.new_view_number() if is_seen else emitter.function.word(UNSEEN)
     return Memory(array.dtype, shape, strides, array.data + offset, array.owner, number, array.is_writable, ANY_LAYOUT)
 
 
