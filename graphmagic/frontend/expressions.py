@@ -109,7 +109,7 @@ class ExpressionBuilder(VariableBuilder):
             return index
         if any(isinstance(item, ast.Starred) for item in node.elts):
             return self.fallback(node, Unsupported(reasons.UNSUPPORTED_SYNTAX, "unpacking with `*`"))
-        return self.apply(type(node).__name__.lower(), *map(self.expression, node.elts))
+        return self.attempt(node, self.operands(*node.elts), functools.partial(self.apply, type(node).__name__.lower()))
 
     on_List = on_Tuple
 

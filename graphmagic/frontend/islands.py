@@ -12,17 +12,20 @@ from graphmagic.frontend.definitions import definition_of, only_computes
 from graphmagic.frontend.statements import StatementBuilder
 from graphmagic.frontend.syntax import assigned_names
 from graphmagic.frontend.variables import AS_ON_ENTRY, Profile, State, is_typed
-from graphmagic.ir import operations
+from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.places import Place, Scope
+from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
-from graphmagic.ir.types import UNKNOWN, Type, join
+from graphmagic.ir.types import MOST_ITEMS, UNKNOWN, Type, join, weight
 from graphmagic.passes.rewrites import REWRITES, into_output
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.indexing import ADD_AT
 from graphmagic.primitives.table import Primitive
+
+MOST_NODES_WRITTEN = 50_000
 
 
 @dataclass(eq=False)
@@ -44,13 +47,24 @@ class IslandBuilder(StatementBuilder):
     def __init__(self, source: Source, scope: Scope, sizes: Sizes, profile: Profile, code: list[ast.stmt]) -> None:
         super().__init__(Graph(f"line_{code[0].lineno}"), source, scope, sizes, profile)
         self.code = code
+        self.written = 0
         self._head_types: dict[Variable, Type] = {}
         self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
         for name in assigned_names(code):
             self.declare(name)
 
+    def append(self, node: Node) -> None:
+        """Past the limit every node raises, a fallback too, and so the whole island is given up."""
+        self.written += 1
+        if self.written > MOST_NODES_WRITTEN:
+            raise Unsupported(reasons.LIMIT, f"{MOST_NODES_WRITTEN} operations, counting each pass over a loop")
+        self.region.nodes.append(node)
+
     def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: Any) -> Value:
-        rewrite = REWRITES.get(primitive if isinstance(primitive, str) else primitive.name)
+        name = primitive if isinstance(primitive, str) else primitive.name
+        if name in ("tuple", "list") and sum(weight(value.type) for value in inputs) > MOST_ITEMS:
+            raise Unsupported(reasons.LIMIT, f"{MOST_ITEMS} items in a tuple or a list")
+        rewrite = REWRITES.get(name)
         return (rewrite and rewrite(self, *inputs, **attributes)) or super().apply(primitive, *inputs, **attributes)
 
     def call_method(self, node: ast.Call, owner: Value, name: str, arguments: Arguments) -> Value:

@@ -10,6 +10,7 @@ from graphmagic.ir.layouts import layout_of
 from graphmagic.ir.places import MISSING, Place
 from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Zipped
 from graphmagic.ir.types import (
+    MOST_ITEMS,
     NONE,
     RANGE,
     UNKNOWN,
@@ -58,7 +59,7 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
         return SCALAR_TYPES[cls]
     if cls is np.ndarray and (dtype := plain_dtype(value.dtype)) is not None and value.flags.aligned:
         return ArrayType(dtype, sizes.of(value.shape), layout_of(value))
-    if cls is tuple and len(value) <= LONGEST_TUPLE:
+    if cls is tuple and len(value) <= LONGEST_TUPLE and _has_few_items(value):
         return TupleType(tuple(type_of(item, sizes) for item in value))
     if value is None:
         return NONE
@@ -73,6 +74,16 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
     if issubclass(cls, _CONSTANT_CLASSES) or (cls is types.BuiltinFunctionType and is_unbound(value)):
         return ConstantType(value)
     return ObjectType(cls, place, value.__code__ if cls is types.FunctionType else None)
+
+
+def _has_few_items(outermost: tuple[Any, ...]) -> bool:
+    items = list(outermost)
+    for item in items:
+        if type(item) is tuple and len(item) <= LONGEST_TUPLE:
+            items += item
+            if len(items) > MOST_ITEMS:
+                return False
+    return True
 
 
 def _list_type(items: list[Any], depth: int) -> ListType:

@@ -99,6 +99,10 @@ class _Composite(Type):
     def leaves(self) -> tuple[Type, ...]:
         return tuple(leaf for item in self.items for leaf in leaves(item))
 
+    @functools.cached_property
+    def weight(self) -> int:
+        return 1 + sum(map(weight, self.items))
+
 
 @dataclass(frozen=True)
 class TupleType(_Composite):
@@ -183,6 +187,7 @@ class UnionType(Type):
 
 
 MOST_ALTERNATIVES = 5
+MOST_ITEMS = 1024  # In a tuple, with those of the tuples in it.
 
 
 def merge(a: Type, b: Type) -> Type | None:
@@ -227,6 +232,13 @@ def is_numeric(type_: Type) -> bool:
 
 def shape_of(type_: Type) -> Shape:
     return type_.shape if isinstance(type_, ArrayType) else ()
+
+
+def weight(type_: Type) -> int:
+    """Count the types that this one is made of, in tuples and in unions. `t = t, t` doubles it."""
+    if isinstance(type_, UnionType):
+        return sum(map(weight, type_.members))
+    return type_.weight if isinstance(type_, _Composite) else 1
 
 
 def leaves(type_: Type) -> tuple[Type, ...]:

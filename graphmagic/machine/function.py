@@ -31,6 +31,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self._names_by_body: dict[str, str] = {}
+        self.shared_size = 0  # Of all the functions that were offered to `share`.
 
     def function(
         self, name: str, result: Kind | None, parameters: Sequence[Kind], *, exported: bool = False, hints: str = ""
@@ -40,6 +41,7 @@ class Module:
 
     def share(self, function: "Function") -> str:
         """Return the name of a finished function, or that of an earlier one with the same body, which replaces it."""
+        self.shared_size += function.size
         body = str(function).replace(f'@"{function.name}"', "")
         name = self._names_by_body.setdefault(body, function.name)
         if name != function.name:
@@ -118,6 +120,11 @@ class Function:
     def __str__(self) -> str:
         ending = ["unreachable"] if self.is_open else []
         return "\n".join([f"{self._header} {self.hints} {{", *itertools.chain(*self._stretches), *ending, "}"])
+
+    @property
+    def size(self) -> int:
+        """About the number of instructions."""
+        return self._names
 
     def emit(self, instruction: str) -> None:
         if not self.is_open:  # Code after a jump is unreachable, but still needs a block.

@@ -26,8 +26,9 @@ from graphmagic.primitives.writer import GraphWriter
 
 def _require_scalars(values: Sequence[Value], kinds: str) -> None:
     for value in values:
-        if not isinstance(value.type, ScalarType) or value.type.dtype.kind not in kinds:
-            raise Unsupported(reasons.UNSUPPORTED_TYPE, value.type)
+        for member in value.type.members:
+            if not isinstance(member, ScalarType) or member.dtype.kind not in kinds:
+                raise Unsupported(reasons.UNSUPPORTED_TYPE, member)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -79,6 +80,14 @@ def _keep_integers(writer: GraphWriter, x: Value) -> Value | None:
     return x if x.type == INT else None
 
 
+def _hypot(writer: GraphWriter, *coordinates: Value) -> Value | None:
+    """It makes a float of each operand, so each union can be settled by itself."""
+    if all(len(each.type.members) == 1 for each in coordinates):
+        return None
+    _require_scalars(coordinates, "biuf")
+    return writer.apply("math.hypot", *(writer.apply("to.float", each) for each in coordinates))
+
+
 def _log(checks: Checks, x: Register, base: Register | None = None) -> Register:
     result = _finite(checks, libm("log", x), x)
     return result if base is None else _finite(checks, result / _finite(checks, libm("log", base), x), x)
@@ -122,7 +131,7 @@ _function(round, _rounded("roundeven"), INT, kinds="f", expand=_keep_integers)
 _function(math.gcd, _gcd, INT, operand=INT, kinds="iu", signature=_TWO)
 _function(math.isqrt, _integer_sqrt, INT, operand=INT, kinds="iu")
 # Python has its own code for these, which native code calls.
-_function(math.hypot, None, signature=Signature())
+_function(math.hypot, None, signature=Signature(), expand=_hypot, expands_unions=True)
 _function(math.gamma, None)
 _function(math.lgamma, None)
 _function(math.factorial, None, INT, kinds="iu")
@@ -240,8 +249,13 @@ def _element_type(*operands: Value) -> Type:
     return ScalarType(array.dtype.type)
 
 
-define(Primitive("builtin.min", evaluate=min, infer=_element_type, expand=functools.partial(_extreme, "op.lt")), min)
-define(Primitive("builtin.max", evaluate=max, infer=_element_type, expand=functools.partial(_extreme, "op.gt")), max)
+def _define_extreme(function: Callable[..., Any], comparison: str) -> None:
+    name, expand = f"builtin.{function.__name__}", functools.partial(_extreme, comparison)
+    define(Primitive(name, evaluate=function, infer=_element_type, expand=expand, expands_unions=True), function)
+
+
+_define_extreme(min, "op.lt")
+_define_extreme(max, "op.gt")
 
 
 def _infer_sum(values: Value) -> Type:

@@ -1,21 +1,24 @@
 """Appends typed nodes to a graph, folding constants and splitting unions as it goes."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from graphmagic.ir import operations
+from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.own_warnings import OwnWarnings
+from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import NOWHERE
 from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, UnionType, is_numeric, join, leaves
 from graphmagic.primitives.inference import by_example, constant
 from graphmagic.primitives.table import PRIMITIVES, Primitive
 
+MOST_COMBINATIONS = 100
 _LARGEST_FOLDED_COUNT = 4096
 _GROW_WITH_AN_OPERAND = frozenset({"op.pow", "op.lshift", "math.factorial", "math.comb", "math.perm"})
 
@@ -68,6 +71,9 @@ class GraphWriter:
                 return self.emit(primitive, inputs, UNKNOWN, **attributes).output
             for index, value in enumerate(inputs):
                 if isinstance(value.type, UnionType):
+                    if primitive.expands_unions and primitive.expand and (whole := primitive.expand(self, *inputs)):
+                        return whole
+                    require_few_combinations(inputs)
                     before, after = inputs[:index], inputs[index + 1 :]
                     return self.dispatch(value, functools.partial(self._apply_to, primitive, before, after, attributes))
         if are_constant and (folded := self._fold(primitive, inputs, attributes)) is not None:
@@ -108,6 +114,12 @@ class GraphWriter:
         if any(isinstance(leaf, ArrayType | ListType | ObjectType) for leaf in leaves(type_of(result))):
             return None  # Each run needs a mutable result of its own.
         return constant(result)
+
+
+def require_few_combinations(operands: Sequence[Value]) -> None:
+    """An operation is written once for each combination of its operands' types."""
+    if math.prod(len(value.type.members) for value in operands) > MOST_COMBINATIONS:
+        raise Unsupported(reasons.LIMIT, f"{MOST_COMBINATIONS} combinations of types in one operation")
 
 
 def _has_unknown(value: Value) -> bool:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphmagic.executor.native import boxing
+from graphmagic.executor.native import boxing, limits
 from graphmagic.executor.native.arithmetic import Arithmetic
 from graphmagic.executor.native.deferred import Deferred, Small
 from graphmagic.executor.native.emitter import Emitter
@@ -58,6 +58,7 @@ class Transactions:
         self.emitter, self.function, self.findings = emitter, emitter.function, findings
         self.scheduler = Scheduler(emitter, self._still_needed)
         users = users_in(graph.body)
+        limits.require_progress(findings.in_python.values(), len(users))
         self.arithmetic = Arithmetic(emitter, self.scheduler, users)
         self.storages: dict[Variable, Storage] = {}
         self.values: dict[Value, Any] = {}
@@ -77,6 +78,7 @@ class Transactions:
         return self.storages[variable]
 
     def define(self, value: Value, lowered: Any) -> None:
+        limits.require_room(self.function)
         if self.uses[value]:
             self.values[value] = lowered
 

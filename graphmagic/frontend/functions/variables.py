@@ -29,6 +29,7 @@ from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Span
 from graphmagic.ir.types import UNKNOWN, ConstantType, TupleType, Type
+from graphmagic.primitives.writer import require_few_combinations
 
 
 class VariableBuilder(OutsideBuilder):
@@ -245,6 +246,7 @@ class VariableBuilder(OutsideBuilder):
             if value.type == UNKNOWN:
                 raise self.untyped()
             if len(value.type.members) > 1:
+                require_few_combinations(values)
                 before, after = values[:index], values[index + 1 :]
                 return self.dispatch(value, lambda one: self.by_member(write, *before, one, *after))  # noqa: B023
         return write(*values)
