@@ -12,6 +12,7 @@ SIMPLE_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Ret
 RESULT = "$result"  # Names that start with "$" are the compiler's temporaries. No user's name can.
 
 _CHILDLESS = frozenset({ast.Name, ast.Constant, *ast.operator.__subclasses__(), *ast.unaryop.__subclasses__()})
+_NOT_ENTERED = _CHILDLESS.union(NEW_SCOPES)
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 Located = TypeVar("Located", bound=ast.AST)
@@ -35,6 +36,10 @@ def at(model: ast.AST, node: Located) -> Located:
 def children(node: ast.AST) -> list[ast.AST]:
     if type(node) in _CHILDLESS:
         return []
+    if type(node) is ast.BinOp:
+        return [node.left, node.op, node.right]
+    if type(node) is ast.Subscript:
+        return [node.value, node.slice]
     found = []
     for name in node._fields:
         value = getattr(node, name, None)
@@ -59,9 +64,9 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while stack:
         node = stack.pop()
         yield node
-        if isinstance(node, ast.comprehension):
+        if type(node) is ast.comprehension:
             stack += [node.iter, *node.ifs]  # Its target is its own.
-        elif not isinstance(node, NEW_SCOPES):
+        elif type(node) not in _NOT_ENTERED:
             stack += children(node)
 
 
@@ -69,9 +74,9 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     """Return the names that this code may bind or delete."""
     names: dict[str, None] = {}
     for node in reversed(list(nodes)):
-        if node not in _assigned:
-            _assigned[node] = dict.fromkeys(filter(None, map(_bound_name, walk_scope([node]))))
-        names |= _assigned[node]
+        if (own := _assigned.get(node)) is None:
+            own = _assigned[node] = dict.fromkeys(filter(None, map(_bound_name, walk_scope([node]))))
+        names |= own
     return list(names)
 
 
@@ -81,6 +86,8 @@ _assigned: weakref.WeakKeyDictionary[ast.AST, dict[str, None]] = weakref.WeakKey
 def _bound_name(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, (ast.expr, ast.operator)):
+        return None
     if isinstance(node, ast.alias):
         return node.asname or node.name.partition(".")[0]
     bound = getattr(node, "rest" if isinstance(node, ast.MatchMapping) else "name", None)

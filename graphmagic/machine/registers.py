@@ -95,7 +95,8 @@ class Register:
         return self.function.compute(self.kind, everywhere, lanes)
 
     def _combine(self, kind: Kind, instruction: str, other: Operand) -> "Register":
-        other = self.like(other)
+        if not isinstance(other, Register):
+            other = self.function.constant(self.kind, other)
         if self.lanes != other.lanes:
             return self.spread(other.lanes)._combine(kind, instruction, other.spread(self.lanes))
         write = self.function.compute if self.kind.family == "f" else self.function.derive
@@ -112,13 +113,13 @@ class Register:
 
     def _arithmetic(self, instruction: str, other: Operand, neutral: int) -> "Register":
         if self.kind.family == "f":
-            return self.binary("f" + instruction, other)
+            return self._combine(self.kind, "f" + instruction, other)
         other = self.like(other)
         if other.known == neutral:
             return self
         if self.known is not None and other.known is not None:
             return self.like(getattr(int, f"__{instruction}__")(self.known, other.known))
-        return other if self.known == neutral and instruction != "sub" else self.binary(instruction, other)
+        return other if self.known == neutral and instruction != "sub" else self._combine(self.kind, instruction, other)
 
     def __add__(self, other: Operand) -> "Register":
         if self.kind is not POINTER:

@@ -48,9 +48,10 @@ def is_array_arithmetic(node: Node) -> bool:
 
 def passes_saved(node: Node) -> int:
     """Return how often NumPy goes over an array's elements for a node that native code does itself."""
-    if not any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type)):
-        return 0
-    return (node.operation.passes_saved or int(_selects(node))) if isinstance(node.operation, Primitive) else 0
+    passes = (node.operation.passes_saved or int(_selects(node))) if isinstance(node.operation, Primitive) else 0
+    if passes and any(isinstance(leaf, ArrayType) for value in node.inputs for leaf in leaves(value.type)):
+        return passes
+    return 0
 
 
 def _selects(node: Node) -> bool:

@@ -184,6 +184,8 @@ class Arithmetic:
 
     def broadcast(self, arrays: Sequence[Array]) -> list[Register]:
         """Only an axis that is known to have length 1 is stretched. Any other must match."""
+        if arrays and all(user_shape(array) == user_shape(arrays[0]) for array in arrays[1:]):
+            return list(user_shape(arrays[0]))
         shapes = [user_shape(array) for array in sorted(arrays, key=lambda array: not isinstance(array, Lazy))]
         result = []
         for axis in range(-max(map(len, shapes), default=0), 0):

@@ -120,10 +120,10 @@ class Block:
         """Return this block's rows of an operand or an output, for a user that has `rank` axes."""
         if isinstance(array, Lazy) and array in self.buffers and array not in self.outputs:
             return self.buffers[array]
-        if (array, rank) not in self._parts:
+        if (part := self._parts.get((array, rank))) is None:
             with self.function.on_entry():
-                self._parts[array, rank] = self._rows_of(array, rank)
-        return self._parts[array, rank]
+                part = self._parts[array, rank] = self._rows_of(array, rank)
+        return part
 
     def _rows_of(self, array: Array, rank: int) -> Memory:
         if isinstance(array, Slice):

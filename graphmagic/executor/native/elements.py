@@ -122,11 +122,11 @@ class ElementLoop:
     def _element(self, operand: Any, inner: Inner) -> Number:
         key: Any = (operand, inner)
         if not isinstance(operand, Array):
-            key = tuple((part.kind, part.text) for part in parts(operand))
-        if key not in self._elements:
+            key = tuple([(part.kind, part.text) for part in parts(operand)])
+        if (number := self._elements.get(key)) is None:
             is_computed = self._is_computed_here(operand)
-            self._elements[key] = self._compute(operand, inner) if is_computed else self._read(operand, inner)
-        return self._elements[key]
+            number = self._elements[key] = self._compute(operand, inner) if is_computed else self._read(operand, inner)
+        return number
 
     def _read(self, operand: Any, inner: Inner) -> Number:
         if isinstance(operand, Array):
@@ -154,8 +154,8 @@ class ElementLoop:
             numbers = [lambda at: vectors.load_lanes(address + at * step, stride, dtype, lanes), length]
         else:
             numbers = [self._element(operand, inner) for operand in node.operands]
-        for operand, number in zip(itertools.cycle(node.operands), numbers):
-            if not node.carries and self._is_computed_here(operand) and _depends_on_fault(operand):
+        for operand, number in () if node.carries else zip(itertools.cycle(node.operands), numbers):
+            if self._is_computed_here(operand) and _depends_on_fault(operand):
                 self._keep(number)
         result = node.compute(self.block.checks, *numbers)
         if self.block.is_stored(node):

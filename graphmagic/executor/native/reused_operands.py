@@ -22,6 +22,8 @@ _WIDEN_BOOL = (elementwise.SQUARE, elementwise.FLOOR_DIVIDE, elementwise.LEFT_SH
 
 def leave_if_reuse_shows(emitter: Emitter, node: Node, operands: list[Any]) -> None:
     """Swapped complex factors round differently, and an int8 result does not fit into a bool operand."""
+    if node.operation is not elementwise.MULTIPLY and node.operation not in _WIDEN_BOOL:
+        return
     dtypes = [dtype_of(value.type) for value in node.inputs]
     if _may_swap_factors(node) and (dtypes[0].kind == "c" or not has_kind(dtypes[0])):
         emitter.leave_if(_is_large(operands[1].size, dtypes[1].itemsize))

@@ -61,8 +61,9 @@ class Scheduler:
     def finish(self, values: Iterable[Any] = ()) -> None:
         """Store these values, and compute everything else that is waiting and is needed or could fault."""
         arrays = [array for value in values for array in arrays_in(value)]
-        wanted = {*arrays, *self._needed()}
-        self._run([node for node in self.waiting if node.faults or node in wanted], wanted)
+        if self.waiting:
+            wanted = {*arrays, *self._needed()}
+            self._run([node for node in self.waiting if node.faults or node in wanted], wanted)
         self.store(arrays)
         self.waiting.clear()
 

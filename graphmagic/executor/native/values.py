@@ -101,7 +101,7 @@ def contiguous_strides(shape: Sequence[Register], itemsize: int, order: str | No
 
 
 def require_native(type_: Type) -> None:
-    if not isinstance(type_, ArrayType):
+    if not isinstance(type_, ArrayType) and not (isinstance(type_, ScalarType) and type_.is_python):
         word_kinds(type_)
 
 

@@ -18,8 +18,9 @@ UNSEEN = -1  # The number of every view that the user's code cannot get hold of.
 
 
 def as_word(emitter: Emitter, integer: Scalar) -> Register:
-    require_fit(emitter, integer.register, I64)
-    return integer.register.to(I64)
+    if (register := integer.register).kind is not I64:
+        require_fit(emitter, register, I64)
+    return register.to(I64)
 
 
 def checked_index(emitter: Emitter, index: Scalar, length: Register) -> Register:
