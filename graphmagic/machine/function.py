@@ -56,16 +56,31 @@ class Module:
 
 
 class Slot:
-    """A mutable machine variable. LLVM turns it into SSA values."""
+    """A mutable machine variable. LLVM turns it into SSA values.
 
-    def __init__(self, function: "Function", kind: Kind, initial: Operand | None = None, lanes: int = 1) -> None:
-        self.function, self.kind, self.lanes = function, kind, lanes
+    A draft passes a register to a later block through the stack, which would lengthen a loop's chain of dependent
+    steps. So each block loads the slot again, unless it `is_steady`.
+    """
+
+    def __init__(
+        self,
+        function: "Function",
+        kind: Kind,
+        initial: Operand | None = None,
+        lanes: int = 1,
+        *,
+        is_steady: bool = False,
+    ) -> None:
+        self.function, self.kind, self.lanes, self.is_steady = function, kind, lanes, is_steady
         self.address = function.reserve(kind.spelt(lanes), 64 if lanes > 1 else 8)
         if initial is not None:
             self.set(initial)
 
     def get(self) -> Register:
-        return self.function.once(self, self._load)
+        return self.function.once(self._key(), self._load)
+
+    def _key(self) -> Hashable:
+        return self if self.is_steady else (self, self.function.block)
 
     def _load(self) -> Register:
         return self.function.compute(self.kind, f"load {self.kind.spelt(self.lanes)}, {self.address.typed}", self.lanes)
@@ -75,7 +90,7 @@ class Slot:
         self.function.emit(f"store {register.spread(self.lanes).typed}, {self.address.typed}")
         # A constant is not passed on: its reader would be lowered for more than its type says.
         is_as_loaded = register.kind is self.kind and register.lanes == self.lanes and register.text[0] == "%"
-        self.function.learn(self, register if is_as_loaded else None)
+        self.function.learn(self._key(), register if is_as_loaded else None)
 
 
 class _Detour:
@@ -112,7 +127,7 @@ class Function:
         self._names = 0
         self._integers: dict[tuple[Kind, float], Register] = {}
         self.null = self.constant(POINTER, 0)
-        self.is_open = True
+        self.block, self.is_open = "", True
         self._known: _Known = {}  # What holds on every path to the current point.
         self._known_at: dict[int, _Known] = {}  # For each bookmark.
         self._first_jumps: dict[str, int] = {}
@@ -251,7 +266,7 @@ class Function:
         """
         self.jump(label)
         self._lines.append(label + ":")
-        self.is_open = True
+        self.block, self.is_open = label, True
         known, first_jump = self._known, self._first_jumps.get(label, 0)
         while known and known[next(reversed(known))][0] >= first_jump:
             known.popitem()

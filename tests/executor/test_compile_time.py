@@ -188,7 +188,7 @@ def test_a_view_is_made_again_after_its_array_changes(same):
 def test_a_function_forgets_what_only_some_paths_computed():
     function = Module().function("f", I64, [I64])
     (n,) = function.parameters
-    before, slot = n + 1, Slot(function, I64, n)
+    before, slot = n + 1, Slot(function, I64, n, is_steady=True)
     with function.when(n > 0):
         assert n + 1 is before
         assert slot.get() is n

@@ -23,8 +23,8 @@ class Member:
 class Storage:
     """Has words for each type that it ever holds, and a tag that says which. Tag 0 means that Python has the value."""
 
-    def __init__(self, emitter: Emitter) -> None:
-        self.emitter, self.function = emitter, emitter.function
+    def __init__(self, emitter: Emitter, *, is_input: bool = False) -> None:
+        self.emitter, self.function, self.is_input = emitter, emitter.function, is_input
         self.members: dict[Hashable, Member] = {}
         self.owners: list[int] = []
         self.is_ever_assigned = False
@@ -34,7 +34,8 @@ class Storage:
     def member(self, type_: Type) -> Member:
         key = storage_key(type_)
         if key not in self.members:
-            slots = [Slot(self.function, kind) for kind in word_kinds(type_)]
+            is_steady = self.is_input or isinstance(type_, ArrayType)
+            slots = [Slot(self.function, kind, is_steady=is_steady) for kind in word_kinds(type_)]
             self.members[key] = Member(type_, len(self.members) + 1, slots)
         member = self.members[key]
         member.type = merge(member.type, type_) or member.type

@@ -72,9 +72,13 @@ class Transactions:
     def _still_needed(self) -> list[Any]:
         return [*self.values.values(), *(value for _, value in self.assignments.values())]
 
+    def is_input(self, variable: Variable) -> bool:
+        """Say whether the graph only reads a variable."""
+        raise NotImplementedError
+
     def storage(self, variable: Variable) -> Storage:
         if variable not in self.storages:
-            self.storages[variable] = Storage(self.emitter)
+            self.storages[variable] = Storage(self.emitter, is_input=self.is_input(variable))
         return self.storages[variable]
 
     def define(self, value: Value, lowered: Any) -> None:
