@@ -71,7 +71,7 @@ class Primitive(Operation):
     infer: Callable[..., Type] | None = None
     expand: Callable[..., Value | None] | None = None
     infer_sizes: Callable[..., Type | None] | None = None
-    expands_unions: bool = False  # `expand` is asked before each union is split, which takes exponentially many nodes.
+    expands_unions: bool = False  # `expand` takes unions too, where splitting them would take many branches.
     makes_view: bool = False  # The result may share memory with the first operand.
     passes_saved: int = 0  # How often NumPy goes over the elements, if native code does it in one go.
     gradient: tuple[Callable[..., Any] | None, ...] = ()

@@ -18,6 +18,7 @@ from graphmagic.ir.types import UNKNOWN, ArrayType, ListType, ObjectType, Type, 
 from graphmagic.primitives.inference import by_example, constant
 from graphmagic.primitives.table import PRIMITIVES, Primitive
 
+FEW_COMBINATIONS = 12  # Of operands' types. A branch for each of these gives LLVM the best code.
 MOST_COMBINATIONS = 100
 _LARGEST_FOLDED_COUNT = 4096
 _GROW_WITH_AN_OPERAND = frozenset({"op.pow", "op.lshift", "math.factorial", "math.comb", "math.perm"})
@@ -71,7 +72,8 @@ class GraphWriter:
                 return self.emit(primitive, inputs, UNKNOWN, **attributes).output
             for index, value in enumerate(inputs):
                 if isinstance(value.type, UnionType):
-                    if primitive.expands_unions and primitive.expand and (whole := primitive.expand(self, *inputs)):
+                    expands = primitive.expands_unions and _combinations(inputs) > FEW_COMBINATIONS
+                    if expands and primitive.expand and (whole := primitive.expand(self, *inputs)):
                         return whole
                     require_few_combinations(inputs)
                     before, after = inputs[:index], inputs[index + 1 :]
@@ -118,8 +120,12 @@ class GraphWriter:
 
 def require_few_combinations(operands: Sequence[Value]) -> None:
     """An operation is written once for each combination of its operands' types."""
-    if math.prod(len(value.type.members) for value in operands) > MOST_COMBINATIONS:
+    if _combinations(operands) > MOST_COMBINATIONS:
         raise Unsupported(reasons.LIMIT, f"{MOST_COMBINATIONS} combinations of types in one operation")
+
+
+def _combinations(operands: Sequence[Value]) -> int:
+    return math.prod(len(value.type.members) for value in operands)
 
 
 def _has_unknown(value: Value) -> bool:
