@@ -19,7 +19,7 @@ from graphmagic.executor.native import linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
-from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
+from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, latest, running_trace
 from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import quietly_compile
 from graphmagic.frontend.syntax import at, suspends
@@ -38,7 +38,7 @@ for i in range(1, len(a)):
         a[i] += np.exp(a[i - 1] * -0.5) / (a[i] > 0).sum()
 """
 
-_cells: collections.OrderedDict[tuple[str, bytes], "_Cell"] = collections.OrderedDict()
+_cells: collections.OrderedDict[str, "_Cell"] = collections.OrderedDict()
 _serial_numbers = itertools.count()
 
 
@@ -51,17 +51,34 @@ class _Cell(Program):
         self.problem: Unsupported | None = None
         self.has_run_natively = False
         try:
-            quietly_compile(tree, "<cell>", "exec", 0)
-        except SyntaxError:
-            return  # Python reports it, when and as it would have.
-        try:
             instrumented = self._instrument()
             quietly_compile(ast.Module(instrumented, []), "<cell>", "exec", 0)
-            self.instrumented = instrumented
-        except SyntaxError as error:
-            self.problem = Unsupported(reasons.LIMIT, error.msg)
         except Exception as error:
-            self.problem = explain_failure(error)
+            if self._is_valid():
+                is_too_deep = isinstance(error, SyntaxError)
+                self.problem = Unsupported(reasons.LIMIT, error.msg) if is_too_deep else explain_failure(error)  # type: ignore[attr-defined]
+        else:  # Declarations are all that the instrumented code leaves out.
+            if ("global" not in text and "nonlocal" not in text) or self._is_valid():
+                self.instrumented = instrumented
+
+    def _is_valid(self) -> bool:
+        """If it is not, Python reports that, when and as it would have."""
+        try:
+            quietly_compile(ast.Module(self.body, []), "<cell>", "exec", 0)
+        except SyntaxError:
+            return False
+        return True
+
+    def is_made_from(self, tree: ast.Module) -> bool:
+        """Another extension may have changed the tree of the same text."""
+        try:
+            return pickle.dumps(tree.body) == self._fingerprint
+        except RecursionError:
+            return False
+
+    @functools.cached_property
+    def _fingerprint(self) -> bytes:
+        return pickle.dumps(self.body)
 
     def _instrument(self) -> list[ast.stmt]:
         instrumenter, statements = self.instrumenter(), []
@@ -114,6 +131,9 @@ class _CellFrame(Frame):
     program: _Cell
     _outlined, _has_started = 0, False
 
+    def step_of(self, statement: ast.stmt) -> Step:
+        return self.trace.step(self.program.source, statement, self.caller and "%time", self.caller)
+
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
         self.program.relocate(sys._getframe(1).f_code)
@@ -148,43 +168,54 @@ class _CellFrame(Frame):
 class CellRun:
     """`text` is the source that `tree` was parsed from. Call `finish` when the cell has ended, however it did."""
 
-    def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
-        self.trace = Trace(Source("<cell>", text.split("\n")), options.level, epoch=object())
-        with self.trace.compiling(is_study=True):
+    def __init__(
+        self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options, within: Trace | None = None
+    ) -> None:
+        self.trace = trace = within or Trace(Source("<cell>", text.split("\n")), options.level, epoch=object())
+        trace.ledger.pause()
+        with trace.compiling(is_study=True):
             cell = self._cell = _cell_for(text, tree)
-        self.trace.source = cell.source
-        self.trace.graph = Graph("cell") if options.keeps_graph else None
+        if not within:
+            trace.source, trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
-        self._frame = _CellFrame(cell, options, self.trace, namespace, {})
+        self._frame = _CellFrame(cell, options, trace, namespace, {}, within and within.current)
         if cell.problem:
             for statement in cell.body:
                 self._frame.step_of(statement).fall_back(cell.problem)
         self._outer = active_trace.get()
-        active_trace.set(self.trace)
+        active_trace.set(trace)
         setattr(builtins, cell.frame_name, self._frame)
-        self.trace.ledger.resume()
+        trace.ledger.resume()
+
+    def nested(self, text: str, tree: ast.Module) -> "CellRun | None":
+        """Start the code of a `%time` line in this cell. The report lists it under that line."""
+        if running_trace() is not self.trace:
+            return None
+        return CellRun(text, tree, self._frame.globals, self._frame.options, self.trace)
 
     def finish(self) -> Trace:
+        frame, trace = self._frame, self.trace
         vars(builtins).pop(self._cell.frame_name, None)
         active_trace.set(self._outer)
-        self.trace.ledger.pause()
-        self._frame.close()
-        self._cell.has_run_natively = bool(self.trace.units) and not self._cell.problem
-        latest.trace = self.trace.finish()
-        return self.trace
+        with trace.ledger:
+            frame.close()
+            self._cell.has_run_natively = bool(trace.units) and not self._cell.problem
+            if frame.caller:
+                trace.switch_to(frame.caller)
+            else:
+                latest.trace = trace.finish()
+        return trace
 
 
 def _cell_for(text: str, tree: ast.Module) -> _Cell:
-    try:
-        key = text, pickle.dumps(tree)  # Another extension may have changed the tree.
-    except RecursionError:
-        return _Cell(text, tree)
-    if key not in _cells or hasattr(builtins, _cells[key].frame_name):  # The second: it is running in another thread.
-        _cells[key] = _Cell(text, tree)
-    _cells.move_to_end(key)
+    cell = _cells.get(text)
+    is_running = cell and hasattr(builtins, cell.frame_name)  # In another thread.
+    if cell is None or is_running or not cell.is_made_from(tree):
+        cell = _cells[text] = _Cell(text, tree)
+    _cells.move_to_end(text)
     while len(_cells) > MOST_CELLS_KEPT:
         _cells.popitem(last=False)
-    return _cells[key]
+    return cell
 
 
 def warm_up() -> None:

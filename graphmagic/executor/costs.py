@@ -40,6 +40,10 @@ def compile_seconds(nodes: list[Node]) -> float:
     return COMPILING_ANYTHING + sum(map(_node_seconds, nodes))
 
 
+def compile_seconds_of_stencil(operators: int, subscripts: int) -> float:
+    return operators * COMPILING_AN_ARRAY_NODE + subscripts * COMPILING_A_VIEW_OR_COPY
+
+
 def _node_seconds(node: Node) -> float:
     if is_array_arithmetic(node):
         return COMPILING_AN_ARRAY_NODE
@@ -64,6 +68,14 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     if any(node.attributes.get("direct") for node in draws):
         return lambda seconds: seconds * (1 - KEPT_AROUND_A_DRAW)
     kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
+    return _all_but(kept, overhead)
+
+
+def avoidable_in_stencil(calls: int) -> Callable[[float], float]:
+    return _all_but(KEPT_WHEN_FUSED, SLOW_START + NUMPY_PER_CALL * calls)
+
+
+def _all_but(kept: float, overhead: float) -> Callable[[float], float]:
     return lambda seconds: seconds - max(0.0, seconds - overhead) * kept
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from graphmagic.executor import costs
+from graphmagic.executor.kinds import reads_of
 from graphmagic.executor.native.control import needs_python
 from graphmagic.executor.options import FallbackError
 from graphmagic.executor.trace import Decision, Step, explain_failure
 from graphmagic.executor.versions import Assumptions
 from graphmagic.frontend.islands import IslandBuilder
-from graphmagic.frontend.syntax import SIMPLE_STATEMENTS
+from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, assigned_names
 from graphmagic.frontend.variables import is_typed
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
@@ -95,6 +96,23 @@ def can_gain(statement: Node) -> bool:
 
 def _estimates(nodes: list[Node]) -> tuple[float, float]:
     return costs.numpy_seconds(nodes), costs.compile_seconds(nodes)
+
+
+def sketch_stencil(statement: ast.stmt) -> Description:
+    """Describe from its syntax alone what `Reads.is_long_stencil` has accepted."""
+    reads = reads_of(statement)
+    own_seconds = costs.compile_seconds_of_stencil(reads.operators, reads.subscripts)
+    return Description(
+        Assumptions(None),
+        "numpy",
+        [],
+        is_barrier=False,
+        can_gain=True,
+        inferred=set(assigned_names([statement])),
+        avoidable=costs.avoidable_in_stencil(reads.operators + reads.subscripts),
+        own_compile_seconds=own_seconds,
+        compile_seconds=costs.COMPILING_ANYTHING + own_seconds,
+    )
 
 
 def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from graphmagic.executor.claims import claimed_name
+from graphmagic.executor.kinds import reads_of
 from graphmagic.frontend.splitting import is_kept
 from graphmagic.frontend.syntax import (
     COMPREHENSIONS,
@@ -56,6 +57,13 @@ def rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
     return change(node)
 
 
+def _is_formula(node: Any) -> bool:
+    """Say quickly that there is nothing to rewrite in a statement, as in most of a long stencil."""
+    if isinstance(node, list):
+        return all(map(_is_formula, node))
+    return isinstance(node, ast.Assign | ast.AugAssign) and reads_of(node).is_formula
+
+
 class Instrumenter:
     """`first_argument` is the function's, for `super()`, or None in a cell."""
 
@@ -74,7 +82,7 @@ class Instrumenter:
 
     def plain(self, node: Any) -> Any:
         """Return code that runs as the user wrote it, but can read the compiler's temporaries."""
-        return rewritten(node, self._make_plain)
+        return node if _is_formula(node) else rewritten(node, self._make_plain)
 
     def _make_plain(self, node: ast.AST) -> ast.AST:
         match node:
@@ -97,7 +105,7 @@ class Instrumenter:
 
     def watched(self, node: Any) -> Any:
         """As `plain`, and calls to the user's functions go to their instrumented twins."""
-        return self.plain(rewritten(node, self._route_call))
+        return node if _is_formula(node) else self.plain(rewritten(node, self._route_call))
 
     def _route_call(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Name) and node.func.id == "super"):

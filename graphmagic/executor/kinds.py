@@ -1,19 +1,23 @@
 """Quick keys for the kinds of values that arrive at a site. A verdict on some code holds only for one of them."""
 
 import ast
+import collections
 import math
+import weakref
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from graphmagic.frontend.splitting import has_plain_attributes
-from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, walk_scope
-from graphmagic.ir.places import Scope
+from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, is_temporary, walk_scope
+from graphmagic.ir.places import Scope, own_attribute
 
 LONG_AXIS = 500  # Two of them make a large array.
 LARGE_ARRAY = 50_000
-_OPERATORS = (ast.BinOp, ast.Compare, ast.AugAssign)
+LONG_FORMULA = 12
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub)
+_FORMULA = {ast.Assign, ast.AugAssign, ast.Name, ast.Constant, ast.Subscript, ast.Slice, ast.Tuple, *_ARITHMETIC}
 _SIZED = (list, tuple, range, str, dict)
 
 
@@ -55,38 +59,65 @@ class Reads:
     """What a glance at a statement says, which is much quicker than building its graph."""
 
     def __init__(self, statement: ast.stmt) -> None:
-        names: dict[str, None] = {}
-        self.attributes: list[tuple[str, str]] = []
-        self.has_operator, self.largest_number = False, 0.0
+        nodes: dict[type, list[Any]] = collections.defaultdict(list)
         for node in walk_scope([statement] if isinstance(statement, SIMPLE_STATEMENTS) else []):
-            if type(node) is ast.Name:
-                names.update({node.id: None} if type(node.ctx) is ast.Load else {})
-            elif type(node) is ast.Attribute and type(node.value) is ast.Name:
-                self.attributes.append((node.value.id, node.attr))
-            elif type(node) is ast.Constant and type(node.value) in (int, float):
-                self.largest_number = max(self.largest_number, node.value)  # type: ignore[type-var,assignment]
-            elif isinstance(node, _OPERATORS):
-                self.has_operator = True
-                self.largest_number = math.inf if _is_power_of_a_number(node) else self.largest_number
+            nodes[type(node)].append(node)
+        names = [node.id for node in nodes[ast.Name] if type(node.ctx) is ast.Load]
         if type(statement) is ast.AugAssign and type(statement.target) is ast.Name:
-            names[statement.target.id] = None
-        self.names = list(names)
+            names.append(statement.target.id)
+        self.names = list(dict.fromkeys(names))
+        self.attributes = [(node.value.id, node.attr) for node in nodes[ast.Attribute] if type(node.value) is ast.Name]
+        self.operators = len(nodes[ast.BinOp]) + len(nodes[ast.Compare]) + len(nodes[ast.AugAssign])
+        self.subscripts = len(nodes[ast.Subscript])
+        constants = [node.value for node in nodes[ast.Constant]]
+        numbers = [value for value in constants if type(value) in (int, float)]
+        has_power = any(map(is_power_of_a_number, nodes[ast.BinOp]))
+        self.largest_number = math.inf if has_power else max(numbers, default=0)
+        # Only arithmetic, on the user's own names and on parts of them.
+        self.is_formula = (
+            all(cls in _FORMULA or not found for cls, found in nodes.items())
+            and len(numbers) == len(constants)
+            and not any(is_temporary(node.id) for node in nodes[ast.Name])
+        )
+        self.has_slices = bool(nodes[ast.Slice])
+
+    def is_long_stencil(self, scope: Scope) -> bool:
+        """Say whether it is sure to be light arithmetic on small arrays, and its graph would take long to build."""
+        if not (self.is_formula and self.has_slices and self.operators + self.subscripts >= LONG_FORMULA):
+            return False
+        return all(map(_is_small_operand, self._values(scope)))
 
     def _values(self, scope: Scope) -> Iterator[Any]:
         yield from map(scope.read, self.names)
         for name, attribute in self.attributes:
             if has_plain_attributes(type(owner := scope.read(name))):
-                yield vars(owner).get(attribute)
+                yield own_attribute(owner, attribute)
 
     def has_large_array(self, scope: Scope) -> bool:
         return any(type(value) is np.ndarray and value.size >= LARGE_ARRAY for value in self._values(scope))
 
     def may_be_large(self, scope: Scope) -> bool:
         """Say whether its arithmetic could be long enough to pay for compiling at once."""
-        if not self.has_operator:
+        if not self.operators:
             return False
         return self.largest_number >= LONG_AXIS or any(size_of(value) >= LONG_AXIS for value in self._values(scope))
 
 
-def _is_power_of_a_number(node: ast.AST) -> bool:
+_reads: weakref.WeakKeyDictionary[ast.stmt, Reads] = weakref.WeakKeyDictionary()
+
+
+def reads_of(statement: ast.stmt) -> Reads:
+    if (reads := _reads.get(statement)) is None:
+        reads = _reads[statement] = Reads(statement)
+    return reads
+
+
+def _is_small_operand(value: Any) -> bool:
+    cls = type(value)
+    if cls is np.ndarray:  # With an axis of one, it could be broadcast to any size.
+        return value.dtype in (np.float64, np.float32) and value.size < LARGE_ARRAY and 1 not in value.shape
+    return cls is int or cls is float or cls is np.float64
+
+
+def is_power_of_a_number(node: ast.AST) -> bool:
     return type(node) is ast.BinOp and type(node.op) is ast.Pow and type(node.left) is ast.Constant

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphmagic.executor import costs, native_loops, policy, tiers
 from graphmagic.executor.cursors import cursor_over
 from graphmagic.executor.descriptions import Description, describe_statement
+from graphmagic.executor.horizons import Horizon
 from graphmagic.executor.kinds import kind_of, names_read
 from graphmagic.executor.native_loops import Ending
 from graphmagic.executor.observers import is_observed
@@ -104,6 +105,7 @@ class LoopRun:
         self._behind = -costs.ENTERING_A_LOOP  # What native code could have saved in this run of the loop.
         self._is_measured = self._has_probed = self._is_probing = False
         self._rival: Version | None = None  # The native code against which Python's steps now count.
+        self._horizon = Horizon(site.statement.test) if isinstance(site.statement, ast.While) else None
         is_short = 0 < self.cursor.remaining <= policy.SHORT_LOOP
         self._allowance = policy.SITE_ALLOWANCE * is_short
 
@@ -195,6 +197,8 @@ class LoopRun:
 
     def _count(self, steps: int, sample: Reading) -> None:
         ledger, account = self.ledger, self.account
+        if self._horizon and self.may_compile:
+            self._horizon.observe(self.frame, self.cursor.taken)
         is_settled = self.cursor.taken >= STEPS_TO_SETTLE and sample.user > max(policy.WELL_TIMED, sample.watching)
         self._is_measured = is_settled or sample.user > policy.TIMED_AT_ONCE
         if self._is_measured:
@@ -212,7 +216,7 @@ class LoopRun:
         return costs.in_all(self.account.compile_cost)
 
     def _steps_ahead(self) -> float:
-        remaining = min(self.cursor.remaining, 10**12)
+        remaining = min(self._horizon.steps_left(self.cursor.taken) if self._horizon else self.cursor.remaining, 10**12)
         is_doubtful = remaining and self.site.may_end_early
         return min(remaining, policy.HORIZON_BEFORE_A_BREAK * self.cursor.taken) if is_doubtful else remaining
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from graphmagic.executor import costs, policy, tiers
 from graphmagic.executor.continuation import side_exit
-from graphmagic.executor.descriptions import Description, build_run, builder_for, can_gain, describe_statement
-from graphmagic.executor.kinds import Reads, array_kind_of
+from graphmagic.executor.descriptions import (Description, build_run, builder_for, can_gain, describe_statement, sketch_stencil)
+from graphmagic.executor.kinds import Reads, array_kind_of, reads_of
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
 from graphmagic.executor.observers import is_observed
@@ -76,7 +76,7 @@ class StatementSite:
 
     @functools.cached_property
     def _reads(self) -> Reads:
-        return Reads(self.statement)
+        return reads_of(self.statement)
 
     def kinds(self, frame: "Frame") -> Hashable:
         return tuple(map(array_kind_of, map(frame.read, self._reads.names)))
@@ -120,6 +120,10 @@ class StatementSite:
         description, ledger = self.case.description, frame.trace.ledger
         if description and not ((visits == 1 or frame.options.strict) and not description.assumptions.hold(frame)):
             return description
+        if ledger.outlook.is_repeated and not (frame.options.strict or frame.eager_plan):
+            if self._reads.is_long_stencil(frame):
+                self.case.description = sketch_stencil(self.statement)
+                return self.case.description
         is_repeated = ledger.outlook.is_repeated or visits > 1 or self.case.seconds > policy.WORTH_STUDYING
         is_wanted = frame.options.explains_all and (visits == 1 or frame.options.is_eager or ledger.can_look())
         if is_wanted or ledger.probing or (is_repeated and ledger.can_study()) or self._reads.may_be_large(frame):
@@ -301,7 +305,7 @@ class StatementSite:
             is_large = description.numpy_seconds > WORTH_SPLITTING or self._reads.has_large_array(frame)
             if not (case.pace > SLOW_ENOUGH_TO_SPLIT or (is_large and (not case.runs or case.pace > WORTH_SPLITTING))):
                 return False
-            if not self._reads.has_operator:
+            if not self._reads.operators:
                 return False
         if case.splitting is None or frame.trace.visits[self] == 1:
             case.splitting = Attention(ledger.now)

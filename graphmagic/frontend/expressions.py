@@ -13,7 +13,7 @@ from graphmagic.frontend.syntax import describe_syntax, walk_scope
 from graphmagic.frontend.variables import Unreachable, VariableBuilder, join_states
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value
-from graphmagic.ir.places import MISSING, Attribute, ClassAttribute, Entry, Fixed, Place, class_attribute
+from graphmagic.ir.places import MISSING, Attribute, ClassAttribute, Entry, Fixed, Place, class_attribute, own_attribute
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import BOOL, NONE, UNKNOWN, ArrayType, ObjectType, ScalarType, Type, is_numeric, join
 from graphmagic.primitives.elementwise import SHORTCUT_EXPONENTS
@@ -246,7 +246,8 @@ class ExpressionBuilder(VariableBuilder):
             return None
         if class_attribute(type(class_attribute(owner.cls, name)), "__set__") is not MISSING:
             return None
-        if getattr(owner.place.read(self.scope), "__dict__", None) is self.scope.globals:
+        instance, globals_ = owner.place.read(self.scope), self.scope.globals
+        if own_attribute(instance, next(iter(globals_), name)) is not MISSING and vars(instance) is globals_:
             return None
         own = Attribute(owner.place, name, f"{owner.place}.{name}")
         shared, lookup = (

@@ -19,7 +19,7 @@ from graphmagic.frontend import direct_calls
 from graphmagic.frontend.definitions import Transparent, is_user_function, only_computes
 from graphmagic.frontend.syntax import COMPREHENSIONS, assignment, at, children, contains, extent, suspends, top_call
 from graphmagic.ir.observed import type_of
-from graphmagic.ir.places import MISSING, Scope, class_attribute
+from graphmagic.ir.places import MISSING, Scope, class_attribute, own_attribute
 from graphmagic.ir.types import ObjectType, is_numeric
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.structures import ITERATORS
@@ -271,7 +271,7 @@ class _Splitter:
             return self.scope.read(node.id)
         owner = self.guess(node.value) if isinstance(node, ast.Attribute) else MISSING
         is_readable = type(owner) is types.ModuleType or (owner is not MISSING and has_plain_attributes(type(owner)))
-        return vars(owner).get(node.attr, MISSING) if is_readable and isinstance(node, ast.Attribute) else MISSING
+        return own_attribute(owner, node.attr) if is_readable and isinstance(node, ast.Attribute) else MISSING
 
 
 def has_plain_attributes(cls: type) -> bool:

@@ -1,6 +1,7 @@
 """Where a value that the graph reads from outside lives. Reading a place never runs the user's code."""
 
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, Protocol
 
 
@@ -77,7 +78,7 @@ class Attribute(Derived):
     """An entry in the `__dict__` of a module or an instance."""
 
     def step(self, parent: Any) -> Any:
-        return parent.__dict__.get(self.key, MISSING)
+        return own_attribute(parent, self.key)
 
 
 class ClassAttribute(Derived):
@@ -140,3 +141,25 @@ def class_attribute(cls: type, name: str) -> Any:
         if name in base.__dict__:
             return base.__dict__[name]
     return MISSING
+
+
+def own_attribute(owner: Any, name: str) -> Any:
+    """Return what Python would find in an instance's `__dict__`, in place of its class's attribute.
+
+    Asking for the `__dict__` itself would make Python read that instance's attributes at half the speed ever after.
+    """
+    cls = type(owner)
+    if cls is ModuleType:
+        return owner.__dict__.get(name, MISSING)
+    shared = class_attribute(cls, name)
+    if shared is not MISSING and type(shared) is not FunctionType:
+        if class_attribute(type(shared), "__set__") is not MISSING:
+            return MISSING
+        if class_attribute(type(shared), "__get__") is not MISSING:
+            return owner.__dict__.get(name, MISSING)
+    try:
+        value = object.__getattribute__(owner, name)
+    except AttributeError:
+        return MISSING
+    is_bound = type(value) is MethodType and value.__func__ is shared and value.__self__ is owner
+    return MISSING if is_bound or value is shared else value

@@ -20,6 +20,8 @@ def has_work(tree: ast.Module, text: str) -> bool:
     """Say whether a cell does more than import, define and call magics."""
     if "numpy" not in sys.modules and "environ" in text:
         return False  # The compiler would load NumPy before the cell has set the variables that NumPy reads then.
+    if len(tree.body) > 1 and any(magic_name(each) == "time" for each in tree.body):
+        return True  # So that all that it times is in one report.
     return any(isinstance(node, _WORK) for node in _executed(tree))
 
 
@@ -42,6 +44,8 @@ def has_generated_syntax(tree: ast.Module) -> bool:
 
 
 def malformed_annotation(text: str) -> SyntaxError | None:
+    if "@jit.typing" not in text:
+        return None
     from graphmagic.frontend.annotations import AnnotationError, check_annotations
     from graphmagic.ir.spans import Source
 

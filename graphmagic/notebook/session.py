@@ -6,6 +6,7 @@ import logging
 import re
 import sys
 import threading
+import traceback
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from graphmagic.notebook.showing import Outcome, show, show_again
 
 if TYPE_CHECKING:
     from graphmagic.executor.cells import CellRun
+    from graphmagic.executor.screening import PlainRun
 
 logger = logging.getLogger("graphmagic")
 
@@ -27,10 +29,18 @@ logger = logging.getLogger("graphmagic")
 class _RunningCell:
     info: ExecutionInfo
     has_tree: bool = False  # Any later tree comes from a magic in the cell, such as `%timeit`.
-    is_timed: bool = False  # It is only a `%time`, whose code is the next tree.
     is_wrapped: bool = False  # Another magic runs its code, perhaps many times: only the last run is shown.
-    run: "CellRun | None" = None
+    run: "CellRun | PlainRun | None" = None
     outcome: Outcome | None = None
+
+
+class _Placed(ast.Module):
+    """A tree whose nodes all have positions. It shows no fields, so IPython does not walk it to fill those in."""
+
+    _fields = ()
+
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self.body = body
 
 
 @dataclass
@@ -140,7 +150,6 @@ class Session(ast.NodeTransformer):
             return self._visit_inner(tree, text, line, cell)
         cell.has_tree = True
         if line is None:
-            cell.is_timed = len(tree.body) == 1 and selection.magic_name(tree.body[0]) == "time"
             if self.automatic is None or not selection.has_work(tree, text):
                 return tree
             flags = self.automatic
@@ -159,16 +168,14 @@ class Session(ast.NodeTransformer):
         if cell.run is None:
             return tree
         cell.outcome = self._last = Outcome(cell.run.trace, flags, is_automatic=line is None)
-        return cell.run.tree
+        return _Placed(cell.run.tree.body)
 
     def _visit_inner(self, tree: ast.Module, text: str, line: str | None, cell: _RunningCell | None) -> ast.Module:
         """Another magic will run this tree, in a scope and under a file name of its own. So ours runs it instead."""
-        is_timed = cell is not None and cell.is_timed
-        if cell:
-            cell.is_timed = False
+        is_compiled = cell is not None and (cell.run is not None or self.automatic is not None)
         if line is not None:
             call = _magic_call(line, text.partition("\n")[2])
-        elif is_timed and self.automatic is not None and selection.has_work(tree, text):
+        elif is_compiled and self._is_timed_at_top_level() and selection.has_work(tree, text):
             call = ast.parse(f"get_ipython().magics_manager.registry['GraphMagics'].session.run_timed({text!r})")
         else:
             return tree
@@ -176,9 +183,21 @@ class Session(ast.NodeTransformer):
             cell.is_wrapped = True
         return call
 
+    def _is_timed_at_top_level(self) -> bool:
+        """Say whether the tree that IPython is transforming is that of a `%time` outside any function."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        magic = next((each.f_back for each in frames if each.f_code.co_name == "transform_ast"), None)
+        if magic is None or magic.f_code.co_qualname != "ExecutionMagics.time":
+            return False
+        return magic.f_locals.get("local_ns") is self.shell.user_ns
+
     def run_timed(self, text: str) -> Any:
         __tracebackhide__ = True
-        return self._run(text, self.automatic or Flags(), is_automatic=True)
+        cells = self._state.cells
+        if not cells or (outer := cells[-1].run) is None:
+            return self._run(text, self.automatic or Flags(), is_automatic=True)
+        tree, filename = self._parse(text)
+        return self._execute(tree, filename, None if self._obstacle(tree, text) else outer.nested(text, tree))
 
     def run_magic(self, line: str, body: str) -> Any:
         """Run a cell for `run_cell_magic`, and return the value of its last expression."""
@@ -193,12 +212,27 @@ class Session(ast.NodeTransformer):
 
     def _run(self, text: str, flags: Flags, *, is_automatic: bool) -> Any:
         __tracebackhide__ = True
+        tree, filename = self._parse(text)
+        run = self._start(text, tree, flags, is_automatic=is_automatic)
+        value = self._execute(tree, filename, run)
+        if run:
+            outcome = self._last = Outcome(run.trace, flags, is_automatic)
+            cells = self._state.cells
+            if cells and cells[-1].is_wrapped:
+                cells[-1].outcome = outcome
+            else:
+                show(outcome, may_fold=self.folds_reports)
+        return value
+
+    def _parse(self, text: str) -> tuple[ast.Module, str]:
         shell = self.shell
         number = getattr(shell.displayhook.exec_result, "execution_count", None) or shell.execution_count
         filename = shell.compile.cache(text, number)
-        tree = shell.compile.ast_parse(text, filename)
-        run = self._start(text, tree, flags, is_automatic=is_automatic)
-        statements, value = (run.tree if run else tree).body, None
+        return shell.compile.ast_parse(text, filename), filename
+
+    def _execute(self, tree: ast.Module, filename: str, run: "CellRun | PlainRun | None") -> Any:
+        __tracebackhide__ = True
+        shell, statements, value = self.shell, (run.tree if run else tree).body, None
         try:
             for statement in statements:
                 if statement is statements[-1] and isinstance(statement, ast.Expr):
@@ -209,16 +243,9 @@ class Session(ast.NodeTransformer):
         finally:
             if run:
                 run.finish()
-        if run:
-            outcome = self._last = Outcome(run.trace, flags, is_automatic)
-            cells = self._state.cells
-            if cells and cells[-1].is_wrapped:
-                cells[-1].outcome = outcome
-            else:
-                show(outcome, may_fold=self.folds_reports)
         return value
 
-    def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | None":
+    def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | PlainRun | None":
         if obstacle := self._obstacle(tree, text):
             if not is_automatic:
                 _explain_plain_run(obstacle, flags)
@@ -227,11 +254,14 @@ class Session(ast.NodeTransformer):
         try:
             from graphmagic.executor.cells import CellRun
             from graphmagic.executor.options import Options
+            from graphmagic.executor.screening import PlainRun, may_gain
 
             if is_automatic and (mistake := selection.malformed_annotation(text)):
                 _explain_plain_run(f"of line {mistake.lineno}. {mistake.msg}", flags)
                 return None
             options = Options(flags.level, flags.strict, flags.graph or flags.ir, flags.check, is_automatic)
+            if not (options.explains_all or "@jit.typing" in text or may_gain(tree, self.shell.user_ns)):
+                return PlainRun(text, tree, flags.level)
             return CellRun(text, tree, self.shell.user_ns, options)
         except KeyboardInterrupt as interrupt:  # IPython fails on a frame that Python 3.11 stopped between two lines.
             raise interrupt.with_traceback(None) from None

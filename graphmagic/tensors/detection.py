@@ -1,5 +1,6 @@
 """Tells a function that works on Tensors from one on plain arrays, which `jit` compiles in another way."""
 
+import gc
 import itertools
 from types import FunctionType, ModuleType
 from typing import Any
@@ -30,8 +31,14 @@ def holds_tensors(value: Any, depth: int = 2) -> bool:
         items: Any = value
     else:
         is_instance = type(value).__dictoffset__ and not isinstance(value, type | ModuleType)
-        items = value.values() if type(value) is dict else vars(value).values() if is_instance else ()
+        items = value.values() if type(value) is dict else _attributes(value) if is_instance else ()
     return any(holds_tensors(item, depth - 1) for item in itertools.islice(items, ITEMS_LOOKED_AT))
+
+
+def _attributes(instance: Any) -> Any:
+    """`vars` would give the instance a dict, which slows down every later read of its attributes."""
+    held = [each for each in gc.get_referents(instance) if each is not type(instance)]
+    return held[0].values() if len(held) == 1 and type(held[0]) is dict else held
 
 
 def mentions_tensors(function: FunctionType, seen: set[FunctionType] | None = None) -> bool:
