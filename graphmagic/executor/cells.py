@@ -19,11 +19,10 @@ from graphmagic.executor.native import linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
-from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, latest, running_trace
+from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, explain_refusal, latest, running_trace
 from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import quietly_compile
 from graphmagic.frontend.syntax import at, suspends
-from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
@@ -55,8 +54,7 @@ class _Cell(Program):
             quietly_compile(ast.Module(instrumented, []), "<cell>", "exec", 0)
         except Exception as error:
             if self._is_valid():
-                is_too_deep = isinstance(error, SyntaxError)
-                self.problem = Unsupported(reasons.LIMIT, error.msg) if is_too_deep else explain_failure(error)  # type: ignore[attr-defined]
+                self.problem = explain_refusal(error)
         else:  # Declarations are all that the instrumented code leaves out.
             if ("global" not in text and "nonlocal" not in text) or self._is_valid():
                 self.instrumented = instrumented
@@ -132,7 +130,7 @@ class _CellFrame(Frame):
     _outlined, _has_started = 0, False
 
     def step_of(self, statement: ast.stmt) -> Step:
-        return self.trace.step(self.program.source, statement, self.caller and "%time", self.caller)
+        return self.trace.step(self.program.source, statement, "%time" if self.caller else None, self.caller)
 
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
@@ -178,7 +176,7 @@ class CellRun:
         if not within:
             trace.source, trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
-        self._frame = _CellFrame(cell, options, trace, namespace, {}, within and within.current)
+        self._frame = _CellFrame(cell, options, trace, namespace, {}, within.current if within else None)
         if cell.problem:
             for statement in cell.body:
                 self._frame.step_of(statement).fall_back(cell.problem)

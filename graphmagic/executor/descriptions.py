@@ -5,18 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from graphmagic.executor import costs
 from graphmagic.executor.kinds import reads_of
 from graphmagic.executor.native.control import needs_python
 from graphmagic.executor.options import FallbackError
-from graphmagic.executor.trace import Decision, Step, explain_failure
+from graphmagic.executor.trace import Decision, Step, TypeNote, explain_failure
 from graphmagic.executor.versions import Assumptions
 from graphmagic.frontend.islands import IslandBuilder
 from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, assigned_names
 from graphmagic.frontend.variables import is_typed
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
-from graphmagic.ir.observed import Sizes
+from graphmagic.ir.observed import Sizes, describe
+from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Span
 from graphmagic.passes.decisions import (
@@ -113,6 +116,20 @@ def sketch_stencil(statement: ast.stmt) -> Description:
         own_compile_seconds=own_seconds,
         compile_seconds=costs.COMPILING_ANYTHING + own_seconds,
     )
+
+
+def record_late(frame: "Frame", step: Step, statement: ast.stmt) -> None:
+    """Fill in the step of a statement that ran without being described, for a report that is asked for after all."""
+    with np.errstate(all="ignore"):
+        description = describe_statement(frame, [statement], Sizes.ALL)
+    step.note = (
+        frame.why_in_python(can_gain=description.can_gain).at(step.span) if description.decision == "numpy" else None
+    )
+    step.ran.discard("numpy")
+    description.record(step)
+    for name in assigned_names([statement]):
+        if name not in step.types and (value := frame.read(name)) is not MISSING:
+            step.note_type(name, TypeNote(describe(value), "inferred" if name in description.inferred else "seen"))
 
 
 def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:

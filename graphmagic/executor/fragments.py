@@ -133,7 +133,8 @@ def binder_for(code: CodeType) -> CodeType:
 def _parsed(text: str, place: ast.stmt) -> list[ast.stmt]:
     """Return statements that all stand at the start of one of the user's."""
     statements = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST).body
-    for node in (node for statement in statements for node in ast.walk(statement) if node._attributes):
+    nodes: list[Any] = [node for statement in statements for node in ast.walk(statement) if node._attributes]
+    for node in nodes:
         node.lineno = node.end_lineno = place.lineno
         node.col_offset = node.end_col_offset = place.col_offset
     return statements

@@ -18,7 +18,7 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.policy import Account, Plan, Reading
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.statements import StatementSite
-from graphmagic.executor.trace import Step, Trace, explain_failure
+from graphmagic.executor.trace import Step, Trace, explain_refusal
 from graphmagic.executor.tracebacks import entries_of, hide_the_compiler
 from graphmagic.executor.unbound import unbound_local
 from graphmagic.executor.versions import Version
@@ -29,7 +29,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
 
-DEEPEST_TWIN = 12  # Deeper recursion runs as it is, so that it has all of Python's stack.
+DEEPEST_TWIN, DEEPEST_RECURSIVE_TWIN = 12, 3  # Deeper calls run as they are, so that they have all of Python's stack.
 
 
 class Frame:
@@ -271,7 +271,7 @@ class _Call(Frame):
 
     def __enter__(self) -> Frame:
         trace, ledger = self.trace, self.trace.ledger
-        trace.call_depth += 1
+        trace.twins.append(self.program)
         self._outer = ledger.outlook
         with ledger:
             self._opening = ledger.read()
@@ -299,7 +299,8 @@ class _Call(Frame):
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
         trace, ledger = self.trace, self.trace.ledger
         with ledger:
-            trace.call_depth, ledger.outlook = trace.call_depth - 1, self._outer
+            trace.twins.pop()
+            ledger.outlook = self._outer
             if error is not None:
                 self.trim(error)
             self.close()
@@ -367,9 +368,7 @@ def _program_of(function: FunctionType, trace: Trace, caller: Step | None) -> Pr
                 program = program_of(definition_of(function.__code__))
                 program.twin  # noqa: B018
     except Exception as error:
-        problem = (
-            explain_failure(error) if not isinstance(error, SyntaxError) else Unsupported(reasons.LIMIT, error.msg)
-        )
+        problem = explain_refusal(error)
         if caller and not caller.fallbacks:
             caller.fall_back(problem)
         return None
@@ -385,7 +384,9 @@ def twin_of(
     routing: float = 0.0,
 ) -> FunctionType:
     """Return a function that does the same through the executor, or the function itself if that cannot be."""
-    if trace.call_depth > DEEPEST_TWIN or (program := _program_of(function, trace, caller)) is None:
+    if len(trace.twins) > DEEPEST_TWIN or (program := _program_of(function, trace, caller)) is None:
+        return function
+    if trace.twins.count(program) >= DEEPEST_RECURSIVE_TWIN:
         return function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, trace, caller, account, routing))

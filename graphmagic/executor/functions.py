@@ -102,7 +102,7 @@ class Gate(Prologue):
         trace.gate_depth += 1
         try:
             trace.ledger.pause()
-            twin = twin_of(function, options, trace, outer and outer.current, account)
+            twin = twin_of(function, options, trace, outer.current if outer else None, account)
             trace.ledger.resume()
             return twin(*arguments, **keywords)
         finally:

@@ -46,7 +46,9 @@ def _sides(test: ast.expr) -> tuple[ast.expr, ast.expr] | None:
 
 def _number(node: ast.expr, scope: Scope) -> float:
     """Return NaN for what cannot be read without running code."""
-    value = scope.read(node.id) if isinstance(node, ast.Name) else node.value if isinstance(node, ast.Constant) else None
+    value = (
+        scope.read(node.id) if isinstance(node, ast.Name) else node.value if isinstance(node, ast.Constant) else None
+    )
     is_number = any(type(value) is cls for cls in _NUMBERS) and not (type(value) is int and value.bit_length() > 64)
     return float(value) if is_number else math.nan  # type: ignore[arg-type]
 

@@ -15,8 +15,17 @@ QUESTIONS: tuple[Callable[[], object], ...] = (
 )
 
 
+_idle: list[object] = []
+
+
 def is_observed() -> bool:
     for question in QUESTIONS:  # noqa: SIM110, as `any` takes three times as long.
-        if question() is not None:
+        if (answer := question()) is not None and answer not in _idle:
             return True
     return False
+
+
+def note_debugger(*, is_attached: bool) -> None:
+    """A kernel's debugger leaves its tracer in place when it is switched off."""
+    answers = [] if is_attached else [question() for question in QUESTIONS]
+    _idle[:] = [each for each in answers if "pydevd" in (each if type(each) is str else type(each).__module__)]

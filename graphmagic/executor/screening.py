@@ -9,7 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.kinds import LONG_AXIS, is_power_of_a_number, size_of
+from graphmagic.executor.descriptions import record_late
+from graphmagic.executor.frame import Frame
+from graphmagic.executor.kinds import LONG_AXIS, is_power_of_a_number, reads_of, size_of
+from graphmagic.executor.options import Options
+from graphmagic.executor.program import Program
 from graphmagic.executor.trace import Trace, latest
 from graphmagic.frontend.definitions import is_jitted, is_user_file, is_user_function
 from graphmagic.frontend.syntax import COMPREHENSIONS, SIMPLE_STATEMENTS, assigned_names, children
@@ -89,7 +93,9 @@ def _size_of(value: Any, depth: int = 2) -> _Size:
         if not depth or len(value) >= LONG_AXIS:
             raise _MayGain
         items = list(value.values()) if cls is dict else value
-        return _Size.LARGE if len(value) >= LARGE_NUMBER else max([_Size.SMALL, *(_size_of(x, depth - 1) for x in items)])
+        return (
+            _Size.LARGE if len(value) >= LARGE_NUMBER else max([_Size.SMALL, *(_size_of(x, depth - 1) for x in items)])
+        )
     if _is_users(value):
         raise _MayGain
     return _Size.SMALL if cls is ModuleType or cls is FunctionType or issubclass(cls, type) else _Size.LARGE
@@ -118,9 +124,9 @@ def _is_users_module(name: object) -> bool:
 class PlainRun:
     """Stands for the `CellRun` of such a cell. Its report is only filled in if it is asked for."""
 
-    def __init__(self, text: str, tree: ast.Module, level: str) -> None:
-        self.tree, self.trace = tree, Trace(Source("<cell>", text.split("\n")), level)
-        self.trace.unexamined.append(functools.partial(_list_statements, self.trace, tree))
+    def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
+        self.tree, self.trace = tree, Trace(Source("<cell>", text.split("\n")), options.level)
+        self.trace.unexamined.append(functools.partial(_list_statements, self.trace, tree.body, namespace, options))
 
     def nested(self, text: str, tree: ast.Module) -> None:
         """Only a function that it calls can get to a `%time`."""
@@ -130,8 +136,17 @@ class PlainRun:
         return self.trace
 
 
-def _list_statements(trace: Trace, tree: ast.Module) -> None:
-    for statement in tree.body:
-        step = trace.step(trace.source, statement, None, None)
-        step.ran.add("numpy")
-        step.note = Fallback(reasons.NOT_EXAMINED, step.span)
+def _list_statements(trace: Trace, body: list[ast.stmt], namespace: dict[str, Any], options: Options) -> None:
+    """A statement can still be described if the cell has not gone on to rebind what it read."""
+    frame = Frame(Program(trace.source, ""), options, trace, namespace, {})
+    for index, statement in enumerate(body):
+        step = frame.step_of(statement)
+        later = assigned_names(body[index + 1 :])
+        rebound = {*assigned_names([statement])} & {*later} or {*reads_of(statement).names} & {
+            *assigned_names(body[index:])
+        }
+        if not rebound:
+            record_late(frame, step, statement)
+        else:
+            step.ran.add("numpy")
+            step.note = Fallback(reasons.NOT_EXAMINED, step.span)

@@ -7,11 +7,17 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from graphmagic.executor import costs, policy, tiers
 from graphmagic.executor.continuation import side_exit
-from graphmagic.executor.descriptions import (Description, build_run, builder_for, can_gain, describe_statement, sketch_stencil)
+from graphmagic.executor.descriptions import (
+    Description,
+    build_run,
+    builder_for,
+    can_gain,
+    describe_statement,
+    record_late,
+    sketch_stencil,
+)
 from graphmagic.executor.kinds import Reads, array_kind_of, reads_of
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
@@ -120,10 +126,10 @@ class StatementSite:
         description, ledger = self.case.description, frame.trace.ledger
         if description and not ((visits == 1 or frame.options.strict) and not description.assumptions.hold(frame)):
             return description
-        if ledger.outlook.is_repeated and not (frame.options.strict or frame.eager_plan):
-            if self._reads.is_long_stencil(frame):
-                self.case.description = sketch_stencil(self.statement)
-                return self.case.description
+        may_sketch = ledger.outlook.is_repeated and not (frame.options.strict or frame.eager_plan)
+        if may_sketch and self._reads.is_long_stencil(frame):
+            self.case.description = sketch_stencil(self.statement)
+            return self.case.description
         is_repeated = ledger.outlook.is_repeated or visits > 1 or self.case.seconds > policy.WORTH_STUDYING
         is_wanted = frame.options.explains_all and (visits == 1 or frame.options.is_eager or ledger.can_look())
         if is_wanted or ledger.probing or (is_repeated and ledger.can_study()) or self._reads.may_be_large(frame):
@@ -149,10 +155,9 @@ class StatementSite:
         frame.running, frame.before = self, frame.trace.ledger.read()
 
     def _examine_late(self, frame: "Frame", step: Step, kinds: Hashable) -> None:
-        """For a report that is asked for after all. A cell's variables may still be of the same kinds."""
+        """A cell's variables may still be of the same kinds."""
         if step.note and step.note.reason is reasons.NOT_EXAMINED and kinds == self.kinds(frame):
-            with np.errstate(all="ignore"):
-                self._record(frame, step, describe_statement(frame, [self.statement], Sizes.ALL), None)
+            record_late(frame, step, self.statement)
 
     def _record(self, frame: "Frame", step: Step, description: Description, problem: Unsupported | None) -> None:
         if step.note and step.note.reason is reasons.NOT_EXAMINED:

@@ -117,7 +117,8 @@ class Trace:
         self.thread = threading.get_ident()
         self.ledger = Ledger(epoch=epoch)  # The policy's, and no part of the record.
         self.visits: dict[object, int] = {}
-        self.call_depth = self.gate_depth = 0
+        self.twins: list[object] = []  # The programs of those that are running.
+        self.gate_depth = 0
         self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
         self.unexamined: list[Callable[[], None]] = []  # Each fills in a step that there was no time to describe.
         self.on_finish: list[Callable[[], None]] = []
@@ -208,6 +209,11 @@ def explain_failure(error: Exception) -> Unsupported:
         return Unsupported(reasons.LIMIT, "it is nested too deeply")
     logger.debug("compiler bug", exc_info=error)
     return Unsupported(reasons.COMPILER_BUG, f"{type(error).__name__}: {error}")
+
+
+def explain_refusal(error: Exception) -> Unsupported:
+    """For instrumenting valid code, whose blocks may then be nested more deeply than Python allows."""
+    return Unsupported(reasons.LIMIT, error.msg) if isinstance(error, SyntaxError) else explain_failure(error)
 
 
 active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("active_trace", default=None)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
+from graphmagic.executor.observers import note_debugger
 from graphmagic.notebook import header, selection
 from graphmagic.notebook.flags import Flags, parse_flags
 from graphmagic.notebook.interactivity import with_shown_values
@@ -261,7 +262,7 @@ class Session(ast.NodeTransformer):
                 return None
             options = Options(flags.level, flags.strict, flags.graph or flags.ir, flags.check, is_automatic)
             if not (options.explains_all or "@jit.typing" in text or may_gain(tree, self.shell.user_ns)):
-                return PlainRun(text, tree, flags.level)
+                return PlainRun(text, tree, self.shell.user_ns, options)
             return CellRun(text, tree, self.shell.user_ns, options)
         except KeyboardInterrupt as interrupt:  # IPython fails on a frame that Python 3.11 stopped between two lines.
             raise interrupt.with_traceback(None) from None
@@ -272,7 +273,10 @@ class Session(ast.NodeTransformer):
 
     def _obstacle(self, tree: ast.Module, text: str) -> str | None:
         debugger = getattr(getattr(self.shell, "kernel", None), "debugger", None)
-        if getattr(debugger, "is_started", False) or selection.starts_debugger(tree, text):
+        is_debugged = getattr(debugger, "is_started", False)
+        if debugger is not None:
+            note_debugger(is_attached=is_debugged)
+        if is_debugged or selection.starts_debugger(tree, text):
             return "a debugger cannot stop in native code"
         if self.shell.user_ns is not self.shell.user_global_ns:
             return "this shell is embedded in a function"

@@ -155,7 +155,8 @@ class _JittedFunction(Jitted):
 
     def _open(self) -> None:
         code = self.function.__code__
-        self._gate, self._gated = JitGate(self.function, self._graphs.config, self._signature), None
+        self._gate = JitGate(self.function, self._graphs.config, self._signature)
+        self._gated: FunctionType | None = None
         self._count = code.co_argcount if len(parameters_of(code)) == code.co_argcount else -1
 
     def __getattr__(self, name: str) -> Any:

@@ -122,7 +122,7 @@ class _Writer:
     def item(self, index: int) -> Register:
         return (self.shared + 8 * index).load(POINTER)
 
-    def object(self, value: Any) -> Register:
+    def held(self, value: Any) -> Register:
         index = next((at for at in range(_SETTINGS + 1, len(self.objects)) if self.objects[at] is value), None)
         if index is None:
             index = len(self.objects)
@@ -149,15 +149,15 @@ class _Writer:
 
     def call(self, callee: Any, *arguments: Register) -> Register:
         packed = self.function.pack(arguments) if arguments else self.function.null
-        return self.api("PyObject_Vectorcall", self.object(callee), packed, len(arguments), self.function.null)
+        return self.api("PyObject_Vectorcall", self.held(callee), packed, len(arguments), self.function.null)
 
     def answers(self, expected: bool | None, callee: Any, *arguments: Register) -> Register:
         answer = self.call(callee, *arguments)
         self.function.jump_if(self.is_null(answer), self.failed, rarely=True)
-        return self.release(answer).equals(self.object(expected))
+        return self.release(answer).equals(self.held(expected))
 
     def has_class(self, pointer: Register, cls: type) -> Register:
-        return (pointer + inside.CLASS).load(POINTER).equals(self.object(cls))
+        return (pointer + inside.CLASS).load(POINTER).equals(self.held(cls))
 
     def word(self, index: int) -> Register:
         return self.words + 8 * index
@@ -165,7 +165,7 @@ class _Writer:
     def context_value(self, variable: contextvars.ContextVar[Any]) -> Register:
         """The context keeps the value alive. It is only compared."""
         found = self.function.pack([0])
-        self.function.call("py.PyContextVar_Get", I32, self.object(variable), self.function.null, found)
+        self.function.call("py.PyContextVar_Get", I32, self.held(variable), self.function.null, found)
         return self.release(found.load(POINTER))
 
     def write(self, active_trace: contextvars.ContextVar[Any], latest: object) -> None:
@@ -179,12 +179,12 @@ class _Writer:
         for question in QUESTIONS:
             function.jump_if(~self.answers(None, question), self.declined)
         trace = self.context_value(active_trace)
-        is_expected = trace.equals(self.object(None)) | trace.equals(self.item(_EXPECTED_TRACE))
+        is_expected = trace.equals(self.held(None)) | trace.equals(self.item(_EXPECTED_TRACE))
         with function.when((self.word(COUNTDOWN).load(I64) <= 0) | ~is_expected, rarely=True):
             function.jump_if(~self.answers(True, self.helpers.renew), self.declined)
         self.word(COUNTDOWN).store(self.word(COUNTDOWN).load(I64) - 1)
-        with function.when(self.item(_REPORT).differs(self.object(None))):
-            function.call("py.PyObject_SetAttr", I32, self.object(latest), self.object("trace"), self.item(_REPORT))
+        with function.when(self.item(_REPORT).differs(self.held(None))):
+            function.call("py.PyObject_SetAttr", I32, self.held(latest), self.held("trace"), self.item(_REPORT))
         self._run(function.call("py.PyLong_AsLongLong", I64, (arguments + 16).load(POINTER)))
         function.place(self.declined)
         self.release(self.inputs)
@@ -237,19 +237,19 @@ class _Writer:
             case Named(name) if name not in self.definition.local_names and name.isidentifier():
                 return self._global(self.owner, name)
             case Attribute(Fixed(module), name):
-                return self.api("PyDict_GetItem", self.object(vars(module)), self.object(name))
+                return self.api("PyDict_GetItem", self.held(vars(module)), self.held(name))
             case FunctionGlobal(parent, name) if parent in self.values:
                 return self._global(self.values[parent], name)
             case SharedName(parent, None) if parent in self.values:
                 own, other = (self.api("PyFunction_GetGlobals", each) for each in (self.owner, self.values[parent]))
-                return own.equals(other).select(self.object("globals"), self.object(None))
+                return own.equals(other).select(self.held("globals"), self.held(None))
         return function.null
 
     def _global(self, owner: Register, name: str) -> Register:
-        function, key = self.function, self.object(name)
+        function, key = self.function, self.held(name)
         value = Slot(function, POINTER, self.api("PyDict_GetItem", self.api("PyFunction_GetGlobals", owner), key))
         with function.when(self.is_null(value.get())):
-            builtins = self.release(self.api("PyObject_GetAttr", owner, self.object("__builtins__")))
+            builtins = self.release(self.api("PyObject_GetAttr", owner, self.held("__builtins__")))
             value.set(self.api("PyDict_GetItem", builtins, key))
         return value.get()
 
@@ -261,13 +261,13 @@ class _Writer:
             function.jump(is_sure)
             function.place(unsure)
             if not isinstance(type_, ScalarType):
-                function.jump_if(~self.answers(False, _fails, self.object(check), value), other)
+                function.jump_if(~self.answers(False, _fails, self.held(check), value), other)
                 function.jump(is_sure)
             function.jump(other)
             function.place(is_sure)
             if guard.slot is not None:
                 self.put(guard.slot, self.call(boxing.as_tuples, value) if guard.converts else self.retain(value))
-                self.put(guard.slot + 1, self.retain(self.object(tag)))
+                self.put(guard.slot + 1, self.retain(self.held(tag)))
             function.jump(passed)
             function.place(other)
         function.jump(self.declined)
@@ -287,11 +287,11 @@ class _Writer:
                     function.call("py.PyLong_AsLongLongAndOverflow", I64, value, overflow := function.pack([0]))
                     require(overflow.load(I32).equals(0))
             case ConstantType():
-                require(value.equals(self.object(type_.value)))
+                require(value.equals(self.held(type_.value)))
             case ObjectType():
                 require(self.has_class(value, type_.cls))
                 if type_.code:
-                    require(self.api("PyFunction_GetCode", value).equals(self.object(type_.code)))
+                    require(self.api("PyFunction_GetCode", value).equals(self.held(type_.code)))
             case TupleType(is_list=False):
                 require(self.has_class(value, tuple))
                 require(function.call("py.PyTuple_Size", I64, value).equals(len(type_.items)))
@@ -303,7 +303,7 @@ class _Writer:
                 self._test(self.api("PyList_GetItem", value, 0), type_.item, unsure)
             case ArrayType() if type_.layout.order == "C" and type_.layout.contiguous:
                 require(self.has_class(value, np.ndarray))
-                require((value + inside.DESCRIPTOR).load(POINTER).equals(self.object(type_.dtype)))
+                require((value + inside.DESCRIPTOR).load(POINTER).equals(self.held(type_.dtype)))
                 require((value + inside.RANK).load(I32).equals(type_.ndim))
                 require(((value + inside.FLAGS).load(I32) & _PLAIN_ARRAY).equals(_PLAIN_ARRAY))
                 for axis, size in enumerate(type_.shape):  # The stride of a shorter axis may be anything.
@@ -319,7 +319,7 @@ class _Writer:
             settings.set(self.retain(self.item(_SETTINGS)))
         with function.when(~is_known):
             settings.set(self.call(self.helpers.settings))
-        function.jump_if(self.keep(settings.get()).equals(self.object(None)), self.declined)
+        function.jump_if(self.keep(settings.get()).equals(self.held(None)), self.declined)
         return [self.api("PyTuple_GetItem", settings.get(), index) for index in range(3)]
 
     def _nanoseconds(self) -> Register:
@@ -330,7 +330,7 @@ class _Writer:
     @contextmanager
     def _raising(self, state: Register) -> Iterator[None]:
         """The island's calls to NumPy must raise where they would warn. Its exception waits in `error` meanwhile."""
-        function, variable = self.function, self.object(inside.error_state())
+        function, variable = self.function, self.held(inside.error_state())
         token = self.keep(self.api("PyContextVar_Set", variable, state)) if self.compiled.lowered.calls_python else None
         yield
         parts = [self.error + 8 * index for index in range(3)]
@@ -342,20 +342,20 @@ class _Writer:
         function, lowered = self.function, self.compiled.lowered
         *numbers, raising = self._settings()
         mask, depth = (function.call("py.PyLong_AsLongLong", I64, each) for each in numbers)
-        blank = self.object([MISSING] * (FIRST_OUTPUT + self.compiled.slots))
+        blank = self.held([MISSING] * (FIRST_OUTPUT + self.compiled.slots))
         outputs = self.keep(self.api("PyList_GetSlice", blank, 0, I64.highest))
         types = (type_ for members in lowered.members.values() for type_ in members.values())
         has_views = any(isinstance(leaf, ArrayType) for type_ in types for leaf in leaves(type_))
         views = self.keep(self.api("PyDict_New")) if has_views or lowered.calls_python else function.null
-        poll = self.api("PyMethod_New", self.object(self.helpers.poll), self.inputs)  # The list must not own it.
+        poll = self.api("PyMethod_New", self.held(self.helpers.poll), self.inputs)  # The list must not own it.
         function.jump_if(self.is_null(poll), self.failed, rarely=True)
         self.error, started = function.buffer(24), self._nanoseconds()
         with self._raising(raising):
-            objects = self.inputs, outputs, self.object(lowered.helpers), poll, views
+            objects = self.inputs, outputs, self.held(lowered.helpers), poll, views
             function.call(self.word(ISLAND).load(POINTER), None, 0, mask, threads, depth, I64.highest, *objects)
         self.release(poll)
         self._return(outputs, started)
-        error = Slot(function, POINTER, self.object(None))
+        error = Slot(function, POINTER, self.held(None))
         cls, value, traceback = (self.error + 8 * index for index in range(3))
         with function.when(~self.is_null(cls.load(POINTER))):
             function.call("py.PyErr_NormalizeException", None, cls, value, traceback)
