@@ -4,18 +4,14 @@ import ast
 import builtins
 import collections
 import functools
-import gc
 import itertools
 import pickle
 import sys
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
 from graphmagic.executor.descriptions import build_run, builder_for
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.native import linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.statements import fusible_run
@@ -31,11 +27,6 @@ from graphmagic.ir.verifier import verify
 from graphmagic.passes.cleanup import remove_dead_stores
 
 MOST_CELLS_KEPT = 128
-_FIRST_CELL = """
-for i in range(1, len(a)):
-    if a[i, 0] < 2 * i:
-        a[i] += np.exp(a[i - 1] * -0.5) / (a[i] > 0).sum()
-"""
 
 _cells: collections.OrderedDict[str, "_Cell"] = collections.OrderedDict()
 _serial_numbers = itertools.count()
@@ -171,7 +162,7 @@ class CellRun:
     ) -> None:
         self.trace = trace = within or Trace(Source("<cell>", text.split("\n")), options.level, epoch=object())
         trace.ledger.pause()
-        with trace.compiling(is_study=True):
+        with trace.compiling():
             cell = self._cell = _cell_for(text, tree)
         if not within:
             trace.source, trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
@@ -214,20 +205,6 @@ def _cell_for(text: str, tree: ast.Module) -> _Cell:
     while len(_cells) > MOST_CELLS_KEPT:
         _cells.popitem(last=False)
     return cell
-
-
-def warm_up() -> None:
-    """Start LLVM and take a small cell through every layer, so that the user's first one need not pay for that."""
-    linker.warm_up()
-    namespace, earlier = {"a": np.ones((20, 20)), "np": np}, latest.trace
-    run = CellRun(_FIRST_CELL, ast.parse(_FIRST_CELL), namespace, Options("O1", drafts=True))
-    try:
-        with np.errstate(all="ignore"):
-            exec(compile(run.tree, "<graphmagic>", "exec"), namespace)
-    finally:
-        run.finish()
-        latest.trace = earlier
-    gc.collect()  # The imports have made a full collection due, which would take longer than compiling.
 
 
 def forget_cells() -> None:

@@ -122,9 +122,8 @@ def record_late(frame: "Frame", step: Step, statement: ast.stmt) -> None:
     """Fill in the step of a statement that ran without being described, for a report that is asked for after all."""
     with np.errstate(all="ignore"):
         description = describe_statement(frame, [statement], Sizes.ALL)
-    step.note = (
-        frame.why_in_python(can_gain=description.can_gain).at(step.span) if description.decision == "numpy" else None
-    )
+    why = frame.why_in_python(can_gain=description.can_gain)
+    step.note = why.at(step.span) if description.decision == "numpy" else None
     step.ran.discard("numpy")
     description.record(step)
     for name in assigned_names([statement]):

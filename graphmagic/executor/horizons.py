@@ -8,7 +8,7 @@ import numpy as np
 from graphmagic.executor.policy import HORIZON_BEFORE_A_BREAK
 from graphmagic.ir.places import Scope
 
-FARTHEST_CONVERGENCE = 16  # In steps so far. An error may stall for a while, and then fall at once.
+FARTHEST_CONVERGENCE = 50  # In steps so far. An error may stall for a while, and then fall at once.
 _NUMBERS = (int, float, np.float64, np.int64, np.float32)
 _Sample = tuple[int, float, float]  # The steps taken, the side that is to stay larger, and the other.
 
@@ -54,13 +54,20 @@ def _number(node: ast.expr, scope: Scope) -> float:
 
 
 def _steps_left(samples: list[_Sample]) -> float:
-    """A clock or a counter closes the gap evenly. An error shrinks by a factor at each step, or more slowly."""
+    """A clock or a counter closes the gap evenly. An error shrinks by a factor at each step, or at each doubling."""
     (first, a, b), (second, c, d), (third, upper, lower) = samples
     earlier, later = ((a - b) - (c - d)) / (second - first), ((c - d) - (upper - lower)) / (third - second)
     if not (0 < earlier < math.inf and 0 < later < math.inf):
         return math.nan
     if math.isclose(earlier, later, rel_tol=0.05):
         return (upper - lower) / later
-    if not (0 < lower == d and lower < upper and 1 < c / upper < math.inf):
+    if not (0 < lower == d == b and lower < upper < c < a < math.inf and first):
         return math.nan
-    return min(math.log(upper / lower) / math.log(c / upper) * (third - second), FARTHEST_CONVERGENCE * third)
+    before, since, to_go = math.log(a) - math.log(c), math.log(c) - math.log(upper), math.log(upper) - math.log(lower)
+    if not (before and since):
+        return math.nan
+    slowing = before / since
+    by_steps, by_doublings = (second - first) / (third - second), math.log(second / first) / math.log(third / second)
+    if abs(math.log(slowing / by_steps)) <= abs(math.log(slowing / by_doublings)):
+        return min(to_go / since * (third - second), FARTHEST_CONVERGENCE * third)
+    return third * math.expm1(min(to_go / since * math.log(third / second), math.log1p(FARTHEST_CONVERGENCE)))

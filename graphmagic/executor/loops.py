@@ -3,6 +3,7 @@
 import ast
 import functools
 import itertools
+import math
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -161,6 +162,8 @@ class LoopRun:
             horizon = self._steps_ahead() / cursor.taken if cursor.taken else None
             is_candidate = self._is_candidate and (not account.attention.looks or self._saving() > 0)
             ledger.outlook = account.outlook_inside(self._outer, self._cost(), horizon, is_candidate)
+            if self.site.versions.is_pending:  # Nothing inside it is worth starting on now.
+                ledger.outlook = policy.Outlook(rival=math.inf)
             ledger.patience += self._is_probing or self._rival is not None
             ledger.probing += self._is_probing
         else:

@@ -141,11 +141,9 @@ def _list_statements(trace: Trace, body: list[ast.stmt], namespace: dict[str, An
     frame = Frame(Program(trace.source, ""), options, trace, namespace, {})
     for index, statement in enumerate(body):
         step = frame.step_of(statement)
-        later = assigned_names(body[index + 1 :])
-        rebound = {*assigned_names([statement])} & {*later} or {*reads_of(statement).names} & {
-            *assigned_names(body[index:])
-        }
-        if not rebound:
+        needed, later = set(reads_of(statement).names), set(assigned_names(body[index + 1 :]))
+        own = set(assigned_names([statement]))
+        if needed.isdisjoint(own | later) and own.isdisjoint(later):
             record_late(frame, step, statement)
         else:
             step.ran.add("numpy")

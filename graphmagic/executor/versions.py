@@ -175,6 +175,11 @@ class Versions:
     def has_verdicts(self) -> bool:
         return bool(self.versions or self.refusals)
 
+    @property
+    def is_pending(self) -> bool:
+        """Another thread is compiling one of them."""
+        return any(not each.compiled.address and not each.tiers.failure for each in self.versions)
+
     def find(self, frame: "Frame", *, waits: bool = True) -> Found:
         """Return a version and its arguments, or why there is none, or None if there is none yet."""
         self._renew(frame.trace.ledger.epoch)
@@ -217,8 +222,8 @@ class Versions:
     ) -> Found:
         trace = frame.trace
         self._renew(trace.ledger.epoch)
-        if any(not each.compiled.address and not each.tiers.failure for each in self.versions):
-            return None  # Another thread is still at it.
+        if self.is_pending:
+            return None
         if self._builds >= MOST_VERSIONS or self._refused >= MOST_REFUSALS:
             return Unsupported(reasons.TOO_MANY_VERSIONS, MOST_VERSIONS)
         before = trace.compile_seconds

@@ -75,7 +75,7 @@ class Session(ast.NodeTransformer):
         if not self._is_warm and "numpy" in sys.modules:
             self._is_warm = True
             try:
-                importlib.import_module("graphmagic.executor.cells").warm_up()
+                importlib.import_module("graphmagic.executor.warming").warm_up()
             except Exception as error:  # The first cell that needs the compiler will report it.
                 logger.debug("compiler bug", exc_info=error)
 
