@@ -139,6 +139,10 @@ class Jitted(Transparent):
         return f"jit({self.function!r})"
 
 
+def _shared_with_the_function(name: str) -> property:
+    return property(lambda self: getattr(self.function, name), lambda self, value: setattr(self.function, name, value))
+
+
 class _JittedFunction(Jitted):
     """Stands for a function that has no source, or whose name still belongs to the plain one.
 
@@ -147,6 +151,7 @@ class _JittedFunction(Jitted):
 
     __slots__ = ("_count", "_gate", "_gated", "_graphs")
     __class__ = property(lambda self: FunctionType)  # type: ignore[assignment]
+    __defaults__, __kwdefaults__ = map(_shared_with_the_function, ("__defaults__", "__kwdefaults__"))
 
     def __init__(self, function: FunctionType, config: JitConfig, signature: Signature) -> None:
         super().__init__(function, config, signature)

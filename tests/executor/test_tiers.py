@@ -10,7 +10,7 @@ import pytest
 
 from graphmagic.executor import costs, native_loops, versions
 from graphmagic.executor.functions import call_once
-from graphmagic.executor.native import disk_cache, linker
+from graphmagic.executor.native import disk_cache, linker, numpy_internals
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
 from graphmagic.ir import reasons
@@ -219,3 +219,13 @@ def test_full_disk_costs_only_speed(notebook, cache, monkeypatch):
     notebook.plain("a = np.arange(100)")
     notebook.run("b = a * 11 | 3")
     assert (notebook.step("b =").decision, notebook["b"][2]) == ("native", 23)
+
+
+@pytest.mark.parametrize("field", ["CLASS", "LENGTH", "SCALAR_VALUE", "DATA", "RANK", "BASE", "FLAGS", "SHAPE"])
+def test_an_unknown_layout_costs_only_speed(notebook, monkeypatch, field):
+    numpy_internals.require_known_platform()
+    monkeypatch.setattr(numpy_internals, field, getattr(numpy_internals, field) + 8)
+    numpy_internals.require_known_platform.cache_clear()
+    notebook.plain("a = np.arange(100)")
+    notebook.run("b = a * 13 | 3")
+    assert (notebook.step("b =").note.reason, notebook["b"][2]) == (reasons.NOT_EXACT, 27)

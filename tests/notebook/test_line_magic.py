@@ -90,3 +90,13 @@ def test_bad_words(shell, line):
     ran = shell(f"%graphjit {line}")
     assert ran.err.startswith("UsageError")
     assert ran.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("start", ["%%graphjit --level O1", "%graphjit on --level O1"])
+def test_a_time_line_among_other_statements_is_compiled(shell, start):
+    shell("def squares(a):\n    total = 0.0\n    for x in a:\n        total += x * x\n    return total")
+    cell = "n = 4\n%time x = squares(a[:n])\ny = %time squares(a[:3])\nz = x + y"
+    ran = shell(f"{start}\n{cell}") if start.startswith("%%") else shell(start) and shell(cell)
+    assert (ran.out.count("Wall time"), shell.names["z"]) == (2, 19)
+    lines = [line for each in graphmagic.last_report().to_dict()["functions"] for line in each["lines"]]
+    assert [line["decision"] for line in lines if "total +=" in line["source"]] == ["native"]

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 import sysconfig
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,18 +31,48 @@ _kept_alive: list[Any] = []
 
 @functools.cache
 def require_known_platform() -> None:
-    probe = np.empty((2, 3))
-    words = (ctypes.c_ssize_t * 8).from_address(id(probe))
     is_known = (
         sys.implementation.name == "cpython"
         and sys.platform != "win32"
         and sys.maxsize > 2**32
         and not sysconfig.get_config_var("Py_GIL_DISABLED")
-        and (words[DATA // 8], words[DESCRIPTOR // 8]) == (probe.ctypes.data, id(probe.dtype))
+        and _knows_objects()
+        and _knows_arrays()
         and error_state() is not None
     )
     if not is_known:
         raise Unsupported(reasons.NOT_EXACT, "this build of Python and NumPy")
+
+
+def _read(address: int, cls: Any = ctypes.c_ssize_t) -> Any:
+    return cls.from_address(address).value
+
+
+def _knows_objects() -> bool:
+    """In both probes, a pointer is followed only after the plain fields around it have matched."""
+    items = [1.5, np.float64(2.5), np.int32(7)]
+    values = zip(items, (ctypes.c_double, ctypes.c_double, ctypes.c_int32), strict=True)
+    count, holders = _read(id(items) + REFERENCE_COUNT), [items] * 3
+    return (
+        _read(id(items) + REFERENCE_COUNT) == count + len(holders)
+        and _read(id(items) + CLASS) == id(list)
+        and _read(id(items) + LENGTH) == _read(id(kept := tuple(items)) + LENGTH) == len(kept)
+        and _read(_read(id(items) + LIST_ITEMS) + 8) == id(items[1])
+        and all(_read(id(value) + SCALAR_VALUE, cls) == value for value, cls in values)
+    )
+
+
+def _knows_arrays() -> bool:
+    owner = np.empty((5, 8))
+    view = owner[1:, ::3]
+    at, reference, flags = id(view), weakref.ref(view), C_CONTIGUOUS | OWNS_DATA | ALIGNED | WRITEABLE
+    pointers = [view.ctypes.data, id(owner), id(view.dtype), id(reference)]
+    return (
+        [_read(at + offset) for offset in (DATA, BASE, DESCRIPTOR, WEAK_REFERENCES)] == pointers
+        and _read(at + RANK, ctypes.c_int) == view.ndim
+        and [_read(id(each) + FLAGS, ctypes.c_int) & flags for each in (owner, view)] == [flags, ALIGNED | WRITEABLE]
+        and [_read(_read(at + offset) + 8) for offset in (SHAPE, STRIDES)] == [view.shape[1], view.strides[1]]
+    )
 
 
 @functools.cache
