@@ -37,6 +37,7 @@ class CallSite:
         self.versions = Versions(self.kinds)
         self.accounts: dict[Hashable, Account] = {}
         self.entries: dict[Tiers, Entry | None] = {}
+        self.idle_looks = 0  # The latest, from any place, that have shown no promise.
         self.wants_look = False  # An entry has stepped aside, to be recorded anew or for Python's turn.
 
     def kinds(self, frame: "Frame") -> Hashable:
@@ -106,9 +107,7 @@ class CallSite:
 
     def _lower(self, frame: "Frame", island: Island) -> Lowered:
         lowered = native_loops.lower_loop(frame, island, self.program.dead_after_return)
-        if any(
-            node in lowered.findings.in_python for node in island.statements[0].regions[0].nodes[-1].regions[1].nodes
-        ):
+        if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered
 
@@ -121,6 +120,8 @@ class CallSite:
             version.record(frame, unit, 1)
         if outcome.exit.cause is not Cause.RETURNED:
             self.finish(frame, version, outcome, before)
+        else:
+            self._note_call(frame, version, before, is_raced=False)  # The calls that count will not need the twin.
         self._arm(frame, version)
 
     def finish(self, frame: "Frame", version: Version, outcome: Any, before: Reading) -> None:
@@ -128,8 +129,11 @@ class CallSite:
         if native_loops.after_side_exit(frame, version, outcome) is not native_loops.Ending.RETURNED:
             jump = frame.run(tuple(self.statement.body))
             assert jump is Jump.RETURN
+        self._note_call(frame, version, before, is_raced=True)
+
+    def _note_call(self, frame: "Frame", version: Version, before: Reading, *, is_raced: bool) -> None:
         sample = frame.trace.ledger.read().since(before)
-        version.note_native(frame.trace, 1, sample.elapsed - sample.compiling)
+        version.note_native(frame.trace, 1, sample.elapsed - sample.compiling, is_raced=is_raced)
 
     def _arm(self, frame: "Frame", version: Version) -> None:
         if version.tiers not in self.entries:

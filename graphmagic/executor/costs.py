@@ -27,7 +27,7 @@ WORTH_LOOKING_AHEAD = 300e-6  # From a statement, at those that could share its 
 PYTHON_PER_NODE = 6e-9  # At the least.
 # Crossings: into a statement's native code, into a loop's, from a native loop to Python and back, and into a function
 # from a watched statement.
-ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 40e-6, 25e-6
+ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 80e-6, 25e-6
 # Of the time that NumPy spends on elements, and Python on a statement with a draw, what a draft still takes.
 KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_AROUND_A_DRAW = 0.35, 0.7, 0.85
 

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import functools
+import math
 import sys
 from collections.abc import Callable, Hashable
 from types import CellType, CodeType, FunctionType, MethodType, TracebackType
@@ -291,9 +292,12 @@ class _Call(Frame):
                 return True
             self._rival = version
             if account.attention.looks:
+                # A short call cannot repay its twin through a compiled part, so its parts wait for its entry.
                 is_candidate = version is None and site.saving(account, self.routing) > 0
-                inside = account.outlook_inside(self._outer, costs.in_all(account.compile_cost), None, is_candidate)
-                ledger.outlook = inside._replace(rival=max(inside.rival, self._outer.rival))
+                inside = account.outlook_inside(
+                    self._outer, costs.in_all(account.compile_cost), None, is_candidate=False
+                )
+                ledger.outlook = inside._replace(rival=math.inf if is_candidate else self._outer.rival)
         return False
 
     def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
@@ -323,6 +327,7 @@ class _Call(Frame):
         elif saving:  # Watching makes a short call seem longer, but not all of them longer than the time that passed.
             account.prospect.add(ledger, min(saving, interval / calls), calls)
         attention.is_promising = saving > 0 or sample.missed > policy.SMALLEST_SHARE * sample.user
+        site.idle_looks = 0 if attention.is_promising or sample.native else site.idle_looks + 1
 
 
 def _open(
@@ -352,7 +357,8 @@ def _route(function: FunctionType, options: Options, trace: Trace) -> Callable[.
     account = site.account(caller.span, ledger)
     account.renew(ledger)
     is_due = account.attention.is_due(ledger, options.free_looks, policy.SITE_ALLOWANCE) or site.wants_look
-    if is_due or options.strict or (account.is_unexamined and ledger.can_study()):
+    is_due = is_due or (account.is_unexamined and ledger.can_study())
+    if options.strict or (is_due and (site.idle_looks < options.free_looks or ledger.can_watch())):
         callee = twin_of(function, options, trace, caller, account, costs.ROUTING_A_CALL)
     else:
         account.attention.unseen += 1

@@ -9,6 +9,7 @@ temporaries are as they would be without the compiler. The user's tree is never 
 
 import ast
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -44,17 +45,25 @@ class Sites(Protocol):
 
 def rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` from the leaves up, copying only what it changes. Nested scopes are left alone."""
-    if isinstance(node, list):
+    cls: type = type(node)
+    if cls is list:
         items = [rewritten(item, change) for item in node]
-        return node if all(new is old for new, old in zip(items, node, strict=True)) else items
-    if not isinstance(node, ast.AST) or isinstance(node, _LEFT_ALONE):
+        return node if items == node else items
+    if (fields := _fields_to_rewrite(cls)) is None:
         return node
-    fields = () if isinstance(node, ast.Name) else ast.iter_fields(node)
-    changed = {name: new for name, old in fields if (new := rewritten(old, change)) is not old}
-    if changed:
-        node = copy.copy(node)
-        vars(node).update(changed)
+    original = node
+    for name in fields:
+        if (old := getattr(original, name, None)) and (new := rewritten(old, change)) is not old:
+            node = copy.copy(original) if node is original else node
+            setattr(node, name, new)
     return change(node)
+
+
+@functools.cache
+def _fields_to_rewrite(cls: type) -> tuple[str, ...] | None:
+    if not issubclass(cls, ast.AST) or issubclass(cls, _LEFT_ALONE):
+        return None
+    return tuple(name for name in cls._fields if name not in ("id", "attr", "ctx", "op"))
 
 
 def _is_formula(node: Any) -> bool:
@@ -105,7 +114,7 @@ class Instrumenter:
 
     def watched(self, node: Any) -> Any:
         """As `plain`, and calls to the user's functions go to their instrumented twins."""
-        return node if _is_formula(node) else self.plain(rewritten(node, self._route_call))
+        return node if _is_formula(node) else rewritten(node, lambda each: self._make_plain(self._route_call(each)))
 
     def _route_call(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Name) and node.func.id == "super"):

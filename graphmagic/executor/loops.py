@@ -283,7 +283,8 @@ class LoopRun:
 
     def _consider(self, island: Island) -> Plan | None:
         """Decide again, now that the loop's graph says what it would cost."""
-        self.account.note_graph(costs.compile_seconds(list(island.graph.body.walk())))
+        crossings = 0 if island.unprofiled else native_loops.crossings_in_every_step(island)
+        self.account.note_graph(costs.compile_seconds(list(island.graph.body.walk())), crossings)
         plan = self._plan(costs.SHARE_AFTER_BUILDING)
         if plan and island.unprofiled and not self._has_probed:
             self._has_probed = self._is_probing = True

@@ -8,6 +8,7 @@ from graphmagic.executor.continuation import resume
 from graphmagic.executor.descriptions import builder_for
 from graphmagic.executor.fragments import Jump
 from graphmagic.executor.native.compiled import Outcome
+from graphmagic.executor.native.control import needs_python
 from graphmagic.executor.native.exits import Cause
 from graphmagic.executor.native.lowering import Lowered, lower
 from graphmagic.executor.policy import UNLIMITED
@@ -16,6 +17,7 @@ from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import assigned_names, suspends
 from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Node
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of
@@ -47,6 +49,17 @@ def build(frame: "Frame", loop: ast.For | ast.While, sizes: Sizes) -> Island:
     builder = builder_for(frame, sizes, [loop])
     builder.add_running_loop()
     return builder.finish()
+
+
+def body_of(island: Island) -> list[Node]:
+    """Return the statements that every step of its loop begins."""
+    loop = island.statements[0].regions[0].nodes[-1]
+    nodes = loop.regions[loop.operation is operations.WHILE].nodes if loop.regions else []
+    return [node for node in nodes if node.operation is operations.STATEMENT]
+
+
+def crossings_in_every_step(island: Island) -> int:
+    return sum(needs_python(node, allow_direct=True) for node in body_of(island))
 
 
 def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:

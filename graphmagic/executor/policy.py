@@ -128,9 +128,18 @@ class Ledger:
     def _length(self) -> float:
         return self.user + self.native + max(self.saved, 0.0) + self.in_sight
 
+    @property
+    def _budget(self) -> float:
+        return RUN_ALLOWANCE + RUN_SHARE * self._length + max(self.saved, 0.0)
+
     def can_look(self) -> bool:
         """Say whether there is time to make the twin of one more function."""
-        return self.studying <= RUN_ALLOWANCE + RUN_SHARE * self._length + max(self.saved, 0.0)
+        return self.studying <= self._budget
+
+    def can_watch(self) -> bool:
+        """Say whether there is time for one more look at code that has shown no promise."""
+        watching = self.now - self.started - self.user - self.native - self.compiling
+        return self.studying + watching <= self._budget
 
     def can_study(self) -> bool:
         """Say whether there is time to describe one more statement that is run again and again."""
@@ -218,10 +227,10 @@ class Account:
         self.attention, self.prospect = Attention(ledger.clock()), Prospect()
         self.pace = 0.0  # The user's time in a step.
         self.whole_pace = 0.0  # With the native code inside it.
-        self.share = self.crossings = 0.0
+        self.share = self.crossings = self._least_crossings = 0.0
         self.compile_cost = 0.0  # An estimate: from the statements seen, and then from the graph.
         self.overhead = 0.0  # Of watching a step, where that pays for the native code inside it.
-        self.is_refused = self.is_unexamined = self.has_graph = False
+        self.is_refused = self.is_unexamined = self.has_graph = self._has_native_parts = False
         self._epoch = ledger.epoch
 
     def renew(self, ledger: Ledger) -> None:
@@ -246,6 +255,9 @@ class Account:
         self.pace = min(sample.user, (sample.user + (self.pace or sample.user)) / 2)
         self.whole_pace = self.pace + sample.without_waste - sample.user
         self.overhead = sample.without_waste - sample.user - sample.native
+        if sample.native and not self._has_native_parts:  # They have taken the saving that it had in view.
+            self._has_native_parts, self.pace = True, 0.0
+            self.prospect.clear()
         self.attention.note(sample, ledger.now)
 
     def note_plain(self, ledger: Ledger, steps: int, seconds: float) -> None:
@@ -257,12 +269,12 @@ class Account:
         ledger.avoidable += seconds * self.share
         ledger.crossings += steps * self.crossings
 
-    def note_graph(self, compile_cost: float) -> None:
-        self.compile_cost, self.has_graph = compile_cost, True
+    def note_graph(self, compile_cost: float, crossings: int = 0) -> None:
+        self.compile_cost, self.has_graph, self._least_crossings = compile_cost, True, crossings
 
     def saving(self, crossing_seconds: float) -> float:
         """Return what native code would save in a step."""
-        saving = self.pace * self.share + self.overhead - self.crossings * crossing_seconds
+        saving = self.pace * self.share + self.overhead - max(self.crossings, self._least_crossings) * crossing_seconds
         return saving if saving > SMALLEST_SHARE * self.whole_pace and not self.is_refused else 0.0
 
     def outlook_inside(self, outer: Outlook, cost: float, horizon: float | None, is_candidate: bool) -> Outlook:

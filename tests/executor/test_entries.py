@@ -14,6 +14,7 @@ import pytest
 
 import graphmagic as gm
 from graphmagic.executor.native.entry_code import CALLS
+from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
 from graphmagic.frontend.definitions import definition_of
 
@@ -125,6 +126,29 @@ def test_arguments_are_bound_as_python_does(norm):
 def test_a_changed_global_is_noticed(notebook, norm, change, result):
     notebook.plain(change)
     assert [norm.jit((1.0, 2.0, 3.0)) for _ in range(WARM)] == [result] * WARM
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ("norm(v, start=1.0)", 29.0),
+        ("norm(start=2.0, v=v)", 30.0),
+        ("norm(**{''.join(['st', 'art']): 3.0, 'v': v})", 31.0),
+        ("norm(v, v=v)", "multiple values"),
+        ("norm(v, stop=1.0)", "unexpected keyword"),
+        ("norm(start=1.0)", "missing 1 required"),
+    ],
+)
+def test_a_cells_call_binds_keywords_in_the_entry(names, call, result):
+    v, plain = (1.0, 2.0, 3.0), names["norm"]
+    warm, site = Warm(plain, v), program_of(definition_of(plain.__code__)).calls
+    scope, before = {"norm": site.through_entries(plain, plain, Options("O1")), "v": v}, warm.calls()
+    if isinstance(result, str):
+        with pytest.raises(TypeError, match=result):
+            eval(call, scope)
+    else:
+        assert eval(call, scope) == result
+    assert warm.calls() - before == (result in (29, 30))
 
 
 def test_a_deleted_global_raises(names, norm):

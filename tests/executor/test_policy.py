@@ -72,6 +72,20 @@ def test_code_that_gains_is_watched_at_every_step(ledger):
     assert watched == list(range(200))
 
 
+def test_looks_without_promise_share_the_runs_budget(ledger):
+    spend(ledger, user=10 * MILLISECOND, watching=10 * MILLISECOND)
+    assert not ledger.can_watch()
+    spend(ledger, user=0.2)
+    assert ledger.can_watch()
+
+
+def test_a_part_that_is_compiled_takes_its_saving_from_the_whole(ledger):
+    account, before = Account(ledger), ledger.read()
+    account.prospect.add(ledger, 0.5, 1.0)
+    account.note_watched(ledger, spend(ledger, user=MICROSECOND, native=MICROSECOND).since(before))
+    assert account.prospect.now == 0
+
+
 def test_a_new_run_of_the_cell_lifts_a_refusal(ledger):
     account = Account(ledger)
     account.is_refused = True

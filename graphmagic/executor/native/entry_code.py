@@ -7,6 +7,7 @@ makes itself is a quick way to pass a guard: whatever it is not sure of, it asks
 import contextvars
 import ctypes
 import functools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -172,8 +173,7 @@ class _Writer:
         function = self.function
         _, arguments, count, keywords = function.parameters
         self.words = self.api("PyByteArray_AsString", self.item(_WORDS))
-        function.jump_if(~self.is_null(keywords), self.declined)
-        self._bind(arguments, count - _OWN_ARGUMENTS)
+        self._bind(arguments, count - _OWN_ARGUMENTS, keywords)
         for guard in self.compiled.entries[0]:
             self._check(guard)
         for question in QUESTIONS:
@@ -194,7 +194,7 @@ class _Writer:
         self.release(self.inputs)
         function.finish(function.null)
 
-    def _bind(self, arguments: Register, count: Register) -> None:
+    def _bind(self, arguments: Register, count: Register, keywords: Register) -> None:
         function, parameters = self.function, self.definition.parameters
         given = arguments.load(POINTER)
         is_direct, owner = self.has_class(given, FunctionType), Slot(function, POINTER)
@@ -204,17 +204,30 @@ class _Writer:
             owner.set(self.api("PyObject_CallNoArgs", given))
         self.owner = self.keep(owner.get())
         function.jump_if(~self.has_class(self.owner, FunctionType) | (count > len(parameters)), self.declined)
+        named, used = Slot(function, I64, function.word(0)), Slot(function, I64, function.word(0))
+        with function.when(~self.is_null(keywords)):
+            named.set(function.call("py.PyTuple_Size", I64, keywords))
         for index, name in enumerate(parameters):
-            value = Slot(function, POINTER)
+            value = Slot(function, POINTER, function.null)
             with function.when(count > index):
                 value.set((arguments + 8 * (_OWN_ARGUMENTS + index)).load(POINTER))
-            with function.when(count <= index):
-                defaults = self.api("PyFunction_GetDefaults", self.owner)
-                function.jump_if(self.is_null(defaults), self.declined)
-                position = function.call("py.PyTuple_Size", I64, defaults) - (len(parameters) - index)
-                function.jump_if(position < 0, self.declined)
-                value.set(self.api("PyTuple_GetItem", defaults, position))
+            if index >= self.definition.code.co_posonlyargcount:
+                with function.when(count <= index), function.count(0, named.get()) as at:
+                    is_meant = self.api("PyTuple_GetItem", keywords, at).equals(self.held(sys.intern(name)))
+                    with function.when(is_meant):
+                        value.set((arguments + (count + at + _OWN_ARGUMENTS) * 8).load(POINTER))
+                        used.set(used.get() + 1)
+            with function.when(self.is_null(value.get())):
+                value.set(self._default(len(parameters) - index))
             self.values[Named(name)] = self.keep(self.retain(value.get()))
+        function.jump_if(used.get().differs(named.get()), self.declined)
+
+    def _default(self, from_the_end: int) -> Register:
+        function, defaults = self.function, self.api("PyFunction_GetDefaults", self.owner)
+        function.jump_if(self.is_null(defaults), self.declined)
+        position = function.call("py.PyTuple_Size", I64, defaults) - from_the_end
+        function.jump_if(position < 0, self.declined)
+        return self.api("PyTuple_GetItem", defaults, position)
 
     def _read(self, place: Place) -> Register:
         if place not in self.values:
