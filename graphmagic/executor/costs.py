@@ -6,7 +6,7 @@ from graphmagic.executor.native import linker
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import NONE, ArrayType
-from graphmagic.passes.decisions import is_array_arithmetic, is_library_work, passes_saved, repeats
+from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.table import Primitive
@@ -62,7 +62,7 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     """Return a function from the time of a statement in Python to what a native loop would save of it."""
     overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
     draws = [node for node in nodes if node.operation is operations.PYTHON and node.output.type != NONE]
-    if any(map(is_library_work, nodes)) or any(isinstance(node.output.type, ArrayType) for node in draws):
+    if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
     if any(node.attributes.get("direct") for node in draws):

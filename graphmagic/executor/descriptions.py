@@ -25,8 +25,8 @@ from graphmagic.ir.spans import Span
 from graphmagic.passes.decisions import (
     decision_without_native_code,
     fallbacks_of,
+    has_library_work,
     is_array_arithmetic,
-    is_library_work,
     repeats,
 )
 
@@ -147,7 +147,7 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
-        description.calls_library = any(map(is_library_work, nodes))
+        description.calls_library = has_library_work(nodes)
         description.avoidable = costs.avoidable(nodes)
         description.numpy_seconds, description.compile_seconds = _estimates(nodes)
         description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING

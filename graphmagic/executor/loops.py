@@ -3,7 +3,6 @@
 import ast
 import functools
 import itertools
-import math
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-FIRST_CHUNK, LONGEST_CHUNK = 200e-6, 50e-3
+FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_WAITING = 200e-6, 50e-3, 1e-3
 CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
 MOST_ACCOUNTS = 16
 STEPS_TO_SETTLE = policy.FREE_LOOKS  # As in `total = 0`, followed by `total += a[i]`.
@@ -104,7 +103,7 @@ class LoopRun:
         self._opening = self._before = self.ledger.read()
         self._chunk_steps, self._most_steps, self._chunk_seconds = 0, 1, FIRST_CHUNK
         self._behind = -costs.ENTERING_A_LOOP  # What native code could have saved in this run of the loop.
-        self._is_measured = self._has_probed = self._is_probing = False
+        self._is_measured = self._has_probed = self._is_probing = self._is_waiting = False
         self._rival: Version | None = None  # The native code against which Python's steps now count.
         self._horizon = Horizon(site.statement.test) if isinstance(site.statement, ast.While) else None
         is_short = 0 < self.cursor.remaining <= policy.SHORT_LOOP
@@ -156,14 +155,15 @@ class LoopRun:
         ledger, account, cursor = self.ledger, self.account, self.cursor
         self.must_step = False
         is_due = account.attention.is_due(ledger, self.frame.options.free_looks, self._allowance)
-        self.is_watched = is_due or self._is_probing or self.frame.options.strict or self._must_study()
+        is_due = (is_due or self._must_study()) and not self._is_waiting
+        self.is_watched = is_due or self._is_probing or self.frame.options.strict
+        if self._is_waiting:
+            self._chunk_seconds = CHUNK_WHILE_WAITING
         if self.is_watched:
             self._chunk_steps = 1
             horizon = self._steps_ahead() / cursor.taken if cursor.taken else None
             is_candidate = self._is_candidate and (not account.attention.looks or self._saving() > 0)
             ledger.outlook = account.outlook_inside(self._outer, self._cost(), horizon, is_candidate)
-            if self.site.versions.is_pending:  # Nothing inside it is worth starting on now.
-                ledger.outlook = policy.Outlook(rival=math.inf)
             ledger.patience += self._is_probing or self._rival is not None
             ledger.probing += self._is_probing
         else:
@@ -270,13 +270,14 @@ class LoopRun:
 
     def _find(self, is_due: bool) -> tuple[Version, list[Any]] | None:
         frame, account, versions = self.frame, self.account, self.site.versions
-        may_go_on = not frame.eager_plan
+        may_go_on, generation = not frame.eager_plan, self.ledger.generation
         found = versions.find(frame, waits=not may_go_on)
         if found is None and is_due:
             build = functools.partial(native_loops.build, frame, self.site.statement)
             lower = functools.partial(native_loops.lower_loop, frame)
             pace = account.whole_pace if self._is_measured or not frame.eager_plan else None
             found = versions.compile(frame, build, self._consider, lower, pace, may_go_on=may_go_on)
+        self._is_waiting = found is None and self.ledger.generation != generation
         if isinstance(found, Unsupported):
             self._note_refusal(found)
         return found if isinstance(found, tuple) else None

@@ -246,7 +246,9 @@ class Account:
         is_first = not self.attention.looks or self.is_unexamined
         self.is_unexamined = sample.unexamined > 0
         self.share = share if is_first else (self.share + 2 * share) / 3
-        self.crossings = sample.crossings if is_first else (self.crossings + sample.crossings) / 2
+        # A first step often prints or sets up what no later one does.
+        is_early = is_first or self.attention.looks == 1
+        self.crossings = sample.crossings if is_early else (self.crossings + sample.crossings) / 2
         if not self.has_graph:
             self.compile_cost += (
                 sample.compile_cost if self.attention.looks else sample.compile_cost - self.compile_cost

@@ -1,5 +1,6 @@
 """Takes an island's machine code from a draft, which compiles in a few milliseconds, to optimised code."""
 
+import sys
 import threading
 from time import perf_counter
 
@@ -34,10 +35,21 @@ class Tiers:
         if self.compiled.link(only_if_ready=plan is Plan.DRAFT):
             return
         if may_go_on and costs.DRAFTING_A_LINE * self.compiled.lines > WORTH_A_THREAD:
-            self._drafter = threading.Thread(target=self._link, kwargs={"as_draft": True}, name=COMPILER_THREAD)
+            self._drafter = threading.Thread(target=self._draft_beside_python, name=COMPILER_THREAD)
             self._drafter.start()
         else:
             self.compiled.link(as_draft=True)
+
+    def _draft_beside_python(self) -> None:
+        """At Python's usual 5 ms for each turn, this would take several times as long as LLVM does."""
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(min(usual, TURN_SECONDS))
+        brief = sys.getswitchinterval()
+        try:
+            self._link(as_draft=True)
+        finally:
+            if sys.getswitchinterval() == brief:
+                sys.setswitchinterval(usual + 1e-7)  # It is rounded down to microseconds.
 
     def is_ready(self, *, waits: bool) -> bool:
         if self._drafter:

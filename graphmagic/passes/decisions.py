@@ -7,7 +7,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, leaves
-from graphmagic.primitives.indexing import GETITEM
+from graphmagic.primitives.indexing import GETITEM, SETITEM, UPDATE
 from graphmagic.primitives.table import Primitive
 
 
@@ -63,7 +63,19 @@ def repeats(node: Node) -> bool:
     return node.operation in (operations.FOR, operations.WHILE, operations.CALL)
 
 
-def is_library_work(node: Node) -> bool:
-    """Say whether a node's time is likely to be spent in NumPy or BLAS, with or without the compiler."""
+def has_library_work(nodes: list[Node]) -> bool:
+    """Say whether a statement's time is likely to be spent in NumPy or BLAS, with or without the compiler."""
+    computes = any(map(is_array_arithmetic, nodes))
+    return any(_is_library_work(node) for node in nodes if not (computes and _assigns_a_view(node)))
+
+
+def _assigns_a_view(node: Node) -> bool:
+    """A kernel does that in the pass that computes the value."""
+    if node.operation is not SETITEM:
+        return node.operation is UPDATE
+    return not any(isinstance(leaf, ArrayType) for leaf in leaves(node.inputs[1].type))
+
+
+def _is_library_work(node: Node) -> bool:
     is_light = not isinstance(node.operation, Primitive) or node.operation.makes_view or is_array_arithmetic(node)
     return not is_light and any(isinstance(value.type, ArrayType) for value in node.inputs + node.outputs)
