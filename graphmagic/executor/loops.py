@@ -25,7 +25,7 @@ from graphmagic.ir.reasons import Unsupported
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
 
-FIRST_CHUNK, LONGEST_CHUNK, CHUNK_WHILE_WAITING = 200e-6, 50e-3, 1e-3
+FIRST_CHUNK, LONGEST_CHUNK, BRIEF_CHUNK = 200e-6, 50e-3, policy.SHORTEST_TRIAL
 CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
 MOST_ACCOUNTS = 16
 STEPS_TO_SETTLE = policy.FREE_LOOKS  # As in `total = 0`, followed by `total += a[i]`.
@@ -155,10 +155,12 @@ class LoopRun:
         ledger, account, cursor = self.ledger, self.account, self.cursor
         self.must_step = False
         is_due = account.attention.is_due(ledger, self.frame.options.free_looks, self._allowance)
-        is_due = (is_due or self._must_study()) and not self._is_waiting
+        # While native code for the whole is on its way or in the lead, nothing inside it is worth starting on.
+        is_covered = self._is_waiting or (self._rival is not None and self._rival.race.native_leads)
+        is_due = (is_due or self._must_study()) and not is_covered
         self.is_watched = is_due or self._is_probing or self.frame.options.strict
-        if self._is_waiting:
-            self._chunk_seconds = CHUNK_WHILE_WAITING
+        if is_covered:
+            self._chunk_seconds = BRIEF_CHUNK
         if self.is_watched:
             self._chunk_steps = 1
             horizon = self._steps_ahead() / cursor.taken if cursor.taken else None
