@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from graphmagic.requirements import unmet_requirement
+
 # Imported on first use, so that `%load_ext graphmagic` stays quick.
 _HOMES = {
     "notebook.extension": "load_ipython_extension unload_ipython_extension",
@@ -31,6 +33,9 @@ __all__ = [*_NAMES, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
+    needs_numpy = name in __all__ and not name.endswith("_ipython_extension")
+    if needs_numpy and (problem := unmet_requirement()):
+        raise ImportError(problem)
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _NAMES:

@@ -20,6 +20,7 @@ from graphmagic.executor.versions import Version, Versions
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import at, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Unsupported
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class CallSite:
                 otherwise = functools.partial(entry.function, owner, otherwise, entry.trace.threads_at(options.level))
         return otherwise
 
-    @functools.cached_property
+    @cached_property
     def can_be_whole(self) -> bool:
         """An entry publishes no variable, and checks no claim."""
         definition, program = self.definition, self.program
@@ -65,7 +66,7 @@ class CallSite:
         is_closed = program.dead_after_return >= definition.local_names and not definition.rebinds_outer_names
         return is_closed and not has_claims
 
-    @functools.cached_property
+    @cached_property
     def statement(self) -> ast.While:
         """The body as a loop that never gets to a second step, so that Python can take over anywhere in it."""
         body = self.definition.body

@@ -3,7 +3,6 @@
 import ast
 import builtins
 import collections
-import functools
 import itertools
 import pickle
 import sys
@@ -20,6 +19,7 @@ from graphmagic.frontend.annotations import check_annotations
 from graphmagic.frontend.definitions import quietly_compile
 from graphmagic.frontend.syntax import at, suspends
 from graphmagic.ir.graph import Graph
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
@@ -65,7 +65,7 @@ class _Cell(Program):
         except RecursionError:
             return False
 
-    @functools.cached_property
+    @cached_property
     def _fingerprint(self) -> bytes:
         return pickle.dumps(self.body)
 
@@ -85,7 +85,7 @@ class _Cell(Program):
                 statements += instrumenter.guarded([start, *instrumenter.statement(unshown, index)])
         return statements
 
-    @functools.cached_property
+    @cached_property
     def _kept(self) -> list[ast.stmt]:
         """The statements whose bytecode serves for reruns: all but a last expression, or none."""
         statements = self.instrumented[:-1] if isinstance(self.instrumented[-1], ast.Expr) else self.instrumented
@@ -97,7 +97,7 @@ class _Cell(Program):
             return []
         return statements
 
-    @functools.cached_property
+    @cached_property
     def shortened(self) -> list[ast.stmt]:
         """For reruns. IPython takes longer to compile the instrumented statements than native code may take to run."""
         if not self._kept:

@@ -1,6 +1,7 @@
 """Carries on in Python from where native code left: the rest of the block, of each loop around it, and of each call."""
 
 import ast
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.fragments import Jump
@@ -9,6 +10,7 @@ from graphmagic.frontend.activations import Activation, Position, cursor_names
 from graphmagic.frontend.splitting import with_operands
 from graphmagic.frontend.syntax import RESULT, at, top_call
 from graphmagic.ir import reasons
+from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import Resumed
 
@@ -57,6 +59,8 @@ class _Continuation:
                 return self.jump
             if self.outcome.exit.at_head:
                 return remaining_steps(frame, statement)
+            if self.outcome.surprise is not MISSING:
+                return run_with_call(frame, statement, lambda: self.outcome.surprise)
             frame.refused = statement
             return frame.run((statement,))
         if inner[0].activation is not position.activation:
@@ -88,15 +92,21 @@ class _Continuation:
                 finally:
                     callee.close()
 
-        def with_rest_of_call() -> list[ast.stmt]:
-            call = top_call(statement)
-            assert call
-            changed = with_operands(statement, {call: at(call, ast.Call(ast.Name(_CALL, ast.Load()), [], []))})
-            changed.origin, changed.is_resumed = statement, True
-            return [changed]
+        return run_with_call(frame, statement, rest_of_call)
 
-        frame.temporaries[_CALL] = rest_of_call
-        return frame.run((statement, _CALL), with_rest_of_call)
+
+def run_with_call(frame: "Frame", statement: ast.stmt, instead: Callable[[], Any]) -> Jump:
+    """Run a statement whose call native code has begun or made, with a function that finishes it in its place."""
+
+    def changed_statement() -> list[ast.stmt]:
+        call = top_call(statement)
+        assert call
+        changed = with_operands(statement, {call: at(call, ast.Call(ast.Name(_CALL, ast.Load()), [], []))})
+        changed.origin, changed.is_resumed = statement, True
+        return [changed]
+
+    frame.temporaries[_CALL] = instead
+    return frame.run((statement, _CALL), changed_statement)
 
 
 def remaining_steps(frame: "Frame", loop: ast.stmt, *, with_else: bool = True) -> Jump:

@@ -8,9 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.executor.policy import UNLIMITED
 from graphmagic.ir import sequences
 from graphmagic.ir.places import MISSING, class_attribute
-from graphmagic.ir.sequences import LARGEST_GRID, LONGEST_GRID_AXIS, MOST_GRID_AXES, Enumerated, Grid, Resumed, Zipped
+from graphmagic.ir.sequences import (
+    LARGEST_GRID,
+    LONGEST_GRID_AXIS,
+    MOST_GRID_AXES,
+    Enumerated,
+    Grid,
+    Resumed,
+    Reversed,
+    Zipped,
+)
 
 BAR_UPDATE_SECONDS = 0.05
 _RECORDS = tuple(sequences.RECORDS.values())
@@ -22,7 +32,7 @@ def is_sequence(value: Any) -> bool:
     return cls in _SEQUENCES or (cls is np.ndarray and value.ndim > 0)
 
 
-def _can_be_sliced(value: Any) -> bool:
+def _is_range_or_array(value: Any) -> bool:
     return is_sequence(value) and type(value) in (range, np.ndarray)
 
 
@@ -36,8 +46,12 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return _EnumeratedBarCursor(arguments[0], start)
     if function is zip and arguments and not keywords and all(map(is_sequence, arguments)):
         return Zipped(arguments)
-    if function is reversed and len(arguments) == 1 and not keywords and _can_be_sliced(arguments[0]):
-        return arguments[0][::-1]
+    if function is reversed and len(arguments) == 1 and not keywords:
+        (sequence,) = arguments
+        if type(sequence) is range:
+            return sequence[::-1]
+        if _is_range_or_array(sequence) or type(sequence) is list:
+            return Reversed((sequence, len(sequence)))
     if grid := _grid(function, arguments, keywords):
         return grid
     return function(*map(_as_in_python, arguments), **keywords)
@@ -66,6 +80,7 @@ class Cursor:
     """That of a `while` loop, which has no end of its own. Python takes its steps from `items`."""
 
     can_be_native = True
+    stretch = UNLIMITED  # The most steps that native code may take before it must catch up.
 
     def __init__(self) -> None:
         self.items: Iterator[Any] = itertools.repeat(None)
@@ -91,11 +106,16 @@ class Cursor:
     def ends_with_native_code(self) -> bool:
         return True
 
+    def close(self) -> None:
+        """Drop the iterator now, as Python's loop would, although a traceback may keep the cursor."""
+        vars(self).clear()
+
 
 class _SequenceCursor(Cursor):
     def __init__(self, sequence: Any, taken: int) -> None:
-        self.sequence, self.taken = sequence, taken
-        self.items = sequences.iterate_from(sequence, taken)
+        self.sequence = sequence
+        self.ended: list[None] = []
+        self.catch_up(taken, 0.0)
 
     @property
     def is_at_end(self) -> bool:
@@ -103,13 +123,20 @@ class _SequenceCursor(Cursor):
 
     @property
     def remaining(self) -> int:
-        return sequences.length(self.sequence) - self.taken
+        return 0 if self.ended else sequences.length(self.sequence) - self.taken
 
     def for_native_code(self) -> tuple[Any, ...]:
         return self.sequence, self.taken
 
     def catch_up(self, taken: int, seconds: float) -> None:
         self.taken, self.items = taken, sequences.iterate_from(self.sequence, taken)
+        if sequences.may_end_early(self.sequence):
+            self.items = _noting_the_end(self.items, self.ended)
+
+
+def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[Any]:
+    """No reference leads back to the cursor, so a generator is closed as soon as the loop drops it."""
+    return itertools.chain(iterable, iter(functools.partial(ended.append, None), None))
 
 
 class _IteratorCursor(Cursor):
@@ -117,11 +144,7 @@ class _IteratorCursor(Cursor):
 
     def __init__(self, iterable: Any) -> None:
         self.ended: list[None] = []
-        # No reference leads back to the cursor, so a generator is closed as soon as the loop drops it.
-        self.items, self.taken = (
-            itertools.chain(iterable, iter(functools.partial(self.ended.append, None), None)),
-            0,
-        )
+        self.items, self.taken = _noting_the_end(iterable, self.ended), 0
 
     @property
     def is_at_end(self) -> bool:
@@ -146,7 +169,9 @@ class _ProgressBarCursor(_IteratorCursor):
         return False
 
     def for_native_code(self) -> tuple[Any, ...]:
-        return self.sequence[: self.taken + self.stretch], self.taken
+        """Threads would take all of a range at once. A view of an array would dangle if that were resized."""
+        is_range = type(self.sequence) is range
+        return self.sequence[: self.taken + self.stretch] if is_range else self.sequence, self.taken
 
     def catch_up(self, taken: int, seconds: float) -> None:
         collections.deque(itertools.islice(self.items, taken - self.taken), maxlen=0)
@@ -165,7 +190,7 @@ class _EnumeratedBarCursor(_ProgressBarCursor):
 
 def is_progress_bar(value: Any) -> bool:
     module = getattr(class_attribute(type(value), "__iter__"), "__module__", None)
-    return module in ("tqdm.std", "tqdm.notebook") and _can_be_sliced(vars(value).get("iterable"))
+    return module in ("tqdm.std", "tqdm.notebook") and _is_range_or_array(vars(value).get("iterable"))
 
 
 def cursor_over(iterable: Any) -> Cursor:

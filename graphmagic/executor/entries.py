@@ -5,7 +5,6 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.native import entry_code
-from graphmagic.executor.native.compiled import Outcome
 from graphmagic.executor.native.entry_code import CALLS, COUNTDOWN, ISLAND, NANOSECONDS, WORK
 from graphmagic.executor.native.numpy_internals import error_state
 from graphmagic.executor.options import Options
@@ -112,7 +111,7 @@ class Entry:
         frame, token = self._frame(inputs, trace), active_trace.set(trace)
         trace.ledger.pause()
         try:
-            outcome = Outcome(compiled.lowered.exits[outputs[0]], compiled.publish(frame, outputs), 0)
+            outcome = compiled.outcome(frame, outputs)
             inputs.clear()  # Python must find the references that it would have.
             outputs.clear()
             if RESULT not in frame.temporaries:

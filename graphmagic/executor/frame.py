@@ -14,6 +14,7 @@ from graphmagic.executor.claims import check_claim
 from graphmagic.executor.cursors import open_iterable
 from graphmagic.executor.fragments import Jump
 from graphmagic.executor.loops import LoopRun
+from graphmagic.executor.native.availability import known_problem
 from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import Options
 from graphmagic.executor.policy import Account, Plan, Reading
@@ -90,6 +91,8 @@ class Frame:
     def why_in_python(self, *, can_gain: bool) -> Unsupported:
         if self.options.level == "O0":
             return Unsupported(reasons.LEVEL_O0)
+        if can_gain and (problem := known_problem()):
+            return problem
         if is_observed():
             return Unsupported(reasons.OBSERVED)
         return Unsupported(reasons.NOT_WORTH_COMPILING if can_gain else reasons.NOTHING_TO_FUSE)

@@ -19,6 +19,7 @@ from graphmagic.frontend.activations import cursor_names
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import LOOPS, RESULT, assigned_names, contains
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 
@@ -46,12 +47,12 @@ class LoopSite:
         self.header: Description | None = None
         self.accounts: dict[Hashable, Account] = {}
 
-    @functools.cached_property
+    @cached_property
     def _names(self) -> list[str]:
         assigned = assigned_names([self.statement])
         return [name for name in names_read([self.statement]) if name not in assigned]
 
-    @functools.cached_property
+    @cached_property
     def may_end_early(self) -> bool:
         return _breaks(self.statement.body) or contains(self.statement.body, ast.Return)
 
@@ -122,7 +123,8 @@ class LoopRun:
             self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
         if not self._is_candidate:  # A native loop around this one would hand all of it to Python.
             ledger.avoidable, ledger.crossings = self._opening.avoidable, self._opening.crossings + 1
-        del self.cursor, self.chunk
+        del self.chunk
+        self.cursor.close()
         ledger.resume()
 
     def advance(self) -> bool:
@@ -255,11 +257,13 @@ class LoopRun:
                 self._rival = None if version.race.is_natives_turn else version
                 return False
             self.account.prospect.clear()
-            ending, outcome = native_loops.run(frame, site.versions, version, inputs)
-            sample, taken = self.ledger.read().since(before), frame.temporaries.get(names[1], 0)
-            steps = taken - cursor.taken if isinstance(site.statement, ast.For) else outcome.steps
-            seconds = sample.elapsed - sample.compiling
-            cursor.catch_up(taken, seconds)
+            try:
+                ending, outcome = native_loops.run(frame, site.versions, version, inputs, cursor.stretch)
+            finally:  # A progress bar also shows the steps before an exception.
+                sample, earlier = self.ledger.read().since(before), cursor.taken
+                seconds = sample.elapsed - sample.compiling
+                cursor.catch_up(taken := frame.temporaries.get(names[1], earlier), seconds)
+            steps = taken - earlier if isinstance(site.statement, ast.For) else outcome.steps
         finally:
             for name in frame.temporaries.keys() - known - {RESULT}:
                 del frame.temporaries[name]

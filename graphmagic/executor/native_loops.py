@@ -75,7 +75,9 @@ def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str]
     return lowered
 
 
-def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any]) -> tuple[Ending, Outcome]:
+def run(
+    frame: "Frame", versions: Versions, version: Version, inputs: list[Any], stretch: int
+) -> tuple[Ending, Outcome]:
     """Run natively until the loop ends, Python has had to finish a step of it, or its race is due for a verdict.
 
     The outcome counts the steps and the work of the whole stretch.
@@ -83,7 +85,7 @@ def run(frame: "Frame", versions: Versions, version: Version, inputs: list[Any])
     unit, lowered = version.unit_in(frame, is_loop=True), version.compiled.lowered
     is_safe = (lowered.is_scalar or version.race.is_settled) and not lowered.entry_after
     most_steps = UNLIMITED if is_safe or not frame.options.is_measured else version.race.steps_to_next_verdict()
-    entry = steps = work = 0
+    most_steps, entry, steps, work = min(most_steps, stretch), 0, 0, 0
     while True:
         try:
             outcome = version.run(frame, unit, inputs, entry, most_steps - steps)
@@ -138,7 +140,9 @@ def _way_back(
     frame: "Frame", versions: Versions, version: Version, statement: ast.stmt, entry: int
 ) -> list[Any] | None:
     """Return the arguments with which native code goes on after a statement that Python ran."""
-    inputs = version.compiled.arguments(frame, entry) if version.compiled.suits_error_state() else None
+    inputs = version.compiled.arguments(frame, entry)
+    if inputs is not None and version.compiled.obstacle(inputs):
+        return None
     if inputs is None and learn_types(frame, statement, assigned_names([statement])):
         versions.discard(version)
     return inputs

@@ -1,24 +1,25 @@
 """Runs the independent steps of a native loop on several threads, a batch at a time.
 
-A step may still have to raise, and then the later ones must not have happened. So what a batch will write is saved
-first. If any step leaves native code, the batch is undone, and the loop goes on from its start on one thread.
+A step may still have to raise, and then the later ones must not have happened. So a batch writes to private copies. If
+any step leaves native code, those are dropped, and the loop goes on from the batch's start on one thread.
 """
 
-import contextvars
+import contextlib
 import functools
 import itertools
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from graphmagic.executor.native.compiled import CompiledIsland
 from graphmagic.executor.native.exits import Cause
-from graphmagic.executor.native.launcher import MOST_THREADS
+from graphmagic.executor.native.foreign_memory import arrays_among, may_map_a_file_twice, owner_of
+from graphmagic.executor.private_copies import PrivateCopy
+from graphmagic.executor.threads import helped
 from graphmagic.frontend.activations import cursor_names
 from graphmagic.ir import sequences
 from graphmagic.ir.graph import Variable
@@ -30,20 +31,8 @@ SAMPLE_SECONDS, LONGEST_SAMPLE = 100e-6, 2e-3
 BATCH_SECONDS, SHORTEST_SHARE = 30e-3, 200e-6
 WORTH_SHARING = 1.2e-3
 SAMPLED_SHARE, ENTERING_A_BATCH = 0.35, 30e-6
-SAVING_A_BYTE = 0.4e-9  # What a batch must take for each byte that it saves, or more, for threads to pay.
+SAVING_A_BYTE = 1e-9  # What a batch must take for each byte that it copies, or more, for threads to pay.
 FEWEST_STEPS = 4
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Starting a thread takes as long as a short loop. A forked process has none of its parent's."""
-    return ThreadPoolExecutor(MOST_THREADS, "graphmagic")
-
-
-def _arrays_in(value: Any) -> list[np.ndarray]:
-    if type(value) is tuple:
-        return [array for item in value for array in _arrays_in(item)]
-    return [value] if type(value) is np.ndarray else []
 
 
 class _Share:
@@ -64,7 +53,7 @@ class ParallelRun:
         self.frame, self.compiled, self.threads = frame, compiled, threads
         self.names = cursor_names(compiled.island.statements[0].attributes["syntax"])
         self.steps: range = frame.read(self.names[0])
-        self.axes = axes
+        self.axes, self.copies = axes, list(map(PrivateCopy, axes.values()))
         self.failed = threading.Event()
 
     @property
@@ -83,15 +72,23 @@ class ParallelRun:
     def _is_safe(self) -> bool:
         types = self.compiled.island.entry_types.items()
         values = [variable.place.read(self.frame) for variable, _ in types if variable.place]
-        arrays = [array for value in values for array in _arrays_in(value)]
-        overlaps = (sum(np.may_share_memory(array, other) for other in arrays) > 1 for array, _ in self.written)
+        arrays = list(arrays_among(values))
+        overlaps = (sum(self._are_close(array, other) for other in arrays) > 1 for array, _ in self.written)
         are_writable = all(array.flags.writeable for array, _ in self.written)
         return (
             self.remaining >= FEWEST_STEPS * (self.threads if self.compiled.lowered.kernels else 1)
             and min(self.steps[0], self.steps[-1]) >= 0
             and are_writable
             and not any(overlaps)
+            and not may_map_a_file_twice(arrays)
         )
+
+    def _are_close(self, a: np.ndarray, b: np.ndarray) -> bool:
+        """Some of NumPy's loops round otherwise for operands that only touch, which a copy would no longer do."""
+        (a_low, a_high), (b_low, b_high) = byte_bounds(a), byte_bounds(b)
+        is_one_block = bool(self.compiled.lowered.kernels) and owner_of(a) is owner_of(b)
+        margin = max(map(abs, (0, *a.strides, *b.strides))) if is_one_block else 0
+        return a_low < b_high + margin and b_low < a_high + margin
 
     def advance(self, between_batches: Callable[[], object]) -> None:
         """Take as many steps as are worth sharing out. The frame's cursor says how far that got."""
@@ -141,35 +138,44 @@ class ParallelRun:
             for start, stop in itertools.pairwise(bounds)
         ]
         low, high = sorted((self.steps[first], self.steps[last - 1]))
-        parts = [array[(slice(None),) * axis + (slice(low, high + 1),)] for array, axis in self.written]
-        saved, waiting, is_whole = [part.copy() for part in parts], iter(shares), False
-        helpers = []
+        arrays, waiting = [array for array, _ in self.written], iter(shares)
+        stand_ins = {id(array): copy.open(array, low, high) for array, copy in zip(arrays, self.copies, strict=True)}
+        with helped(functools.partial(self._help, waiting, stand_ins), helper_count):
+            self._work(waiting, stand_ins)
+        assigned = dict(itertools.chain.from_iterable(share.assigned.items() for share in shares))
+        views = arrays_among(assigned.values())
+        if self.failed.is_set() or any(copy.is_viewed_by(view) for view in views for copy in self.copies):
+            self.failed.set()
+            return False
         try:
-            for _ in range(helper_count):
-                helpers.append(_pool(os.getpid()).submit(contextvars.copy_context().run, self._work, waiting))
-            self._work(waiting)
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
-            is_whole = not self.failed.is_set()
+            self._keep(arrays, assigned)
+        except BaseException:  # Ctrl-C must not leave half of it kept.
+            self._keep(arrays, assigned)
+            raise
+        return True
+
+    def _keep(self, arrays: list[np.ndarray], assigned: dict[str, Any]) -> None:
+        for array, copy in zip(arrays, self.copies, strict=True):
+            copy.write_back(array)
+        for name, value in (assigned | {self.names[0]: self.steps}).items():
+            self.frame.write(name, value)
+
+    def _help(self, waiting: Iterator[_Share], stand_ins: dict[int, np.ndarray]) -> None:
+        with contextlib.suppress(Exception):  # The caller will meet it, when it takes the same steps alone.
+            self._work(waiting, stand_ins)
+
+    def _work(self, waiting: Iterator[_Share], stand_ins: dict[int, np.ndarray]) -> None:
+        is_whole = False
+        try:
+            is_whole = all(self._finishes(share, stand_ins) for share in waiting)
         finally:
             if not is_whole:
                 self.failed.set()
-                wait([helper for helper in helpers if not helper.cancel()])
-                for part, contents in zip(parts, saved, strict=True):
-                    part[...] = contents
-        if is_whole:
-            assigned = dict(itertools.chain.from_iterable(share.assigned.items() for share in shares))
-            for name, value in (assigned | {self.names[0]: self.steps}).items():
-                self.frame.write(name, value)
-        return is_whole
 
-    def _work(self, waiting: Any) -> None:
-        for share in waiting:
-            inputs = None if self.failed.is_set() else self.compiled.arguments(share)
-            if (
-                not inputs
-                or self.compiled.run(share, inputs, 0, should_stop=self.failed.is_set).exit.cause is not Cause.FINISHED
-            ):
-                self.failed.set()
-                return
+    def _finishes(self, share: _Share, stand_ins: dict[int, np.ndarray]) -> bool:
+        compiled = self.compiled
+        inputs = None if self.failed.is_set() else compiled.arguments(share)
+        if not inputs or compiled.obstacle(inputs) or stand_ins.keys() - set(map(id, inputs)):
+            return False
+        outcome = compiled.run(share, inputs, 0, should_stop=self.failed.is_set, copies=stand_ins)
+        return outcome.exit.cause is Cause.FINISHED

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import threading
 from collections.abc import Callable, Collection, Hashable
 from types import CodeType
 
@@ -15,6 +14,7 @@ from graphmagic.executor.statements import StatementSite, fusible_run
 from graphmagic.frontend.definitions import FUTURE_FLAGS, Definition, in_file
 from graphmagic.frontend.syntax import NEW_SCOPES, walk_scope
 from graphmagic.frontend.variables import Profile
+from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 
 
@@ -26,7 +26,6 @@ class Program:
         self.sites: list[StatementSite | LoopSite] = []
         self.profile: Profile = {}
         self.flags = 0
-        self.lock = threading.RLock()
         self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
@@ -59,7 +58,7 @@ class Program:
     def _is_body(self, block: list[ast.stmt]) -> bool:
         return self.definition is not None and block is self.definition.body
 
-    @functools.cached_property
+    @cached_property
     def dead_after_return(self) -> frozenset[str]:
         """The locals that no closure can read once the function has returned."""
         if self.definition is None or any(isinstance(node, NEW_SCOPES) for node in walk_scope(self.definition.body)):
@@ -69,7 +68,7 @@ class Program:
     def compile_fragment(
         self, key: Hashable, statements: list[ast.stmt], is_watched: bool, checked_names: Collection[str] = ()
     ) -> CodeType:
-        with self.lock:
+        with COMPILING:
             instrumenter = self.instrumenter()
             if self.definition:
                 self.names_under_handlers[key] = unbound.names_under_handlers(statements, self.definition.local_names)
@@ -101,13 +100,13 @@ class Program:
             code = self.fragments[key] = in_file(code, self.source.filename)
         return code
 
-    @functools.cached_property
+    @cached_property
     def twin(self) -> CodeType:
         assert self.definition
-        with self.lock:
+        with COMPILING:
             return fragments.compile_twin(self.instrumenter().block(self.definition.body), self.definition)
 
-    @functools.cached_property
+    @cached_property
     def calls(self) -> CallSite:
         return CallSite(self)
 

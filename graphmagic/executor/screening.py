@@ -15,7 +15,8 @@ from graphmagic.executor.kinds import LONG_AXIS, is_power_of_a_number, reads_of,
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.trace import Trace, latest
-from graphmagic.frontend.definitions import is_jitted, is_user_file, is_user_function
+from graphmagic.frontend.definitions import is_jitted, is_user_function
+from graphmagic.frontend.origins import is_user_file
 from graphmagic.frontend.syntax import COMPREHENSIONS, SIMPLE_STATEMENTS, assigned_names, children
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Fallback

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor import costs, policy, tiers
-from graphmagic.executor.continuation import side_exit
+from graphmagic.executor.continuation import run_with_call, side_exit
 from graphmagic.executor.descriptions import (
     Description,
     build_run,
@@ -30,6 +30,7 @@ from graphmagic.frontend.islands import Island
 from graphmagic.frontend.splitting import is_kept, split
 from graphmagic.frontend.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, suspends, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback, Unsupported
@@ -80,7 +81,7 @@ class StatementSite:
         self.case = _Case()
         self.descriptions_made = 0
 
-    @functools.cached_property
+    @cached_property
     def _reads(self) -> Reads:
         return reads_of(self.statement)
 
@@ -208,7 +209,7 @@ class StatementSite:
         avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
         ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + is_barrier
 
-    @functools.cached_property
+    @cached_property
     def names(self) -> list[str]:
         return assigned_names([self.statement]) if isinstance(self.statement, SIMPLE_STATEMENTS) else []
 
@@ -273,6 +274,11 @@ class StatementSite:
         version.note_native(trace, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
         if stopped.cause is Cause.FAULT:
             self._note_fault(frame, version, unit, count)
+        if outcome.surprise is not MISSING:
+            frame.done, frame.refused = [], None
+            run_with_call(frame, self.run[count], lambda: outcome.surprise)
+            frame.done = self.run[1 : count + 1][::-1]
+            return False
         if not count:
             description = self.case.description or self._describe(frame)
             self._leave_to_python(frame, step, description, side_exit(), is_first=True)

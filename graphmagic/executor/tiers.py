@@ -4,7 +4,8 @@ import sys
 import threading
 from time import perf_counter
 
-from graphmagic.executor import costs
+from graphmagic.executor import costs, threads
+from graphmagic.executor.native import stack
 from graphmagic.executor.native.compiled import CompiledIsland
 from graphmagic.executor.policy import Plan
 from graphmagic.executor.trace import explain_failure
@@ -35,9 +36,8 @@ class Tiers:
         if self.compiled.link(only_if_ready=plan is Plan.DRAFT):
             return
         if may_go_on and costs.DRAFTING_A_LINE * self.compiled.lines > WORTH_A_THREAD:
-            self._drafter = threading.Thread(target=self._draft_beside_python, name=COMPILER_THREAD)
-            self._drafter.start()
-        else:
+            self._drafter = threads.start(self._draft_beside_python, COMPILER_THREAD)
+        if not self._drafter:
             self.compiled.link(as_draft=True)
 
     def _draft_beside_python(self) -> None:
@@ -55,6 +55,8 @@ class Tiers:
         if self._drafter:
             self._drafter.join(None if waits else TURN_SECONDS / 4)
             self._drafter = self._drafter if self._drafter.is_alive() else None
+        if not (self._drafter or self.compiled.address or self.failure):  # A fork has left the drafter behind.
+            self._link(as_draft=True)
         return bool(self.compiled.address)
 
     def _link(self, *, as_draft: bool) -> None:
@@ -65,7 +67,7 @@ class Tiers:
 
     def optimise(self) -> None:
         """This waits for the thread that is doing so, if there is one. If it fails, the draft stays."""
-        if not self.compiled.is_optimised and not self.failure:
+        if not self.compiled.is_optimised and not self.failure and stack.can_compile():
             self._link(as_draft=False)
 
     def on_rerun(self) -> None:
@@ -75,10 +77,10 @@ class Tiers:
         elif self._draft_seconds > costs.DRAFT_NOT_WORTH_REPLACING:
             self._optimise_in_background()
 
-    def enter(self, threads: int) -> int:
+    def enter(self, cores: int) -> int:
         """A draft is about to run. Return how many threads it may use, which leaves a core to the optimiser."""
         self._entered = perf_counter()
-        return max(1, threads - bool(self._thread and self._thread.is_alive()))
+        return max(1, cores - bool(self._thread and self._thread.is_alive()))
 
     def is_outdated(self) -> bool:
         """Called while a draft runs and after it. Say whether optimised code is ready to take over."""
@@ -100,5 +102,4 @@ class Tiers:
 
     def _optimise_in_background(self) -> None:
         if not self.compiled.is_optimised:
-            self._thread = threading.Thread(target=self.optimise, name=COMPILER_THREAD)
-            self._thread.start()
+            self._thread = threads.start(self.optimise, COMPILER_THREAD)

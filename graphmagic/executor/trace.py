@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from graphmagic.executor.native.launcher import thread_count
+from graphmagic.executor.native.cores import thread_count
 from graphmagic.executor.policy import Ledger
 from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.splitting import origin_of

@@ -5,7 +5,8 @@ import itertools
 import os
 from types import TracebackType
 
-from graphmagic.frontend.definitions import is_own_file, is_user_code
+from graphmagic.frontend.definitions import is_user_code
+from graphmagic.frontend.origins import is_own_file
 
 _EXECUTOR = os.path.dirname(__file__)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from graphmagic.executor import costs
 from graphmagic.executor.checking import run_checked
 from graphmagic.executor.continuation import side_exit
-from graphmagic.executor.native import numpy_internals
+from graphmagic.executor.native.availability import require_native_code
 from graphmagic.executor.native.compiled import CompiledIsland, Outcome
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.lowering import Lowered
@@ -20,6 +20,7 @@ from graphmagic.executor.trace import NativeUnit, Step, Trace, explain_failure
 from graphmagic.frontend.islands import Island
 from graphmagic.frontend.syntax import is_temporary
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import COMPILING
 from graphmagic.ir.observed import Sizes, describe, is_instance
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.reasons import Unsupported
@@ -188,8 +189,8 @@ class Versions:
         for version in self.versions:
             if (inputs := version.compiled.arguments(frame)) is None:
                 continue
-            if not version.compiled.suits_error_state():
-                return Unsupported(reasons.NOT_EXACT, "this error state")
+            if obstacle := version.compiled.obstacle(inputs):
+                return obstacle
             if not version.tiers.is_ready(waits=waits):
                 frame.trace.ledger.generation += not version.tiers.failure
                 return version.tiers.failure
@@ -227,7 +228,11 @@ class Versions:
         if self._builds >= MOST_VERSIONS or self._refused >= MOST_REFUSALS:
             return Unsupported(reasons.TOO_MANY_VERSIONS, MOST_VERSIONS)
         before = trace.compile_seconds
-        with trace.compiling(), frame.program.lock:
+        with trace.compiling(), COMPILING:
+            try:
+                require_native_code()
+            except Unsupported as problem:
+                return explain_failure(problem)
             made = self._make(frame, build, consider, lower, may_go_on)
         if not isinstance(made, Version):
             trace.ledger.wasted += (trace.compile_seconds - before) * (made is not None)
@@ -248,7 +253,6 @@ class Versions:
     ) -> Version | Unsupported | None:
         island = None
         try:
-            numpy_internals.require_known_platform()
             island = build(Sizes.SMALL if self._builds < VERSIONS_WITH_SMALL_SIZES else Sizes.ONES)
             if (plan := consider(island)) is None:
                 return None

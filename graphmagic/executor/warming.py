@@ -8,9 +8,13 @@ import numpy as np
 
 from graphmagic.executor.cells import CellRun
 from graphmagic.executor.native import linker
+from graphmagic.executor.native.availability import require_native_code
 from graphmagic.executor.options import Options
 from graphmagic.executor.screening import may_gain
 from graphmagic.executor.trace import latest
+from graphmagic.ir import reasons
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.spans import NOWHERE
 
 _FILE = "<graphmagic warm-up>"
 _NATIVE = """
@@ -33,8 +37,13 @@ for key in range(4):
 """
 
 
-def warm_up() -> None:
-    linker.warm_up()
+def warm_up() -> str | None:
+    """Return why native code is off, if it is."""
+    try:
+        require_native_code()
+    except Unsupported as problem:
+        return problem.at(NOWHERE).message if problem.reason is reasons.NATIVE_CODE_OFF else None
+    linker.load_common_support()
     earlier = latest.trace
     try:
         _run(_NATIVE, Options("O1", drafts=True))
@@ -43,6 +52,7 @@ def warm_up() -> None:
         latest.trace = earlier
         linecache.cache.pop(_FILE, None)
     gc.collect()  # The imports have made a full collection due, which would take longer than compiling.
+    return None
 
 
 def _run(text: str, options: Options) -> None:

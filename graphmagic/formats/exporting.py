@@ -9,7 +9,7 @@ from graphmagic.formats.errors import ExportError
 from graphmagic.formats.files import write_atomically
 from graphmagic.formats.lowering import lacking
 from graphmagic.formats.model import Input, Model, Weight
-from graphmagic.frontend.definitions import is_own_file
+from graphmagic.frontend.origins import is_own_file
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Graph, Node, Region, Value
 from graphmagic.ir.types import UNKNOWN

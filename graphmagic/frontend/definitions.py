@@ -10,10 +10,7 @@ import functools
 import inspect
 import itertools
 import linecache
-import os
-import sysconfig
 import textwrap
-import threading
 import traceback
 import weakref
 from collections.abc import Iterator
@@ -21,8 +18,10 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeGuard
 
+from graphmagic.frontend.origins import is_user_file
 from graphmagic.frontend.syntax import at, contains, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.places import cell_contents
 from graphmagic.ir.reasons import Unsupported
@@ -30,11 +29,7 @@ from graphmagic.ir.spans import Source
 from graphmagic.primitives.foreign import find_primitive
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# Compiled extensions give their frames relative paths, as in "numpy/random/mtrand.pyx".
-_LIBRARY_FOLDERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ", "numpy/")
 MOST_FUNCTIONS_KEPT = 1024
-_compiler_lock = threading.RLock()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
 
@@ -104,34 +99,23 @@ class Definition:
     def name(self) -> str:
         return self.code.co_name
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         return parameters_of(self.code)
 
-    @functools.cached_property
+    @cached_property
     def local_names(self) -> frozenset[str]:
         return frozenset(self.code.co_varnames + self.code.co_cellvars)
 
-    @functools.cached_property
+    @cached_property
     def rebinds_outer_names(self) -> bool:
         return contains(self.body, (ast.Global, ast.Nonlocal))
-
-
-def is_own_file(filename: str) -> bool:
-    return filename.startswith(_PACKAGE)
 
 
 def is_user_function(function: Any) -> TypeGuard[FunctionType]:
     if type(function) is not FunctionType:
         return False
     return is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
-
-
-@functools.lru_cache(maxsize=4096)
-def is_user_file(filename: str) -> bool:
-    return not filename.startswith(_LIBRARY_FOLDERS) and not {"site-packages", "dist-packages"} & {
-        *filename.split(os.sep)
-    }
 
 
 def is_user_code(code: CodeType) -> bool:
@@ -225,7 +209,7 @@ def _parse(filename: str, lines: tuple[str, ...]) -> tuple[Source, ast.Module | 
 
 def quietly_compile(syntax: Any, filename: str, mode: str, flags: int, on_warning: str = "ignore") -> Any:
     """Compile the user's code once more. Python has already warned about it."""
-    with _compiler_lock, OwnWarnings(on_warning):  # Python 3.11 can fail when two threads build syntax trees at once.
+    with COMPILING, OwnWarnings(on_warning):  # Python 3.11 can fail when two threads build syntax trees at once.
         return compile(syntax, filename, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
 
 

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphmagic.ir.types import FLOAT, INT, NONE, ArrayType, ListType, ScalarType, TupleType, Type
 
 # The result of one draw, and how many scalar arguments give one draw. One more is `size`.
@@ -49,7 +51,10 @@ def result_of_method(owner: Type, name: str, arguments: Sequence[Type], keywords
     kinds = "iu" if name in ("randint", "integers") else "iuf"
     if len(arguments) > most or not _are_scalars(arguments, kinds) or not _are_scalars(sizes, "iu"):
         return None
-    return ArrayType(result.dtype, (None,) * len(sizes)) if sizes and isinstance(result, ScalarType) else result
+    if not sizes or not isinstance(result, ScalarType):
+        return result
+    is_long = result == INT and cls is sys.modules["numpy.random"].RandomState  # C's long has 32 bits on Windows.
+    return ArrayType(np.dtype("long") if is_long else result.dtype, (None,) * len(sizes))
 
 
 def _are_scalars(types: Sequence[Type], kinds: str) -> bool:
@@ -63,7 +68,7 @@ def _draws(cls: type | None) -> dict[str, tuple[Type, int]]:
     if numpy_random and cls is numpy_random.RandomState:
         return dict(_LEGACY_DRAWS)
     if numpy_random and cls is numpy_random.Generator:
-        return {**_SHARED_DRAWS, "integers": (ScalarType(sys.modules["numpy"].int64), 2)}
+        return {**_SHARED_DRAWS, "integers": (ScalarType(np.int64), 2)}
     return {}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmagic.ir.layouts import layout_of
 from graphmagic.ir.places import MISSING, Place
-from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Zipped
+from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Reversed, Zipped
 from graphmagic.ir.types import (
     MOST_ITEMS,
     NONE,
@@ -102,7 +102,7 @@ def fields_of(value: Any) -> tuple[Any, ...] | None:
     cls = type(value)
     if cls is slice or cls is range:
         return value.start, value.stop, value.step
-    return value.fields if cls is Enumerated or cls is Zipped or cls is Grid else None
+    return value.fields if cls is Enumerated or cls is Zipped or cls is Grid or cls is Reversed else None
 
 
 def build_record(cls: type, fields: tuple[Any, ...]) -> Any:

@@ -2,7 +2,12 @@
 
 import threading
 import warnings
-from typing import cast
+from typing import Any
+
+
+def filters_in_force() -> list[Any]:
+    """From Python 3.14, a context can have filters of its own."""
+    return warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters  # type: ignore[return-value]
 
 
 class OwnWarnings:
@@ -16,7 +21,7 @@ class OwnWarnings:
 
     def __enter__(self) -> None:
         self._thread: int | None = threading.get_ident()
-        self._filters = cast("list[object]", warnings.filters)
+        self._filters = filters_in_force()
         self._filters.insert(0, self._filter)
 
     def __exit__(self, *_: object) -> None:

@@ -197,6 +197,21 @@ MEASURED_SLOWER = Reason(
     "Nothing to change: it is tried again as the run goes on.",
 )
 LEVEL_O0 = Reason("level-O0", "numpy", "Level O0 runs every node on NumPy.", "Leave out `--level O0`.")
+NATIVE_CODE_OFF = Reason(
+    "native-code-off", "numpy", "Native code is off, because {subject}.", "Nothing in the cell can change that."
+)
+SMALL_STACK = Reason(
+    "small-stack",
+    "numpy",
+    "This thread has too little stack left for native code.",
+    "Start it after a larger `threading.stack_size`.",
+)
+MAPPED_TWICE = Reason(
+    "mapped-twice",
+    "numpy",
+    "It writes whole arrays among two memory maps, which could be one file.",
+    "Copy one of them with `np.array`.",
+)
 TOO_MANY_VERSIONS = Reason(
     "too-many-versions",
     "numpy",

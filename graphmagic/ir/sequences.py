@@ -1,4 +1,4 @@
-"""`enumerate`, `zip` and `itertools.product`, as values from which a loop can resume at any position."""
+"""`enumerate`, `zip`, `reversed` and `itertools.product`, as values from which a loop can resume at any position."""
 
 import itertools
 import math
@@ -29,7 +29,15 @@ class Grid:
     fields: tuple[range, ...]
 
 
-RECORDS: dict[type, Any] = {each.stands_for: each for each in (Enumerated, Zipped, Grid)}
+@dataclass(frozen=True, eq=False)
+class Reversed:
+    """It is no view, which would dangle if its array were resized. It ends early if its next item has gone."""
+
+    stands_for: ClassVar[type] = reversed
+    fields: tuple[Any, ...]  # The sequence and its length at the start.
+
+
+RECORDS: dict[type, Any] = {each.stands_for: each for each in (Enumerated, Zipped, Grid, Reversed)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +60,28 @@ def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
         return zip(*(iterate_from(part, position) for part in sequence.fields), strict=False)
     if type(sequence) is Grid:
         return _rest_of_grid(sequence.fields, position) if position < length(sequence) else iter(())
+    if type(sequence) is Reversed:
+        return _rest_backwards(sequence.fields[0], sequence.fields[1] - 1 - position)
     if type(sequence) is range:
         return iter(sequence[position:])
     iterator = iter(sequence)
     if position:
         iterator.__setstate__(position)
     return iterator
+
+
+def _rest_backwards(sequence: Any, index: int) -> Iterator[Any]:
+    if not 0 <= index < len(sequence):
+        return iter(())
+    iterator: Any = reversed(sequence)
+    iterator.__setstate__(index)
+    return iterator
+
+
+def may_end_early(sequence: Any) -> bool:
+    """Say whether its iterator could end before `length` says so."""
+    is_nested = type(sequence) is Enumerated or type(sequence) is Zipped
+    return type(sequence) is Reversed or (is_nested and any(map(may_end_early, sequence.fields)))
 
 
 def _rest_of_grid(axes: tuple[range, ...], position: int) -> Iterator[Any]:
@@ -78,6 +102,8 @@ def length(sequence: Any) -> int:
         return min(map(length, sequence.fields))
     if type(sequence) is Grid:
         return math.prod(map(length, sequence.fields))
+    if type(sequence) is Reversed:
+        return sequence.fields[1]
     if type(sequence) is range:  # len() refuses a range of more than 2**63 items.
         return max(0, -((sequence.start - sequence.stop) // sequence.step))
     return len(sequence)

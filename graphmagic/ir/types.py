@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from graphmagic.ir.layouts import C_CONTIGUOUS, Layout
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import Place
 
 Shape = tuple[int | None, ...]
@@ -95,11 +96,11 @@ class ArrayType(Type):
 class _Composite(Type):
     items: tuple[Type, ...]
 
-    @functools.cached_property
+    @cached_property
     def leaves(self) -> tuple[Type, ...]:
         return tuple(leaf for item in self.items for leaf in leaves(item))
 
-    @functools.cached_property
+    @cached_property
     def weight(self) -> int:
         return 1 + sum(map(weight, self.items))
 

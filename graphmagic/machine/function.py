@@ -124,7 +124,7 @@ class Function:
         self._reserved: list[str] = []
         self._lines: list[str] = []
         self._stretches = [self._reserved, self._lines]
-        self._names = 0
+        self._names = self._large_bytes = 0
         self._integers: dict[tuple[Kind, float], Register] = {}
         self.null = self.constant(POINTER, 0)
         self.block, self.is_open = "", True
@@ -141,6 +141,11 @@ class Function:
         """About the number of instructions."""
         return self._names
 
+    @property
+    def frame_bytes(self) -> int:
+        """The most stack that it can take: its buffers, and room to spill every value."""
+        return 8 * self._names + self._large_bytes
+
     def emit(self, instruction: str) -> None:
         if not self.is_open:  # Code after a jump is unreachable, but still needs a block.
             self.place(self.label())
@@ -149,6 +154,8 @@ class Function:
     def compute(self, kind: Kind, instruction: str, lanes: int = 1) -> Register:
         self._names += 1
         name = f"%v{self._names}"
+        if lanes > 1:
+            self._large_bytes += lanes * (kind.bits + 7 >> 3)
         if not self.is_open:
             self.place(self.label())
         self._lines.append(f"{name} = {instruction}")
@@ -214,10 +221,12 @@ class Function:
 
     def buffer(self, size: int, alignment: int = 16) -> Register:
         """Return the address of `size` bytes on the stack."""
+        self._large_bytes += size + alignment
         return self.reserve(f"[{max(size, 8)} x i8]", alignment)
 
     def resize(self, buffer: Register, size: int) -> None:
         """Set the size of a buffer that was reserved before that was known."""
+        self._large_bytes += size
         line = next(index for index, text in enumerate(self._reserved) if text.startswith(f"{buffer.text} = "))
         self._reserved[line] = f"{buffer.text} = alloca [{max(size, 8)} x i8], align 16"
 

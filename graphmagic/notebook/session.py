@@ -18,6 +18,7 @@ from graphmagic.notebook import header, selection
 from graphmagic.notebook.flags import Flags, parse_flags
 from graphmagic.notebook.interactivity import with_shown_values
 from graphmagic.notebook.showing import Outcome, show, show_again
+from graphmagic.requirements import unmet_requirement
 
 if TYPE_CHECKING:
     from graphmagic.executor.cells import CellRun
@@ -74,8 +75,12 @@ class Session(ast.NodeTransformer):
         """
         if not self._is_warm and "numpy" in sys.modules:
             self._is_warm = True
+            if problem := unmet_requirement():
+                print(f"graphjit: Every cell runs as plain Python, because {problem}.", file=sys.stderr)
+                return
             try:
-                importlib.import_module("graphmagic.executor.warming").warm_up()
+                if why_not := importlib.import_module("graphmagic.executor.warming").warm_up():
+                    print(f"graphjit: {why_not}", file=sys.stderr)
             except Exception as error:  # The first cell that needs the compiler will report it.
                 logger.debug("compiler bug", exc_info=error)
 
@@ -280,7 +285,7 @@ class Session(ast.NodeTransformer):
             return "a debugger cannot stop in native code"
         if self.shell.user_ns is not self.shell.user_global_ns:
             return "this shell is embedded in a function"
-        return None
+        return unmet_requirement()
 
 
 def _explain_plain_run(obstacle: str, flags: Flags) -> None:

@@ -42,7 +42,7 @@ class Iteration(Items):
             return functools.reduce(functools.partial(call, "builtin.min"), map(self.length, sequence.items))
         if sequence.cls is itertools.product:
             return math.prod(call("builtin.max", self.length(axis), 0) for axis in sequence.items)
-        return self.length(sequence.items[0]) if sequence.cls is enumerate else len(sequence.items)
+        return self.length(sequence.items[0]) if sequence.cls in (enumerate, reversed) else len(sequence.items)
 
     def element(self, sequence: Any, index: Any) -> Any:
         if isinstance(sequence, Reference):
@@ -60,6 +60,8 @@ class Iteration(Items):
                 indices.append(self.element(axis, index % size))
                 index = index // size
             return Group(tuple, tuple(indices[::-1]))
+        if sequence.cls is reversed:
+            return self.element(sequence.items[0], self.length(sequence) - 1 - index)
         if sequence.cls is enumerate:
             number = to_value(self.writer, _offset(index, self.symbol(sequence.items[1])))
             return Group(tuple, (number, self.element(sequence.items[0], index)))

@@ -13,9 +13,9 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type
+from graphmagic.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import F32, F64, Complex, Number, Register, has_kind
+from graphmagic.machine.registers import F32, F64, Complex, Number, Register, has_kind, parts
 from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import cast, convert_operand, require_exact_float
 from graphmagic.primitives.elementwise import Elementwise, floor_divide, floor_remainder
@@ -101,6 +101,11 @@ class Operator(ScalarPrimitive):
         if rule is None or len(set(dtypes)) > 1 or not has_kind(dtypes[0]):
             raise Unsupported(reasons.NO_KERNEL, f"{self.name.removeprefix('op.')} on {dtypes[0]} scalars")
         converted = [convert_operand(checks, *each) for each in zip(operands, types, dtypes, strict=True)]
+        if result == COMPLEX and _KEEPS_REALS and self.evaluate in _WITH_A_REAL and set(types) != {COMPLEX}:
+            rule = _WITH_A_REAL[self.evaluate]
+            converted = [
+                each if type_ == COMPLEX else parts(each)[0] for each, type_ in zip(converted, types, strict=True)
+            ]
         number = rule(Arithmetic(checks, result.is_python), *converted)
         if self is MULTIPLY and isinstance(number, Complex) and _goes_through_ufunc(result, types):
             _leave_on_underflow(checks, number, *converted)
@@ -178,35 +183,65 @@ def _complex_multiply(arithmetic: Arithmetic, a: Complex, b: Complex) -> Complex
 
 @functools.cache
 def _require_plain_complex_arithmetic() -> None:
-    """C compilers may fuse the multiply and the add, and Python 3.14 no longer makes a real operand complex."""
+    """C compilers may fuse the multiply and the add."""
     a, b = 1 + 2**-30, 1 - 2**-30
-    products = [cls(a, 1) * cls(b, 1) for cls in (complex, np.complex128)]
-    if any(product.real != a * b - 1 for product in products) or repr((complex(1, -0.0) + 0.0).imag) != "0.0":
+    if any((cls(a, 1) * cls(b, 1)).real != a * b - 1 for cls in (complex, np.complex128)):
         raise Unsupported(reasons.NOT_EXACT, "complex scalars on this platform")
 
 
-def _complex_sum(rule: Callable[..., Register]) -> Callable[..., Number]:
-    def add(arithmetic: Arithmetic, a: Complex, b: Complex) -> Number:
-        _require_plain_complex_arithmetic()
-        return _by_parts(rule)(arithmetic, a, b)
-
-    return add
-
-
-def _complex_divide(arithmetic: Arithmetic, a: Complex, b: Complex) -> Complex:
-    """Smith's method. Python divides by the denominator, and NumPy multiplies by its reciprocal."""
+def _smiths_denominator(arithmetic: Arithmetic, b: Complex) -> tuple[Register, Register, Register]:
     _require_plain_complex_arithmetic()
     is_wide = abs(b.real) >= abs(b.imag)
     large, small = is_wide.select(b.real, b.imag), is_wide.select(b.imag, b.real)
     ratio = small / large
     denominator = large + small * ratio
+    arithmetic.checks.leave_if(~denominator.is_finite())
+    return is_wide, ratio, denominator
+
+
+def _complex_divide(arithmetic: Arithmetic, a: Complex, b: Complex) -> Complex:
+    """Smith's method. Python divides by the denominator, and NumPy multiplies by its reciprocal."""
+    is_wide, ratio, denominator = _smiths_denominator(arithmetic, b)
     real = is_wide.select(a.real + a.imag * ratio, a.real * ratio + a.imag)
     imag = is_wide.select(a.imag - a.real * ratio, a.imag * ratio - a.real)
-    arithmetic.checks.leave_if(~denominator.is_finite())
     if arithmetic.is_python:
         return _finite(arithmetic, Complex(real / denominator, imag / denominator))
     scale = denominator.like(1.0) / denominator
     return _finite(arithmetic, Complex(real * scale, imag * scale))
+
+
+def _add_a_real(arithmetic: Arithmetic, a: Any, b: Any) -> Complex:
+    return Complex(a.real + b, a.imag) if isinstance(a, Complex) else Complex(b.real + a, b.imag)
+
+
+def _subtract_with_a_real(arithmetic: Arithmetic, a: Any, b: Any) -> Complex:
+    return Complex(a.real - b, a.imag) if isinstance(a, Complex) else Complex(a - b.real, -b.imag)
+
+
+def _multiply_by_a_real(arithmetic: Arithmetic, a: Any, b: Any) -> Complex:
+    z, x = (a, b) if isinstance(a, Complex) else (b, a)
+    return Complex(z.real * x, z.imag * x)
+
+
+def _divide_with_a_real(arithmetic: Arithmetic, a: Any, b: Any) -> Complex:
+    if isinstance(a, Complex):
+        arithmetic.checks.leave_if(b.equals(0.0))
+        return Complex(a.real / b, a.imag / b)
+    is_wide, ratio, denominator = _smiths_denominator(arithmetic, b)
+    scaled = a * ratio
+    return _finite(
+        arithmetic, Complex(is_wide.select(a, scaled) / denominator, -is_wide.select(scaled, a) / denominator)
+    )
+
+
+# From 3.14, Python does not make a real operand complex first. That changes zeros' signs, and what infinities give.
+_KEEPS_REALS = repr((complex(1, -0.0) + 0.0).imag) == "-0.0"
+_WITH_A_REAL: dict[Any, Callable[..., Number]] = {
+    operator.add: _add_a_real,
+    operator.sub: _subtract_with_a_real,
+    operator.mul: _multiply_by_a_real,
+    operator.truediv: _divide_with_a_real,
+}
 
 
 def _float_divide(arithmetic: Arithmetic, a: Register, b: Register) -> Register:
@@ -373,8 +408,8 @@ def _comparison(function: Any, on_arrays: Elementwise, on_complex: Callable[...,
 
 
 _or, _and = _plain(operator.or_), _plain(operator.and_)
-ADD = _operator(operator.add, elementwise.ADD, {"b": _or, "iu": _checked("add"), "f": _add, "c": _complex_sum(_add)})
-_operator(operator.sub, elementwise.SUBTRACT, {"iu": _checked("sub"), "f": _subtract, "c": _complex_sum(_subtract)})
+ADD = _operator(operator.add, elementwise.ADD, {"b": _or, "iu": _checked("add"), "f": _add, "c": _by_parts(_add)})
+_operator(operator.sub, elementwise.SUBTRACT, {"iu": _checked("sub"), "f": _subtract, "c": _by_parts(_subtract)})
 MULTIPLY = _operator(
     operator.mul, elementwise.MULTIPLY, {"b": _and, "iu": _checked("mul"), "f": _multiply, "c": _complex_multiply}
 )

@@ -81,6 +81,8 @@ def item_type(sequence: Type) -> Type:
         return TupleType((INT, item_type(sequence.items[0])))
     if isinstance(sequence, RecordType) and sequence.cls in (zip, itertools.product):
         return TupleType(tuple(map(item_type, sequence.items)))
+    if isinstance(sequence, RecordType) and sequence.cls is reversed:
+        return item_type(sequence.items[0])
     if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
         return sequence.item
     if isinstance(sequence, TupleType) and sequence.items:
@@ -108,12 +110,16 @@ ZIP = _structure("zip", zip, functools.partial(_infer_record, zip))
 
 
 def _expand_reversed(writer: GraphWriter, sequence: Value) -> Value:
-    if sequence.type != RANGE and not (isinstance(sequence.type, ArrayType) and sequence.type.ndim):
+    if sequence.type == RANGE:
+        return writer.apply("getitem", sequence, constant(slice(None, None, -1)))
+    if not isinstance(sequence.type, ArrayType | ListType):
         raise Unsupported(reasons.UNSUPPORTED_TYPE, sequence.type)
-    return writer.apply("getitem", sequence, constant(slice(None, None, -1)))
+    record = RecordType(reversed, (sequence.type, INT))
+    item_type(record)
+    return writer.emit(REVERSED, [sequence, writer.apply("len", sequence)], record).output
 
 
-REVERSED = _structure("reversed", reversed, None, signature=Signature("x0"), expand=_expand_reversed)
+REVERSED: Primitive = _structure("reversed", reversed, None, signature=Signature("x0"), expand=_expand_reversed)
 
 
 def _expand_product(writer: GraphWriter, *axes: Value, repeat: Any = 1) -> Value | None:

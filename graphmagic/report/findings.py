@@ -24,7 +24,7 @@ LONGEST_BRIEF_EXPRESSION = 32
 
 Kind = Literal["mismatch", "wrong annotation", "fallback", "not fused", "output", "recompiled"]
 
-_ALWAYS_TOLD = (reasons.SIDE_EXIT, reasons.MEASURED_SLOWER, reasons.TOO_MANY_VERSIONS)
+_ALWAYS_TOLD = (reasons.SIDE_EXIT, reasons.MEASURED_SLOWER, reasons.TOO_MANY_VERSIONS, reasons.NATIVE_CODE_OFF)
 _NUMBER = r"(?:bool_?|u?int\d*|float\d*|complex\d*)"
 _ANNOTATIONS = (
     (re.compile(rf"({_NUMBER})"), "{}"),

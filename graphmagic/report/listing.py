@@ -1,6 +1,5 @@
 """A trace's steps, laid out on the lines of their source."""
 
-import functools
 import itertools
 import re
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from graphmagic.executor.trace import DECISIONS, Decision, NativeUnit, Step, Trace, TypeNote
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Source, Span
 from graphmagic.report.timing import Timing, reached_from
@@ -27,7 +27,7 @@ class Line:
     functions: list["Listing"] = field(default_factory=list)  # Defined elsewhere, and first called here.
     listing: "Listing | None" = field(default=None, repr=False)
 
-    @functools.cached_property
+    @cached_property
     def decision(self) -> Decision | None:
         """None if nothing on the line ran."""
         decisions = {step.decision for step in self.steps + self.continued}

@@ -1,11 +1,11 @@
 """The report of one run."""
 
-import functools
 import itertools
 from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.trace import NativeUnit, Trace, latest
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import cached_property
 from graphmagic.report import wording
 from graphmagic.report.findings import Finding, Selection, find, select
 from graphmagic.report.listing import Layout, Line
@@ -42,20 +42,20 @@ class Report:
         """Return the report with the printed graph."""
         return Report(self.trace, ir=True, graph=self.shows_graph, full=True)
 
-    @functools.cached_property
+    @cached_property
     def timing(self) -> Timing:
         self.trace.complete()
         return Timing(self.trace)
 
-    @functools.cached_property
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.trace, self.timing)
 
-    @functools.cached_property
+    @cached_property
     def findings(self) -> list[Finding]:
         return find(self.timing, self.layout)
 
-    @functools.cached_property
+    @cached_property
     def diagram(self) -> "Diagram | None":
         from graphmagic.report.diagram import Diagram
 
@@ -65,11 +65,11 @@ class Report:
     def units(self) -> list[NativeUnit]:
         return [unit for unit in self.trace.units.values() if unit.runs]
 
-    @functools.cached_property
+    @cached_property
     def selection(self) -> Selection:
         return select(self.findings, wants_all=self.is_full)
 
-    @functools.cached_property
+    @cached_property
     def notable_lines(self) -> set[Line] | None:
         """The lines that even a long listing shows, or None for all."""
         if self.is_full:

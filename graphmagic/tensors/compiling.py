@@ -3,7 +3,6 @@
 import collections
 import functools
 import linecache
-import threading
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -18,6 +17,7 @@ from graphmagic.frontend.functions.outside import Request
 from graphmagic.frontend.functions.statements import Piece
 from graphmagic.frontend.functions.wrapping import boxer_for
 from graphmagic.ir import reasons
+from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
 from graphmagic.passes.errors import TransformError
@@ -32,7 +32,6 @@ CHANGES_TO_VARY = 2  # A number or a size that has changed this often becomes an
 _VARIABLE_TESTS = ("same_number", "sizes")
 # Under strict, an error is raised when it is reached, and only the first cause of a fallback is refused.
 _NOT_REFUSED = (reasons.WOULD_RAISE, reasons.UNBOUND_NAME, reasons.AFTER_FALLBACK)
-_lock = threading.RLock()
 
 
 def varying_paths(start: Path, axes: DynamicAxes) -> dict[Path, frozenset[int]]:
@@ -47,7 +46,7 @@ class Version:
         refused = (each for each in built.fallbacks if not each.reason.allowed and each.reason not in _NOT_REFUSED)
         self.refused = next(refused, None)
 
-    @functools.cached_property
+    @cached_property
     def structure(self) -> Callable[[tuple[Any, ...]], Any]:
         return compile_entry([guard for guard in self.built.guards if guard.test not in _VARIABLE_TESTS], ())
 
@@ -90,7 +89,7 @@ class Compiler:
     def _compile(self, roots: tuple[Any, ...]) -> Version | Unsupported:
         __tracebackhide__ = True
         started = perf_counter()
-        with _lock:
+        with COMPILING:
             self._note_changes(roots)
             try:
                 version = Version(self._build(roots), is_part=self.piece is not None)

@@ -10,9 +10,10 @@ import pytest
 
 from graphmagic.executor import costs, native_loops, versions
 from graphmagic.executor.functions import call_once
-from graphmagic.executor.native import disk_cache, linker, numpy_internals
+from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
+from graphmagic.executor.warming import warm_up
 from graphmagic.ir import reasons
 from graphmagic.primitives import elementwise
 
@@ -48,7 +49,7 @@ def test_auto_compiles_a_cell_that_gains_little_once_it_is_run_again_and_again(n
 
 
 def efforts_of_compiling(monkeypatch, tmp_path):
-    linker.warm_up()
+    warm_up()
     efforts, compile_ = [], linker._compile
     monkeypatch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(linker, "_compile", lambda text, effort: efforts.append(effort) or compile_(text, effort))
@@ -159,7 +160,8 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_machine_code_comes_back_from_disk_and_a_damaged_entry_is_rebuilt(notebook, cache, monkeypatch):
-    linker.warm_up()
+    warm_up()
+    disk_cache.clear()
     compiled, compile_ = [], linker._compile
     monkeypatch.setattr(linker, "_compile", lambda *arguments: compiled.append(1) or compile_(*arguments))
 
@@ -219,13 +221,3 @@ def test_full_disk_costs_only_speed(notebook, cache, monkeypatch):
     notebook.plain("a = np.arange(100)")
     notebook.run("b = a * 11 | 3")
     assert (notebook.step("b =").decision, notebook["b"][2]) == ("native", 23)
-
-
-@pytest.mark.parametrize("field", ["CLASS", "LENGTH", "SCALAR_VALUE", "DATA", "RANK", "BASE", "FLAGS", "SHAPE"])
-def test_an_unknown_layout_costs_only_speed(notebook, monkeypatch, field):
-    numpy_internals.require_known_platform()
-    monkeypatch.setattr(numpy_internals, field, getattr(numpy_internals, field) + 8)
-    numpy_internals.require_known_platform.cache_clear()
-    notebook.plain("a = np.arange(100)")
-    notebook.run("b = a * 13 | 3")
-    assert (notebook.step("b =").note.reason, notebook["b"][2]) == (reasons.NOT_EXACT, 27)

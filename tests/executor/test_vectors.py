@@ -8,6 +8,7 @@ import re
 import pytest
 
 from graphmagic.executor.native import linker
+from graphmagic.executor.warming import warm_up
 
 SETUP = """
 a = rng.normal(size=(37, 67)); a[3, 5] = np.nan
@@ -30,7 +31,7 @@ for i in range(2):
 @pytest.fixture
 def modules(monkeypatch, tmp_path):
     """The text of everything that is compiled, which no cache hides."""
-    linker.warm_up()
+    warm_up()
     texts, compile_ = [], linker._compile
     monkeypatch.setenv("GRAPHMAGIC_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(linker, "_libraries", collections.OrderedDict())

@@ -6,27 +6,26 @@ python tests/fuzz/campaign.py --programs 50000 --jobs 2
 import argparse
 import collections
 import itertools
+import json
 import re
 import signal
 import sys
 import threading
 import time
 import warnings
-import zlib
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
 
 import hypothesis
-from parity import DRAFTS, LEVELS
+from parity import LEVELS, levels_for
 from random_programs import KINDS, OPENING, programs
 from shrinking import shrink
 from worker import Worker, new_processes
 
 BATCH = 50
 LONGEST_CANDIDATE = 5  # Seconds. Shrinking often takes the way out of a `while` loop away.
-# Both tiers are made from one text, and optimising it takes longer than all the rest of a comparison.
-OPTIMISED_ONE_IN = 4
 SECONDS_BETWEEN_TOTALS = 60
-USUAL_MIX = ("free", "free", "edges", "layouts")
+USUAL_MIX = ("free", "free", "free", "free", "edges", "edges", "layouts", "layouts", "threads")
 
 
 def draw_programs(seed, count, kinds=USUAL_MIX):
@@ -46,6 +45,13 @@ def draw_programs(seed, count, kinds=USUAL_MIX):
 
     collect()
     return drawn
+
+
+def written_programs(seed, count, kinds):
+    programs, batches = {}, itertools.count(1)
+    while len(programs) < count:
+        programs |= dict.fromkeys(draw_programs(f"{seed} {next(batches)}", BATCH, kinds))
+    return list(programs)[:count]
 
 
 def kind_of(fault):
@@ -113,12 +119,11 @@ class Campaign:
                     self._compare(worker, program)
 
     def _compare(self, worker, program):
-        is_optimised = zlib.crc32(program.encode()) % OPTIMISED_ONE_IN == 0
-        verdict = worker.compare(program, LEVELS if is_optimised else DRAFTS)
+        verdict = worker.compare(program, levels := levels_for(program))
         with self.lock:
             self.totals.update(
                 programs=1,
-                optimised=is_optimised,
+                optimised=levels == LEVELS,
                 native=bool(verdict.native_lines),
                 raised=bool(verdict.exceptions),
                 failures=bool(verdict.fault),
@@ -139,7 +144,11 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on making each failure smaller")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=USUAL_MIX)
+    parser.add_argument("--save", type=Path, metavar="FILE", help="only write the programs there, for replay.py")
     options = parser.parse_args()
+    if options.save:
+        options.save.write_text(json.dumps(written_programs(options.seed, options.programs, options.kinds)))
+        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Then `kill` too ends the workers and gives a count.
     campaign = Campaign(options.seed, options.programs, options.seconds, options.shrink, options.kinds)
     try:

@@ -14,6 +14,7 @@ import re
 import traceback
 import types
 import warnings
+import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,8 +29,14 @@ from graphmagic.frontend.definitions import FUTURE_FLAGS
 # A draft is the unoptimised code that `auto` starts with.
 LEVELS = ("O0", "auto", "O1_draft", "O2")
 DRAFTS = ("O0", "auto", "O1_draft", "O2_draft")
+# Both tiers are made from one text, and optimising it takes longer than all the rest of a comparison.
+OPTIMISED_ONE_IN = 4
 PLAIN = "# plain\n"  # A cell that starts with this runs without the compiler, though it may call a `@jit` function.
 SEPARATOR = "# %%\n"
+
+
+def levels_for(program):
+    return DRAFTS if zlib.crc32(program.encode()) % OPTIMISED_ONE_IN else LEVELS
 
 
 def describe(value, depth=0):

@@ -10,6 +10,7 @@ from random_chains import chain_sweep
 from random_expressions import OPERATORS, ExpressionWriter, is_array, is_value
 from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
+from random_threads import thread_sweep
 from random_updates import update_sweep
 from rehearsal import Rehearsal, TooLarge, backstage, is_affordable
 
@@ -245,6 +246,7 @@ KINDS = {
     "layouts": layout_sweep,
     "updates": update_sweep,
     "chains": chain_sweep,
+    "threads": thread_sweep,
 }
 
 

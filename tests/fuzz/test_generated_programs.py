@@ -14,7 +14,7 @@ from worker import Worker
 
 
 @pytest.mark.parametrize(
-    ("kind", "count"), [("free", 90), ("layouts", 50), ("edges", 30), ("updates", 30), ("chains", 40)]
+    ("kind", "count"), [("free", 90), ("layouts", 50), ("edges", 30), ("updates", 30), ("chains", 40), ("threads", 20)]
 )
 def test_generated_programs_give_the_same_at_every_level(kind, count):
     totals = Campaign("suite", count, shrinking_seconds=5, kinds=[kind]).run()

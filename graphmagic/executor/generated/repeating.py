@@ -6,8 +6,8 @@ from typing import Any
 
 from graphmagic.executor.frame import twin_of
 from graphmagic.executor.generated.syntax import Generated
+from graphmagic.executor.native.cores import thread_count
 from graphmagic.executor.native.exits import Cause
-from graphmagic.executor.native.launcher import thread_count
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
 from graphmagic.executor.trace import Trace
@@ -81,7 +81,7 @@ class OneUnit:
         variables.update(zip(self.names, inputs, strict=True))
         for version in self.versions.versions if self.is_reliable else ():
             compiled = version.compiled
-            if (slots := compiled.arguments(variables)) and compiled.suits_error_state():
+            if (slots := compiled.arguments(variables)) and not compiled.obstacle(slots):
                 if compiled.run(variables, slots, self.threads).exit.cause is Cause.RETURNED:
                     return variables[RESULT]
                 self.is_reliable = False

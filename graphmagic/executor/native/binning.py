@@ -38,7 +38,6 @@ def histogram(arithmetic: Arithmetic, node: Node, a: Array, bins: Scalar, limits
     job = function.pack([a.data, weights.data if is_weighted else function.null, a.size, edges.data, count, parts.data])
     name = "binning.weigh" if is_weighted else "binning.count"
     emitter.leave_if(function.call(name, I64, job, totals.data, emitter.setting(THREADS)).differs(0))
-    emitter.charge(a.size * 4)
     emitter.kernels += 1
     return Items(result, [totals, edges])
 

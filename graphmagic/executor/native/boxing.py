@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.values import (
@@ -35,7 +37,7 @@ from graphmagic.ir.types import (
     Type,
 )
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I32, I64, POINTER, Register, load_number, parts, store_number
+from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register, load_number, parts, store_number
 
 
 def box(emitter: Emitter, value: Any, views: Register | None = None) -> Register:
@@ -130,6 +132,35 @@ def unbox(emitter: Emitter, type_: Type, pointer: Register) -> Any:
     raise Unsupported(reasons.NO_NATIVE_TYPE, type_)
 
 
+def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
+    """Test a new object against the type of a constant, a scalar or a contiguous array of any size."""
+    function = emitter.function
+    if isinstance(type_, ConstantType):
+        return pointer.equals(emitter.helper(type_.value))
+    assert isinstance(type_, ScalarType | ArrayType)
+    cls = type_.cls if isinstance(type_, ScalarType) else np.ndarray
+    fits = Slot(function, FLAG, (pointer + inside.CLASS).load(POINTER).equals(emitter.object(cls)))
+    if type_ == INT or isinstance(type_, ArrayType):
+        with function.when(fits.get()):
+            fits.set(_is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else _is_word(pointer))
+    return fits.get()
+
+
+def _is_word(integer: Register) -> Register:
+    overflow = integer.function.buffer(4)
+    integer.function.call("py.PyLong_AsLongLongAndOverflow", I64, integer, overflow)
+    return overflow.load(I32).equals(0)
+
+
+def _is_plain_array(emitter: Emitter, type_: ArrayType, array: Register) -> Register:
+    flags = inside.C_CONTIGUOUS | inside.ALIGNED
+    return (
+        (array + inside.DESCRIPTOR).load(POINTER).equals(emitter.object(type_.dtype))
+        & (array + inside.RANK).load(I32).equals(type_.ndim)
+        & ((array + inside.FLAGS).load(I32) & flags).equals(flags)
+    )
+
+
 def _words(address: Register, count: int) -> list[Register]:
     return [(address + 8 * index).load(I64) for index in range(count)]
 
@@ -152,6 +183,7 @@ def call_boxed(
     """As `call_python`, and it gives up the references. The last are passed by the names in `keywords`."""
     function = emitter.function
     emitter.calls_python = True
+    emitter.charge()
     entry = "py.PyObject_VectorcallMethod" if is_method else "py.PyObject_Vectorcall"
     names = emitter.helper(keywords) if keywords else function.null
     result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed) - len(keywords), names)

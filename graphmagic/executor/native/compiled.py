@@ -8,22 +8,23 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from graphmagic.executor.native import boxing, linker, numpy_internals
-from graphmagic.executor.native.control import POLL_BUDGET
-from graphmagic.executor.native.exits import Cause, Exit
+from graphmagic.executor.native import boxing, linker, numpy_internals, stack
+from graphmagic.executor.native.exits import EXIT, FIRST_OUTPUT, STEPS, SURPRISE, WORK_DONE, Cause, Exit
 from graphmagic.executor.native.float_errors import WARNINGS_RAISE, current_error_state, warnings_raise
+from graphmagic.executor.native.foreign_memory import may_map_a_file_twice
 from graphmagic.executor.native.guards import Checker, checker_for, same_value_checker
-from graphmagic.executor.native.lowering import ENTRY, FIRST_OUTPUT, Lowered
+from graphmagic.executor.native.lowering import ENTRY, Lowered
 from graphmagic.executor.native.operations import Declined
 from graphmagic.frontend.definitions import is_from_signal_handler
 from graphmagic.frontend.islands import Island
+from graphmagic.ir import reasons
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
+from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ConstantType, ObjectType, Type
 from graphmagic.machine.function import Module
 from graphmagic.machine.registers import I64
 
-DEEPEST_RECURSION = 4000  # Far below what the smallest thread stack holds.
 _FRAMES_IN_RESERVE = 20
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 5, *[ctypes.py_object] * 5)
 # After one of these from a call that changed nothing, Python runs the statement again and raises it in its own frame.
@@ -40,6 +41,7 @@ class Outcome:
     inlined: dict[Variable, Any]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
     steps: int = 0  # That its loop began.
+    surprise: Any = MISSING  # What the call in the exit's statement has already returned.
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,19 @@ class Guard:
 
 
 class _StandIns:
-    """Views that only one thread knows, so that it can count references to them without the interpreter's lock."""
+    """Views that only one thread knows, so that it can count references to them without the interpreter's lock.
 
-    def __init__(self) -> None:
+    `copies` has the arrays that take the place of others, by the `id` of those.
+    """
+
+    def __init__(self, copies: dict[int, np.ndarray]) -> None:
+        self._copies = copies
         self._views: dict[int, np.ndarray] = {}
         self._arrays: dict[int, np.ndarray] = {}
 
     def put_in(self, value: Any) -> Any:
         if type(value) is np.ndarray:
-            view = self._views.setdefault(id(value), value.view())
+            view = self._views.setdefault(id(value), self._copies.get(id(value), value).view())
             self._arrays[id(view)] = value
             return view
         return tuple(map(self.put_in, value)) if isinstance(value, tuple) else value
@@ -85,6 +91,7 @@ class CompiledIsland:
         self.address = 0
         self._libraries: list[linker.Library] = []  # A draft may still be running when it is replaced.
         self.is_optimised = False
+        self.stack_bytes = lowered.module.functions[ENTRY].frame_bytes + lowered.stack_for_calls
         self._code, lowered.module = lowered.module.finish(), Module()
         self.lines = self._code.text.count("\n")
 
@@ -147,6 +154,16 @@ class CompiledIsland:
     def suits_error_state(self) -> bool:
         return current_error_state().is_supported and all(holds() for holds in self.lowered.conditions)
 
+    def obstacle(self, inputs: list[Any]) -> Unsupported | None:
+        """Say why it must not run here and now, although the types fit."""
+        if not self.suits_error_state():
+            return Unsupported(reasons.NOT_EXACT, "this error state")
+        if stack.room() < self.stack_bytes:
+            return Unsupported(reasons.SMALL_STACK)
+        if self.lowered.assigns_arrays and may_map_a_file_twice(inputs):
+            return Unsupported(reasons.MAPPED_TWICE)
+        return None
+
     def first_mismatch(self, scope: Scope) -> Place | None:
         failing = (g.place for g in self.entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
         return next(failing, None)
@@ -166,21 +183,20 @@ class CompiledIsland:
         should_stop: Callable[[], bool] = bool,
         is_outdated: Callable[[], bool] = bool,
         most_steps: int = I64.highest,
+        copies: dict[int, np.ndarray] | None = None,
     ) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit.
 
-        With no `threads`, it is a share of a loop. The two functions are asked every few milliseconds.
-        Outdated code leaves before the next step of its loop.
+        With no `threads`, it is a share of a loop, which writes to `copies`. The two functions are asked every few
+        milliseconds. Outdated code leaves before the next step of its loop.
         """
-        (mask, depth, raising), polls = self.settings(), 0
+        mask, depth, raising = self.settings()
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self.slots)
 
         def poll() -> bool | None:
-            nonlocal polls
-            polls += 1
             return should_stop() or self.was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
 
-        stand_ins = _StandIns() if not threads and self.lowered.uses_arrays_as_objects else None
+        stand_ins = None if threads else _StandIns(copies or {})
         arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
         variable = numpy_internals.error_state()
         usual = variable.get()
@@ -196,15 +212,25 @@ class CompiledIsland:
         finally:
             try:
                 variable.set(usual)
-                inlined = self.publish(scope, outputs)
+                outcome = self.outcome(scope, outputs)
             except BaseException:  # Ctrl-C must not leave half of them published.
                 variable.set(usual)
-                self.publish(scope, outputs)
+                self._publish(scope, outputs)
                 raise
-        return Outcome(self.lowered.exits[outputs[0]], inlined, polls * POLL_BUDGET + outputs[1], outputs[2])
+        assert outcome
+        return outcome
+
+    def outcome(self, scope: WritableScope, outputs: list[Any]) -> Outcome | None:
+        """Publish the variables. An interrupt may have come before native code began, and then there is no exit."""
+        inlined = self._publish(scope, outputs)
+        if outputs[EXIT] is MISSING:
+            return None
+        return Outcome(
+            self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS], outputs[SURPRISE]
+        )
 
     def is_raised_again(self, error: BaseException, outputs: list[Any]) -> bool:
-        is_fault = outputs[0] is not MISSING and self.lowered.exits[outputs[0]].cause is Cause.FAULT
+        is_fault = outputs[EXIT] is not MISSING and self.lowered.exits[outputs[EXIT]].cause is Cause.FAULT
         return is_fault and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
 
     def was_rebound(self, scope: Scope, inputs: list[Any], entry: int = 0) -> bool:
@@ -216,7 +242,7 @@ class CompiledIsland:
                 return True
         return False
 
-    def publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, Any]:
+    def _publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, Any]:
         inlined = {}
         for variable, slot, types in self._outputs:
             if (value := outputs[slot]) is not MISSING:
@@ -234,4 +260,4 @@ def _spare_depth() -> int:
     frame, depth = sys._getframe(), 0
     while frame.f_back:
         frame, depth = frame.f_back, depth + 1
-    return min(sys.getrecursionlimit() - depth - _FRAMES_IN_RESERVE, DEEPEST_RECURSION)
+    return sys.getrecursionlimit() - depth - _FRAMES_IN_RESERVE

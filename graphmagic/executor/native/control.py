@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from graphmagic.executor.native import interpreter_lock, sequences
-from graphmagic.executor.native.emitter import POLL, THREAD_STATE, Emitter
+from graphmagic.executor.native import polling, sequences
+from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.exits import Cause, Exit
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.transactions import Findings, Transactions
@@ -19,12 +19,10 @@ from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I64, POINTER, U64, Register, choose
+from graphmagic.machine.registers import I64, U64, Register, choose
 from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
-
-POLL_BUDGET = 1 << 23  # Nodes between two looks for Ctrl-C: a few milliseconds.
 
 
 class NotNative(Exception):
@@ -244,8 +242,7 @@ class ControlFlow(Transactions):
         emitter, function = self.emitter, self.function
         emitter.charge(cost)
         with function.when(emitter.budget.get() < 0, rarely=True):
-            emitter.budget.set(POLL_BUDGET)
-            answer = function.call(_poller(emitter), POINTER, emitter.context)
+            answer = polling.look(emitter)
             leaves_at_head = answer.equals(emitter.object(False))
             self.most_steps.set(leaves_at_head.select(0, self.most_steps.get()))
             must_leave = answer.differs(emitter.object(None)) & ~leaves_at_head
@@ -356,17 +353,3 @@ def _own_steps(region: Region) -> Iterator[Node]:
 def _last_node(region: Region) -> Node:
     last = region.nodes[-1]
     return _last_node(last.regions[0]) if last.operation is operations.STATEMENT and last.regions[0].nodes else last
-
-
-def _poller(emitter: Emitter) -> str:
-    """Write the function that calls `poll`, which gives None to go on, False to leave at the outer loop's head,
-    and True to leave now. It returns that object, or null after an exception."""
-    module = emitter.function.module
-    if "poll" not in module.functions:
-        function = module.function("poll", POINTER, [POINTER], hints="noinline cold")
-        (context,) = function.parameters
-        with interpreter_lock.held(context + THREAD_STATE):
-            result = function.call("py.PyObject_CallNoArgs", POINTER, (context + POLL).load(POINTER))
-            function.call("py.Py_DecRef", None, result)
-        function.finish(result)
-    return "poll"

@@ -15,7 +15,6 @@ from graphmagic.machine.registers import I64, POINTER, Kind, Number, Register, s
 _RANK, _ITEMSIZE, _DATA, _AXES = range(0, 32, 8)
 _STRIDE, _AXIS_BYTES = 8, 16
 _ITEMSIZES = (8, 4, 1, 16, 2)
-_NODES_PER_COPY = 20
 
 
 class Overlap(enum.IntEnum):
@@ -60,7 +59,6 @@ def copy(emitter: Emitter, target: Memory, source: Memory | Number) -> None:
     into = _described(target.data, itemsize, target.shape[order], target.strides[order])
     origin = _described(data, itemsize, target.shape[order], strides[order])
     function.call("copying.copy", None, into, origin, emitter.setting(THREADS))
-    emitter.charge((target.size >> 2) + _NODES_PER_COPY)
 
 
 def _described(data: Register, itemsize: int, shape: Sequence[Register], strides: Sequence[Register]) -> Register:

@@ -25,8 +25,8 @@ def _private_folder() -> Path:
     """What is in it gets executed, so nobody else may be able to write there."""
     path = folder()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = path.stat()
-    if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    status = path.stat()  # Windows has no such bits. There, a folder in the user's profile is private.
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
         raise PermissionError(path)
     return path
 

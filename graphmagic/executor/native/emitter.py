@@ -13,14 +13,16 @@ from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.float_errors import flag_bits
 from graphmagic.executor.native.values import Memory, Scalar, contiguous_strides, has_references, owners
 from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Register, kind_of
 
-# The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, HELPERS is the
-# array of objects that the code calls, and DEPTH and BUDGET count down to the recursion limit and to the next poll.
-# THREADS is 0 in a share of a loop that runs on several threads.
-MASK, THREADS, HELPERS, INPUTS, POLL, DEPTH, BUDGET, POOL = range(0, 64, 8)
+# The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, and HELPERS is the
+# array of objects that the code calls. THREADS is 0 in a share of a loop that runs on several threads. Recursion ends
+# when DEPTH has counted down, or the stack has come down to FLOOR. POLL, BUDGET, WORK and DUE belong to `polling`.
+MASK, THREADS, HELPERS, INPUTS, DEPTH, FLOOR, POLL, BUDGET, WORK, DUE, POOL = range(0, 88, 8)
+UNBOUNDED = 1 << 32  # What an operation of unknown length takes off the budget.
 THREAD_STATE, CONTEXT_BYTES = POOL + memory.THREAD_STATE, POOL + memory.POOL_BYTES
 SPARE_BYTES, BRIEF_BYTES = 1 << 15, 1 << 11
 
@@ -56,11 +58,12 @@ class Emitter:
         self.may_repeat = False  # A loop inside the statement may come back to this point.
         self.is_last_effect = False  # The write being lowered is its transaction's only one, and its last node.
         self.views = function.null  # The dict of the views that have become objects, for `memory.view`.
+        self.outputs = function.null  # The list that Python reads after an exit.
         self.kernels = 0
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
         self.end_of_sharing: str | None = None  # If the loop's steps are independent: an exit for a share.
         self.counts_common_objects = False  # It owns references to objects that no share can have to itself.
-        self.calls_python = self.writes_early = False
+        self.calls_python = self.writes_early = self.assigns_arrays = False
         # The owners of the arrays that the current statement has read, or None if that depends on a branch.
         self.reads: dict[str, Register] | None = {}
         self._watched: list[Sequence[Register]] = []
@@ -68,7 +71,7 @@ class Emitter:
         with function.on_entry():
             self._view_count = Slot(function, I64, 0)
 
-    @functools.cached_property
+    @cached_property
     def spare_bytes(self) -> Register:
         """Room on the stack for the one temporary of an assignment."""
         return self.function.buffer(SPARE_BYTES, 64)
@@ -120,8 +123,8 @@ class Emitter:
             self.leave_if((functools.reduce(operator.or_, faults) & self.setting(MASK)).differs(0))
         self._watched, self._untested = [], {}
 
-    def charge(self, work: Register | int) -> None:
-        self.budget.set(self.budget.get() - work)
+    def charge(self, nodes: int = UNBOUNDED) -> None:
+        self.budget.set(self.budget.get() - nodes)
 
     def scalar(self, type_: ScalarType, value: Any) -> Scalar:
         kind, constant = kind_of(type_.dtype), self.function.constant

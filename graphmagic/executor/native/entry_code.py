@@ -8,7 +8,6 @@ import contextvars
 import ctypes
 import functools
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
@@ -16,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmagic.executor.native import boxing, linker
+from graphmagic.executor.native import boxing, linker, stack, system
 from graphmagic.executor.native import numpy_internals as inside
 from graphmagic.executor.native.compiled import CompiledIsland, Guard
-from graphmagic.executor.native.exits import Cause, Exit
-from graphmagic.executor.native.lowering import FIRST_OUTPUT
+from graphmagic.executor.native.exits import EXIT, FIRST_OUTPUT, WORK_DONE, Cause, Exit
+from graphmagic.executor.native.foreign_memory import may_map_a_file_twice
 from graphmagic.executor.observers import QUESTIONS
 from graphmagic.frontend.definitions import Definition
 from graphmagic.frontend.syntax import RESULT
@@ -38,7 +37,7 @@ from graphmagic.ir.types import (
     leaves,
 )
 from graphmagic.machine.function import Module, Slot
-from graphmagic.machine.registers import I32, I64, POINTER, Register
+from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 
 COUNTDOWN, CALLS, NANOSECONDS, WORK, ISLAND = range(5)  # The words that Python and the entry share.
 _WORDS, _INPUTS, _EXPECTED_TRACE, _REPORT, _ERROR_STATE, _SETTINGS = range(6)  # The objects that they share.
@@ -174,8 +173,15 @@ class _Writer:
         _, arguments, count, keywords = function.parameters
         self.words = self.api("PyByteArray_AsString", self.item(_WORDS))
         self._bind(arguments, count - _OWN_ARGUMENTS, keywords)
+        self.may_have_views = Slot(function, FLAG, 0)
         for guard in self.compiled.entries[0]:
             self._check(guard)
+        if self.compiled.lowered.assigns_arrays:
+            with function.when(self.may_have_views.get()):
+                function.jump_if(~self.answers(False, may_map_a_file_twice, self.inputs), self.declined)
+        needed = self.compiled.stack_bytes
+        with function.when(function.call(stack.ROOM, I64) < needed, rarely=True):
+            function.jump_if(~self.answers(True, lambda: stack.room() >= needed), self.declined)
         for question in QUESTIONS:
             function.jump_if(~self.answers(None, question), self.declined)
         trace = self.context_value(active_trace)
@@ -274,6 +280,7 @@ class _Writer:
             function.jump(is_sure)
             function.place(unsure)
             if not isinstance(type_, ScalarType):
+                self.may_have_views.set(1)
                 function.jump_if(~self.answers(False, _fails, self.held(check), value), other)
                 function.jump(is_sure)
             function.jump(other)
@@ -319,6 +326,7 @@ class _Writer:
                 require((value + inside.DESCRIPTOR).load(POINTER).equals(self.held(type_.dtype)))
                 require((value + inside.RANK).load(I32).equals(type_.ndim))
                 require(((value + inside.FLAGS).load(I32) & _PLAIN_ARRAY).equals(_PLAIN_ARRAY))
+                self.may_have_views.set(self.may_have_views.get() | (value + inside.BASE).load(I64).differs(0))
                 for axis, size in enumerate(type_.shape):  # The stride of a shorter axis may be anything.
                     length = ((value + inside.SHAPE).load(POINTER) + 8 * axis).load(I64)
                     require(length > 1 if size is None else (length > 1) & length.equals(size))
@@ -334,11 +342,6 @@ class _Writer:
             settings.set(self.call(self.helpers.settings))
         function.jump_if(self.keep(settings.get()).equals(self.held(None)), self.declined)
         return [self.api("PyTuple_GetItem", settings.get(), index) for index in range(3)]
-
-    def _nanoseconds(self) -> Register:
-        function, moment = self.function, self.function.buffer(16)
-        function.call("c.clock_gettime", I32, function.constant(I32, time.CLOCK_MONOTONIC), moment)
-        return moment.load(I64) * 10**9 + (moment + 8).load(I64)
 
     @contextmanager
     def _raising(self, state: Register) -> Iterator[None]:
@@ -362,7 +365,7 @@ class _Writer:
         views = self.keep(self.api("PyDict_New")) if has_views or lowered.calls_python else function.null
         poll = self.api("PyMethod_New", self.held(self.helpers.poll), self.inputs)  # The list must not own it.
         function.jump_if(self.is_null(poll), self.failed, rarely=True)
-        self.error, started = function.buffer(24), self._nanoseconds()
+        self.error, started = function.buffer(24), system.nanoseconds(function)
         with self._raising(raising):
             objects = self.inputs, outputs, self.held(lowered.helpers), poll, views
             function.call(self.word(ISLAND).load(POINTER), None, 0, mask, threads, depth, I64.highest, *objects)
@@ -392,9 +395,11 @@ class _Writer:
             return
         items = (outputs + inside.LIST_ITEMS).load(POINTER)
         with function.when(self.is_null(self.error.load(POINTER))):
-            number, work = (function.call("py.PyLong_AsLongLong", I64, (items + at).load(POINTER)) for at in (0, 8))
+            number, work = (
+                function.call("py.PyLong_AsLongLong", I64, (items + 8 * at).load(POINTER)) for at in (EXIT, WORK_DONE)
+            )
             with function.when(number.equals(lowered.exits.index(returned))):
-                for index, more in (CALLS, 1), (NANOSECONDS, self._nanoseconds() - started), (WORK, work):
+                for index, more in (CALLS, 1), (NANOSECONDS, system.nanoseconds(function) - started), (WORK, work):
                     self.word(index).store(self.word(index).load(I64) + more)
                 value = self.retain((items + 8 * (FIRST_OUTPUT + lowered.slot_of(result))).load(POINTER))
                 self.release(self.inputs)

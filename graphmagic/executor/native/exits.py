@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from graphmagic.frontend.activations import Position
 from graphmagic.ir.graph import Node
 
+# The first items of an island's outputs: the number of its exit, the scalar nodes that it ran, the steps that its loop
+# began, and the result of a direct call, if that was not of its declared type and so made the statement leave.
+EXIT, WORK_DONE, STEPS, SURPRISE, FIRST_OUTPUT = range(5)
+
 
 class Cause(enum.Enum):
     FINISHED = enum.auto()

@@ -3,13 +3,13 @@
 import ctypes
 import functools
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.native import numpy_internals
+from graphmagic.executor.native import numpy_internals, system
+from graphmagic.ir.own_warnings import filters_in_force
 from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I32, I64, Register
 
@@ -20,22 +20,28 @@ WARNINGS_RAISE = 1 << 29  # In a mask: NumPy's report of a fault may be an excep
 @functools.cache
 def flag_bits() -> dict[str, int]:
     """Find C's FE_* constants, which differ between processors, by causing each error."""
-    library = ctypes.pythonapi
+    clear, test = (system.c_function(name, ctypes.c_int, ctypes.c_int) for name in ("feclearexcept", "fetestexcept"))
+    log = system.c_function("log", ctypes.c_double, ctypes.c_double)
     huge, tiny, infinite = 1e308, 1e-308, math.inf
     causes = {
         "inexact": lambda: huge / 3,
         "over": lambda: huge * huge,
         "under": lambda: tiny * tiny,
         "invalid": lambda: infinite - infinite,
-        "divide": lambda: ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_double)(("log", library))(0.0),
+        "divide": lambda: log(0.0),
     }
     bits = {}
     for name, cause in causes.items():
-        library.feclearexcept(0xFF)
+        clear(test(0xFF))
         cause()
-        bits[name] = library.fetestexcept(0xFF)
+        bits[name] = test(0xFF)
     inexact = bits.pop("inexact")
     return {name: value & ~inexact for name, value in bits.items()}
+
+
+def has_usable_flags() -> bool:
+    bits = flag_bits().values()
+    return len(set(bits)) == len(bits) and all(each.bit_count() == 1 for each in bits)
 
 
 def all_flags() -> int:
@@ -79,5 +85,5 @@ def _describe(state: object) -> ErrorState:
 
 def warnings_raise() -> bool:
     return any(
-        action == "error" and issubclass(RuntimeWarning, category) for action, _, category, *_ in warnings.filters
+        action == "error" and issubclass(RuntimeWarning, category) for action, _, category, *_ in filters_in_force()
     )

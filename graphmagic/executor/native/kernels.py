@@ -14,7 +14,6 @@ from graphmagic.executor.native.values import Memory
 from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_number, store_number
 
-NODES_PER_NUMPY_CALL = 20
 ROWS_PER_REPEATED_ROW = 4
 MOST_WORK_IN_A_SHARE = 8 * launcher.PARALLEL_WORK  # A larger kernel makes better use of the threads by itself.
 
@@ -53,7 +52,6 @@ class Kernel:
         emitter.stay_on_one_thread_if(cost * rows > MOST_WORK_IN_A_SHARE)
         threads = emitter.setting(THREADS)
         settings = int(may_repeat), threads.smaller(1) if self._is_serial else threads, emitter.setting(MASK)
-        emitter.charge((cost * rows >> 1) + NODES_PER_NUMPY_CALL * len(self.nodes))
         return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, *settings)
 
     def _per_row(self, nodes: Iterable[Lazy], weight: Callable[[Lazy], int]) -> Register:

@@ -2,14 +2,21 @@
 
 Blocks come from halving the rows as NumPy's pairwise sum does, so partial sums combine in NumPy's own order,
 whatever the number of threads. The caller never waits for a worker that has not started on the job.
+
+Every atomic is sequentially consistent, and three orders make the plain fields safe on weakly ordered processors too:
+
+- The caller fills the job in before it stores CURRENT, and a worker reads the job only after it has loaded CURRENT.
+- A worker stores its results before it lowers ACTIVE, and the caller reads them only after it has seen ACTIVE at 0.
+- A worker raises ACTIVE before it loads CURRENT, and the caller clears CURRENT before it loads ACTIVE. So either the
+  worker finds no job or the caller waits for it, and no job is read after its frame has gone.
 """
 
 import ctypes
-import functools
 import os
 import platform
 
-from graphmagic.executor.native import interpreter_lock, linker, numpy_internals
+from graphmagic.executor.native import interpreter_lock, linker, numpy_internals, stack, system
+from graphmagic.executor.native.cores import MOST_THREADS
 from graphmagic.executor.native.float_errors import clear_flags
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Operand, Register
@@ -28,27 +35,16 @@ FEWEST_SUMMED_ROWS = 4 * PAIRWISE_BLOCK  # Then every block is a whole subtree o
 WORK_PER_SHARE = 24_000  # In units of about a tenth of a nanosecond.
 PARALLEL_WORK = 4 * WORK_PER_SHARE
 MOST_LEVELS = 8
-MOST_THREADS = 64
 CACHE_LINE = 64
-SPINS_BEFORE_YIELDING, SPINS_BEFORE_SLEEP = 32, 32_000
+SPINS_BEFORE_YIELDING = 32
+SPINS_BEFORE_SLEEP = 32_000  # For all the workers together.
+STACK_BYTES = 2 * STACK_SCRATCH + (32 << 10)
 
 # The words of the shared pool, on cache lines of their own, then a lock and a sleeping flag for each worker.
 _BUSY, _CURRENT, _GENERATION, _ACTIVE, _WORKERS, _SEATS = range(0, 384, 64)
 _pool = (ctypes.c_int64 * (_SEATS // 8 + 2 * MOST_THREADS))()
 if hasattr(os, "register_at_fork"):  # A child has none of the workers.
     os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
-
-
-@functools.cache
-def _available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def thread_count() -> int:
-    setting = os.environ.get("GRAPHMAGIC_NUM_THREADS", "").strip()
-    if setting and not (setting.isdecimal() and int(setting) > 0):
-        raise ValueError(f"GRAPHMAGIC_NUM_THREADS must be a whole number from 1 up, not {setting!r}")
-    return min(int(setting or _available_cores()), MOST_THREADS)
 
 
 def run_plainly(function: Function, task: str, captured: Register, *sizes: Operand) -> None:
@@ -63,7 +59,7 @@ def _field(job: Register, offset: int) -> Register:
 
 
 def _pool_address(function: Function) -> Register:
-    return function.address_of(numpy_internals.symbol_for_memory("pool", _pool))
+    return function.address_of(numpy_internals.symbol_for_address("pool", ctypes.addressof(_pool)))
 
 
 def _left_half(rows: Register) -> Register:
@@ -157,11 +153,25 @@ def _write_worker(module: Module) -> None:
         (pool + _ACTIVE).atomic("add", function.word(-1))
         function.place(idle)
         _wait_a_moment(function, spins)
-        with function.when(spins.get() > SPINS_BEFORE_SLEEP):
+        with function.when(spins.get() * (pool + _WORKERS).atomic_load(I64) > SPINS_BEFORE_SLEEP):
             # A job posted just now may find the worker awake and leave it be. That job only loses a helper.
             (seat + 8).atomic("xchg", function.word(1))
             function.call("py.PyThread_acquire_lock", I32, seat.load(POINTER), function.constant(I32, 1))
             spins.set(0)
+
+
+def _start_workers(function: Function, count: Register) -> None:
+    """The interpreter's lock is held, so no other thread sees the size of stack that is set for them."""
+    pool = _pool_address(function)
+    with function.count((pool + _WORKERS).atomic_load(I64), count) as index:
+        seat, lock = pool + _SEATS + index * 16, function.call("py.PyThread_allocate_lock", POINTER)
+        function.call("py.PyThread_acquire_lock", I32, lock, function.constant(I32, 1))
+        seat.store(lock)
+        (pool + _WORKERS).atomic("add", function.word(1))
+        users_size = function.call("py.PyThread_get_stacksize", I64)
+        function.call("py.PyThread_set_stacksize", I32, stack.OWN_STACK_BYTES)
+        function.call("py.PyThread_start_new_thread", I64, function.address_of("worker"), seat)
+        function.call("py.PyThread_set_stacksize", I32, users_size)
 
 
 def _write_run_with_workers(module: Module) -> None:
@@ -175,12 +185,6 @@ def _write_run_with_workers(module: Module) -> None:
     function.call("take_shares", None, job, 0)
     function.finish()
     function.place(shared)
-    with function.count(_field(pool, _WORKERS), helpers) as index:
-        seat, lock = pool + _SEATS + index * 16, function.call("py.PyThread_allocate_lock", POINTER)
-        function.call("py.PyThread_acquire_lock", I32, lock, function.constant(I32, 1))
-        seat.store(lock)
-        function.call("py.PyThread_start_new_thread", I64, function.address_of("worker"), seat)
-        (pool + _WORKERS).store(index + 1)
     (pool + _CURRENT).atomic("xchg", job.to(I64))
     (pool + _GENERATION).atomic("add", function.word(1))
     with function.count(0, helpers) as index:
@@ -226,7 +230,7 @@ def _write_launch(module: Module) -> None:
     with function.when((work < PARALLEL_WORK) & (scratch_bytes <= STACK_SCRATCH)):
         function.finish(function.call("descend", I64, job, 0, rows, on_stack, result) & mask)
     with function.when(scratch_bytes > STACK_SCRATCH):
-        (job + HEAP).store(heap := function.call("c.aligned_alloc", POINTER, 64, scratch_bytes * threads))
+        (job + HEAP).store(heap := system.allocate_aligned(scratch_bytes * threads, 64))
         with function.when(heap.equals(function.null)):
             function.finish(NO_MEMORY)
     levels, is_parallel = Slot(function, I64, 0), (_field(job, THREADS) > 1) & (rows <= _field(job, TREE_ROWS))
@@ -238,7 +242,10 @@ def _write_launch(module: Module) -> None:
     partials, counters = function.buffer(8 << MOST_LEVELS), function.buffer(CACHE_LINE * MOST_THREADS, CACHE_LINE)
     with function.count(0, threads) as index:
         (counters + index * CACHE_LINE).store(function.word(0))
+    busy_threads = threads.smaller(function.word(1) << levels.get())
+    _start_workers(function, busy_threads - 1)
     for offset, value in (
+        (THREADS, busy_threads),
         (LEVELS, levels.get()),
         (NEXT, counters),
         (FAULTS, function.word(0)),
@@ -248,7 +255,7 @@ def _write_launch(module: Module) -> None:
     interpreter_lock.let_go_if(has_lock, state)
     function.call("run_with_workers", None, job)
     interpreter_lock.take_back(state)
-    function.call("c.free", None, (job + HEAP).load(POINTER))
+    system.free_aligned((job + HEAP).load(POINTER))
     faults = Slot(function, I64, _field(job, FAULTS))
     with (
         function.when(is_total),

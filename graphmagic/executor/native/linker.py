@@ -1,18 +1,15 @@
 """Compiles a module with LLVM and loads it into the process."""
 
 import collections
-import contextlib
 import functools
 import hashlib
-import importlib
 import itertools
-import os
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from graphmagic.executor.native import disk_cache, numpy_internals
+from graphmagic.executor.native import disk_cache, numpy_internals, system
+from graphmagic.ir.locks import LINKING
 from graphmagic.machine.function import Code, Module
 
 MOST_LIBRARIES_KEPT = 256
@@ -20,17 +17,15 @@ LIBRARIES_PER_ENGINE = 32  # An engine keeps 10 kB of each library that it ever 
 DRAFT = 0  # The effort at which LLVM only picks instructions. That is about eight times quicker.
 PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code.
 
-_lock = threading.RLock()
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
 _support: dict[str, Callable[[], "Library"]] = {}
 _common: list[Callable[[], "Library"]] = []
 _serial_numbers = itertools.count()
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM halfway through another thread's work.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_unused: list[tuple[Any, Any]] = []  # Libraries to unload, each with the engine that must outlive it.
 
 
 class Library:
-    """Loaded machine code, which is freed with this object."""
+    """Loaded machine code, which is freed after this object."""
 
     def __init__(self, code: bytes, imports: dict[str, int], exports: list[str]) -> None:
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
@@ -41,15 +36,11 @@ class Library:
         number = next(_serial_numbers)
         engine = _engine(number // LIBRARIES_PER_ENGINE)
         self._tracker = builder.link(engine, f"graphmagic{number}")
-        weakref.finalize(self, _unload, self._tracker, engine).atexit = False  # A thread may still run it at exit.
+        # The collector must not enter LLVM without its lock, and a thread may still run the code at exit.
+        weakref.finalize(self, _unused.append, (self._tracker, engine)).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return self._tracker[name]
-
-
-def _unload(tracker: Any, engine: Any) -> None:
-    """Holding the engine until now keeps the garbage collector from freeing it first."""
-    tracker.close()
 
 
 @functools.cache
@@ -66,12 +57,13 @@ def _target(effort: int) -> Any:
     llvm = _llvm()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(cpu=cpu, features=features, opt=effort, reloc="pic", codemodel="small")
+    placement = {"codemodel": "jitdefault"} if system.IS_WINDOWS else {"reloc": "pic", "codemodel": "small"}
+    return target.create_target_machine(cpu=cpu, features=features, opt=effort, **placement)
 
 
 @functools.lru_cache(maxsize=1)
 def _engine(generation: int) -> Any:
-    return _llvm().create_lljit_compiler(_target(1), use_jit_link=True)
+    return _llvm().create_lljit_compiler(_target(1), use_jit_link=not system.IS_WINDOWS)
 
 
 def _new_context() -> Any:
@@ -142,9 +134,12 @@ def _identity(text: str, effort: int) -> str:
 def load(code: Code, effort: int = 2, *, only_if_ready: bool = False) -> Library | None:
     """With `only_if_ready`, return None rather than compile, or wait for another thread that does."""
     text = code.text
-    if not _lock.acquire(blocking=not only_if_ready):
+    if not LINKING.acquire(blocking=not only_if_ready):
         return None
     try:
+        while _unused:
+            _unused[0][0].close()
+            del _unused[0]
         key = _identity(text, effort)
         if key not in _libraries:
             if (machine_code := disk_cache.read(key)) is None:
@@ -159,16 +154,12 @@ def load(code: Code, effort: int = 2, *, only_if_ready: bool = False) -> Library
         _libraries.move_to_end(key)
         return _libraries[key]
     finally:
-        _lock.release()
+        LINKING.release()
 
 
-def warm_up() -> None:
-    """Start LLVM and load the common support code, so that the first cell need not."""
-    importlib.import_module("graphmagic.executor.native.lowering")  # It registers the support code.
-    with contextlib.suppress(Exception):  # The first cell that needs it meets the same trouble, and reports it.
-        numpy_internals.require_known_platform()
-        for library in _common:
-            library()
+def load_common_support() -> None:
+    for library in _common:
+        library()
 
 
 def is_started() -> bool:

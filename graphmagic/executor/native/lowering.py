@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphmagic.executor.native import boxing, interpreter_lock, memory
+from graphmagic.executor.native import boxing, interpreter_lock, launcher, memory, polling, stack
 from graphmagic.executor.native import emitter as context
 from graphmagic.executor.native import numpy_internals as inside
-from graphmagic.executor.native.control import POLL_BUDGET, Call, ControlFlow, NotNative, needs_python
+from graphmagic.executor.native.control import Call, ControlFlow, NotNative, needs_python
 from graphmagic.executor.native.emitter import Emitter
-from graphmagic.executor.native.exits import Cause, Exit
+from graphmagic.executor.native.exits import EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.executor.native.storage import Storage
 from graphmagic.executor.native.transactions import Findings
 from graphmagic.executor.native.values import from_words, to_words, word_kinds
@@ -24,7 +24,7 @@ from graphmagic.machine.registers import I32, I64, POINTER, Register
 from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
-FIRST_OUTPUT = 3
+_LAUNCHING = ("launcher.", "copying.copy", "binning.")
 _FIT_FOR_SHARES = {"py.Py_IncRef", "launcher.launch", "copying.copy"}
 _FIT_FOR_SHARES |= {"memory.allocate", "memory.overlap", "memory.release", "memory.replace"}
 
@@ -34,8 +34,7 @@ class Lowered:
     """The native function is `island(entry, mask, threads, depth, most_steps, inputs, outputs, helpers, poll, views)`.
 
     `inputs` has two items for each of `variables`: its value, and the tag of its type, or 0 if native code does not
-    get it. `outputs` gets the number of the exit, the work done since the last poll, the steps that its loop began,
-    and then the same two items for each variable that changed.
+    get it. From FIRST_OUTPUT on, `outputs` gets the same two items for each variable that changed.
     """
 
     module: Module = field(default_factory=Module)
@@ -53,12 +52,26 @@ class Lowered:
     kernels: int = 0
     calls_python: bool = False
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
+    assigns_arrays: bool = False  # As opposed to numbers. It then relies on addresses to tell which arrays overlap.
     function_names: dict[Graph, str] = field(default_factory=dict)  # Of the recursive functions.
 
     @property
     def is_scalar(self) -> bool:
         """Then nothing in it can be slower than Python, but for entering and leaving it."""
         return not self.kernels and not self.calls_python
+
+    @property
+    def stack_for_calls(self) -> int:
+        """The most that it needs below its own frame, or below a recursive one that has passed its test."""
+        frames = {name: function.frame_bytes for name, function in self.module.functions.items() if name != ENTRY}
+        recursive = [frames.pop(name) for name in self.function_names.values()]
+        launches = any(name.startswith(_LAUNCHING) for name in self.module.declarations)
+        return (
+            2 * max(recursive, default=0)
+            + max(frames.values(), default=0)
+            + launches * launcher.STACK_BYTES
+            + stack.FOR_CALLS
+        )
 
     def skip_optimising(self) -> None:
         """For an island whose time is all in its kernels. The code around them then compiles several times faster."""
@@ -169,7 +182,7 @@ class _RecursiveLowering(_Lowering):
         function, emitter = self.function, self.emitter
         self.labels = {cause: function.label() for cause in (Cause.FAULT, Cause.INTERRUPT)}
         emitter.exit, self.is_atomic, self.nesting = self.labels[Cause.FAULT], True, 1
-        emitter.leave_if(self.depth() < 0)
+        emitter.leave_if((self.depth() < 0) | (function.buffer(8).to(I64) < emitter.setting(context.FLOOR)))
         self.poll(sum(1 for _ in graph.body.walk()))
         words = iter(function.parameters[3:])
         for parameter in graph.body.parameters:
@@ -207,7 +220,7 @@ class _IslandLowering(_Lowering):
     def __init__(self, island: Island, lowered: Lowered, dead_after_return: frozenset[str]) -> None:
         function = lowered.module.function(ENTRY, None, [*[I64] * 5, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
-        self.emitter.views = function.parameters[9]
+        self.emitter.outputs, self.emitter.views = function.parameters[6], function.parameters[9]
         self.labels: dict[Exit, str] = {}
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
         self.dead_after_return = {
@@ -243,6 +256,7 @@ class _IslandLowering(_Lowering):
         self.report_needs()
         emitter, lowered = self.emitter, self.lowered
         lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
+        lowered.assigns_arrays = emitter.assigns_arrays
 
     def _allow_sharing(self, axes: dict[Variable, int]) -> None:
         """Only if the code so far needs nothing of the interpreter's. `poll` takes its lock back."""
@@ -271,7 +285,10 @@ class _IslandLowering(_Lowering):
         clear_tables, read_variables = function.label(), function.label()
         function.jump(clear_tables)  # Reading the variables may still add to the tables.
         function.place(read_variables)
-        emitter.budget.set(POLL_BUDGET)
+        polling.start(emitter)
+        if self.lowered.function_names:
+            room, here = function.call(stack.ROOM, I64), function.buffer(8).to(I64)
+            (shared + context.FLOOR).store(here - room + self.lowered.stack_for_calls)
         self.most_steps.set(most_steps)
         self.read_inputs()
         self.lowered.entries = [self._accepted(types) for _, types in self.resumptions]
@@ -324,14 +341,14 @@ class _IslandLowering(_Lowering):
         function.place(common)
         if self.lowered.independent_axes:
             interpreter_lock.take_back(emitter.context + context.THREAD_STATE)
-        outputs = function.parameters[6]
 
         def put(index: int, pointer: Register) -> None:
-            function.call("py.PyList_SetItem", I32, outputs, index, pointer)
+            function.call("py.PyList_SetItem", I32, emitter.outputs, index, pointer)
 
-        put(0, function.call("py.PyLong_FromLongLong", POINTER, number.get()))
-        put(1, function.call("py.PyLong_FromLongLong", POINTER, function.word(POLL_BUDGET) - emitter.budget.get()))
-        put(2, function.call("py.PyLong_FromLongLong", POINTER, self.steps.get()))
+        put(EXIT, function.call("py.PyLong_FromLongLong", POINTER, number.get()))
+        work = polling.work_done(emitter.context, emitter.budget.get())
+        put(WORK_DONE, function.call("py.PyLong_FromLongLong", POINTER, work))
+        put(STEPS, function.call("py.PyLong_FromLongLong", POINTER, self.steps.get()))
         for variable in self._shared_variables():
             storage = self.storages[variable]
             if not storage.is_ever_assigned:

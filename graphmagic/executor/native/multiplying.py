@@ -62,7 +62,6 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
     else:
         store_number(data, boxing.unbox(emitter, result_type, boxing.call_python(emitter, evaluate, [a, b])).number)
     function.place(done)
-    emitter.charge(work >> 2)
     if isinstance(result_type, ArrayType) and result:
         return refine(result, result_type)
     return Scalar(ScalarType(dtype.type), load_number(data, dtype))

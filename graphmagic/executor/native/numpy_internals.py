@@ -2,14 +2,13 @@
 
 import ctypes
 import functools
-import sys
-import sysconfig
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from graphmagic.executor.native import system
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
 
@@ -29,19 +28,8 @@ _addresses: dict[str, int] = {}
 _kept_alive: list[Any] = []
 
 
-@functools.cache
-def require_known_platform() -> None:
-    is_known = (
-        sys.implementation.name == "cpython"
-        and sys.platform != "win32"
-        and sys.maxsize > 2**32
-        and not sysconfig.get_config_var("Py_GIL_DISABLED")
-        and _knows_objects()
-        and _knows_arrays()
-        and error_state() is not None
-    )
-    if not is_known:
-        raise Unsupported(reasons.NOT_EXACT, "this build of Python and NumPy")
+def has_known_layouts() -> bool:
+    return _knows_objects() and _knows_arrays() and error_state() is not None
 
 
 def _read(address: int, cls: Any = ctypes.c_ssize_t) -> Any:
@@ -89,7 +77,9 @@ def _capsule_pointer(capsule: object, name: bytes | None) -> int:
 def address_of(symbol: str) -> int:
     """Resolve a name of the form `c.sin`, `py.PyList_Append` or `numpy.PyArray_Scalar`, or one made here."""
     family, _, name = symbol.partition(".")
-    if family in ("c", "py"):
+    if family == "c":
+        return system.c_address(name)
+    if family == "py":
         return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
     if family == "numpy":
         table = _capsule_pointer(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
@@ -104,8 +94,8 @@ def symbol_for(value: type | np.dtype | bool | None) -> str:
     return symbol
 
 
-def symbol_for_memory(name: str, memory: ctypes.Array[Any]) -> str:
-    _addresses[name] = ctypes.addressof(memory)
+def symbol_for_address(name: str, address: int) -> str:
+    _addresses[name] = address
     return name
 
 

@@ -37,7 +37,6 @@ from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.table import METHODS, Primitive
 
-CALL_COST = 20
 MOST_ELEMENTS_LISTED = 64
 LONGEST_NEW_AXIS = 1 << 40
 MOST_ZEROS_WRITTEN = 1 << 18
@@ -87,7 +86,6 @@ def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[Any]) -> Any:
     callee = _checked_function(node)
 
     def call() -> tuple[Register, list[Register]]:
-        emitter.charge(CALL_COST)
         boxed = [boxing.box(emitter, each) for each in stored]
         return boxing.call_boxed(emitter, emitter.helper(callee), boxed), boxed
 
@@ -126,7 +124,7 @@ def _array_type(node: Node) -> ArrayType:
     return node.output.type
 
 
-@_lowers(structures.TUPLE, structures.LIST, structures.SLICE, structures.ENUMERATE, structures.ZIP)
+@_lowers(structures.TUPLE, structures.LIST, structures.SLICE, structures.ENUMERATE, structures.ZIP, structures.REVERSED)
 def _items(arithmetic: Arithmetic, node: Node, *items: Any) -> Items:
     assert isinstance(node.output.type, TupleType | RecordType)
     return Items(node.output.type, list(items))

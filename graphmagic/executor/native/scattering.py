@@ -53,6 +53,5 @@ def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: 
             step = done.get() - 1 - undone
             address_of(target, [position_at(step)]).store(address_of(earlier, [step]).load(kind))
         emitter.leave_if(function.flag(True))
-    emitter.charge(count * 4)
     emitter.kernels += 1
     return lambda: None

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphmagic.executor.native.arithmetic import Arithmetic, user_shape
 from graphmagic.executor.native.copying import may_overlap
-from graphmagic.executor.native.deferred import Gather, Map
+from graphmagic.executor.native.deferred import Gather
 from graphmagic.executor.native.emitter import Emitter
 from graphmagic.executor.native.values import Array, Items, Memory, Scalar, contiguous_strides, refine
 from graphmagic.ir import reasons
@@ -22,10 +22,10 @@ from graphmagic.machine.registers import (
     U64,
     Number,
     Register,
-    choose,
     copy_bytes,
     has_kind,
     load_number,
+    store_number,
 )
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.table import Checks
@@ -108,10 +108,7 @@ def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any
     target, mask = _stored_pair(arithmetic, array, key)
     emitter.leave_if(target.is_writable.equals(0) | may_overlap(target, mask))
     if number is not None:
-        blend = Map(
-            target.dtype, target.shape, operands=[mask, number, target], compute=lambda checks, *each: choose(*each)
-        )
-        return lambda: arithmetic.scheduler.write(blend, target)  # Doing a step twice changes nothing.
+        return lambda: _fill(emitter, target, mask, number)
     values = arithmetic.scheduler.stored(
         arithmetic.contiguous(arithmetic.operand(value, array.dtype, value.shape), value.shape)
     )
@@ -137,20 +134,35 @@ def _move(emitter: Emitter, array: Memory, mask: Memory, packed: Memory, *, is_r
     size = contiguous_strides([mask.size, *array.shape[rank:]], array.dtype.itemsize)[0]
     mover = _mover(emitter.function.module, size.known, is_reading=is_reading)
     emitter.function.call(mover, None, array.data, array.strides[rank - 1], mask.data, mask.size, packed.data, size)
-    emitter.charge(mask.size + packed.size)
     emitter.kernels += 1
 
 
-def _mover(module: Module, known_size: int | None, *, is_reading: bool) -> str:
-    name = f"{'pack' if is_reading else 'unpack'}{known_size or ''}"
+def _fill(emitter: Emitter, array: Memory, mask: Memory, number: Number) -> None:
+    """Storing the other elements back would be simpler, and would erase what another thread writes to them."""
+    function, size = emitter.function, array.dtype.itemsize
+    store_number(source := function.buffer(16), number)
+    mover = _mover(function.module, size, is_reading=False, is_filling=True)
+    function.call(mover, None, array.data, array.strides[-1], mask.data, mask.size, source, size)
+    emitter.kernels += 1
+
+
+def _mover(module: Module, known_size: int | None, *, is_reading: bool, is_filling: bool = False) -> str:
+    name = f"{'pack' if is_reading else 'fill' if is_filling else 'unpack'}{known_size or ''}"
     if name in module.functions:
         return name
     function = module.function(name, None, [POINTER, I64, POINTER, I64, POINTER, I64], hints="noinline")
     data, stride, mask, length, packed, size = function.parameters
     size, following = function.word(known_size or size), Slot(function, POINTER, packed)
+    if is_filling:
+        repeated = function.buffer(vectors.VECTOR_BYTES * (known_size or 0), 64)
+        with function.count(0, vectors.VECTOR_BYTES) as index:
+            copy_bytes(repeated + index * size, packed, size)
 
     def move(position: Register, count: int) -> None:
         spread, dense = data + position * stride, following.get()
+        if is_filling:
+            copy_bytes(spread, packed if count == 1 else repeated, size * count)
+            return
         copy_bytes(*((dense, spread) if is_reading else (spread, dense)), size * count)
         following.set(dense + size * count)
 

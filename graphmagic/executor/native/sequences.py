@@ -27,6 +27,8 @@ def length(emitter: Emitter, sequence: Any) -> Register:
         return emitter.function.word(len(sequence.items))
     if sequence.type.cls is itertools.product:
         return functools.reduce(operator.mul, [length(emitter, axis) for axis in sequence.items])
+    if sequence.type.cls is reversed:
+        return sequence.items[1].register
     parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
     return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
 
@@ -57,6 +59,10 @@ def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> An
             with emitter.function.when(position.equals(index)):
                 chosen.write(each, value)
         return chosen.read(type_)
+    if sequence.type.cls is reversed:
+        inner, index = sequence.items[0], sequence.items[1].register - 1 - position
+        emitter.leave_if(index >= length(emitter, inner))
+        return item(emitter, inner, index, type_)
     assert isinstance(type_, TupleType)
     if sequence.type.cls is enumerate:
         count, overflowed = sequence.items[1].register.checked("add", position)

@@ -17,6 +17,7 @@ from graphmagic.executor.native import boxing, limits
 from graphmagic.executor.native.arithmetic import Arithmetic
 from graphmagic.executor.native.deferred import Deferred, Small
 from graphmagic.executor.native.emitter import Emitter
+from graphmagic.executor.native.exits import SURPRISE
 from graphmagic.executor.native.operations import call_numpy, lower_primitive
 from graphmagic.executor.native.scheduler import Scheduler, write_elements
 from graphmagic.executor.native.storage import Storage
@@ -37,9 +38,14 @@ from graphmagic.ir.types import (
     Type,
     leaves,
 )
-from graphmagic.machine.registers import I64, Register, parts
+from graphmagic.machine.registers import I32, I64, Register, parts
 from graphmagic.passes.decisions import repeats
+from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
+from graphmagic.primitives.shapes import DIMENSION
+from graphmagic.primitives.table import Primitive
+
+SMALL_ARRAY = 64  # Elements.
 
 
 @dataclass
@@ -166,6 +172,7 @@ class Transactions:
             is_last = not self.writes and node is self.statement.regions[0].nodes[-1]
             self.emitter.is_last_effect = is_last and self.statement.attributes["position"].activation.resumable
             self._note_reads(operands[1:], None)
+            self.emitter.assigns_arrays |= any(map(arrays_in, operands[1:]))
             if isinstance(node.inputs[0].type, ListType):
                 self._keep_nan_identity(node.inputs[-1], operands[-1])
         try:
@@ -179,6 +186,8 @@ class Transactions:
             if self.statement not in self.findings.in_numpy or any(map(arrays_in, operands)):  # Not a creator.
                 self.findings.in_numpy[self.statement] = problem.at(node.span)
             result = call_numpy(self.arithmetic, node, operands)
+        if _has_no_bound(node):
+            self.emitter.charge()
         if writes:
             self.writes.append(result)
         self._note_reads(operands, result)
@@ -217,8 +226,10 @@ class Transactions:
         callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
         boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
         result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
+        with self.function.when(~boxing.has_type(self.emitter, node.output.type, result), rarely=True):
+            self.function.call("py.PyList_SetItem", I32, self.emitter.outputs, SURPRISE, self.emitter.retain(result))
+            self.emitter.leave_if(self.function.flag(True))
         self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
-        self.emitter.charge(value.size * 20 + 100 if isinstance(value, Memory) else 100)
         self.define(node.output, value)
 
     def compute_everything(self, values: list[Any]) -> None:
@@ -279,6 +290,22 @@ class Transactions:
         yield
         self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
         self.scheduler.waiting = waiting
+
+
+def _has_no_bound(node: Node) -> bool:
+    """Say whether a primitive goes over an array whose size is not known to be small."""
+    types = [value.type for value in node.inputs + node.outputs]
+    if node.operation is SETITEM and isinstance(types[0], ArrayType):
+        assert GETITEM.infer
+        types[0] = GETITEM.infer(*node.inputs[:2])
+    elif (
+        (node.operation is GETITEM and not any(isinstance(leaf, ArrayType) for leaf in leaves(types[1])))
+        or node.operation is DIMENSION
+        or not isinstance(node.operation, Primitive)
+    ):
+        return False
+    arrays = [leaf for each in types for leaf in leaves(each) if isinstance(leaf, ArrayType)]
+    return any(each.size is None or each.size > SMALL_ARRAY for each in arrays)
 
 
 def _is_nan(scalar: Scalar) -> Register:

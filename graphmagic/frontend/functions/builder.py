@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from graphmagic.frontend.functions.wrapping import has_virtual
 from graphmagic.frontend.variables import Unreachable
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Node, Value
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import UNKNOWN, Type
@@ -38,7 +38,7 @@ class Specialisation:
     distinct: list[Path]
     journal: Journal
 
-    @functools.cached_property
+    @cached_property
     def enter(self) -> Callable[[tuple[Any, ...]], tuple[Any, ...] | int]:
         return compile_entry(self.guards, [each.data for each in self.inputs], self.distinct)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from graphmagic.frontend.calls import Arguments
-from graphmagic.frontend.definitions import definition_of, is_own_file
+from graphmagic.frontend.definitions import definition_of
 from graphmagic.frontend.functions.attributes import AttributeBuilder
 from graphmagic.frontend.functions.fallbacks import needs_own_frame
 from graphmagic.frontend.functions.objects import (
@@ -22,6 +22,7 @@ from graphmagic.frontend.functions.objects import (
 )
 from graphmagic.frontend.functions.outside import STALE
 from graphmagic.frontend.functions.wrapping import Wrapper
+from graphmagic.frontend.origins import is_own_file
 from graphmagic.frontend.syntax import assigned_names, at, walk_scope
 from graphmagic.frontend.variables import State, Unreachable
 from graphmagic.ir import operations, reasons

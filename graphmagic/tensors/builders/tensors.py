@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from graphmagic.frontend.calls import Arguments
-from graphmagic.frontend.definitions import is_own_file
 from graphmagic.frontend.functions.builder import FunctionBuilder
 from graphmagic.frontend.functions.guards import Path
 from graphmagic.frontend.functions.objects import Instance, Method, Outside, Plan, held, is_virtual, known
 from graphmagic.frontend.functions.operators import SPECIAL_NAMES
 from graphmagic.frontend.functions.wrapping import SequenceType
+from graphmagic.frontend.origins import is_own_file
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import SCALAR_TYPES
