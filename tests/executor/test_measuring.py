@@ -25,7 +25,7 @@ def slow_native_code(monkeypatch):
     monkeypatch.setattr(CompiledIsland, "run", delayed)
     monkeypatch.setattr(policy, "FIRST_VERDICT", 3e-3)
     for module in "trace", "policy":
-        monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", lambda: time.thread_time() + delay[0])
+        monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", lambda: time.perf_counter() + delay[0])
 
 
 @pytest.mark.usefixtures("slow_native_code")

@@ -1,5 +1,6 @@
 """Native code hands a statement back before it would raise, warn or overflow, and Python goes on from there."""
 
+import _thread
 import signal
 import threading
 
@@ -217,6 +218,7 @@ def test_recursion_is_native_until_python_would_run_out_of_stack(same):
     same(with_error, "try:\n    depth(10**6)\nexcept RecursionError:\n    failed = True")
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 def test_interrupt_stops_a_loop_between_two_steps(notebook):
     notebook.plain("a = b = 0")
     cell = "while a >= 0:\n    a += 1\n    b += 2"
@@ -233,6 +235,17 @@ def test_interrupt_stops_a_loop_between_two_steps(notebook):
         signal.signal(signal.SIGVTALRM, previous)
     assert notebook.step("a += 1").decision == "native"
     assert notebook["b"] == 2 * notebook["a"] > 0
+
+
+def test_a_kernels_way_to_interrupt_on_windows_stops_a_loop(notebook):
+    cell = "while a >= 0:\n    a += 1"
+    notebook.plain("a = -1")
+    notebook.run(cell)
+    notebook.plain("a = 0")
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.5, _thread.interrupt_main).start()
+        notebook.run(cell)
+    assert notebook.step("a += 1").decision == "native"
 
 
 def test_another_thread_can_stop_a_loop_through_a_global(notebook):

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import os
 import time
 import weakref
 
@@ -21,6 +22,8 @@ from graphmagic.primitives import elementwise
 @pytest.fixture
 def own_time(monkeypatch):
     """On a busy machine, waiting for a core would look like work that is worth compiling."""
+    if os.name == "nt":
+        pytest.skip("Windows counts a thread's time in steps of 16 ms")
     for module in "trace", "policy":
         monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", time.thread_time)
 
@@ -101,7 +104,7 @@ def test_one_version_serves_every_size_and_a_new_dtype_says_what_changed(noteboo
 
 def test_versions_are_limited(notebook, monkeypatch):
     monkeypatch.setattr(versions, "MOST_VERSIONS", 2)
-    notebook.run("for name in 'bhil':\n    a = np.ones(20, name)\n    b = a * 2 + 1")
+    notebook.run("for name in 'i1', 'i2', 'i4', 'i8':\n    a = np.ones(20, name)\n    b = a * 2 + 1")
     assert len(notebook.trace.units) == 2
     assert notebook["b"].dtype == np.int64
     assert notebook.step("b =").note.reason is reasons.TOO_MANY_VERSIONS
@@ -175,9 +178,10 @@ def test_machine_code_comes_back_from_disk_and_a_damaged_entry_is_rebuilt(notebo
     (entry,) = cache.iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     assert [run_in_new_session("c"), run_in_new_session("d")] == [2, 2]
-    assert cache.stat().st_mode & 0o077 == 0
+    assert os.name == "nt" or cache.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such bits")
 def test_cache_that_others_can_write_is_not_used(cache):
     disk_cache.write("key", b"code")
     assert disk_cache.read("key") == b"code"

@@ -68,7 +68,7 @@ def describe(value, depth=0):
 
 
 def without_addresses(value):
-    return re.sub(r"0x[0-9a-f]{8,}", "0x", value if isinstance(value, str) else repr(value))
+    return re.sub(r"0x[0-9a-fA-F]{8,}", "0x", value if isinstance(value, str) else repr(value))
 
 
 def aliasing(names):

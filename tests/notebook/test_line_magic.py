@@ -100,3 +100,10 @@ def test_a_time_line_among_other_statements_is_compiled(shell, start):
     assert (ran.out.count("Wall time"), shell.names["z"]) == (2, 19)
     lines = [line for each in graphmagic.last_report().to_dict()["functions"] for line in each["lines"]]
     assert [line["decision"] for line in lines if "total +=" in line["source"]] == ["native"]
+
+
+def test_under_an_old_numpy_cells_run_plain_and_one_sentence_says_why(shell, monkeypatch):
+    monkeypatch.setattr("numpy.__version__", "1.26.4")
+    ran = shell(f"%%graphjit\n{WORK}")
+    because = "because graphmagic needs NumPy 2.0 or later, and this is 1.26.4"
+    assert (ran.err, shell.names["y"][2]) == (f"graphjit: this cell runs as plain Python, {because}\n", 9)
