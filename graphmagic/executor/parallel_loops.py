@@ -53,7 +53,8 @@ class ParallelRun:
         self.frame, self.compiled, self.threads = frame, compiled, threads
         self.names = cursor_names(compiled.island.statements[0].attributes["syntax"])
         self.steps: range = frame.read(self.names[0])
-        self.axes, self.copies = axes, list(map(PrivateCopy, axes.values()))
+        self.axes = axes
+        self.copies: list[PrivateCopy] = []
         self.failed = threading.Event()
 
     @property
@@ -92,8 +93,13 @@ class ParallelRun:
 
     def advance(self, between_batches: Callable[[], object]) -> None:
         """Take as many steps as are worth sharing out. The frame's cursor says how far that got."""
-        if not self._is_safe():
-            return
+        if self._is_safe():
+            self.copies = list(map(PrivateCopy, self.axes.values()))
+            self._take_batches(between_batches)
+            for copy in self.copies:
+                copy.close()
+
+    def _take_batches(self, between_batches: Callable[[], object]) -> None:
         if (step_seconds := self._sample()) is None:
             return
         while self.remaining > 1 and step_seconds * self.remaining >= WORTH_SHARING / 2:

@@ -1,5 +1,7 @@
 """What the threads of a loop write to, in place of the user's array, until their steps are sure to have happened."""
 
+import collections
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,9 @@ from numpy.lib.array_utils import byte_bounds
 from graphmagic.executor.native.foreign_memory import owner_of
 
 ALIGNMENT = 64
+LARGEST_SPARE = 8 << 20
+
+_spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)  # Fresh pages take longer than the copying.
 
 
 class PrivateCopy:
@@ -15,6 +20,8 @@ class PrivateCopy:
 
     def __init__(self, axis: int) -> None:
         self.axis, self._room = axis, np.empty(0, np.uint8)
+        with contextlib.suppress(IndexError):
+            self._room = _spare.pop()
         self.__array_interface__: dict[str, Any] = {}
 
     def open(self, array: np.ndarray, low: int, high: int) -> np.ndarray:
@@ -22,14 +29,21 @@ class PrivateCopy:
         self._key = (slice(None),) * self.axis + (slice(low, high + 1),)
         part, layout = array[self._key], array.__array_interface__
         start, end = byte_bounds(part)
-        if len(self._room) < end - start + ALIGNMENT:
-            self._room = np.empty(end - start + ALIGNMENT, np.uint8)
-        distance = self._room.ctypes.data - start
+        if len(self._room) < (needed := part.nbytes + ALIGNMENT + end - start):
+            self._room = np.empty(needed, np.uint8)
+        self._before = np.ndarray(part.shape, part.dtype, self._room, order="F" if array.flags.fnc else "C")
+        distance = self._room.ctypes.data + part.nbytes - start
         data = (layout["data"][0] + distance + -distance % ALIGNMENT) % 2**64
         self.__array_interface__ = layout | {"data": (data, False), "strides": array.strides}
         stand_in = np.asarray(self)
-        stand_in[self._key] = self._before = part.copy("K")
+        self._before[...] = part
+        stand_in[self._key] = self._before
         return stand_in
+
+    def close(self) -> None:
+        """No thread uses the stand-in any more."""
+        if len(self._room) <= LARGEST_SPARE:
+            _spare.append(self._room)
 
     def is_viewed_by(self, array: np.ndarray) -> bool:
         return owner_of(array) is self

@@ -241,7 +241,7 @@ class ControlFlow(Transactions):
         """Now and then, let Python run its signal handlers and its other threads."""
         emitter, function = self.emitter, self.function
         emitter.charge(cost)
-        with function.when(emitter.budget.get() < 0, rarely=True):
+        with function.when(emitter.budget.get() <= 0, rarely=True):
             answer = polling.look(emitter)
             leaves_at_head = answer.equals(emitter.object(False))
             self.most_steps.set(leaves_at_head.select(0, self.most_steps.get()))

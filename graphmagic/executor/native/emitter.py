@@ -22,7 +22,7 @@ from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Regist
 # array of objects that the code calls. THREADS is 0 in a share of a loop that runs on several threads. Recursion ends
 # when DEPTH has counted down, or the stack has come down to FLOOR. POLL, BUDGET, WORK and DUE belong to `polling`.
 MASK, THREADS, HELPERS, INPUTS, DEPTH, FLOOR, POLL, BUDGET, WORK, DUE, POOL = range(0, 88, 8)
-UNBOUNDED = 1 << 32  # What an operation of unknown length takes off the budget.
+WORK_BETWEEN_LOOKS = 1 << 14  # At the clock. A scalar node is one unit, and so is an element of an array.
 THREAD_STATE, CONTEXT_BYTES = POOL + memory.THREAD_STATE, POOL + memory.POOL_BYTES
 SPARE_BYTES, BRIEF_BYTES = 1 << 15, 1 << 11
 
@@ -123,8 +123,8 @@ class Emitter:
             self.leave_if((functools.reduce(operator.or_, faults) & self.setting(MASK)).differs(0))
         self._watched, self._untested = [], {}
 
-    def charge(self, nodes: int = UNBOUNDED) -> None:
-        self.budget.set(self.budget.get() - nodes)
+    def charge(self, work: Register | int = WORK_BETWEEN_LOOKS) -> None:
+        self.budget.set(self.budget.get() - (work if isinstance(work, int) else work.smaller(WORK_BETWEEN_LOOKS)))
 
     def scalar(self, type_: ScalarType, value: Any) -> Scalar:
         kind, constant = kind_of(type_.dtype), self.function.constant

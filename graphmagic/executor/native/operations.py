@@ -236,6 +236,8 @@ def _setitem(arithmetic: Arithmetic, node: Node, container: Any, key: Any, value
     if steps is None:
         return selecting.write(arithmetic, node, container, key, value)
     target = views.index_view(emitter, arithmetic.scheduler.stored(container), steps, key, is_seen=False)
+    if target.shape:
+        emitter.charge(target.size)
     assert indexing.GETITEM.infer
     selected = indexing.GETITEM.infer(*node.inputs[:2])
     return assigning.assign(arithmetic, refine(target, selected) if isinstance(selected, ArrayType) else target, value)

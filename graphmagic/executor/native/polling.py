@@ -1,26 +1,25 @@
 """Lets Python run its signal handlers and its other threads every few milliseconds of a native loop.
 
-A loop counts its scalar nodes down, and looks at the clock when they run out. An operation whose time has no bound ends
-the count at once, so that no cost has to be guessed.
+A loop counts down the scalar nodes and the elements that it goes over, and looks at the clock when they run out. The
+count is short enough for the slowest of them, and a call to Python ends it, so that no cost has to be guessed.
 """
 
 from graphmagic.executor.native import interpreter_lock, system
-from graphmagic.executor.native.emitter import DUE, POLL, THREAD_STATE, UNBOUNDED, WORK, Emitter
+from graphmagic.executor.native.emitter import DUE, POLL, THREAD_STATE, WORK, WORK_BETWEEN_LOOKS, Emitter
 from graphmagic.machine.registers import I64, POINTER, Register
 
-NODES_BETWEEN_LOOKS = 1 << 14
 NANOSECONDS_BETWEEN_POLLS = 3_000_000
 
 
 def start(emitter: Emitter) -> None:
-    emitter.budget.set(NODES_BETWEEN_LOOKS)
+    emitter.budget.set(WORK_BETWEEN_LOOKS)
     (emitter.context + WORK).store(emitter.function.word(0))
     if "poll" in emitter.function.module.functions:
         _wind_up(emitter.context)
 
 
 def work_done(context: Register, budget: Register) -> Register:
-    return (context + WORK).load(I64) + (budget.like(NODES_BETWEEN_LOOKS) - budget & UNBOUNDED - 1)
+    return (context + WORK).load(I64) + WORK_BETWEEN_LOOKS - budget
 
 
 def look(emitter: Emitter) -> Register:
@@ -39,7 +38,7 @@ def look(emitter: Emitter) -> Register:
         _wind_up(context)
         function.finish(result)
     answer = emitter.function.call("poll", POINTER, emitter.context, emitter.budget.get(), emitter.object(None))
-    emitter.budget.set(NODES_BETWEEN_LOOKS)
+    emitter.budget.set(WORK_BETWEEN_LOOKS)
     return answer
 
 

@@ -40,12 +40,10 @@ from graphmagic.ir.types import (
 )
 from graphmagic.machine.registers import I32, I64, Register, parts
 from graphmagic.passes.decisions import repeats
+from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.shapes import DIMENSION
-from graphmagic.primitives.table import Primitive
-
-SMALL_ARRAY = 64  # Elements.
 
 
 @dataclass
@@ -73,6 +71,7 @@ class Transactions:
         self.writes: list[Callable[[], Any]] = []
         self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
         self.statement: Node | None = None
+        self._charged: tuple[str, Node | None] | None = None
         self._loaded: dict[tuple[Variable, Type], Any] = {}
 
     def _still_needed(self) -> list[Any]:
@@ -186,12 +185,24 @@ class Transactions:
             if self.statement not in self.findings.in_numpy or any(map(arrays_in, operands)):  # Not a creator.
                 self.findings.in_numpy[self.statement] = problem.at(node.span)
             result = call_numpy(self.arithmetic, node, operands)
-        if _has_no_bound(node):
-            self.emitter.charge()
+        self._charge_for_elements(node, operands, result)
         if writes:
             self.writes.append(result)
         self._note_reads(operands, result)
         self.define(node.output, Known(None) if writes else result)
+
+    def _charge_for_elements(self, node: Node, operands: list[Any], result: Any) -> None:
+        """A view goes over no elements, and an index only over those that it selects."""
+        is_indexing = node.operation is GETITEM or node.operation is SETITEM
+        if node.operation is DIMENSION or (node.operation is GETITEM and not arrays_in(operands[1])):
+            return
+        touched = [result] if isinstance(node.operation, Elementwise) else [*operands[is_indexing:], result]
+        for size in {
+            array.size.text: array.size for each in touched for array in arrays_in(each) if array.shape
+        }.values():
+            if self._charged != (size.text, self.statement):
+                self._charged = size.text, self.statement
+                self.emitter.charge(size)
 
     def _note_reads(self, operands: list[Any], result: Any) -> None:
         """Making a view reads nothing."""
@@ -290,22 +301,6 @@ class Transactions:
         yield
         self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
         self.scheduler.waiting = waiting
-
-
-def _has_no_bound(node: Node) -> bool:
-    """Say whether a primitive goes over an array whose size is not known to be small."""
-    types = [value.type for value in node.inputs + node.outputs]
-    if node.operation is SETITEM and isinstance(types[0], ArrayType):
-        assert GETITEM.infer
-        types[0] = GETITEM.infer(*node.inputs[:2])
-    elif (
-        (node.operation is GETITEM and not any(isinstance(leaf, ArrayType) for leaf in leaves(types[1])))
-        or node.operation is DIMENSION
-        or not isinstance(node.operation, Primitive)
-    ):
-        return False
-    arrays = [leaf for each in types for leaf in leaves(each) if isinstance(leaf, ArrayType)]
-    return any(each.size is None or each.size > SMALL_ARRAY for each in arrays)
 
 
 def _is_nan(scalar: Scalar) -> Register:
