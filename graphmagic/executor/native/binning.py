@@ -33,6 +33,7 @@ def histogram(arithmetic: Arithmetic, node: Node, a: Array, bins: Scalar, limits
         emitter.leave_if(size.differs(other))
     boxed = [boxing.box(emitter, each) for each in (a, bins, limits)]
     edges_object = boxing.call_boxed(emitter, emitter.helper(np.histogram_bin_edges), boxed)
+    boxing.checked(emitter, result.items[1], edges_object)
     edges, dtype = boxing.unbox(emitter, result.items[1], edges_object), np.dtype(float if is_weighted else np.intp)
     totals, parts = emitter.allocate(dtype, [count]), emitter.allocate(dtype, [a.size / BLOCK + 1, count])
     job = function.pack([a.data, weights.data if is_weighted else function.null, a.size, edges.data, count, parts.data])

@@ -146,6 +146,12 @@ def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
     return fits.get()
 
 
+def checked(emitter: Emitter, type_: Type, pointer: Register) -> Register:
+    """Leave unless the result of a call that changed nothing has its type."""
+    emitter.leave_if(~has_type(emitter, type_, pointer))
+    return pointer
+
+
 def _is_word(integer: Register) -> Register:
     overflow = integer.function.buffer(4)
     integer.function.call("py.PyLong_AsLongLongAndOverflow", I64, integer, overflow)

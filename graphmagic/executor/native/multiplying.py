@@ -60,7 +60,8 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
     if result:
         boxing.call_python(emitter, evaluate, [a, b, result])
     else:
-        store_number(data, boxing.unbox(emitter, result_type, boxing.call_python(emitter, evaluate, [a, b])).number)
+        scalar = boxing.checked(emitter, result_type, boxing.call_python(emitter, evaluate, [a, b]))
+        store_number(data, boxing.unbox(emitter, result_type, scalar).number)
     function.place(done)
     if isinstance(result_type, ArrayType) and result:
         return refine(result, result_type)

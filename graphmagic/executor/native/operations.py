@@ -333,7 +333,7 @@ def _new_array(arithmetic: Arithmetic, node: Node, model: Any) -> Array:
     owner, done = Slot(function, POINTER), function.label()
     with function.when(Array(result.dtype, shape).size > MOST_ZEROS_WRITTEN):
         arguments = [Items(TupleType(()), [emitter.integer(size) for size in shape]), Known(result.dtype)]
-        owner.set(boxing.call_python(emitter, emitter.helper(np.zeros), arguments))
+        owner.set(boxing.checked(emitter, result, boxing.call_python(emitter, emitter.helper(np.zeros), arguments)))
         function.jump(done)
     array = emitter.allocate(result.dtype, shape)
     function.call("c.memset", POINTER, array.data, function.constant(I32, 0), array.size * result.dtype.itemsize)

@@ -91,9 +91,8 @@ class _Reduction:
         result, done = Slot(function, kind_of(self.dtype)), function.label()
         with function.when(operand.size > numpy_internals.BUFFER_SIZE, rarely=True):
             evaluate = self.emitter.helper(self.primitive.evaluate)  # type: ignore[attr-defined]
-            result.set(
-                boxing.unbox(self.emitter, result_type, boxing.call_python(self.emitter, evaluate, [operand])).register
-            )
+            scalar = boxing.checked(self.emitter, result_type, boxing.call_python(self.emitter, evaluate, [operand]))
+            result.set(boxing.unbox(self.emitter, result_type, scalar).register)
             function.jump(done)
         total = self._lower(operand)
         result.set(total.register)
