@@ -302,6 +302,7 @@ class Race:
         self.native_pace: float | None = None
         self.native_leads = self.is_natives_turn = True
         self.is_settled = False
+        self.has_crossings = False  # Native code with many is likely to lose, so Python's first trial does not wait.
         self.total = 0.0
         self._next_verdict = FIRST_VERDICT
         self._steps = self._seconds = self._floor = 0.0
@@ -345,4 +346,5 @@ class Race:
         elif not self.native_leads:
             self.is_natives_turn = native - pace <= TRIAL_SHARE * self.total
         elif not self.is_settled:
-            self.is_natives_turn = python is None and self.total < STEPS_BEFORE_A_BLIND_TRIAL * native
+            is_early = self.total < STEPS_BEFORE_A_BLIND_TRIAL * native and not self.has_crossings
+            self.is_natives_turn = python is None and is_early

@@ -90,6 +90,7 @@ class Version:
         floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
         trace.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
         if is_raced and self.race.is_natives_turn:
+            self.race.has_crossings = self.barriers > steps
             self.race.note(steps, seconds, floor)
 
     def note_python(self, trace: Trace, steps: float, seconds: float) -> None:

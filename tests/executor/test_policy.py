@@ -153,6 +153,13 @@ def test_slower_native_code_is_dropped(known_pace, slowdown):
     assert race.total < 1.02 * 100_000 * 10 * MICROSECOND
 
 
+@pytest.mark.parametrize(("has_crossings", "steps"), [(True, 1), (False, 16)])
+def test_long_steps_with_crossings_are_compared_with_python_at_once(has_crossings, steps):
+    race = Race()
+    race.has_crossings = has_crossings
+    assert run_race(race, 17, native=0.01, python=0.001) == steps
+
+
 def test_clearly_faster_native_code_never_gives_way():
     race = Race(10 * MICROSECOND)
     assert run_race(race, 100_000, native=MICROSECOND, python=10 * MICROSECOND) == 100_000
