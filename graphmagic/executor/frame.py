@@ -206,7 +206,8 @@ class Frame:
         ledger.resume()
         try:
             if definition is None:
-                exec(code, self.globals)
+                title = self.program.code_name
+                exec(code if code.co_name == title else code.replace(co_name=title), self.globals)
                 return self
             return fragments.call_fragment(code, self.globals, self.cells, self)()
         except BaseException as error:

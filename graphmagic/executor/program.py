@@ -25,7 +25,7 @@ class Program:
         self.variable_names = fragments.variable_names(definition) if definition else []
         self.sites: list[StatementSite | LoopSite] = []
         self.profile: Profile = {}
-        self.flags = 0
+        self.flags, self.code_name = 0, "<module>"
         self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
@@ -89,10 +89,10 @@ class Program:
         return fragments.compile_cell_fragment(body, self.source.filename, self.flags)
 
     def relocate(self, running: CodeType) -> None:
-        """IPython may give a cell a new file name each time that it runs."""
+        """IPython may give a cell a new file name each time that it runs, and some versions rename its code."""
         if (flags := running.co_flags & FUTURE_FLAGS) != self.flags:
             self.fragments.clear()
-        self.source.filename, self.flags = running.co_filename, flags
+        self.source.filename, self.flags, self.code_name = running.co_filename, flags, running.co_name
 
     def fragment(self, key: Hashable) -> CodeType | None:
         code = self.fragments.get(key)
