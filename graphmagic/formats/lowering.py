@@ -23,7 +23,7 @@ from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 
 _CONTROL = frozenset({operations.IF, operations.LOOP, operations.CALL})
-_GONE_FROM_VALUE_FORM = frozenset({"setitem", "update", "range", "enumerate", "zip", "product", "len"})
+_GONE_FROM_VALUE_FORM = frozenset({"setitem", "update", "range", "enumerate", "zip", "reversed", "product", "len"})
 
 
 def lower(model: Model, file_format: str) -> tuple[Graph, list[Problem]]:

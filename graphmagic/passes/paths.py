@@ -24,7 +24,7 @@ class Status(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple, list, slice, range, `enumerate`, `zip` or `product`, whose items are followed one by one."""
+    """A tuple, list, slice, range, `enumerate`, `zip`, `reversed` or `product`, whose items are followed one by one."""
 
     cls: type
     items: tuple[Any, ...]

@@ -29,7 +29,7 @@ from graphmagic.primitives.symbols import to_value
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 
-_GROUPS = {each.__name__: each for each in (tuple, list, slice, range, enumerate, zip, itertools.product)}
+_GROUPS = {each.__name__: each for each in (tuple, list, slice, range, enumerate, zip, reversed, itertools.product)}
 _JUMPS = (operations.BREAK, operations.CONTINUE, operations.RETURN)
 
 

@@ -16,6 +16,7 @@ from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
 from graphmagic.ir import reasons
+from graphmagic.machine.function import Code
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
@@ -89,6 +90,8 @@ def test_an_engine_is_freed_with_its_last_library():
     survivor, engines = libraries[0], lambda: sum(type(each).__name__ == "LLJIT" for each in gc.get_objects())
     before = engines()
     del libraries
+    gc.collect()
+    linker.load(Code("", [], []), only_if_ready=True)  # Unused libraries are unloaded under the linker's lock.
     gc.collect()
     assert engines() <= before - 2
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(survivor["answer"])() == 42
