@@ -142,7 +142,7 @@ def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
     fits = Slot(function, FLAG, (pointer + inside.CLASS).load(POINTER).equals(emitter.object(cls)))
     if type_ == INT or isinstance(type_, ArrayType):
         with function.when(fits.get()):
-            fits.set(_is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else _is_word(pointer))
+            fits.set(_is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else fits_a_word(pointer))
     return fits.get()
 
 
@@ -152,7 +152,7 @@ def checked(emitter: Emitter, type_: Type, pointer: Register) -> Register:
     return pointer
 
 
-def _is_word(integer: Register) -> Register:
+def fits_a_word(integer: Register) -> Register:
     overflow = integer.function.buffer(4)
     integer.function.call("py.PyLong_AsLongLongAndOverflow", I64, integer, overflow)
     return overflow.load(I32).equals(0)

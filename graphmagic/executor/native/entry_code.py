@@ -304,8 +304,7 @@ class _Writer:
             case ScalarType():
                 require(self.has_class(value, type_.cls))
                 if type_ == INT:
-                    function.call("py.PyLong_AsLongLongAndOverflow", I64, value, overflow := function.pack([0]))
-                    require(overflow.load(I32).equals(0))
+                    require(boxing.fits_a_word(value))
             case ConstantType():
                 require(value.equals(self.held(type_.value)))
             case ObjectType():
