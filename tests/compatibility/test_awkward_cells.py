@@ -1,14 +1,9 @@
 """Cells that a compiler could easily get wrong, and ones that this compiler once did."""
 
-import re
-from pathlib import Path
-
 import pytest
-from parity import PLAIN, SEPARATOR, compare
+from awkward_cells import CELLS, SETUP
+from parity import SEPARATOR, compare
 
-_PARTS = re.split(r"^## (.*)\n", Path(__file__).with_name("awkward_cells.txt").read_text(encoding="utf-8"), flags=re.M)
-CELLS = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
-SETUP = f"{PLAIN}import math, random, sys, warnings\nimport numpy as np\n"
 ARRAYS = """\
 rng = np.random.default_rng(0)
 a, k, square = rng.normal(size=20), 3, rng.normal(size=(300, 300))
@@ -16,10 +11,11 @@ fortran, large_fortran = np.asfortranarray(rng.normal(size=(9, 80))), np.asfortr
 """
 
 
-def test_awkward_cells_give_the_same():
-    verdicts = {name: compare(SETUP + SEPARATOR + cell, ["auto", "O1"]) for name, cell in CELLS.items()}
-    assert {name: verdict.fault for name, verdict in verdicts.items() if verdict.fault} == {}
-    assert sum(bool(verdict.native_lines) for verdict in verdicts.values()) > 0.7 * len(CELLS)
+@pytest.mark.parametrize("cell", CELLS.values(), ids=CELLS)
+def test_an_awkward_cell_gives_the_same_and_runs_where_it_should(cell):
+    verdict = compare(cell.program, ["auto", "O1"])
+    assert verdict.fault is None
+    assert len(verdict.native_lines) >= cell.native_lines if cell.native_lines else not verdict.native_lines
 
 
 def in_a_loop(statement):
