@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from graphmagic.executor import policy
+from graphmagic.executor.tuning import policy
 
 
 class _Bugs(logging.Handler):

@@ -9,15 +9,15 @@ import sys
 from types import CodeType
 from typing import Any
 
-from graphmagic.executor.descriptions import build_run, builder_for
 from graphmagic.executor.frame import Frame
+from graphmagic.executor.islands.statement_analysis import build_run, builder_for
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
-from graphmagic.executor.statements import fusible_run
+from graphmagic.executor.sites.statements import fusible_run
 from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, explain_refusal, latest, running_trace
-from graphmagic.frontend.annotations import check_annotations
-from graphmagic.frontend.definitions import quietly_compile
-from graphmagic.frontend.syntax import at, suspends
+from graphmagic.frontend.source.annotations import check_annotations
+from graphmagic.frontend.source.definitions import quietly_compile
+from graphmagic.frontend.source.syntax import at, suspends
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes

@@ -9,27 +9,28 @@ from collections.abc import Callable, Hashable
 from types import CellType, CodeType, FunctionType, MethodType, TracebackType
 from typing import Any
 
-from graphmagic.executor import costs, fragments, policy
-from graphmagic.executor.claims import check_claim
-from graphmagic.executor.cursors import open_iterable
-from graphmagic.executor.fragments import Jump
-from graphmagic.executor.loops import LoopRun
-from graphmagic.executor.native.availability import known_problem
+from graphmagic.executor.instrumenting import fragments
+from graphmagic.executor.instrumenting.fragments import Jump
+from graphmagic.executor.instrumenting.tracebacks import entries_of, hide_the_compiler
+from graphmagic.executor.instrumenting.unbound import unbound_local
+from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import Options
-from graphmagic.executor.policy import Account, Plan, Reading
 from graphmagic.executor.program import Program, program_of
-from graphmagic.executor.statements import StatementSite
+from graphmagic.executor.sites.annotation_checks import check_claim
+from graphmagic.executor.sites.loop_iterators import open_iterable
+from graphmagic.executor.sites.loops import LoopRun
+from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_refusal
-from graphmagic.executor.tracebacks import entries_of, hide_the_compiler
-from graphmagic.executor.unbound import unbound_local
-from graphmagic.executor.versions import Version
-from graphmagic.frontend.activations import is_cursor
-from graphmagic.frontend.definitions import Definition, definition_of, is_known, is_user_function, prologue_of
-from graphmagic.frontend.syntax import RESULT
+from graphmagic.executor.tuning import costs, policy
+from graphmagic.executor.tuning.policy import Account, Plan, Reading
+from graphmagic.frontend.source.definitions import Definition, definition_of, is_known, is_user_function, prologue_of
+from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir import reasons
+from graphmagic.ir.activations import is_cursor
 from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
+from graphmagic.native.calling.availability import known_problem
 
 DEEPEST_TWIN, DEEPEST_RECURSIVE_TWIN = 12, 3  # Deeper calls run as they are, so that they have all of Python's stack.
 

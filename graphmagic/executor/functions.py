@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor import fragments, policy
 from graphmagic.executor.frame import twin_of
-from graphmagic.executor.kinds import magnitude, size_of, sized_kind_of
+from graphmagic.executor.instrumenting import fragments
+from graphmagic.executor.instrumenting.tracebacks import hide_the_prologue
 from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import FallbackError, Options
-from graphmagic.executor.policy import Account, Ledger
 from graphmagic.executor.program import Program, program_of
 from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, latest, running_trace
-from graphmagic.executor.tracebacks import hide_the_prologue
-from graphmagic.frontend.annotations import check_annotations
-from graphmagic.frontend.definitions import Prologue, definition_of, parameters_of
+from graphmagic.executor.tuning import policy
+from graphmagic.executor.tuning.kinds import magnitude, size_of, sized_kind_of
+from graphmagic.executor.tuning.policy import Account, Ledger
+from graphmagic.frontend.source.annotations import check_annotations
+from graphmagic.frontend.source.definitions import Prologue, definition_of, parameters_of
 from graphmagic.ir.spans import Source, Span
 
 LONGEST_SLEEP, SHORTEST_SLEEP = 20e-3, 1e-3

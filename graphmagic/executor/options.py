@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphmagic.executor import policy
+from graphmagic.executor.tuning import policy
 from graphmagic.ir.reasons import Fallback
 
 LEVELS = ("auto", "O0", "O1", "O2")

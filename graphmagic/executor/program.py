@@ -5,15 +5,15 @@ import functools
 from collections.abc import Callable, Collection, Hashable
 from types import CodeType
 
-from graphmagic.executor import fragments, unbound
-from graphmagic.executor.calls import CallSite
-from graphmagic.executor.claims import claim_of
-from graphmagic.executor.instrumenter import Instrumenter, as_statement
-from graphmagic.executor.loops import LoopSite
-from graphmagic.executor.statements import StatementSite, fusible_run
-from graphmagic.frontend.definitions import FUTURE_FLAGS, Definition, in_file
-from graphmagic.frontend.syntax import NEW_SCOPES, walk_scope
-from graphmagic.frontend.variables import Profile
+from graphmagic.executor.instrumenting import fragments, unbound
+from graphmagic.executor.instrumenting.instrumenter import Instrumenter, as_statement
+from graphmagic.executor.sites.annotation_checks import claim_of
+from graphmagic.executor.sites.calls import CallSite
+from graphmagic.executor.sites.loops import LoopSite
+from graphmagic.executor.sites.statements import StatementSite, fusible_run
+from graphmagic.frontend.islands.variables import Profile
+from graphmagic.frontend.source.definitions import FUTURE_FLAGS, Definition, in_file
+from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 

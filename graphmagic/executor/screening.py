@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.descriptions import record_late
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.kinds import LONG_AXIS, is_power_of_a_number, reads_of, size_of
+from graphmagic.executor.islands.statement_analysis import record_late
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.trace import Trace, latest
-from graphmagic.frontend.definitions import is_jitted, is_user_function
-from graphmagic.frontend.origins import is_user_file
-from graphmagic.frontend.syntax import COMPREHENSIONS, SIMPLE_STATEMENTS, assigned_names, children
+from graphmagic.executor.tuning.kinds import LONG_AXIS, is_power_of_a_number, reads_of, size_of
+from graphmagic.frontend.source.definitions import is_jitted, is_user_function
+from graphmagic.frontend.source.origins import is_user_file
+from graphmagic.frontend.source.syntax import COMPREHENSIONS, SIMPLE_STATEMENTS, assigned_names, children
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Source

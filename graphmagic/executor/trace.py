@@ -13,15 +13,15 @@ from typing import Literal
 
 import numpy as np
 
-from graphmagic.executor.native.cores import thread_count
-from graphmagic.executor.policy import Ledger
-from graphmagic.frontend.definitions import is_from_signal_handler
-from graphmagic.frontend.splitting import origin_of
-from graphmagic.frontend.syntax import extent
+from graphmagic.executor.tuning.policy import Ledger
+from graphmagic.frontend.islands.splitting import origin_of
+from graphmagic.frontend.source.definitions import is_from_signal_handler
+from graphmagic.frontend.source.syntax import extent
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
+from graphmagic.native.host.cores import thread_count
 
 Decision = Literal["python", "numpy", "native", "folded"]
 DECISIONS: tuple[Decision, ...] = ("python", "numpy", "native", "folded")  # A line takes the first that applies.

@@ -7,14 +7,14 @@ import linecache
 import numpy as np
 
 from graphmagic.executor.cells import CellRun
-from graphmagic.executor.native import linker
-from graphmagic.executor.native.availability import require_native_code
 from graphmagic.executor.options import Options
 from graphmagic.executor.screening import may_gain
 from graphmagic.executor.trace import latest
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import NOWHERE
+from graphmagic.native.calling.availability import require_native_code
+from graphmagic.native.linking import linker
 
 _FILE = "<graphmagic warm-up>"
 _NATIVE = """

@@ -9,17 +9,17 @@ from graphmagic.formats.errors import ExportError
 from graphmagic.formats.files import write_atomically
 from graphmagic.formats.lowering import lacking
 from graphmagic.formats.model import Input, Model, Weight
-from graphmagic.frontend.origins import is_own_file
+from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Graph, Node, Region, Value
 from graphmagic.ir.types import UNKNOWN
 from graphmagic.passes.cleanup import all_nodes
-from graphmagic.passes.dead_code import remove_dead_code
-from graphmagic.passes.errors import TransformError
-from graphmagic.passes.values import to_value_form
 from graphmagic.primitives.shapes import COPY
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
+from graphmagic.transforms.value_form.dead_code import remove_dead_code
+from graphmagic.transforms.value_form.errors import TransformError
+from graphmagic.transforms.value_form.functionalize import to_value_form
 
 FORMATS = {"MINDIR": "MindIR", "ONNX": "ONNX"}
 

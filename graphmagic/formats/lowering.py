@@ -15,12 +15,12 @@ from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type, shape_of
 from graphmagic.passes.cleanup import all_nodes
-from graphmagic.passes.dead_code import remove_dead_code
 from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.symbols import map_parts, trace
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
+from graphmagic.transforms.value_form.dead_code import remove_dead_code
 
 _CONTROL = frozenset({operations.IF, operations.LOOP, operations.CALL})
 _GONE_FROM_VALUE_FORM = frozenset({"setitem", "update", "range", "enumerate", "zip", "reversed", "product", "len"})

@@ -58,8 +58,8 @@ class GraphMagics(Magics):
 
 def _forget_compiled_code() -> None:
     from graphmagic.executor.cells import forget_cells
-    from graphmagic.executor.native import disk_cache
     from graphmagic.executor.program import program_of
+    from graphmagic.native.linking import disk_cache
 
     forget_cells()
     program_of.cache_clear()

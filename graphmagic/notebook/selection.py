@@ -46,7 +46,7 @@ def has_generated_syntax(tree: ast.Module) -> bool:
 def malformed_annotation(text: str) -> SyntaxError | None:
     if "@jit.typing" not in text:
         return None
-    from graphmagic.frontend.annotations import AnnotationError, check_annotations
+    from graphmagic.frontend.source.annotations import AnnotationError, check_annotations
     from graphmagic.ir.spans import Source
 
     try:

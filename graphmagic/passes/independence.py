@@ -1,6 +1,6 @@
 """Proves that the steps of a `for` loop over a range do not depend on one another."""
 
-from graphmagic.frontend.islands import Island
+from graphmagic.frontend.islands.builder import Island
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Node, Region, Value, Variable
 from graphmagic.ir.types import RANGE, ArrayType, ListType, leaves

@@ -15,10 +15,10 @@ from graphmagic.primitives import (
     reductions,
     scalar_functions,
     scalar_operators,
+    scalar_transform_rules,
     scattering,
     shapes,
     structures,
-    twins,
 )
 
 __all__ = [
@@ -36,8 +36,8 @@ __all__ = [
     "reductions",
     "scalar_functions",
     "scalar_operators",
+    "scalar_transform_rules",
     "scattering",
     "shapes",
     "structures",
-    "twins",
 ]

@@ -4,14 +4,14 @@ import itertools
 from typing import Any
 
 from graphmagic.executor.trace import NativeUnit
-from graphmagic.frontend.syntax import is_temporary
+from graphmagic.frontend.source.syntax import is_temporary
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, free_values
 from graphmagic.ir.spans import Span
 from graphmagic.report import wording
 from graphmagic.report.cards import Card, Frame
+from graphmagic.report.expression_trees import Terms, Wiring
 from graphmagic.report.listing import Layout
-from graphmagic.report.terms import Terms, Wiring
 
 _REGION_NAMES = {
     "if": ("then", "else"),

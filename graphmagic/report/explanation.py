@@ -5,13 +5,13 @@ from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from graphmagic.executor.descriptions import builder_for
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.functions import call_once
+from graphmagic.executor.islands.statement_analysis import builder_for
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
 from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
-from graphmagic.frontend.definitions import definition_of
+from graphmagic.frontend.source.definitions import definition_of
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
 from graphmagic.passes.cleanup import remove_dead_stores

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from graphmagic.executor.continuation import side_exit
+from graphmagic.executor.islands.continuation import side_exit
 from graphmagic.executor.trace import Step
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Fallback

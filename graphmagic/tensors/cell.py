@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.definitions import is_jitted
+from graphmagic.frontend.source.definitions import is_jitted
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import run_in_graph
 from graphmagic.tensors.parameter import UNNAMED, Parameter

@@ -7,25 +7,25 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from graphmagic.executor.generated.running import GraphRunner
 from graphmagic.executor.options import FallbackError
+from graphmagic.executor.python_backend.running import GraphRunner
 from graphmagic.executor.trace import Step, Trace, explain_failure, latest, running_trace
-from graphmagic.frontend.annotations import AnnotationError
-from graphmagic.frontend.functions.builder import Specialisation, specialise
-from graphmagic.frontend.functions.guards import Path, compile_entry
-from graphmagic.frontend.functions.outside import Request
-from graphmagic.frontend.functions.statements import Piece
-from graphmagic.frontend.functions.wrapping import boxer_for
+from graphmagic.frontend.partial_eval.builder import Specialisation, specialise
+from graphmagic.frontend.partial_eval.guards import Path, compile_entry
+from graphmagic.frontend.partial_eval.inputs import Request
+from graphmagic.frontend.partial_eval.statements import Piece
+from graphmagic.frontend.partial_eval.wrapping import boxer_for
+from graphmagic.frontend.source.annotations import AnnotationError
 from graphmagic.ir import reasons
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
-from graphmagic.passes.errors import TransformError
-from graphmagic.tensors.builders.cells import CellBuilder
-from graphmagic.tensors.builders.subgraphs import Rejected
 from graphmagic.tensors.calling import GraphCallable
 from graphmagic.tensors.context import JitConfig, settings
+from graphmagic.tensors.rules.cells import CellBuilder
+from graphmagic.tensors.rules.subgraphs import Rejected
 from graphmagic.tensors.signatures import EVERY_AXIS, DynamicAxes
+from graphmagic.transforms.value_form.errors import TransformError
 
 MOST_VERSIONS = 64
 CHANGES_TO_VARY = 2  # A number or a size that has changed this often becomes an input of the graph.

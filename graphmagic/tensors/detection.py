@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.definitions import Transparent, is_user_function, nested_code
+from graphmagic.frontend.source.definitions import Transparent, is_user_function, nested_code
 from graphmagic.ir.places import cell_contents
 from graphmagic.tensors.calling import GraphCallable
 from graphmagic.tensors.cell import Cell

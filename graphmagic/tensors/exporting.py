@@ -12,13 +12,13 @@ from graphmagic.formats.errors import ExportError
 from graphmagic.formats.exporting import FORMATS, export_graph
 from graphmagic.formats.files import with_suffix
 from graphmagic.formats.model import Input, Weight
-from graphmagic.passes.errors import TransformError
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.mutable import Mutable, holds_numbers
 from graphmagic.tensors.parameter import Parameter
 from graphmagic.tensors.signatures import check_inputs
 from graphmagic.tensors.tensor import Placeholder, Tensor
 from graphmagic.tensors.whole_graphs import BuiltGraph, GraphInput, build_graph
+from graphmagic.transforms.value_form.errors import TransformError
 
 
 def export(

@@ -9,7 +9,13 @@ from typing import Any
 from graphmagic import report
 from graphmagic.executor.functions import Gate, call_once
 from graphmagic.executor.options import Options
-from graphmagic.frontend.definitions import Transparent, parameters_of, prologue_of, receive_sources, sources_to_send
+from graphmagic.frontend.source.definitions import (
+    Transparent,
+    parameters_of,
+    prologue_of,
+    receive_sources,
+    sources_to_send,
+)
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import compiler_for, key_of, run_in_graph
 from graphmagic.tensors.cell import Cell

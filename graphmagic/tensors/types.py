@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.functions.wrapping import Wrapper
+from graphmagic.frontend.partial_eval.wrapping import Wrapper
 from graphmagic.ir.types import ArrayType, ScalarType, merge
 from graphmagic.tensors.parameter import parameter_of
 from graphmagic.tensors.tensor import Tensor, from_data

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.definitions import is_jitted
-from graphmagic.frontend.functions.builder import specialise
-from graphmagic.frontend.functions.guards import Path
-from graphmagic.frontend.functions.outside import Request
+from graphmagic.frontend.partial_eval.builder import specialise
+from graphmagic.frontend.partial_eval.guards import Path
+from graphmagic.frontend.partial_eval.inputs import Request
+from graphmagic.frontend.source.definitions import is_jitted
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import NOWHERE
-from graphmagic.passes.errors import TransformError
-from graphmagic.tensors.builders.cells import CellBuilder
-from graphmagic.tensors.builders.subgraphs import Rejected
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.compiling import varying_paths
+from graphmagic.tensors.rules.cells import CellBuilder
+from graphmagic.tensors.rules.subgraphs import Rejected
 from graphmagic.tensors.signatures import check_inputs, dynamic_axes
 from graphmagic.tensors.tensor import DYNAMIC_RANK, DYNAMIC_SIZE, Placeholder, from_data
+from graphmagic.transforms.value_form.errors import TransformError
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,6 @@ from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
 from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
 from graphmagic.passes.cleanup import graphs_of
-from graphmagic.passes.control import is_empty_placeholder, keep_sizes, write_if, write_loop
-from graphmagic.passes.dead_code import remove_dead_code
-from graphmagic.passes.replay import Replay, blaming, captured_values, expansion, leaf_values, results_of
-from graphmagic.passes.values import to_value_form
 from graphmagic.primitives.batches import Batched, NoRule, first_batched, move_axis, rank_of, with_rank
 from graphmagic.primitives.broadcasting import EXAMPLES_WHERE
 from graphmagic.primitives.failures import REQUIRE
@@ -28,6 +24,10 @@ from graphmagic.primitives.symbols import Symbol, call, map_parts
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.dependence import Dependence
+from graphmagic.transforms.value_form.control import is_empty_placeholder, keep_sizes, write_if, write_loop
+from graphmagic.transforms.value_form.dead_code import remove_dead_code
+from graphmagic.transforms.value_form.functionalize import to_value_form
+from graphmagic.transforms.value_form.replay import Replay, blaming, captured_values, expansion, leaf_values, results_of
 
 # These can neither raise nor warn, so a branch that has no others may run for all examples.
 _HARMLESS = frozenset(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Node, Region, Value
-from graphmagic.passes.replay import results_of
+from graphmagic.transforms.value_form.replay import results_of
 
 
 class Dependence(set[Value]):

@@ -9,11 +9,6 @@ import numpy as np
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.types import ArrayType, ScalarType, Type, is_numeric, leaves, shape_of
-from graphmagic.passes.control import convert, keep_sizes, write_if
-from graphmagic.passes.dead_code import remove_dead_code
-from graphmagic.passes.errors import TransformError
-from graphmagic.passes.replay import Replay, blaming, blank_copy, captured_values, expansion, results_of
-from graphmagic.passes.values import to_value_form
 from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.broadcasting import unbroadcast
 from graphmagic.primitives.elementwise import Elementwise
@@ -27,6 +22,11 @@ from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.dependence import Dependence
 from graphmagic.transforms.running_products import cumprod_gradient
 from graphmagic.transforms.tapes import Tape
+from graphmagic.transforms.value_form.control import convert, keep_sizes, write_if
+from graphmagic.transforms.value_form.dead_code import remove_dead_code
+from graphmagic.transforms.value_form.errors import TransformError
+from graphmagic.transforms.value_form.functionalize import to_value_form
+from graphmagic.transforms.value_form.replay import Replay, blaming, blank_copy, captured_values, expansion, results_of
 
 Cotangents = dict[Value, Any]  # A value that is absent has a cotangent of zero.
 

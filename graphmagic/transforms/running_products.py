@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.passes.control import write_if, write_loop
 from graphmagic.primitives.batches import move_axis
 from graphmagic.primitives.reductions import sums_from_the_end
 from graphmagic.primitives.symbols import call
+from graphmagic.transforms.value_form.control import write_if, write_loop
 
 
 def cumprod_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:

@@ -11,10 +11,10 @@ import numpy as np
 
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import INT, Type, shape_of
-from graphmagic.passes.control import convert, write_if, write_loop
-from graphmagic.passes.replay import Replay
 from graphmagic.primitives.inference import constant, dtype_of
 from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value
+from graphmagic.transforms.value_form.control import convert, write_if, write_loop
+from graphmagic.transforms.value_form.replay import Replay
 
 
 class Tape:

@@ -12,11 +12,11 @@ from parity import compare, run_cell
 
 from graphmagic.executor import cells
 from graphmagic.executor.functions import Gate
-from graphmagic.executor.native import disk_cache, linker
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
 from graphmagic.ir import reasons
 from graphmagic.machine.function import Code
+from graphmagic.native.linking import disk_cache, linker
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")

@@ -8,8 +8,8 @@ import parity
 import pytest
 
 from graphmagic.executor.cells import CellRun, forget_cells
+from graphmagic.executor.islands.tiers import COMPILER_THREAD
 from graphmagic.executor.options import Options
-from graphmagic.executor.tiers import COMPILER_THREAD
 
 _EXPECTATION = re.compile(r"# (native|numpy|folded|python)(?: \[([\w-]+)\])?$")
 

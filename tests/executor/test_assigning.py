@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from graphmagic.executor.native import overwriting
+from graphmagic.native.codegen import in_place
 
 SIZES = [(5, 21), (40, 203), (300, 1001)]  # On the stack, in one block, and on several threads.
 
@@ -13,7 +13,7 @@ SIZES = [(5, 21), (40, 203), (300, 1001)]  # On the stack, in one block, and on 
 @pytest.fixture(params=[False, True], ids=["undone", "rehearsed"])
 def both_routes(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(overwriting, "REHEARSED_BYTES", 0)
+        monkeypatch.setattr(in_place, "REHEARSED_BYTES", 0)
 
 
 @pytest.mark.usefixtures("both_routes")

@@ -7,15 +7,16 @@ import textwrap
 import numpy as np
 import pytest
 
-from graphmagic.executor.native import limits
-from graphmagic.executor.native.lowering import lower
-from graphmagic.frontend import islands
+from graphmagic.frontend.islands import state
+from graphmagic.frontend.islands.builder import IslandBuilder
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.spans import Source
 from graphmagic.ir.types import MOST_ITEMS, weight
 from graphmagic.machine.function import Module, Slot
 from graphmagic.machine.registers import I64
+from graphmagic.native.lowering import limits
+from graphmagic.native.lowering.islands import lower
 
 DATA = "x = rng.random(200); x[::7] = 0.5; x[::11] = 1; k = np.arange(9)"
 
@@ -32,7 +33,7 @@ def built(text, **names):
     """Return the builder of a `while` loop."""
     text = textwrap.dedent(text)
     source = Source("<cell>", text.split("\n"))
-    builder = islands.IslandBuilder(source, Names(**names), Sizes.SMALL, {}, ast.parse(text).body)
+    builder = IslandBuilder(source, Names(**names), Sizes.SMALL, {}, ast.parse(text).body)
     builder.add_running_loop()
     return builder
 
@@ -108,7 +109,7 @@ small = np.ones((4, 4))
 
 
 def test_a_graph_with_too_many_nodes_is_left_to_python(same, monkeypatch):
-    monkeypatch.setattr(islands, "MOST_NODES_WRITTEN", 50)
+    monkeypatch.setattr(state, "MOST_NODES_WRITTEN", 50)
     same(CALLS, "for i in range(5):  # python [limit]\n    w = tree(i)")
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import graphmagic as gm
-from graphmagic.executor.native.entry_code import CALLS
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import program_of
-from graphmagic.frontend.definitions import definition_of
+from graphmagic.frontend.source.definitions import definition_of
+from graphmagic.native.calling.entry_code import CALLS
 
 WARM = 40
 SOURCE = """

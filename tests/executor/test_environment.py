@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 import graphmagic
-from graphmagic.executor.native import availability, linker, numpy_internals
-from graphmagic.executor.native.cores import available_cores
 from graphmagic.executor.warming import warm_up
-from graphmagic.frontend.definitions import is_user_function
+from graphmagic.frontend.source.definitions import is_user_function
 from graphmagic.ir import reasons
+from graphmagic.native.calling import availability
+from graphmagic.native.host import numpy_internals
+from graphmagic.native.host.cores import available_cores
+from graphmagic.native.linking import linker
 
 
 @pytest.fixture
@@ -131,7 +133,9 @@ def test_integer_draws_have_the_platforms_own_dtype(same):
 
 
 def test_an_array_of_another_dtype_is_not_read_as_the_declared_one(same, monkeypatch):
-    monkeypatch.setattr("graphmagic.frontend.direct_calls._LEGACY_DRAWS", {"randint": (graphmagic.ir.types.FLOAT, 2)})
+    monkeypatch.setattr(
+        "graphmagic.frontend.islands.direct_calls._LEGACY_DRAWS", {"randint": (graphmagic.ir.types.FLOAT, 2)}
+    )
     trace = same("np.random.seed(0)", "for i in range(3):\n    a = np.random.randint(0, 9, 5)\n    b = a * 2")
     assert sum(unit.side_exits for unit in trace.units.values())
 

@@ -5,8 +5,8 @@ import functools
 import pytest
 
 from graphmagic.executor.options import FallbackError
-from graphmagic.frontend.annotations import AnnotationError, WrongAnnotation
-from graphmagic.frontend.islands import IslandBuilder
+from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.source.annotations import AnnotationError, WrongAnnotation
 from graphmagic.ir import reasons
 from graphmagic.ir.places import MISSING, own_attribute
 

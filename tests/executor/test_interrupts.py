@@ -9,7 +9,7 @@ import parity
 import pytest
 
 from graphmagic.executor.cells import forget_cells
-from graphmagic.frontend.origins import is_own_file
+from graphmagic.frontend.source.origins import is_own_file
 
 CELL = """
 import numpy as np

@@ -7,9 +7,9 @@ import time
 import numpy as np
 import pytest
 
-from graphmagic.executor import policy
-from graphmagic.executor.native.compiled import CompiledIsland
+from graphmagic.executor.tuning import policy
 from graphmagic.ir import reasons
+from graphmagic.native.calling.compiled import CompiledIsland
 
 
 @pytest.fixture

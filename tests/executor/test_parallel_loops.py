@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphmagic.executor import parallel_loops
+from graphmagic.executor.islands import parallel_loops
 
 SETUP = """
 def orbit(c):

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from graphmagic.executor import policy
-from graphmagic.executor.horizons import Horizon
-from graphmagic.executor.policy import Account, Ledger, Outlook, Plan, Prospect, Race
+from graphmagic.executor.tuning import policy
+from graphmagic.executor.tuning.horizons import Horizon
+from graphmagic.executor.tuning.policy import Account, Ledger, Outlook, Plan, Prospect, Race
 
 MILLISECOND, MICROSECOND = 1e-3, 1e-6
 

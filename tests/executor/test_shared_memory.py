@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import graphmagic as gm
-from graphmagic.executor import parallel_loops
-from graphmagic.executor.native.compiled import CompiledIsland
-from graphmagic.executor.native.foreign_memory import may_map_a_file_twice
+from graphmagic.executor.islands import parallel_loops
+from graphmagic.native.calling.compiled import CompiledIsland
+from graphmagic.native.host.foreign_memory import may_map_a_file_twice
 
 
 @pytest.fixture

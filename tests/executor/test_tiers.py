@@ -9,13 +9,14 @@ import weakref
 import numpy as np
 import pytest
 
-from graphmagic.executor import costs, native_loops, versions
 from graphmagic.executor.functions import call_once
-from graphmagic.executor.native import disk_cache, linker
+from graphmagic.executor.islands import native_loops, versions
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
+from graphmagic.executor.tuning import costs
 from graphmagic.executor.warming import warm_up
 from graphmagic.ir import reasons
+from graphmagic.native.linking import disk_cache, linker
 from graphmagic.primitives import elementwise
 
 
@@ -62,7 +63,7 @@ def efforts_of_compiling(monkeypatch, tmp_path):
 def test_optimised_code_replaces_a_draft_between_two_steps_of_the_outer_loop(notebook, monkeypatch, tmp_path):
     efforts = efforts_of_compiling(monkeypatch, tmp_path)
     monkeypatch.setattr(costs, "OPTIMISING_A_LINE", 0)
-    monkeypatch.setattr("graphmagic.executor.tiers.TURN_SECONDS", 60)
+    monkeypatch.setattr("graphmagic.executor.islands.tiers.TURN_SECONDS", 60)
     cell = "total = 0\nfor i in range(3000):\n    for j in range(100_000):\n        total += (i ^ j) & 1"
     (unit,) = notebook.run(cell, "O1", drafts=True).units.values()
     assert (efforts, unit.runs, unit.side_exits, notebook["total"]) == ([linker.DRAFT, 2], 2, 0, 150_000_000)

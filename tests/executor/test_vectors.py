@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from graphmagic.executor.native import linker
 from graphmagic.executor.warming import warm_up
+from graphmagic.native.linking import linker
 
 SETUP = """
 a = rng.normal(size=(37, 67)); a[3, 5] = np.nan

@@ -10,7 +10,7 @@ from mindir_by_hand import model, saved
 
 import graphmagic
 from graphmagic import Tensor
-from graphmagic.executor.generated.syntax import generate
+from graphmagic.executor.python_backend.generate import generate
 from graphmagic.ir.types import ArrayType
 from graphmagic.ir.verifier import verify_value_form
 

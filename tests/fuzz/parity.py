@@ -23,7 +23,7 @@ from graphmagic.executor.cells import CellRun
 from graphmagic.executor.functions import Gate
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import latest
-from graphmagic.frontend.definitions import FUTURE_FLAGS
+from graphmagic.frontend.source.definitions import FUTURE_FLAGS
 
 # `auto` comes before the levels that compile at once, because it would find their code and not decide for itself.
 # A draft is the unoptimised code that `auto` starts with.

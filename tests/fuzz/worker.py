@@ -12,8 +12,8 @@ from concurrent.futures.process import BrokenProcessPool
 
 from parity import LEVELS, Verdict, compare
 
-from graphmagic.executor import parallel_loops
-from graphmagic.executor.native import disk_cache
+from graphmagic.executor.islands import parallel_loops
+from graphmagic.native.linking import disk_cache
 
 LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
 

@@ -20,9 +20,11 @@ import parity  # noqa: E402
 from campaign import USUAL_MIX, written_programs  # noqa: E402
 
 from benchmarks.catalogue import WORKLOADS  # noqa: E402
-from graphmagic.executor import cells, policy, tiers  # noqa: E402
-from graphmagic.executor.native.compiled import CompiledIsland  # noqa: E402
+from graphmagic.executor import cells  # noqa: E402
+from graphmagic.executor.islands import tiers  # noqa: E402
+from graphmagic.executor.tuning import policy  # noqa: E402
 from graphmagic.ir.printer import format_graph  # noqa: E402
+from graphmagic.native.calling.compiled import CompiledIsland  # noqa: E402
 
 
 def compiled_by(program):

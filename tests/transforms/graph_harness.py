@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from graphmagic.frontend.calls import Arguments
-from graphmagic.frontend.statements import StatementBuilder
+from graphmagic.frontend.islands.calls import Arguments
+from graphmagic.frontend.islands.statements import StatementBuilder
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Region, Value
 from graphmagic.ir.observed import Sizes, type_of
@@ -16,10 +16,10 @@ from graphmagic.ir.places import Named
 from graphmagic.ir.spans import Source
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.ir.verifier import verify, verify_value_form
-from graphmagic.passes.buffers import reuse_buffers
 from graphmagic.primitives.symbols import trace
 from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.batching import example_type, vectorize
+from graphmagic.transforms.value_form.buffers import reuse_buffers
 
 
 def types_of(arguments, dynamic=False):

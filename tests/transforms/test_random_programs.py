@@ -7,10 +7,10 @@ import textwrap
 import numpy as np
 from graph_harness import assert_close, by_differences, by_loop, compiled, run, types_of
 
-from graphmagic.passes.errors import TransformError
-from graphmagic.passes.values import to_value_form
 from graphmagic.transforms.batching import vectorize
 from graphmagic.transforms.gradients import gradient
+from graphmagic.transforms.value_form.errors import TransformError
+from graphmagic.transforms.value_form.functionalize import to_value_form
 
 NUMBERS = ["s", "u", "t", "A[I]", "A.sum()", "np.sin(s * A[I])"]
 ARRAYS = ["A", "A", "A[::-1]", "A.copy()", "np.tanh(A * u)", "A + A"]

@@ -5,9 +5,9 @@ import pytest
 from graph_harness import assert_close, run, traced, types_of
 
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.passes.replay import decompose
 from graphmagic.primitives.failures import require
 from graphmagic.primitives.symbols import call
+from graphmagic.transforms.value_form.replay import decompose
 
 X = np.arange(24, dtype=np.float32).reshape(2, 12) / 7
 

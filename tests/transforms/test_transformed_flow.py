@@ -10,11 +10,11 @@ from graph_harness import assert_close, by_differences, by_loop, compiled, inter
 from graphmagic.ir import operations
 from graphmagic.ir.printer import format_graph
 from graphmagic.ir.verifier import MalformedGraph, verify_value_form
-from graphmagic.passes.buffers import reuse_buffers
-from graphmagic.passes.errors import TransformError
-from graphmagic.passes.values import to_value_form
 from graphmagic.transforms.batching import vectorize
 from graphmagic.transforms.gradients import gradient
+from graphmagic.transforms.value_form.buffers import reuse_buffers
+from graphmagic.transforms.value_form.errors import TransformError
+from graphmagic.transforms.value_form.functionalize import to_value_form
 
 _random = np.random.default_rng(3)
 XS, TS = _random.uniform(-2, 2, (8, 3)), _random.uniform(-2, 2, 8)

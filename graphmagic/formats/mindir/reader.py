@@ -21,8 +21,8 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import ArrayType, Type
-from graphmagic.passes.dead_code import remove_dead_code
 from graphmagic.primitives.symbols import map_parts, parts, to_symbol, to_value
+from graphmagic.transforms.value_form.dead_code import remove_dead_code
 
 # The slots that leave a block hold the arguments for each block that may come next, under its number, with:
 _NEXT = ("next",)  # which of them does come next,

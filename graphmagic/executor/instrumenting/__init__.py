@@ -1,0 +1,1 @@
+"""Rewrites and compiles the user's syntax, so that it asks the executor before each statement."""

@@ -1,0 +1,118 @@
+"""`--check`: rehearses an island in plain Python, undoes that, runs it natively, and compares the two."""
+
+import ast
+import copy
+import warnings
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphmagic.executor.islands.continuation import remaining_steps
+from graphmagic.executor.options import Options
+from graphmagic.executor.trace import Check, Trace
+from graphmagic.frontend.source.syntax import RESULT, is_temporary
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.observed import fields_of
+from graphmagic.ir.places import MISSING
+from graphmagic.native.calling.compiled import CompiledIsland, Outcome
+from graphmagic.native.lowering.exits import Cause
+
+if TYPE_CHECKING:
+    from graphmagic.executor.frame import Frame
+
+WORTH_REPEATING = 0.5
+
+
+def run_checked(
+    frame: "Frame", compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
+) -> tuple[Outcome, Check]:
+    island, trace = compiled.island, frame.trace
+    calls = [node for node in island.graph.body.walk() if node.operation is operations.PYTHON]
+    if compiled.lowered.findings.in_python or any(
+        node.attributes["fallback"].reason is not reasons.RAISE for node in calls
+    ):
+        return run(), Check(skipped_because="it has fallbacks, whose effects must happen only once")
+    labels = {id(inputs[compiled.lowered.slot_of(each)]): each.name for each in compiled.lowered.variables}
+    mutable = {id(each): each for value in inputs for each in _mutable_parts(value)}
+    names = [variable.name for variable in compiled.lowered.members if variable.place]
+    names = [name for name in names if name == RESULT or not is_temporary(name)]
+
+    def observe() -> dict[str, Any]:
+        changed = {labels.get(key, f"item {number}"): each for number, (key, each) in enumerate(mutable.items())}
+        return {name: _copied(value) for name, value in (changed | {name: frame.read(name) for name in names}).items()}
+
+    trace.switch_to(trace.current)
+    expected, plain_seconds = _rehearse(frame, compiled, list(mutable.values()), observe)
+    if expected is not None and plain_seconds < WORTH_REPEATING:  # The first run also pays for fresh memory.
+        plain_seconds = min(plain_seconds, _rehearse(frame, compiled, list(mutable.values()), dict)[1])
+    trace.check_seconds += trace.lap()
+    before = trace.native_seconds
+    outcome = run()
+    if expected is None or outcome.exit.cause not in (Cause.FINISHED, Cause.BROKE, Cause.RETURNED):
+        return outcome, Check(skipped_because="Python had to finish it")
+    differing = tuple(name for name, value in observe().items() if not _is_same(value, expected[name]))
+    expected.clear()
+    trace.check_seconds += trace.lap()
+    return outcome, Check(differing, plain_seconds, trace.native_seconds - before)
+
+
+def _rehearse(
+    frame: "Frame", compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, Any]]
+) -> tuple[dict[str, Any] | None, float]:
+    """An island changes only its variables, and the arrays and lists that it is given, so all of it can be undone."""
+    statements = [node.attributes["syntax"] for node in compiled.island.statements]
+    bound = {name: frame.read(name) for name in compiled.island.root.variables}
+    contents, temporaries = [copy.copy(each) for each in mutable], dict(frame.temporaries)
+    settings = frame.options, frame.trace
+    frame.options, frame.trace = Options("O0"), Trace(frame.program.source, "O0")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            started = perf_counter()
+            if isinstance(statements[0], ast.For | ast.While):
+                remaining_steps(frame, statements[0], with_else=False)
+            else:
+                frame.run(tuple(statements))
+            seconds = perf_counter() - started - frame.trace.compile_seconds
+        return observe(), seconds
+    except Exception:  # The real run will raise it.
+        return None, 0.0
+    finally:
+        frame.options, frame.trace = settings
+        frame.forget_progress()
+        for each, saved in zip(mutable, contents, strict=True):
+            each[... if isinstance(each, np.ndarray) else slice(None)] = saved
+        for name, value in bound.items():
+            frame.write(name, value) if value is not MISSING else frame.unbind(name)
+        frame.temporaries.clear()
+        frame.temporaries.update(temporaries)
+
+
+def _mutable_parts(value: Any) -> Iterator[Any]:
+    if type(value) is list or (type(value) is np.ndarray and value.flags.writeable):
+        yield value
+    for item in value if type(value) in (list, tuple) else fields_of(value) or ():
+        yield from _mutable_parts(item)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    return value.copy("K") if type(value) is np.ndarray else value
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if type(a) in (list, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    if not isinstance(a, np.ndarray | np.generic | float | complex):
+        return a is b or a == b
+    a, b = np.asarray(a), np.asarray(b)
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    if a.dtype.kind == "c":
+        return _is_same(a.real, b.real) and _is_same(a.imag, b.imag)
+    are_equal = (a == b) & (np.signbit(a) == np.signbit(b)) if a.dtype.kind == "f" else a == b
+    return bool(np.all(are_equal | ((a != a) & (b != b))))

@@ -1,0 +1,162 @@
+"""What the graph of a statement that Python is about to run says about it, for the report and for `--strict`."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphmagic.executor.islands.versions import Assumptions
+from graphmagic.executor.options import FallbackError
+from graphmagic.executor.trace import Decision, Step, TypeNote, explain_failure
+from graphmagic.executor.tuning import costs
+from graphmagic.executor.tuning.kinds import reads_of
+from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.islands.variables import is_typed
+from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Node
+from graphmagic.ir.observed import Sizes, describe
+from graphmagic.ir.places import MISSING
+from graphmagic.ir.reasons import Fallback
+from graphmagic.ir.spans import Span
+from graphmagic.native.lowering.control import needs_python
+from graphmagic.passes.decisions import (
+    decision_without_native_code,
+    fallbacks_of,
+    has_library_work,
+    is_array_arithmetic,
+    repeats,
+)
+
+if TYPE_CHECKING:
+    from graphmagic.executor.frame import Frame
+
+
+@dataclass
+class Description:
+    assumptions: Assumptions
+    decision: Decision
+    fallbacks: list[Fallback]
+    is_barrier: bool = True  # Native code would have to hand it to Python.
+    can_gain: bool = False
+    has_loops: bool = False
+    has_parts: bool = False  # Splitting it may let some of it be compiled.
+    calls_library: bool = False
+    calls_procedure: bool = False
+    inferred: set[str] = field(default_factory=set)
+    avoidable: Callable[[float], float] = float  # From its time in Python to what a native loop would save.
+    own_compile_seconds: float = 0.0
+    # Estimates for the whole run of statements that would be compiled with it.
+    numpy_seconds: float = 0.0
+    compile_seconds: float = 0.0
+
+    def record(self, step: Step) -> None:
+        if self.decision != "numpy" or "native" not in step.ran:
+            step.ran.add(self.decision)
+        step.fallbacks.update((fallback.span, fallback) for fallback in self.fallbacks)
+
+    def refuse_fallbacks(self) -> None:
+        for fallback in self.fallbacks:
+            if not fallback.reason.allowed:
+                raise FallbackError(fallback)
+
+
+def builder_for(frame: "Frame", sizes: Sizes, code: list[ast.stmt]) -> IslandBuilder:
+    return IslandBuilder(frame.program.source, frame, sizes, frame.program.profile, code)
+
+
+def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
+    """Build statements for as long as native code could run them one after another."""
+    nodes: list[Node] = []
+    builder.inlines_procedures = False
+    for index, statement in enumerate(builder.code):
+        node = builder.add_statement(index)
+        if (
+            not isinstance(statement, SIMPLE_STATEMENTS)
+            or needs_python(node, allow_direct=allow_direct)
+            or _calls_procedure(node)
+        ):
+            builder.region.nodes.pop()
+            break
+        nodes.append(node)
+        if builder.flow is None:
+            break
+    return nodes
+
+
+def _calls_procedure(statement: Node) -> bool:
+    """Outside a loop, a function that is more than a formula is best run by its twin, with islands of its own."""
+    return any(
+        node.attributes["activation"].resumable for node in statement.walk() if node.operation is operations.INLINE
+    )
+
+
+def can_gain(statement: Node) -> bool:
+    return any(is_array_arithmetic(node) or repeats(node) for node in statement.walk())
+
+
+def _estimates(nodes: list[Node]) -> tuple[float, float]:
+    return costs.numpy_seconds(nodes), costs.compile_seconds(nodes)
+
+
+def sketch_stencil(statement: ast.stmt) -> Description:
+    """Describe from its syntax alone what `Reads.is_long_stencil` has accepted."""
+    reads = reads_of(statement)
+    own_seconds = costs.compile_seconds_of_stencil(reads.operators, reads.subscripts)
+    return Description(
+        Assumptions(None),
+        "numpy",
+        [],
+        is_barrier=False,
+        can_gain=True,
+        inferred=set(assigned_names([statement])),
+        avoidable=costs.avoidable_in_stencil(reads.operators + reads.subscripts),
+        own_compile_seconds=own_seconds,
+        compile_seconds=costs.COMPILING_ANYTHING + own_seconds,
+    )
+
+
+def record_late(frame: "Frame", step: Step, statement: ast.stmt) -> None:
+    """Fill in the step of a statement that ran without being described, for a report that is asked for after all."""
+    with np.errstate(all="ignore"):
+        description = describe_statement(frame, [statement], Sizes.ALL)
+    why = frame.why_in_python(can_gain=description.can_gain)
+    step.note = why.at(step.span) if description.decision == "numpy" else None
+    step.ran.discard("numpy")
+    description.record(step)
+    for name in assigned_names([statement]):
+        if name not in step.types and (value := frame.read(name)) is not MISSING:
+            step.note_type(name, TypeNote(describe(value), "inferred" if name in description.inferred else "seen"))
+
+
+def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:
+    try:
+        builder = builder_for(frame, sizes, run[:1])
+        builder.inlines_procedures = False
+        node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
+        description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
+        description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
+        calls_procedure = description.calls_procedure = _calls_procedure(node)
+        description.is_barrier = (
+            bool(description.fallbacks) if calls_procedure else needs_python(node, allow_direct=True)
+        )
+        description.has_parts = description.is_barrier or bool(description.fallbacks) or calls_procedure
+        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not calls_procedure
+        description.can_gain = is_whole and can_gain(node)
+        nodes = list(node.walk())
+        description.has_loops = any(map(repeats, nodes))
+        description.calls_library = has_library_work(nodes)
+        description.avoidable = costs.avoidable(nodes)
+        description.numpy_seconds, description.compile_seconds = _estimates(nodes)
+        description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING
+        if description.can_gain and len(run) > 1 and description.numpy_seconds > costs.WORTH_LOOKING_AHEAD:
+            statements = build_run(builder_for(frame, sizes, run), allow_direct=True)
+            nodes = [each for statement in statements for each in statement.walk()]
+            description.numpy_seconds, description.compile_seconds = _estimates(nodes)
+    except Exception as error:
+        return Description(
+            Assumptions(None), "python", [explain_failure(error).at(Span.of(frame.program.source, run[0]))]
+        )
+    return description

@@ -1,0 +1,71 @@
+"""Starts the executor's own Python threads. Where none can start, as when Python is exiting, the caller works alone."""
+
+import contextlib
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator
+
+from graphmagic.ir.locks import COMPILING
+from graphmagic.native.runtime.stack import OWN_STACK_BYTES
+
+
+def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -> threading.Thread | None:
+    thread = threading.Thread(target=target, name=name, daemon=is_daemon)
+    with COMPILING:
+        users_size = threading.stack_size(OWN_STACK_BYTES)
+        try:
+            thread.start()
+        except RuntimeError:
+            return None
+        finally:
+            threading.stack_size(users_size)
+    return thread
+
+
+class _Helpers:
+    """They are kept, since starting a thread takes as long as a short loop."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self.jobs: queue.SimpleQueue[tuple[threading.Lock, list[Callable[[], object]]]] = queue.SimpleQueue()
+        self.count = 0
+
+    def grow_to(self, count: int) -> int:
+        while self.count < count and start(self._serve, "graphmagic helper", is_daemon=True):
+            self.count += 1
+        return min(count, self.count)
+
+    def _serve(self) -> None:
+        while True:
+            claim, work = self.jobs.get()
+            with claim:
+                if work:
+                    work.pop()()
+
+
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.forget)
+
+
+@contextlib.contextmanager
+def helped(work: Callable[[], object], count: int) -> Iterator[None]:
+    """Offer `work`, which must not raise, to other threads. At the end, wait for those that have begun it."""
+    offers = [(threading.Lock(), [_in_this_context(work)]) for _ in range(_helpers.grow_to(count))]
+    try:
+        for offer in offers:
+            _helpers.jobs.put(offer)
+        yield
+    finally:
+        for claim, unbegun in offers:
+            with claim:
+                unbegun.clear()
+
+
+def _in_this_context(work: Callable[[], object]) -> Callable[[], object]:
+    context = contextvars.copy_context()
+    return lambda: context.run(work)

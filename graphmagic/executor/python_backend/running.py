@@ -1,0 +1,162 @@
+"""Runs a graph: through the executor, or as plain NumPy calls while that is quicker."""
+
+from collections.abc import Callable, Iterable
+from time import perf_counter
+from typing import Any
+
+from graphmagic.executor.frame import twin_of
+from graphmagic.executor.options import LEVELS, Options
+from graphmagic.executor.python_backend.fast_calls import LOOPS, OneUnit, Unrecorded, as_one_loop, can_be_one_unit
+from graphmagic.executor.python_backend.generate import generate
+from graphmagic.executor.python_backend.recording import record
+from graphmagic.executor.trace import Trace, active_trace, latest, running_trace
+from graphmagic.frontend.partial_eval.journal import Journal
+from graphmagic.frontend.partial_eval.variables import unbound_error
+from graphmagic.frontend.partial_eval.wrapping import BOX
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Graph, Node
+from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.primitives.table import Primitive
+
+WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
+MOST_SKIPPED_CALLS = 4096
+WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the executor's time.
+LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
+WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
+QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
+_OPTIONS = {level: Options(level) for level in LEVELS}
+
+
+class GraphRunner:
+    """A `part` of a larger run leaves `latest.trace` alone."""
+
+    def __init__(
+        self, graph: Graph, options: Options | None = None, journal: Journal | None = None, *, is_part: bool = False
+    ) -> None:
+        self.graph, self.options, self.journal, self.is_part = (
+            graph,
+            options or Options(),
+            journal or Journal(),
+            is_part,
+        )
+        nodes = list(all_nodes(graph))
+        looped = {each for node in nodes if node.operation in LOOPS for each in node.walk()}
+        self.repeats = bool(looped) or any(map(_is_recursive, graphs_of(graph)))
+        # Whoever asks for a graph expects its loops to be compiled, so a small one does not wait to prove its worth.
+        is_small = max(_weight(looped), _weight(nodes) - _weight(looped)) <= LARGEST_EAGER_LOOP
+        self.is_eager = bool(looped) and is_small and not any(node.operation is operations.PYTHON for node in looped)
+        self.has_python = any(node.operation in (operations.PYTHON, BOX) for node in nodes)
+        self.is_one_unit = self.is_eager and not self.has_python and can_be_one_unit(graph)
+        written = as_one_loop(graph) if self.is_one_unit else graph
+        self.generated = generate(written, journal.source, journal.locate) if journal else generate(written)
+        self.function: Callable[..., Any] = self.generated.function  # What a call that is not recorded runs.
+        self.plain_seconds = 0.0
+        self.compile_seconds = 0.0  # Not yet reported.
+        self.trace: Trace | None = None
+        self.level: str | None = None
+        self.calls = self.skips = self.patience = 0
+        self._watched_seconds = 0.0  # Of the last call through the executor, while a plain call is yet to be timed.
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.run(inputs, self.options.level)
+
+    def run(self, inputs: tuple[Any, ...], level: str) -> Any:
+        __tracebackhide__ = True
+        outer = active_trace.get() and running_trace()
+        try:
+            if level != self.level or (outer and outer.visits.get(self, 0) < WATCHED_CALLS):
+                return self._run_watched(inputs, level, outer)
+            if self.skips <= 0:
+                return (
+                    self._run_timed(inputs, outer) if self._watched_seconds else self._run_watched(inputs, level, outer)
+                )
+            self.skips -= 1
+            try:
+                return self.function(*inputs)
+            finally:
+                if outer is None and not self.is_part:
+                    latest.trace = self.trace
+        except UnboundLocalError as error:
+            name = str(error).partition("'")[2].partition("'")[0]
+            if name in self.generated.variables:
+                error.args = unbound_error(self.generated.variables[name]).args
+            raise
+
+    def watch_next_call(self) -> None:
+        self.skips, self._watched_seconds = 0, 0.0
+
+    def _run_timed(self, inputs: tuple[Any, ...], outer: Trace | None) -> Any:
+        __tracebackhide__ = True
+        watched, self._watched_seconds, started = self._watched_seconds, 0.0, perf_counter()
+        try:
+            return self.function(*inputs)
+        finally:
+            seconds = perf_counter() - started
+            is_quicker = self.level == "O0" or seconds < WORTH_SKIPPING * watched
+            self.skips = min(self.calls**2, MOST_SKIPPED_CALLS) if is_quicker else 0
+            self.patience = 0 if is_quicker else self.calls
+            if outer is None and not self.is_part:
+                latest.trace = self.trace
+
+    def _run_watched(self, inputs: tuple[Any, ...], level: str, outer: Trace | None) -> Any:
+        __tracebackhide__ = True
+        if level != self.level:
+            self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
+            self.function = self.generated.function
+        options = _OPTIONS["O2" if level == "auto" and self.is_eager else level]
+        trace = outer or Trace(self.journal.source, level)
+        trace.visits[self] = trace.visits.get(self, 0) + 1
+        trace.switch_to(caller := trace.current)
+        own, has_finished = Trace(self.generated.definitions[0].source, options.level), False
+        token = active_trace.set(trace)
+        try:
+            result = twin_of(self.generated.function, options, own, None)(*inputs)
+            has_finished = True
+            return result
+        finally:
+            active_trace.reset(token)
+            record(own.finish(), self.generated, self.journal, trace, caller if outer else None, has_finished)
+            trace.lap()
+            trace.compile_seconds += self.compile_seconds
+            if outer is None:
+                trace.graph, self.trace = self.graph, trace.finish()
+                trace.seconds += self.compile_seconds
+                if not self.is_part:
+                    latest.trace = trace
+            self.compile_seconds = 0.0
+            self.calls, self.patience = self.calls + 1, self.patience - 1
+            if self.calls >= WATCHED_CALLS or (self.is_one_unit and own.native_runs):
+                self._plan_next_calls(own, options)
+
+    def _plan_next_calls(self, own: Trace, options: Options) -> None:
+        seconds = own.seconds - own.compile_seconds
+        if self.repeats and own.native_runs:
+            if seconds < QUICK_CALL and not self.has_python:
+                self.skips = MOST_SKIPPED_CALLS if self.is_one_unit else min(self.calls**3, MOST_SKIPPED_CALLS)
+                if not isinstance(self.function, OneUnit | Unrecorded):
+                    self.function = (OneUnit if self.is_one_unit else Unrecorded)(self.generated, options)
+        elif self.patience < 0 and options.level in ("auto", "O0"):
+            self._watched_seconds = seconds
+            if self.repeats and options.level == "auto":
+                self.function = self._run_plain_loops
+
+    def _run_plain_loops(self, *inputs: Any) -> Any:
+        """Short loops are quickest as they are, but the executor must get its turn if they grow or keep running."""
+        __tracebackhide__ = True
+        started = perf_counter()
+        result = self.generated.function(*inputs)
+        seconds = perf_counter() - started
+        self.plain_seconds += seconds
+        if not self.has_python and self.plain_seconds > WORTH_COMPILING:
+            self.is_eager = True
+        if seconds > QUICK_CALL or self.is_eager:
+            self.skips = 0
+        return result
+
+
+def _weight(nodes: Iterable[Node]) -> int:
+    return sum(isinstance(node.operation, Primitive) for node in nodes)
+
+
+def _is_recursive(graph: Graph) -> bool:
+    return any(node.attributes.get("graph") is graph for node in all_nodes(graph))

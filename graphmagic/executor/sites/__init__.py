@@ -1,0 +1,1 @@
+"""The places at which instrumented code asks: a statement, a loop and a call."""

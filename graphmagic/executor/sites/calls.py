@@ -1,0 +1,151 @@
+"""The site of a whole function: which of its calls are watched, and the native code for all of its body."""
+
+import ast
+import functools
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from graphmagic.executor.instrumenting.fragments import Jump, is_docstring
+from graphmagic.executor.islands import native_loops, tiers
+from graphmagic.executor.islands.tiers import Tiers
+from graphmagic.executor.islands.versions import Version, Versions
+from graphmagic.executor.observers import is_observed
+from graphmagic.executor.options import Options
+from graphmagic.executor.sites.entries import Entry
+from graphmagic.executor.trace import explain_failure
+from graphmagic.executor.tuning import costs, policy
+from graphmagic.executor.tuning.kinds import kind_of
+from graphmagic.executor.tuning.policy import Account, Ledger, Plan, Reading
+from graphmagic.frontend.islands.builder import Island
+from graphmagic.frontend.source.syntax import at, walk_scope
+from graphmagic.ir import reasons
+from graphmagic.ir.locks import cached_property
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.native.lowering.exits import Cause
+from graphmagic.native.lowering.islands import Lowered
+
+if TYPE_CHECKING:
+    from graphmagic.executor.frame import Frame
+    from graphmagic.executor.program import Program
+
+MOST_ACCOUNTS = 64
+CALLS_BEFORE_AN_EAGER_ENTRY = policy.FREE_LOOKS_WHEN_EAGER // 2
+
+
+class CallSite:
+    def __init__(self, program: "Program") -> None:
+        assert program.definition
+        self.program, self.definition = program, program.definition
+        self.versions = Versions(self.kinds)
+        self.accounts: dict[Hashable, Account] = {}
+        self.entries: dict[Tiers, Entry | None] = {}
+        self.idle_looks = 0  # The latest, from any place, that have shown no promise.
+        self.wants_look = False  # An entry has stepped aside, to be recorded anew or for Python's turn.
+
+    def kinds(self, frame: "Frame") -> Hashable:
+        return tuple(map(kind_of, map(frame.read, self.definition.parameters)))
+
+    def account(self, key: Hashable, ledger: Ledger) -> Account:
+        if (account := self.accounts.get(key)) is None:
+            if len(self.accounts) >= MOST_ACCOUNTS:
+                del self.accounts[next(iter(self.accounts))]
+            account = self.accounts[key] = Account(ledger)
+        return account
+
+    def through_entries(self, owner: object, otherwise: Callable[..., Any], options: Options) -> Callable[..., Any]:
+        """Return what tries each native entry first. `owner` is the function, or a weak reference to it."""
+        for entry in list(self.entries.values()) if options.level != "O0" and options.is_measured else ():
+            if entry and entry.is_armed:
+                otherwise = functools.partial(entry.function, owner, otherwise, entry.trace.threads_at(options.level))
+        return otherwise
+
+    @cached_property
+    def can_be_whole(self) -> bool:
+        """An entry publishes no variable, and checks no claim."""
+        definition, program = self.definition, self.program
+        has_claims = any(isinstance(each, ast.stmt) and program.has_claim(each) for each in walk_scope(definition.body))
+        is_closed = program.dead_after_return >= definition.local_names and not definition.rebinds_outer_names
+        return is_closed and not has_claims
+
+    @cached_property
+    def statement(self) -> ast.While:
+        """The body as a loop that never gets to a second step, so that Python can take over anywhere in it."""
+        body = self.definition.body
+        loop = at(body[0], ast.While(ast.Constant(True), [*body, at(body[-1], ast.Return(None))], []))
+        loop.header_of = next((each for each in body if not is_docstring(each)), body[0])  # type: ignore[attr-defined]
+        return loop
+
+    def saving(self, account: Account, routing: float) -> float:
+        """What an entry would save in one call."""
+        if account.crossings >= 0.5 or account.whole_pace > policy.LONG_CALL or not self.can_be_whole:
+            return 0.0
+        return max(0.0, account.saving(0.0) - routing)
+
+    def find(self, frame: "Frame", account: Account, outer: policy.Outlook) -> tuple[Version, list[Any]] | None:
+        options, ledger = frame.options, frame.trace.ledger
+        if options.level == "O0" or not options.is_measured or is_observed():
+            return None
+        self.wants_look = False
+        found = self.versions.find(frame)
+
+        def plan(island: Island | None = None) -> Plan | None:
+            if island:
+                account.note_graph(costs.compile_seconds(list(island.graph.body.walk())))
+            if not self.saving(account, 0.0) or account.attention.looks < policy.FREE_LOOKS or tiers.is_compiling():
+                return None
+            if frame.eager_plan and frame.caller is None and account.attention.looks >= CALLS_BEFORE_AN_EAGER_ENTRY:
+                return frame.eager_plan
+            cost = costs.in_all(account.compile_cost * (costs.SHARE_AFTER_BUILDING if island else 1))
+            return account.prospect.plan(ledger, outer, cost, 0.0)
+
+        if found is None:
+            account.is_refused = False
+            if plan():
+                build = functools.partial(native_loops.build, frame, self.statement)
+                lower = functools.partial(self._lower, frame)
+                found = self.versions.compile(frame, build, plan, lower, account.whole_pace)
+        account.is_refused = isinstance(found, Unsupported)
+        return found if isinstance(found, tuple) else None
+
+    def _lower(self, frame: "Frame", island: Island) -> Lowered:
+        lowered = native_loops.lower_loop(frame, island, self.program.dead_after_return)
+        if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
+            raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
+        return lowered
+
+    def run(self, frame: "Frame", version: Version, inputs: list[Any], before: Reading) -> None:
+        """Make the call, and leave its value in `$result`. The calls after it can then take the entry."""
+        unit = version.unit_in(frame, is_loop=True)
+        try:
+            outcome = version.run(frame, unit, inputs)
+        finally:
+            version.record(frame, unit, 1)
+        if outcome.exit.cause is not Cause.RETURNED:
+            self.finish(frame, version, outcome, before)
+        else:
+            self._note_call(frame, version, before, is_raced=False)  # The calls that count will not need the twin.
+        self._arm(frame, version)
+
+    def finish(self, frame: "Frame", version: Version, outcome: Any, before: Reading) -> None:
+        """Python runs the rest of a call that native code has left."""
+        if native_loops.after_side_exit(frame, version, outcome) is not native_loops.Ending.RETURNED:
+            jump = frame.run(tuple(self.statement.body))
+            assert jump is Jump.RETURN
+        self._note_call(frame, version, before, is_raced=True)
+
+    def _note_call(self, frame: "Frame", version: Version, before: Reading, *, is_raced: bool) -> None:
+        sample = frame.trace.ledger.read().since(before)
+        version.note_native(frame.trace, 1, sample.elapsed - sample.compiling, is_raced=is_raced)
+
+    def _arm(self, frame: "Frame", version: Version) -> None:
+        if version.tiers not in self.entries:
+            kept = {each.tiers for each in self.versions.versions}
+            self.entries = {each: entry for each, entry in self.entries.items() if each in kept}
+            try:
+                with frame.trace.compiling():
+                    self.entries[version.tiers] = Entry(self, version, frame.of_call)
+            except Exception as error:
+                explain_failure(error)
+                self.entries[version.tiers] = None
+        if entry := self.entries[version.tiers]:
+            entry.arm(frame, version)

@@ -1,0 +1,129 @@
+"""Python's side of a function's native entry: its accounts, and the calls that do not simply return."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from graphmagic.executor.islands.versions import Version
+from graphmagic.executor.options import Options
+from graphmagic.executor.trace import Step, Trace, active_trace, latest, running_trace
+from graphmagic.frontend.source.syntax import RESULT
+from graphmagic.ir.places import Place
+from graphmagic.native.calling import entry_code
+from graphmagic.native.calling.entry_code import CALLS, COUNTDOWN, ISLAND, NANOSECONDS, WORK
+from graphmagic.native.host.numpy_internals import error_state
+
+if TYPE_CHECKING:
+    from graphmagic.executor.frame import Frame
+    from graphmagic.executor.program import Program
+    from graphmagic.executor.sites.calls import CallSite
+
+POLLS_IN_ONE_CALL = 8  # A call this long is better off with islands of its own, which can be optimised and shared out.
+OpenFrame = Callable[["Program", FunctionType, dict[str, Any], Options, Trace, Step | None], "Frame"]
+
+
+class Entry:
+    """`function(owner, otherwise, threads, *arguments)` runs a whole call in machine code, or calls `otherwise`."""
+
+    options: Options
+    trace: Trace
+
+    def __init__(self, site: "CallSite", version: Version, open_frame: OpenFrame) -> None:
+        self.site, self.version, self.open_frame = site, version, open_frame
+        self.compiled, self.is_armed = version.compiled, False
+        self.caller: Step | None = None
+        helpers = entry_code.Helpers(self._read, self._renew, self._settings, self._poll, self._finish)
+        self.code = entry_code.EntryCode(self.compiled, site.definition, helpers, active_trace, latest)
+        self.function, self.words = self.code.function, self.code.words
+
+    def arm(self, frame: "Frame", version: Version) -> None:
+        trace = frame.trace
+        if not self.is_armed or trace is not self.trace:
+            self._collect()
+            if frame.caller:
+                trace.meters.append(self._collect)
+                trace.on_finish.append(self._expire)
+        self.version, self.trace, self.options, self.caller = version, trace, frame.options, frame.caller
+        self.code.expect(trace if frame.caller else None, None if frame.caller else trace)
+        self._wind_up()
+
+    def _wind_up(self) -> None:
+        race = self.version.race
+        self.is_armed = race.is_natives_turn
+        self.words[COUNTDOWN] = race.steps_to_next_verdict() if self.is_armed else 0
+        self.words[ISLAND] = self.compiled.address
+
+    def _expire(self) -> None:
+        self.words[COUNTDOWN], self.is_armed = 0, False
+
+    def _collect(self) -> None:
+        """Move the calls that machine code has counted into the accounts."""
+        words = self.words
+        if not (calls := words[CALLS]):
+            return
+        seconds, work, trace, version = words[NANOSECONDS] * 1e-9, words[WORK], self.trace, self.version
+        words[CALLS] = words[NANOSECONDS] = words[WORK] = 0
+        version.note_native(trace, calls, seconds, work)
+        if not self.compiled.is_optimised:
+            version.tiers.note_draft(seconds)
+        if not trace.seconds and (unit := trace.units.get(version)):
+            unit.runs += calls
+            trace.count_native(unit, seconds)
+
+    def _renew(self) -> bool:
+        """The count has run down, or another cell is running. Say whether this call may go on."""
+        if self.is_armed:
+            self._collect()
+            is_elsewhere = running_trace() not in (None, self.trace)
+            (self._expire if is_elsewhere else self._wind_up)()
+        self.site.wants_look |= not self.is_armed and (self.version.race.native_leads or self.version.race.is_trial)
+        return self.is_armed
+
+    def _settings(self) -> tuple[Any, ...] | None:
+        compiled = self.compiled
+        if not compiled.suits_error_state():
+            return None
+        settings, lowered = compiled.settings(), compiled.lowered
+        if not (lowered.conditions or lowered.function_names or lowered.writes_early):
+            self.code.remember(error_state().get(), settings)
+        return settings
+
+    def _frame(self, inputs: list[Any], trace: Trace | None = None) -> "Frame":
+        function, values = self.code.call_in(inputs)
+        caller = trace.current if trace is running_trace() and trace else None
+        return self.open_frame(self.site.program, function, values, self.options, trace or self.trace, caller)
+
+    def _read(self, place: Place, inputs: list[Any]) -> Any:
+        return place.read(self._frame(inputs))
+
+    def _poll(self, inputs: list[Any]) -> bool | None:
+        inputs.append(None)
+        is_long = len(inputs) > self.code.size + POLLS_IN_ONE_CALL and not self.compiled.lowered.function_names
+        return is_long or self.compiled.was_rebound(self._frame(inputs), inputs) or None
+
+    def _finish(self, inputs: list[Any], outputs: list[Any], error: BaseException | None) -> Any:
+        """Its frame is taken out of a traceback, in which the fragment that raised stands for the function."""
+        __tracebackhide__ = True
+        compiled, outer = self.compiled, running_trace()
+        if error is not None and not compiled.is_raised_again(error, outputs):
+            raise error
+        trace = outer or Trace(self.site.program.source, self.options.level)
+        frame, token = self._frame(inputs, trace), active_trace.set(trace)
+        trace.ledger.pause()
+        try:
+            outcome = compiled.outcome(frame, outputs)
+            inputs.clear()  # Python must find the references that it would have.
+            outputs.clear()
+            if RESULT not in frame.temporaries:
+                self.site.finish(frame, self.version, outcome, trace.ledger.read())
+                self._wind_up()
+            return frame.take(RESULT)
+        except BaseException:
+            frame.trim()
+            raise
+        finally:
+            frame.close()
+            if frame.caller:
+                trace.switch_to(frame.caller)
+            trace.ledger.resume()
+            active_trace.reset(token)

@@ -1,0 +1,205 @@
+"""Where a running loop is in what it runs over, in a form that both Python and native code can go on from."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphmagic.executor.tuning.policy import UNLIMITED
+from graphmagic.ir import sequences
+from graphmagic.ir.places import MISSING, class_attribute
+from graphmagic.ir.sequences import (
+    LARGEST_GRID,
+    LONGEST_GRID_AXIS,
+    MOST_GRID_AXES,
+    Enumerated,
+    Grid,
+    Resumed,
+    Reversed,
+    Zipped,
+)
+
+BAR_UPDATE_SECONDS = 0.05
+_RECORDS = tuple(sequences.RECORDS.values())
+_SEQUENCES = (range, list, tuple, *_RECORDS)
+
+
+def is_sequence(value: Any) -> bool:
+    cls = type(value)
+    return cls in _SEQUENCES or (cls is np.ndarray and value.ndim > 0)
+
+
+def _is_range_or_array(value: Any) -> bool:
+    return is_sequence(value) and type(value) in (range, np.ndarray)
+
+
+def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call one of the usual iterators for a `for` statement, and give a sequence where that is the same."""
+    if function is enumerate and len(arguments) + len(keywords) <= 2 and keywords.keys() <= {"start"} and arguments:
+        start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
+        if is_sequence(arguments[0]) and type(start) is int:
+            return Enumerated((arguments[0], start))
+        if is_progress_bar(arguments[0]) and type(start) is int:
+            return _EnumeratedBarCursor(arguments[0], start)
+    if function is zip and arguments and not keywords and all(map(is_sequence, arguments)):
+        return Zipped(arguments)
+    if function is reversed and len(arguments) == 1 and not keywords:
+        (sequence,) = arguments
+        if type(sequence) is range:
+            return sequence[::-1]
+        if _is_range_or_array(sequence) or type(sequence) is list:
+            return Reversed((sequence, len(sequence)))
+    if grid := _grid(function, arguments, keywords):
+        return grid
+    return function(*map(_as_in_python, arguments), **keywords)
+
+
+def _as_in_python(opened: Any) -> Any:
+    if type(opened) is _EnumeratedBarCursor:
+        return opened.items
+    return sequences.iterate_from(opened, 0) if type(opened) in _RECORDS else opened
+
+
+def _grid(function: Any, axes: tuple[Any, ...], keywords: dict[str, Any]) -> Grid | None:
+    if function is np.ndindex and not keywords:
+        sizes = axes[0] if len(axes) == 1 and type(axes[0]) is tuple else axes
+        axes = tuple(range(size) if type(size) is int and size >= 0 else None for size in sizes)
+    elif function is itertools.product and keywords.keys() <= {"repeat"}:
+        axes *= repeat if type(repeat := keywords.get("repeat", 1)) is int and repeat <= MOST_GRID_AXES else 0
+    else:
+        return None
+    are_short = all(type(axis) is range and sequences.length(axis) <= LONGEST_GRID_AXIS for axis in axes)
+    fits = are_short and 0 < len(axes) <= MOST_GRID_AXES and sequences.length(Grid(axes)) <= LARGEST_GRID
+    return Grid(axes) if fits else None
+
+
+class Cursor:
+    """That of a `while` loop, which has no end of its own. Python takes its steps from `items`."""
+
+    can_be_native = True
+    stretch = UNLIMITED  # The most steps that native code may take before it must catch up.
+
+    def __init__(self) -> None:
+        self.items: Iterator[Any] = itertools.repeat(None)
+        self.taken = 0
+
+    @property
+    def is_at_end(self) -> bool:
+        return False
+
+    @property
+    def remaining(self) -> int:
+        """How many steps are known to be left."""
+        return 0
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        """Return the values of the loop's cursor variables."""
+        return ()
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        """Native code has gone on to this many items."""
+
+    @property
+    def ends_with_native_code(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Drop the iterator now, as Python's loop would, although a traceback may keep the cursor."""
+        vars(self).clear()
+
+
+class _SequenceCursor(Cursor):
+    def __init__(self, sequence: Any, taken: int) -> None:
+        self.sequence = sequence
+        self.ended: list[None] = []
+        self.catch_up(taken, 0.0)
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.remaining <= 0
+
+    @property
+    def remaining(self) -> int:
+        return 0 if self.ended else sequences.length(self.sequence) - self.taken
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        return self.sequence, self.taken
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        self.taken, self.items = taken, sequences.iterate_from(self.sequence, taken)
+        if sequences.may_end_early(self.sequence):
+            self.items = _noting_the_end(self.items, self.ended)
+
+
+def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[Any]:
+    """No reference leads back to the cursor, so a generator is closed as soon as the loop drops it."""
+    return itertools.chain(iterable, iter(functools.partial(ended.append, None), None))
+
+
+class _IteratorCursor(Cursor):
+    can_be_native = False
+
+    def __init__(self, iterable: Any) -> None:
+        self.ended: list[None] = []
+        self.items, self.taken = _noting_the_end(iterable, self.ended), 0
+
+    @property
+    def is_at_end(self) -> bool:
+        return bool(self.ended)
+
+
+class _ProgressBarCursor(_IteratorCursor):
+    """Native code runs over the sequence inside a tqdm bar, a stretch at a time, and then the bar is moved along."""
+
+    can_be_native = True
+
+    def __init__(self, bar: Any) -> None:
+        super().__init__(bar)
+        self.sequence, self.stretch = bar.iterable, 1
+
+    @property
+    def remaining(self) -> int:
+        return sequences.length(self.sequence) - self.taken
+
+    @property
+    def ends_with_native_code(self) -> bool:
+        return False
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        """Threads would take all of a range at once. A view of an array would dangle if that were resized."""
+        is_range = type(self.sequence) is range
+        return self.sequence[: self.taken + self.stretch] if is_range else self.sequence, self.taken
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        collections.deque(itertools.islice(self.items, taken - self.taken), maxlen=0)
+        self.taken, self.stretch = taken, self.stretch * (4 if seconds < BAR_UPDATE_SECONDS / 4 else 1)
+
+
+class _EnumeratedBarCursor(_ProgressBarCursor):
+    def __init__(self, bar: Any, start: int) -> None:
+        super().__init__(bar)
+        self.items, self.start = enumerate(self.items, start), start
+
+    def for_native_code(self) -> tuple[Any, ...]:
+        stretch, taken = super().for_native_code()
+        return Enumerated((stretch, self.start)), taken
+
+
+def is_progress_bar(value: Any) -> bool:
+    module = getattr(class_attribute(type(value), "__iter__"), "__module__", None)
+    return module in ("tqdm.std", "tqdm.notebook") and _is_range_or_array(vars(value).get("iterable"))
+
+
+def cursor_over(iterable: Any) -> Cursor:
+    if iterable is MISSING:
+        return Cursor()
+    if type(iterable) is _EnumeratedBarCursor:
+        return iterable
+    if type(iterable) is Resumed:
+        return _SequenceCursor(iterable.sequence, iterable.taken)
+    if is_sequence(iterable):
+        return _SequenceCursor(iterable, 0)
+    return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iterable)

@@ -1,0 +1,1 @@
+"""Decides what is worth watching and compiling. It only ever affects speed."""

@@ -1,0 +1,91 @@
+"""First guesses at what compiling will cost and save, for the policy to start from. They only ever affect speed."""
+
+from collections.abc import Callable
+
+from graphmagic.ir import operations
+from graphmagic.ir.graph import Node
+from graphmagic.ir.types import NONE, ArrayType
+from graphmagic.native.linking import linker
+from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.indexing import GETITEM, SETITEM
+from graphmagic.primitives.table import Primitive
+
+STARTING_LLVM = 0.2
+# For a draft, from the syntax to machine code.
+COMPILING_ANYTHING = 0.008
+COMPILING_A_NODE = 0.00016
+COMPILING_AN_ARRAY_NODE = 0.0005
+COMPILING_A_VIEW_OR_COPY = 0.0013
+SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
+DRAFTING_A_LINE, OPTIMISING_A_LINE = 6e-6, 50e-6  # In LLVM.
+DRAFT_NOT_WORTH_REPLACING = 200e-6
+NUMPY_PER_BYTE = 0.15e-9  # For each byte of an operation's largest array, page faults included.
+NUMPY_PER_CALL = 1.5e-6
+SLOW_START = 3e-6  # What a statement takes beyond its work when it has not just run.
+WORTH_LOOKING_AHEAD = 300e-6  # From a statement, at those that could share its kernel.
+PYTHON_PER_NODE = 6e-9  # At the least.
+# Crossings: into a statement's native code, into a loop's, from a native loop to Python and back, and into a function
+# from a watched statement.
+ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 80e-6, 25e-6
+# Of the time that NumPy spends on elements, and Python on a statement with a draw, what a draft still takes.
+KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_AROUND_A_DRAW = 0.35, 0.7, 0.85
+
+
+def in_all(compiling: float) -> float:
+    return max(compiling, COMPILING_ANYTHING) + (0 if linker.is_started() else STARTING_LLVM)
+
+
+def compile_seconds(nodes: list[Node]) -> float:
+    return COMPILING_ANYTHING + sum(map(_node_seconds, nodes))
+
+
+def compile_seconds_of_stencil(operators: int, subscripts: int) -> float:
+    return operators * COMPILING_AN_ARRAY_NODE + subscripts * COMPILING_A_VIEW_OR_COPY
+
+
+def _node_seconds(node: Node) -> float:
+    if is_array_arithmetic(node):
+        return COMPILING_AN_ARRAY_NODE
+    moves_array = isinstance(node.operation, Primitive) and any(
+        isinstance(each.type, ArrayType) for each in node.outputs + node.inputs[2:]
+    )
+    return COMPILING_A_VIEW_OR_COPY if moves_array else COMPILING_A_NODE
+
+
+def numpy_seconds(nodes: list[Node]) -> float:
+    """The nodes must have been typed with their real sizes."""
+    return NUMPY_PER_BYTE * sum(_largest_array(node) * passes_saved(node) for node in nodes)
+
+
+def avoidable(nodes: list[Node]) -> Callable[[float], float]:
+    """Return a function from the time of a statement in Python to what a native loop would save of it."""
+    overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
+    draws = [node for node in nodes if node.operation is operations.PYTHON and node.output.type != NONE]
+    if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
+        overhead += 3 * numpy_seconds(nodes)
+        return lambda seconds: min(seconds, overhead)
+    if any(node.attributes.get("direct") for node in draws):
+        return lambda seconds: seconds * (1 - KEPT_AROUND_A_DRAW)
+    kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
+    return _all_but(kept, overhead)
+
+
+def avoidable_in_stencil(calls: int) -> Callable[[float], float]:
+    return _all_but(KEPT_WHEN_FUSED, SLOW_START + NUMPY_PER_CALL * calls)
+
+
+def _all_but(kept: float, overhead: float) -> Callable[[float], float]:
+    return lambda seconds: seconds - max(0.0, seconds - overhead) * kept
+
+
+def _is_slow(node: Node) -> bool:
+    """Say whether a node takes about as long in a kernel: it calls one of NumPy's loops, or it selects."""
+    if isinstance(node.operation, Elementwise):
+        return is_array_arithmetic(node) and bool(node.operation.ufunc) and not node.operation.rules
+    return node.operation in (GETITEM, SETITEM) and isinstance(node.inputs[1].type, ArrayType)
+
+
+def _largest_array(node: Node) -> int:
+    arrays = [value.type for value in node.inputs + node.outputs if isinstance(value.type, ArrayType)]
+    return max(((array.size or 0) * array.dtype.itemsize for array in arrays), default=0)

@@ -1,0 +1,101 @@
+"""Checks a statement's value against its `@jit.typing` comment, and notes its type for the report."""
+
+import ast
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphmagic.frontend.partial_eval.builtins import BuiltinBuilder
+from graphmagic.frontend.partial_eval.journal import Line
+from graphmagic.frontend.partial_eval.virtual_objects import held, is_virtual
+from graphmagic.frontend.partial_eval.wrapping import Wrapper
+from graphmagic.frontend.source.annotations import Annotation, annotation_of, real_type
+from graphmagic.frontend.source.syntax import at
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Constant, Value
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import UNKNOWN, ArrayType, ConstantType, ScalarType, TupleType, Type
+from graphmagic.primitives.inference import constant
+
+
+@dataclass(eq=False)
+class _Watcher:
+    line: Line
+    name: str
+    annotation: Annotation | None
+    is_strict: Callable[[], bool]
+
+    def __call__(self, value: Any, *dtype: Any) -> Any:
+        if (wrong := self.note(value, real_type(value), *dtype)) and self.is_strict():
+            raise wrong.refusal(value)
+        return value
+
+    def note(self, value: Any, text: str, *dtype: Any) -> Annotation | None:
+        """Return the claim if it is wrong. `dtype` is the value of the variable that it names, if it names one."""
+        if self.annotation is None:
+            self.line.types[self.name] = text, "seen", None
+            return None
+        claim = self.annotation.with_dtype(*dtype) if dtype else self.annotation
+        holds = claim.holds_for(value)
+        self.line.types[self.name] = text, "annotated", None if holds else str(claim)
+        return None if holds else claim
+
+
+def _example_of(type_: Type) -> Any:
+    """Return a small object of a type, for checking a claim at compile time."""
+    if isinstance(type_, Wrapper):
+        return type_.boxer()(_example_of(type_.data))
+    if isinstance(type_, ArrayType):
+        return np.zeros((1,) * type_.ndim, type_.dtype)
+    if isinstance(type_, ScalarType):
+        return type_.cls()
+    if isinstance(type_, TupleType):
+        return (list if type_.is_list else tuple)(map(_example_of, type_.items))
+    if isinstance(type_, ConstantType):
+        return type_.value
+    raise Unsupported(reasons.UNSUPPORTED_TYPE, type_)
+
+
+class ClaimBuilder(BuiltinBuilder):
+    def checked(self, statement: ast.stmt, value: Value, targets: list[ast.expr]) -> Value:
+        """Compare a statement's value with its annotation: now if its type is known, and else when it arrives."""
+        annotation = annotation_of(self.activation.source, statement)
+        name = next((each.id for each in targets if isinstance(each, ast.Name)), None)
+        if annotation and annotation.kind == "side_effect":
+            annotation = None
+        if self.line is None or self.activation.site or not (annotation or (name and value.type == UNKNOWN)):
+            return value
+        watcher = _Watcher(self.line, name or "result", annotation, self.request.is_strict)
+        variables = self._named_by(annotation)
+        with contextlib.suppress(Unsupported):
+            if annotation and all(isinstance(each, Constant) and not is_virtual(each.value) for each in variables):
+                type_ = self.frozen(value).type
+                if not watcher.note(_example_of(type_), self.describe(type_), *map(held, variables)):
+                    return value
+        if self.resume is None:
+            return value
+        details = {"stated": str(annotation)} if annotation else {}
+        if annotation and value.type == UNKNOWN:
+            self.line.types[watcher.name] = str(annotation), "annotated", None
+        watched = self.in_python(watcher, self.box(self.frozen(value)), *map(self.box, variables), **details)
+        return watched if value.type == UNKNOWN else value
+
+    def _named_by(self, annotation: Annotation | None) -> list[Value]:
+        if annotation is None or annotation.variable is None:
+            return []
+        name, *attributes = annotation.variable.split(".")
+        try:
+            return [functools.reduce(self.attribute, attributes, self.load_name(name))]
+        except Unsupported:
+            if self.is_stale:
+                return [self.expression(at(self.syntax, _dotted(name, attributes)))]
+            return [constant(None)]
+
+
+def _dotted(name: str, attributes: list[str]) -> ast.expr:
+    first: ast.expr = ast.Name(name, ast.Load())
+    return functools.reduce(lambda owner, each: ast.Attribute(owner, each, ast.Load()), attributes, first)

@@ -1,0 +1,1 @@
+"""Turns the graph of an island into machine code, and calls it."""

@@ -1,0 +1,1 @@
+"""How Python calls an island's machine code."""

@@ -1,0 +1,60 @@
+"""Says whether native code can run in this process at all, and if not, why."""
+
+import ctypes
+import functools
+import sys
+import sysconfig
+
+from graphmagic.frontend.source.definitions import is_from_signal_handler
+from graphmagic.ir import reasons
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.machine.function import Module
+from graphmagic.machine.registers import F64
+from graphmagic.native.host import numpy_internals
+from graphmagic.native.host.float_errors import has_usable_flags
+from graphmagic.native.linking import linker
+from graphmagic.native.runtime import stack
+
+
+def require_native_code() -> None:
+    if not _platform_problem() and not stack.can_compile():
+        raise Unsupported(reasons.SMALL_STACK)
+    if problem := _platform_problem() or _llvm_problem():
+        raise Unsupported(reasons.NATIVE_CODE_OFF, problem)
+
+
+def known_problem() -> Unsupported | None:
+    """It does not start LLVM to find out."""
+    problem = _platform_problem() or (_llvm_problem() if _llvm_problem.cache_info().currsize else None)
+    return Unsupported(reasons.NATIVE_CODE_OFF, problem) if problem else None
+
+
+@functools.cache
+def _platform_problem() -> str | None:
+    if sys.implementation.name != "cpython" or sys.maxsize < 2**32:
+        return "it needs 64-bit CPython"
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return "this is a free-threaded build of Python"
+    if not numpy_internals.has_known_layouts():
+        return "this Python or NumPy lays its objects out in an unknown way"
+    return None if has_usable_flags() else "this processor's floating-point flags cannot be read"
+
+
+@functools.cache
+def _llvm_problem() -> str | None:
+    try:
+        return None if _rounds_each_step() else "llvmlite gave a wrong result in its self-test"
+    except Exception as error:
+        if is_from_signal_handler(error):
+            raise
+        first_line = str(error).partition("\n")[0].rstrip(".")
+        return f"llvmlite failed its self-test with {type(error).__name__}: {first_line}"
+
+
+def _rounds_each_step() -> bool:
+    function = Module().function("self_test", F64, [F64] * 2, exported=True)
+    a, b = function.parameters
+    function.finish(function.call("c.sqrt", F64, a * b + (a * b - 1.0) * 2.0**60 + 3.0))
+    library = linker.load(function.module.finish(), linker.DRAFT)
+    assert library
+    return ctypes.PYFUNCTYPE(*[ctypes.c_double] * 3)(library["self_test"])(1 + 2**-30, 1 - 2**-30) == 2.0

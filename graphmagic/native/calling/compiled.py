@@ -1,0 +1,266 @@
+"""Calls the machine code of an island: checks its guards, passes the variables in, and publishes those that changed."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from graphmagic.frontend.islands.builder import Island
+from graphmagic.frontend.source.definitions import is_from_signal_handler
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Variable
+from graphmagic.ir.places import MISSING, Derived, Place, Scope
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import ConstantType, ObjectType, Type
+from graphmagic.machine.function import Module
+from graphmagic.machine.registers import I64
+from graphmagic.native.emitting import boxing
+from graphmagic.native.host import numpy_internals
+from graphmagic.native.host.float_errors import WARNINGS_RAISE, current_error_state, warnings_raise
+from graphmagic.native.host.foreign_memory import may_map_a_file_twice
+from graphmagic.native.host.guards import Checker, checker_for, same_value_checker
+from graphmagic.native.linking import linker
+from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, STEPS, SURPRISE, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.islands import ENTRY, Lowered
+from graphmagic.native.ops.dispatch import Declined
+from graphmagic.native.runtime import stack
+
+_FRAMES_IN_RESERVE = 20
+_PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 5, *[ctypes.py_object] * 5)
+# After one of these from a call that changed nothing, Python runs the statement again and raises it in its own frame.
+_RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, MemoryError)
+
+
+class WritableScope(Scope, Protocol):
+    def write(self, name: str, value: Any) -> None: ...
+
+
+@dataclass
+class Outcome:
+    exit: Exit
+    inlined: dict[Variable, Any]  # The variables of the calls that were under way.
+    work: int  # In units of about one scalar node.
+    steps: int = 0  # That its loop began.
+    surprise: Any = MISSING  # What the call in the exit's statement has already returned.
+
+
+@dataclass(frozen=True)
+class Guard:
+    place: Place
+    slot: int | None  # Where native code wants the value.
+    checkers: list[tuple[int, Checker]]  # By tag.
+    types: dict[int, Type]  # For a pinned value, the constant that is sure to pass.
+    converts: bool = False
+
+
+class _StandIns:
+    """Views that only one thread knows, so that it can count references to them without the interpreter's lock.
+
+    `copies` has the arrays that take the place of others, by the `id` of those.
+    """
+
+    def __init__(self, copies: dict[int, np.ndarray]) -> None:
+        self._copies = copies
+        self._views: dict[int, np.ndarray] = {}
+        self._arrays: dict[int, np.ndarray] = {}
+
+    def put_in(self, value: Any) -> Any:
+        if type(value) is np.ndarray:
+            view = self._views.setdefault(id(value), self._copies.get(id(value), value).view())
+            self._arrays[id(view)] = value
+            return view
+        return tuple(map(self.put_in, value)) if isinstance(value, tuple) else value
+
+    def take_out(self, value: Any) -> Any:
+        return tuple(map(self.take_out, value)) if type(value) is tuple else self._arrays.get(id(value), value)
+
+
+class CompiledIsland:
+    def __init__(self, island: Island, lowered: Lowered) -> None:
+        self.island, self.lowered = island, lowered
+        self._inputs = self._input_guards()
+        self.entries = [
+            [*self._inputs, *(self._guard(variable, types) for variable, types in entry.items())]
+            for entry in lowered.entries
+        ]
+        self._outputs = [
+            (variable, FIRST_OUTPUT + lowered.slot_of(variable), types) for variable, types in lowered.members.items()
+        ]
+        self.slots = 2 * len(lowered.variables)
+        self._function: Any = None
+        self.address = 0
+        self._libraries: list[linker.Library] = []  # A draft may still be running when it is replaced.
+        self.is_optimised = False
+        self.stack_bytes = lowered.module.functions[ENTRY].frame_bytes + lowered.stack_for_calls
+        self._code, lowered.module = lowered.module.finish(), Module()
+        self.lines = self._code.text.count("\n")
+
+    def _input_guards(self) -> list[Guard]:
+        """Guard what native code reads, each after the object that it is read from."""
+        guards: dict[Place, Guard] = {}
+
+        def add(place: Place) -> None:
+            variable = self.island.inputs.get(place)
+            if variable is None or place in guards:
+                return
+            if isinstance(place, Derived):
+                add(place.parent)
+            type_, pinned = self.island.entry_types[variable], self.island.pinned
+            check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
+            slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
+            exact = ConstantType(pinned[variable]) if variable in pinned else type_
+            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, boxing.has_records(type_))
+
+        for variable in self.lowered.findings.loaded:
+            if variable.place:
+                add(variable.place)
+        return list(guards.values())
+
+    def _guard(self, variable: Variable, types: dict[int, Type]) -> Guard:
+        assert variable.place
+        # Native code reads the attributes of such an object from its place, which the variable may no longer match.
+        fits = {tag: type_ for tag, type_ in types.items() if not (isinstance(type_, ObjectType) and type_.place)}
+        checkers = [
+            (tag, checker_for(type_) if tag else lambda value: True)
+            for tag, type_ in sorted(fits.items(), reverse=True)
+        ]
+        converts = any(map(boxing.has_records, fits.values()))
+        return Guard(variable.place, self.lowered.slot_of(variable), checkers, fits, converts)
+
+    def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
+        # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
+        effort = linker.DRAFT if as_draft else 1 if self.lowered.kernels else 2
+        if library := linker.load(self._code, effort, only_if_ready=only_if_ready):
+            self._libraries.append(library)
+            self.address = library[ENTRY]
+            self._function, self.is_optimised = _PROTOTYPE(self.address), not as_draft
+        return library is not None
+
+    def arguments(self, scope: Scope, entry: int = 0) -> list[Any] | None:
+        """Return what to pass to `run`, or None if the variables are not of the types that this was compiled for."""
+        inputs: list[Any] = [0] * self.slots
+        for guard in self.entries[entry]:
+            value = guard.place.read(scope)
+            for tag, check in guard.checkers:
+                if check(value):
+                    if guard.slot is not None:
+                        inputs[guard.slot] = boxing.as_tuples(value) if guard.converts else value
+                        inputs[guard.slot + 1] = tag
+                    break
+            else:
+                return None
+        return inputs
+
+    def suits_error_state(self) -> bool:
+        return current_error_state().is_supported and all(holds() for holds in self.lowered.conditions)
+
+    def obstacle(self, inputs: list[Any]) -> Unsupported | None:
+        """Say why it must not run here and now, although the types fit."""
+        if not self.suits_error_state():
+            return Unsupported(reasons.NOT_EXACT, "this error state")
+        if stack.room() < self.stack_bytes:
+            return Unsupported(reasons.SMALL_STACK)
+        if self.lowered.assigns_arrays and may_map_a_file_twice(inputs):
+            return Unsupported(reasons.MAPPED_TWICE)
+        return None
+
+    def first_mismatch(self, scope: Scope) -> Place | None:
+        failing = (g.place for g in self.entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
+        return next(failing, None)
+
+    def settings(self) -> tuple[int, int, Any]:
+        """Return the mask of faults, the depth to which it may recurse, and the error state for its calls to NumPy."""
+        state = current_error_state()
+        mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
+        return mask, _spare_depth() if self.lowered.function_names else 0, state.raising
+
+    def run(
+        self,
+        scope: WritableScope,
+        inputs: list[Any],
+        threads: int,
+        entry: int = 0,
+        should_stop: Callable[[], bool] = bool,
+        is_outdated: Callable[[], bool] = bool,
+        most_steps: int = I64.highest,
+        copies: dict[int, np.ndarray] | None = None,
+    ) -> Outcome:
+        """Whatever happens, the variables are left as they are at the exit.
+
+        With no `threads`, it is a share of a loop, which writes to `copies`. The two functions are asked every few
+        milliseconds. Outdated code leaves before the next step of its loop.
+        """
+        mask, depth, raising = self.settings()
+        outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self.slots)
+
+        def poll() -> bool | None:
+            return should_stop() or self.was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
+
+        stand_ins = None if threads else _StandIns(copies or {})
+        arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
+        variable = numpy_internals.error_state()
+        usual = variable.get()
+        try:
+            if self.lowered.calls_python:
+                variable.set(raising)
+            self._function(entry, mask, threads, depth, most_steps, arguments, outputs, self.lowered.helpers, poll, {})
+            if stand_ins:
+                outputs = list(map(stand_ins.take_out, outputs))
+        except _RAISED_AGAIN as error:
+            if not self.is_raised_again(error, outputs):
+                raise
+        finally:
+            try:
+                variable.set(usual)
+                outcome = self.outcome(scope, outputs)
+            except BaseException:  # Ctrl-C must not leave half of them published.
+                variable.set(usual)
+                self._publish(scope, outputs)
+                raise
+        assert outcome
+        return outcome
+
+    def outcome(self, scope: WritableScope, outputs: list[Any]) -> Outcome | None:
+        """Publish the variables. An interrupt may have come before native code began, and then there is no exit."""
+        inlined = self._publish(scope, outputs)
+        if outputs[EXIT] is MISSING:
+            return None
+        return Outcome(
+            self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS], outputs[SURPRISE]
+        )
+
+    def is_raised_again(self, error: BaseException, outputs: list[Any]) -> bool:
+        is_fault = outputs[EXIT] is not MISSING and self.lowered.exits[outputs[EXIT]].cause is Cause.FAULT
+        return is_fault and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
+
+    def was_rebound(self, scope: Scope, inputs: list[Any], entry: int = 0) -> bool:
+        """A signal handler or another thread may have assigned a variable that native code has read."""
+        for guard in self.entries[entry]:
+            value = guard.place.read(scope)
+            is_other = guard.slot is not None and not guard.converts and value is not inputs[guard.slot]
+            if is_other or not any(check(value) for _, check in guard.checkers):
+                return True
+        return False
+
+    def _publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, Any]:
+        inlined = {}
+        for variable, slot, types in self._outputs:
+            if (value := outputs[slot]) is not MISSING:
+                if outputs[slot + 1] is not MISSING:
+                    value = boxing.from_tuples(types[outputs[slot + 1]], value)
+                if variable.place:
+                    scope.write(variable.name, value)
+                else:
+                    inlined[variable] = value
+        return inlined
+
+
+def _spare_depth() -> int:
+    """Return how deep native code may recurse before Python might raise RecursionError."""
+    frame, depth = sys._getframe(), 0
+    while frame.f_back:
+        frame, depth = frame.f_back, depth + 1
+    return sys.getrecursionlimit() - depth - _FRAMES_IN_RESERVE

@@ -1,0 +1,161 @@
+"""Writes each kind of stage of a kernel, for one block of rows."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from graphmagic.machine import vectors
+from graphmagic.machine.function import Slot
+from graphmagic.machine.registers import POINTER, Register, kind_of, store_number
+from graphmagic.native.codegen.blocks import Block
+from graphmagic.native.codegen.deferred import (
+    Accumulate,
+    Call,
+    Lazy,
+    Map,
+    Reduce,
+    Rows,
+    Window,
+    has_same_axes,
+    is_pending,
+)
+from graphmagic.native.codegen.fusion import Stage
+from graphmagic.native.codegen.vector_loop import ElementLoop
+from graphmagic.native.emitting.inner_loops import call_loop
+from graphmagic.native.emitting.values import Array
+from graphmagic.native.emitting.views import address_of
+from graphmagic.native.host.float_errors import clear_flags
+
+SLICES_AT_ONCE = 16  # A total stays in its register for this many. More would be too many streams for the cache.
+
+
+def write_stages(block: Block, *, is_in_place: bool) -> None:
+    """Reading the flags is slow, so it waits until a stage could clear them, or set them for no fault."""
+    plan, has_unread_flags = block.plan, False
+    can_fault = any(node.faults for node in plan.nodes)
+    for stage in plan.stages:
+        node, members = stage.roots[0], plan.nodes_of(stage)
+        faults = block.function.compares_quietly = any(each.faults for each in members)
+        is_noisy = can_fault and not faults and any(map(_may_set_flags, members))
+        may_clear = isinstance(node, Call) or (isinstance(node, Reduce) and not node.propagates)
+        if has_unread_flags and (is_noisy or may_clear):
+            block.checks.read_flags()
+            has_unread_flags = False
+        _write_stage(block, stage, may_repeat=not (is_in_place and plan.nodes[-1] in stage.roots))
+        has_unread_flags |= faults
+        if is_noisy:
+            clear_flags(block.function)
+    if has_unread_flags:
+        total = block.total
+        shows_faults = total and _shows_every_fault(total, plan.nodes)
+        block.checks.read_flags(block.partial.load(kind_of(total.dtype)) if total and shows_faults else None)
+
+
+def _may_set_flags(node: Lazy) -> bool:
+    """Comparing a NaN does, and NumPy does not report that."""
+    only_moves = isinstance(node, Rows | Window) or (isinstance(node, Map) and node.carries)
+    return not only_moves and any(each.dtype.kind in "fc" for each in node.operands if isinstance(each, Array))
+
+
+def _shows_every_fault(total: Reduce, nodes: list[Lazy]) -> bool:
+    """A fault leaves an infinity or a NaN. Say whether each would reach the total."""
+    reaching: set[Lazy] = {total}
+    for node in reversed(nodes):
+        if node in reaching:
+            passed_on = [each for each in node.operands[: node.propagates] if is_pending(each)]
+            reaching.update(each for each in passed_on if node is total or has_same_axes(each, node))
+    return all(node in reaching and node.propagates for node in nodes if node.faults)
+
+
+def _write_stage(block: Block, stage: Stage, *, may_repeat: bool) -> None:
+    node = stage.roots[0]
+    if isinstance(node, Call):
+        _write_call(block, node)
+    elif isinstance(node, Reduce):
+        _write_reduce(block, node)
+    elif isinstance(node, Accumulate):
+        _write_accumulate(block, node)
+    elif isinstance(node, Rows):
+        _write_rows(block, node)
+    else:
+        ElementLoop(block, stage, may_repeat=may_repeat).write()
+
+
+def _write_call(block: Block, node: Call) -> None:
+    operands: list[tuple[Register, int]] = []
+    for operand in [*node.operands, node]:
+        if isinstance(operand, Array):
+            operands.append((block.part_of(operand, block.rank(node)).data, operand.dtype.itemsize))
+        else:
+            operands.append((block.function.buffer(16), 0))
+            store_number(operands[-1][0], block.take_number(operand))
+    call_loop(block.function, node.loop, block.count(block.axes(node)), *operands)
+
+
+def _write_reduce(block: Block, node: Reduce) -> None:
+    (operand,) = node.operands
+    source = block.part_of(operand, block.rank(operand)).data
+    if node.whole:
+        node.reduce(block.checks, source, block.rows, block.partial)
+        return
+    length, target = block.product(operand.shape[-node.axes :]), block.part_of(node, len(node.shape)).data
+    with block.function.count(0, block.count(operand.shape[: -node.axes])) as row:
+        start = source + row * length * operand.dtype.itemsize
+        node.reduce(block.checks, start, length, target + row * node.dtype.itemsize)
+
+
+def _write_accumulate(block: Block, node: Accumulate) -> None:
+    function, (operand,), kind, size = block.function, node.operands, kind_of(node.dtype), node.dtype.itemsize
+    axes, source = operand.shape, block.part_of(operand, len(operand.shape)).data
+    width, initial = block.product(axes[node.axes.stop :]), block.take(node.initial)
+    if node.total:
+        count, length, target = function.word(1), block.count(axes[: node.axes.stop]), block.take(node.total.data)
+    else:
+        count, length = block.count(axes[: node.axes.start]), block.product(axes[node.axes.start : node.axes.stop])
+        target = block.part_of(node, len(node.shape)).data
+    lanes, is_first_block = vectors.lanes_for([node.dtype]), block.first.equals(0) | function.flag(not node.total)
+    with function.count(0, count) as outer, function.count(0, length.larger(1), SLICES_AT_ONCE) as start:
+        sums, slices = target + outer * width * size, source + outer * length * width * size
+        stop, is_first = (start + SLICES_AT_ONCE).smaller(length), is_first_block & start.equals(0)
+        for column, taken in vectors.strips(function, width, lanes, may_repeat=False):
+            address, elements = sums + column * size, slices + column * size
+            total = Slot(function, kind, is_first.select(initial, address.load(kind, taken)), taken)
+            with function.count(start, stop) as row:
+                total.set(node.combine(block.checks, total.get(), (elements + row * width * size).load(kind, taken)))
+            address.store(total.get())
+
+
+def _write_rows(block: Block, node: Rows) -> None:
+    function, (source,), size = block.function, node.operands, node.dtype.itemsize
+    counts, lengths = block.sizes(block.axes(node)), [block.take(each) for each in block.axes(node)]
+    target, zero = block.part_of(node, len(lengths)), function.word(0)
+    shifts = [zero] if block.is_flat else [block.take(shift) for shift in node.shifts]
+    part, done = block.part_of(source, len(lengths)), function.label()
+
+    def rolled(axis: int, position: Register) -> Register:
+        """Return a position in the source. That on the first axis counts from the block's first row."""
+        moved = position - shifts[axis]
+        wraps = moved + (zero if axis else block.first) < 0
+        return moved if shifts[axis].known == 0 else wraps.select(moved + lengths[axis], moved)
+
+    if node in block.buffers and node.only_moves_rows:
+        with function.on_entry():
+            start = rolled(0, zero)
+            is_one_piece = block.first + start + block.sizes(node.shape[:1])[0] <= lengths[0]
+            data = is_one_piece.select(part.data + start * part.strides[0], target.data)
+        block.buffers[node] = replace(target, data=data)
+        function.jump_if(is_one_piece, done)
+    with ExitStack() as loops:
+        outer = [loops.enter_context(function.count(0, count)) for count in counts[:-1]]
+        row = address_of(part, [*(rolled(axis, position) for axis, position in enumerate(outer)), zero])
+        into, start = address_of(target, [*outer, zero]), rolled(len(lengths) - 1, zero)
+        head = counts[-1].smaller(lengths[-1] - start - (zero if outer else block.first))
+        function.call("c.memcpy", POINTER, into, row + start * size, head * size)
+        if shifts[-1].known != 0:
+            function.call(
+                "c.memcpy",
+                POINTER,
+                into + head * size,
+                row + (start + head - lengths[-1]) * size,
+                (counts[-1] - head) * size,
+            )
+    function.place(done)

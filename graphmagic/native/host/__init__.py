@@ -1,0 +1,1 @@
+"""What native code relies on in this process: the system, and the insides of CPython and NumPy."""

@@ -1,0 +1,1 @@
+"""Compiles LLVM IR, caches it and loads it. Nothing else imports llvmlite."""

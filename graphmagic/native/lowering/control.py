@@ -1,0 +1,356 @@
+"""Lowers control flow: statements and their side exits, branches, loops, and calls to the user's functions."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from graphmagic.frontend.islands.variables import is_typed
+from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, top_call
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.activations import Activation
+from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
+from graphmagic.ir.reasons import Fallback, Unsupported
+from graphmagic.ir.types import INT, ScalarType
+from graphmagic.machine.function import Slot
+from graphmagic.machine.registers import I64, U64, Register, choose
+from graphmagic.native.emitting import polling
+from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.native.emitting.storage import Storage
+from graphmagic.native.emitting.values import Scalar, require_native
+from graphmagic.native.lowering.exits import Cause, Exit
+from graphmagic.native.lowering.transactions import Findings, Transactions
+from graphmagic.native.ops import sequences
+from graphmagic.passes.cleanup import graphs_of
+from graphmagic.passes.decisions import own_nodes
+from graphmagic.primitives.scalar_functions import CHOOSE
+
+
+class NotNative(Exception):
+    """A statement of the island turned out to have no native form. Lowering starts again without it."""
+
+    def __init__(self, statement: Node, fallback: Fallback) -> None:
+        self.statement, self.fallback = statement, fallback
+
+
+@dataclass
+class _Loop:
+    head: str
+    end: str
+
+
+@dataclass
+class Call:
+    activation: Activation | None
+    result: Storage | None  # None if the body just runs to one `return`.
+    end: str
+    value: Any = None
+
+
+def needs_python(statement: Node, *, allow_direct: bool) -> bool:
+    """Say whether a statement has a fallback of its own or in a function that it calls. Its blocks do not count."""
+    for node in own_nodes(statement.regions[0]):
+        inner = list(node.walk()) if node.operation is operations.INLINE else [node]
+        called = [each.attributes["graph"] for each in inner if each.operation is operations.CALL]
+        inner += [each for graph in called for reached in graphs_of(graph) for each in reached.body.walk()]
+        for each in inner:
+            if each.operation is operations.PYTHON:
+                is_raise = each.attributes["fallback"].reason is reasons.RAISE
+                if not is_raise and not (allow_direct and each.attributes.get("direct")):
+                    return True
+            elif not all(is_typed(value.type) for value in each.outputs):
+                return True
+    return False
+
+
+class ControlFlow(Transactions):
+    """Subclasses say where exits lead, and how to call a graph."""
+
+    def __init__(self, emitter: Emitter, graph: Graph, findings: Findings) -> None:
+        super().__init__(emitter, graph, findings)
+        self.loops: list[_Loop] = []
+        self.calls: list[Call] = []
+        self.is_atomic = False  # Inside a function that Python would run again from its start.
+        self.current_exit = Exit(Cause.FAULT)
+        self.dead_after_return: set[Variable] = set()
+        with emitter.function.on_entry():
+            # The island's own loop leaves at its head once it has begun `most_steps`.
+            self.steps, self.most_steps = Slot(emitter.function, I64, 0), Slot(emitter.function, I64, 0)
+        self._lowerers: dict[Any, Callable[[Node], None]] = {
+            operations.LOAD: self.load,
+            operations.STORE: self.store,
+            operations.STATEMENT: self._statement,
+            operations.IF: self._if,
+            operations.DISPATCH: self._dispatch,
+            operations.WHILE: self._while,
+            operations.FOR: self._for,
+            operations.BREAK: lambda node: self._jump(self.loops[-1].end),
+            operations.CONTINUE: lambda node: self._jump(self.loops[-1].head),
+            operations.INLINE: self._inline,
+            operations.CALL: self.call_graph,
+            operations.RETURN: self._return,
+            operations.PYTHON: self._python,
+            CHOOSE: self._choose,
+        }
+
+    def exit_label(self, exit_: Exit) -> str:
+        raise NotImplementedError
+
+    def hand_to_python(self, statement: Node) -> None:
+        raise NotImplementedError
+
+    def call_graph(self, node: Node) -> None:
+        raise NotImplementedError
+
+    def checkpoint(self, statement: Node, *, at_head: bool = False) -> None:
+        if not self.is_atomic:
+            self.current_exit = Exit(Cause.FAULT, statement, at_head)
+            self.emitter.exit = self.exit_label(self.current_exit)
+
+    def boundary(self) -> None:
+        """Control flow is about to leave this block."""
+        if self.nesting:
+            self.compute_everything([])
+        else:
+            self.commit()
+
+    def region(self, region: Region) -> Value | None:
+        """Lower a region, and return what it yields."""
+        for node in region.nodes:
+            if node.operation is operations.YIELD:
+                return node.inputs[0]
+            self._lowerers.get(node.operation, self.primitive)(node)
+        return None
+
+    def _statement(self, node: Node) -> None:
+        outer, self.statement = self.statement, node
+        is_outermost = not self.calls
+        if is_outermost and node in self.findings.in_python:
+            self.commit()
+            self.hand_to_python(node)
+        elif self.is_atomic:
+            self.region(node.regions[0])
+        else:
+            try:
+                self._transaction(node)
+            except Unsupported as problem:
+                if not is_outermost:
+                    raise
+                raise NotNative(node, problem.at(node.span)) from None
+        self.statement = outer
+
+    def _transaction(self, node: Node) -> None:
+        syntax, open_ = node.attributes["syntax"], self.current_exit.statement
+        has_effect = any(
+            each.operation is operations.PYTHON or _is_resumable(each) for each in own_nodes(node.regions[0])
+        )
+        is_simple = isinstance(syntax, SIMPLE_STATEMENTS) and not has_effect
+        is_same_body = open_ and open_.attributes["position"].activation is node.attributes["position"].activation
+        if not (is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head):
+            self.commit()
+            self.checkpoint(node)
+        self.region(node.regions[0])
+        if not is_simple or self.writes or not self.scheduler.waiting:
+            self.commit()
+
+    def _python(self, node: Node) -> None:
+        assert self.statement
+        if not node.attributes.get("direct"):
+            self.emitter.leave_if(self.function.flag(True))  # To raise.
+            self.function.unreachable()
+        elif self.is_atomic or top_call(self.statement.attributes["syntax"]) is not node.attributes["syntax"]:
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+        else:
+            self.direct_call(node)
+
+    def _jump(self, label: str) -> None:
+        self.boundary()
+        self.function.jump(label)
+
+    def _control(self, node: Node) -> Any:
+        """Statements in a branch or a loop have their own exits, unless the whole is part of one statement."""
+        return self.nested(node) if self.is_atomic or node.outputs else nullcontext()
+
+    def _branches(self, node: Node, conditions: list[Register], arguments: list[Any]) -> None:
+        """Lower each region under its condition. The last runs if no other does."""
+        result, end = Storage(self.emitter), self.function.label()
+        with self._control(node):
+            self.boundary()
+            exit_ = self.current_exit, self.emitter.exit
+            for index, region in enumerate(node.regions):
+                self.current_exit, self.emitter.exit = exit_
+                with self.function.when(conditions[index]) if index < len(conditions) else nullcontext():
+                    for parameter in region.parameters:
+                        self.define(parameter, arguments[index])
+                    if (yielded := self.region(region)) is not None:
+                        value = self.take(yielded)
+                        self.compute_everything([value])
+                        result.write(yielded.type, self.scheduler.stored(value))
+                    self._jump(end)
+            self.function.place(end)
+        if node.outputs:
+            self.define(node.output, result.read(node.output.type))
+
+    def _if(self, node: Node) -> None:
+        self._branches(node, [self.take(node.inputs[0]).register], [])
+
+    def _dispatch(self, node: Node) -> None:
+        choice = self.take(node.inputs[0])
+        conditions = [choice.holds(index) for index in range(len(choice.members) - 1)]
+        self._branches(node, conditions, [member for _, member in choice.members])
+
+    def _choose(self, node: Node) -> None:
+        condition, *values = (self.take(value) for value in node.inputs)
+        if isinstance(result_type := node.output.type, ScalarType):
+            self.define(node.output, Scalar(result_type, choose(condition.register, *(each.number for each in values))))
+            return
+        result = Storage(self.emitter)
+        result.write(node.inputs[2].type, values[1])
+        with self.function.when(condition.register):
+            result.write(node.inputs[1].type, values[0])
+        self.define(node.output, result.read(result_type))
+
+    @contextmanager
+    def _loop(self, node: Node) -> Iterator[str]:
+        """Write a loop's head, then the caller's test and body, then `else`. Yields the label of `else`."""
+        function, statement = self.function, self.statement
+        assert statement
+        loop, otherwise = _Loop(function.label(), function.label()), function.label()
+        is_island = statement.attributes["position"].parent is None
+        if is_island:
+            loop.end = self.exit_label(Exit(Cause.BROKE))
+        with self._control(node):
+            self.boundary()
+            self.loops.append(loop)
+            with function.loop():
+                self.checkpoint(statement, at_head=True)
+                self.poll(sum(1 for region in node.regions for _ in _own_steps(region)))
+                if is_island:
+                    function.jump_if(self.steps.get() >= self.most_steps.get(), self._interrupted(), rarely=True)
+                    self.steps.set(self.steps.get() + 1)
+                yield otherwise
+                self.boundary()
+                function.place(loop.head)
+            self.loops.pop()
+            function.place(otherwise)
+            self.region(node.regions[-1])
+            self.boundary()
+            if not is_island:
+                function.place(loop.end)
+
+    def poll(self, cost: int) -> None:
+        """Now and then, let Python run its signal handlers and its other threads."""
+        emitter, function = self.emitter, self.function
+        emitter.charge(cost)
+        with function.when(emitter.budget.get() <= 0, rarely=True):
+            answer = polling.look(emitter)
+            leaves_at_head = answer.equals(emitter.object(False))
+            self.most_steps.set(leaves_at_head.select(0, self.most_steps.get()))
+            must_leave = answer.differs(emitter.object(None)) & ~leaves_at_head
+            function.jump_if(must_leave, self._interrupted(), rarely=True)
+
+    def _interrupted(self) -> str:
+        return self.exit_label(Exit(Cause.INTERRUPT, self.current_exit.statement, self.current_exit.at_head))
+
+    def _while(self, node: Node) -> None:
+        with self._loop(node) as otherwise:
+            test = self.region(node.regions[0])
+            assert test
+            goes_on = self.take(test).register
+            self.boundary()
+            self.function.jump_if(~goes_on, otherwise)
+            self.region(node.regions[1])
+
+    def _for(self, node: Node) -> None:
+        cursor, body = node.attributes["cursor"], node.regions[0]
+        sequence_type, item = node.inputs[0].type, body.parameters[0]
+        require_native(item.type)
+        if len(sequence_type.members) > 1:
+            raise Unsupported(reasons.NO_NATIVE_TYPE, sequence_type)
+        for variable, value in zip(cursor, node.inputs, strict=True):
+            self._set(variable, value.type, self.take(value))
+        with self._loop(node) as otherwise:
+            sequence = self.storage(cursor[0]).read(sequence_type)
+            taken = self.storage(cursor[1]).read(INT).register
+            self.function.jump_if(taken.to(U64) >= sequences.length(self.emitter, sequence).to(U64), otherwise)
+            self.define(item, sequences.item(self.emitter, sequence, taken, item.type))
+            self._set(cursor[1], INT, self.emitter.integer(taken.binary("add nuw nsw", 1)))
+            self.region(body)
+        self.storage(cursor[0]).clear()
+
+    def _set(self, variable: Variable, type_: Any, value: Any) -> None:
+        require_native(type_)
+        if variable.private:
+            self.assign_now(self.storage(variable), type_, value)
+        else:
+            self.assignments[variable] = type_, value
+
+    def _inline(self, node: Node) -> None:
+        activation, (body,) = node.attributes["activation"], node.regions
+        was_atomic, self.is_atomic = self.is_atomic, not activation.resumable
+        returns = [each for each in _own_flow(body) if each.operation is operations.RETURN]
+        is_straight = self.is_atomic and len(returns) == 1 and returns[0] is _last_node(body)
+        call = Call(activation, None if is_straight else Storage(self.emitter), self.function.label())
+        self.calls.append(call)
+        with self.nested(node) if self.is_atomic and not is_straight else nullcontext():
+            self.region(body)
+            self.function.place(call.end)
+        self.calls.pop()
+        self.is_atomic = was_atomic
+        if activation.resumable:
+            self.emitter.exit = None
+        if call.result and node.outputs:
+            call.value = call.result.read(node.output.type)
+            self.keep_alive(call.value)
+            call.result.clear()
+        for variable in activation.variables.values():
+            if variable in self.storages:
+                self.storages[variable].clear()
+        for output in node.outputs:
+            self.define(output, call.value)
+
+    def _return(self, node: Node) -> None:
+        if not self.calls:
+            self._drop_assignments(self.dead_after_return)
+            self._jump(self.exit_label(Exit(Cause.RETURNED)))
+            return
+        call, value = self.calls[-1], self.take(node.inputs[0])
+        if call.result is None:
+            call.value = value
+            return
+        if call.activation:
+            self._drop_assignments(set(call.activation.variables.values()))
+        require_native(node.inputs[0].type)
+        self.compute_everything([value])
+        self.assign_now(call.result, node.inputs[0].type, value)
+        self._jump(call.end)
+
+    def _drop_assignments(self, dead: set[Variable]) -> None:
+        self.assignments = {variable: value for variable, value in self.assignments.items() if variable not in dead}
+
+
+def _is_resumable(node: Node) -> bool:
+    return node.operation is operations.INLINE and node.attributes["activation"].resumable
+
+
+def _own_flow(region: Region) -> Iterator[Node]:
+    """Yield the nodes of a function, but not those of the functions that it calls."""
+    for node in region.nodes:
+        yield node
+        if node.operation is not operations.INLINE:
+            for inner in node.regions:
+                yield from _own_flow(inner)
+
+
+def _own_steps(region: Region) -> Iterator[Node]:
+    """Yield the nodes of a loop's body, but not those of inner loops, which pay for themselves."""
+    for node in region.nodes:
+        yield node
+        if node.operation not in (operations.FOR, operations.WHILE):
+            for inner in node.regions:
+                yield from _own_steps(inner)
+
+
+def _last_node(region: Region) -> Node:
+    last = region.nodes[-1]
+    return _last_node(last.regions[0]) if last.operation is operations.STATEMENT and last.regions[0].nodes else last

@@ -1,0 +1,315 @@
+"""Lowers the nodes inside statements so that a statement happens whole or not at all.
+
+Assignments and writes wait until `commit`. Every check before it leaves to the start of the statement, where Python
+can run the user's own code and so raise, warn or make a big int itself. Statements whose arrays are still lazy
+share one transaction, and so can share a kernel.
+"""
+
+import collections
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
+from graphmagic.ir.observed import fields_of
+from graphmagic.ir.reasons import Fallback, Unsupported
+from graphmagic.ir.types import (
+    COMPLEX,
+    FLOAT,
+    INT,
+    ArrayType,
+    ListType,
+    RecordType,
+    ScalarType,
+    TupleType,
+    Type,
+    leaves,
+)
+from graphmagic.machine.registers import I32, I64, Register, parts
+from graphmagic.native.codegen.deferred import Deferred, Small
+from graphmagic.native.codegen.scheduler import Scheduler, write_elements
+from graphmagic.native.emitting import boxing
+from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.native.emitting.storage import Storage
+from graphmagic.native.emitting.values import Items, Known, Memory, Scalar, arrays_in, require_native
+from graphmagic.native.lowering import limits
+from graphmagic.native.lowering.exits import SURPRISE
+from graphmagic.native.ops.arithmetic import Arithmetic
+from graphmagic.native.ops.dispatch import call_numpy, lower_primitive
+from graphmagic.passes.decisions import repeats
+from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.indexing import GETITEM, SETITEM
+from graphmagic.primitives.scalar_operators import ScalarPrimitive
+from graphmagic.primitives.shapes import DIMENSION
+
+
+@dataclass
+class Findings:
+    """What lowering learns about the statements of an island."""
+
+    in_python: dict[Node | None, Fallback | None] = field(
+        default_factory=dict
+    )  # With the reason, if it is not a fallback.
+    in_numpy: dict[Node, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
+    loaded: dict[Variable, None] = field(default_factory=dict)
+
+
+class Transactions:
+    def __init__(self, emitter: Emitter, graph: Graph, findings: Findings) -> None:
+        self.emitter, self.function, self.findings = emitter, emitter.function, findings
+        self.scheduler = Scheduler(emitter, self._still_needed)
+        users = users_in(graph.body)
+        limits.require_progress(findings.in_python.values(), len(users))
+        self.arithmetic = Arithmetic(emitter, self.scheduler, users)
+        self.storages: dict[Variable, Storage] = {}
+        self.values: dict[Value, Any] = {}
+        self.uses = collections.Counter({value: len(nodes) for value, nodes in users.items()})
+        self.assignments: dict[Variable, tuple[Type, Any]] = {}
+        self.writes: list[Callable[[], Any]] = []
+        self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
+        self.statement: Node | None = None
+        self._charged: tuple[str, Node | None] | None = None
+        self._loaded: dict[tuple[Variable, Type], Any] = {}
+
+    def _still_needed(self) -> list[Any]:
+        return [*self.values.values(), *(value for _, value in self.assignments.values())]
+
+    def is_input(self, variable: Variable) -> bool:
+        """Say whether the graph only reads a variable."""
+        raise NotImplementedError
+
+    def storage(self, variable: Variable) -> Storage:
+        if variable not in self.storages:
+            self.storages[variable] = Storage(self.emitter, is_input=self.is_input(variable))
+        return self.storages[variable]
+
+    def define(self, value: Value, lowered: Any) -> None:
+        limits.require_room(self.function)
+        if self.uses[value]:
+            self.values[value] = lowered
+
+    def take(self, value: Value) -> Any:
+        """Return an operand, and forget it after its last use, so that its array need not be stored."""
+        if isinstance(value, Constant):
+            return self.function.once(value, lambda: self._constant(value.type, value.value))
+        self.uses[value] -= 1
+        return self.values[value] if self.uses[value] else self.values.pop(value)
+
+    def _constant(self, type_: Type, value: Any) -> Any:
+        require_native(type_)
+        if type_ == INT and not I64.lowest <= value <= I64.highest:
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "int above 64 bits")
+        if isinstance(type_, ScalarType):
+            return self.emitter.scalar(type_, value)
+        if isinstance(type_, TupleType | RecordType):
+            return Items(type_, list(map(self._constant, type_.items, fields_of(value) or value)))
+        if isinstance(type_, ArrayType | ListType) or hasattr(type_, "cls"):
+            self.emitter.counts_common_objects |= isinstance(type_, ArrayType)
+            return boxing.unbox(self.emitter, type_, self.emitter.helper(value))
+        return Known(value)
+
+    def load(self, node: Node) -> None:
+        variable, type_ = node.attributes["variable"], node.output.type
+        self.findings.loaded[variable] = None
+        if variable in self.assignments:
+            self.define(node.output, self.assignments[variable][1])
+            return
+        value = self._loaded.get((variable, type_))
+        if value is None:
+            value = self.storage(variable).read(type_, checked=node.attributes.get("checked", False))
+        if variable.private:  # It may be assigned again before the statement ends.
+            self.keep_alive(value)
+        elif not self.nesting:
+            self._loaded[variable, type_] = value
+        self.define(node.output, value)
+
+    def keep_alive(self, value: Any) -> None:
+        for owner in self.emitter.retain_owners(value):
+            self.emitter.hold(owner)
+
+    def store(self, node: Node) -> None:
+        variable, type_ = node.attributes["variable"], node.inputs[0].type
+        require_native(type_)
+        if any(getattr(each, "is_list", False) for each in _nested_types(type_)):
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "list")
+        value = self.take(node.inputs[0])
+        if variable.private:
+            self.assign_now(self.storage(variable), type_, value)
+        elif self.nesting:
+            raise Unsupported(reasons.NEEDS_PYTHON, "`:=` inside a conditional expression")
+        else:
+            self._keep_nan_identity(node.inputs[0], value)
+            self.assignments[variable] = type_, value
+
+    def _keep_nan_identity(self, source: Value, value: Any) -> None:
+        """`x is np.nan` and `x in items` can tell one NaN object from another, so Python passes those on itself."""
+        is_computed = source.node is not None and isinstance(source.node.operation, ScalarPrimitive)
+        is_resumed = source.node is not None and self.emitter.exit is None
+        if is_computed or is_resumed:
+            return
+        if isinstance(value, Scalar) and source.type in (FLOAT, COMPLEX):
+            self.emitter.leave_if(_is_nan(value))
+        for index, (type_, member) in enumerate(getattr(value, "members", ())):
+            if type_ in (FLOAT, COMPLEX) and source.node and source.node.operation is not operations.DISPATCH:
+                self.emitter.leave_if(value.holds(index) & _is_nan(member))
+
+    def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
+        value = self.scheduler.stored(value)
+        storage.assign(type_, value, self.emitter.retain_owners(value))
+
+    def primitive(self, node: Node) -> None:
+        require_native(node.output.type)
+        writes = Effect.WRITES in node.operation.effects
+        if writes or self.writes:
+            self._require_order(node, writes)
+        operands = [self.take(value) for value in node.inputs]
+        if writes:
+            assert self.statement
+            is_last = not self.writes and node is self.statement.regions[0].nodes[-1]
+            self.emitter.is_last_effect = is_last and self.statement.attributes["position"].activation.resumable
+            self._note_reads(operands[1:], None)
+            self.emitter.assigns_arrays |= any(map(arrays_in, operands[1:]))
+            if isinstance(node.inputs[0].type, ListType):
+                self._keep_nan_identity(node.inputs[-1], operands[-1])
+        try:
+            result = lower_primitive(self.arithmetic, node, operands)
+        except Unsupported as problem:
+            if problem.reason is not reasons.NO_KERNEL:
+                raise
+            if writes and self.writes:  # It can still fail, so it must come first.
+                raise Unsupported(reasons.SEVERAL_EFFECTS) from None
+            assert self.statement
+            if self.statement not in self.findings.in_numpy or any(map(arrays_in, operands)):  # Not a creator.
+                self.findings.in_numpy[self.statement] = problem.at(node.span)
+            result = call_numpy(self.arithmetic, node, operands)
+        self._charge_for_elements(node, operands, result)
+        if writes:
+            self.writes.append(result)
+        self._note_reads(operands, result)
+        self.define(node.output, Known(None) if writes else result)
+
+    def _charge_for_elements(self, node: Node, operands: list[Any], result: Any) -> None:
+        """A view goes over no elements, and an index only over those that it selects."""
+        is_indexing = node.operation is GETITEM or node.operation is SETITEM
+        if node.operation is DIMENSION or (node.operation is GETITEM and not arrays_in(operands[1])):
+            return
+        touched = [result] if isinstance(node.operation, Elementwise) else [*operands[is_indexing:], result]
+        for size in {
+            array.size.text: array.size for each in touched for array in arrays_in(each) if array.shape
+        }.values():
+            if self._charged != (size.text, self.statement):
+                self._charged = size.text, self.statement
+                self.emitter.charge(size)
+
+    def _note_reads(self, operands: list[Any], result: Any) -> None:
+        """Making a view reads nothing."""
+        for each in [each for operand in operands for each in arrays_in(operand)]:
+            array = each.memory if isinstance(each, Deferred) else each
+            is_viewed = isinstance(result, Memory) and isinstance(array, Memory) and result.owner is array.owner
+            if isinstance(array, Memory) and not is_viewed and self.emitter.reads is not None:
+                self.emitter.reads = None if self.nesting else self.emitter.reads | {array.owner.text: array.owner}
+
+    def _require_order(self, node: Node, writes: bool) -> None:
+        """Writes wait, so nothing after one may read memory."""
+        reads_memory = any(
+            isinstance(leaf, ArrayType | ListType) for value in node.inputs[writes:] for leaf in leaves(value.type)
+        )
+        is_view = node.operation.name in ("getitem", "dimension") and not isinstance(node.output.type, ScalarType)
+        if (writes and self.nesting) or (
+            self.writes and reads_memory and not is_view and node.operation.name != "dimension"
+        ):
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+
+    def direct_call(self, node: Node) -> None:
+        if self.nesting or self.writes:
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+        operands = [self.take(value) for value in node.inputs]
+        if any(boxing.has_records(value.type) for value in node.inputs):
+            raise Unsupported(reasons.NO_NATIVE_TYPE, "range")
+        if node.attributes["method"] == "append":
+            self._keep_nan_identity(node.inputs[-1], operands[-1])
+        self.compute_everything(operands)
+        first, *rest = self.scheduler.all_stored(operands)
+        method, keywords = node.attributes["method"], tuple(each.arg for each in node.attributes["syntax"].keywords)
+        callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
+        boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
+        result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
+        with self.function.when(~boxing.has_type(self.emitter, node.output.type, result), rarely=True):
+            self.function.call("py.PyList_SetItem", I32, self.emitter.outputs, SURPRISE, self.emitter.retain(result))
+            self.emitter.leave_if(self.function.flag(True))
+        self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
+        self.define(node.output, value)
+
+    def compute_everything(self, values: list[Any]) -> None:
+        self.scheduler.finish(values)
+        self.emitter.settle()
+
+    def _refill_small_array(self) -> None:
+        """`state = state + step` on a tiny array writes into the old one, if that is about to be dropped anyway."""
+        if len(self.assignments) != 1 or self.writes:
+            return
+        ((variable, (type_, value)),) = self.assignments.items()
+        is_new = isinstance(value, Small) and value.memory is None and not value.fortran
+        if not is_new or not isinstance(type_, ArrayType) or not type_.size or self.scheduler.waiting:
+            return
+        self.emitter.settle()
+        is_spare, old = self.storage(variable).spare_array(type_)
+        done = self.function.label()
+        with self.function.when(is_spare):
+            write_elements(old, value.elements)
+            self.function.jump(done)
+        array = self.scheduler.stored(value)
+        self.storage(variable).assign(type_, array, self.emitter.retain_owners(array))
+        self.emitter.replace(self.emitter.temporaries.address(self.emitter.temporaries.used - 1), self.function.null)
+        self.emitter.temporaries.used -= 1
+        self.function.place(done)
+        self.assignments = {}
+
+    def commit(self) -> None:
+        """Finish every check, and then make the statement's effects."""
+        self._refill_small_array()
+        self.compute_everything([value for _, value in self.assignments.values()])
+        stored = [
+            (self.storage(variable), type_, self.scheduler.stored(value))
+            for variable, (type_, value) in self.assignments.items()
+        ]
+        for write in self.writes:
+            write()
+        references = [self.emitter.retain_owners(value) for _, _, value in stored]  # All first, for `a, b = b, a`.
+        for (storage, type_, value), each in zip(stored, references, strict=True):
+            storage.assign(type_, value, each)
+        self.emitter.release_held()
+        self.assignments, self.writes, self._loaded, self.emitter.reads = {}, [], {}, {}
+
+    @contextmanager
+    def nested(self, node: Node) -> Iterator[None]:
+        """Enter control flow inside a statement. What it reads from outside is computed before it."""
+        inner = [each for region in node.regions for each in region.walk()]
+        read = [self.values[value] for each in inner for value in each.inputs if value in self.values]
+        loads = [each.attributes["variable"] for each in inner if each.operation is operations.LOAD]
+        read += [self.assignments[variable][1] for variable in loads if variable in self.assignments]
+        if self.nesting:
+            self.scheduler.finish()  # A `return` could skip what is still waiting.
+        self.scheduler.store([array for value in read for array in arrays_in(value)])
+        self.emitter.settle()
+        waiting, self.scheduler.waiting = self.scheduler.waiting, {}
+        repeated, self.nesting = self.emitter.may_repeat, self.nesting + 1
+        self.emitter.may_repeat |= repeats(node)
+        yield
+        self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
+        self.scheduler.waiting = waiting
+
+
+def _is_nan(scalar: Scalar) -> Register:
+    return functools.reduce(operator.or_, [part.is_nan() for part in parts(scalar.number)])
+
+
+def _nested_types(type_: Type) -> Iterator[Type]:
+    for member in type_.members:
+        yield member
+        for item in getattr(member, "items", ()):
+            yield from _nested_types(item)

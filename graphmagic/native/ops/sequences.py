@@ -1,0 +1,81 @@
+"""What a `for` loop runs over, in native code: each sequence has a length, and an item at each position."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from graphmagic.ir.sequences import LONGEST_GRID_AXIS
+from graphmagic.ir.types import INT, RANGE, ArrayType, ScalarType, TupleType, Type
+from graphmagic.machine.registers import I64, U64, Register, load_number
+from graphmagic.native.emitting import views
+from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.native.emitting.storage import Storage
+from graphmagic.native.emitting.values import Items, Memory, Reference, Scalar, refine
+from graphmagic.native.ops import setitem
+
+
+def length(emitter: Emitter, sequence: Any) -> Register:
+    """The result is unsigned."""
+    if isinstance(sequence, Memory):
+        return sequence.shape[0]
+    if isinstance(sequence, Reference):
+        return setitem.list_length(sequence)
+    if sequence.type == RANGE:
+        return views.range_length(*(bound.register for bound in sequence.items))
+    if isinstance(sequence.type, TupleType):
+        return emitter.function.word(len(sequence.items))
+    if sequence.type.cls is itertools.product:
+        return functools.reduce(operator.mul, [length(emitter, axis) for axis in sequence.items])
+    if sequence.type.cls is reversed:
+        return sequence.items[1].register
+    parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
+    return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
+
+
+def require_small_grid(emitter: Emitter, axes: Sequence[Items]) -> None:
+    size = emitter.function.word(1)
+    for axis in axes:
+        count = length(emitter, axis)
+        size, overflowed = size.checked("mul", count)
+        emitter.leave_if((count.to(U64) > LONGEST_GRID_AXIS) | overflowed)
+
+
+def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> Any:
+    if isinstance(sequence, Reference):
+        return setitem.list_item(emitter, sequence, position, type_)
+    if isinstance(sequence, Memory):
+        offset = position * sequence.strides[0]
+        if isinstance(type_, ScalarType):
+            return Scalar(type_, load_number(sequence.data + offset, type_.dtype))
+        assert isinstance(type_, ArrayType)
+        return refine(views.view(emitter, sequence, sequence.shape[1:], sequence.strides[1:], offset), type_)
+    if sequence.type == RANGE:
+        start, _, step = (bound.register for bound in sequence.items)
+        return emitter.integer(start + position * step)
+    if isinstance(sequence.type, TupleType):
+        chosen = Storage(emitter)
+        for index, (each, value) in enumerate(zip(sequence.type.items, sequence.items, strict=True)):
+            with emitter.function.when(position.equals(index)):
+                chosen.write(each, value)
+        return chosen.read(type_)
+    if sequence.type.cls is reversed:
+        inner, index = sequence.items[0], sequence.items[1].register - 1 - position
+        emitter.leave_if(index >= length(emitter, inner))
+        return item(emitter, inner, index, type_)
+    assert isinstance(type_, TupleType)
+    if sequence.type.cls is enumerate:
+        count, overflowed = sequence.items[1].register.checked("add", position)
+        emitter.leave_if(overflowed)
+        return Items(type_, [emitter.integer(count), item(emitter, sequence.items[0], position, type_.items[1])])
+    if sequence.type.cls is itertools.product:
+        indices, rest = [], position.to(U64)
+        for axis in sequence.items[:0:-1]:
+            size = length(emitter, axis).to(U64)
+            indices.append(item(emitter, axis, (rest % size).to(I64), INT))
+            rest /= size
+        return Items(type_, [item(emitter, sequence.items[0], rest.to(I64), INT), *indices[::-1]])
+    return Items(
+        type_, [item(emitter, part, position, each) for part, each in zip(sequence.items, type_.items, strict=True)]
+    )

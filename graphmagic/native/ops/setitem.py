@@ -1,0 +1,115 @@
+"""Lowers writes to arrays and lists. Everything that can fail comes first, and the write itself is returned for later.
+
+A right-hand side that is still lazy is computed by `overwriting`, if nothing in its statement comes after the write.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from graphmagic.ir import reasons
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import INT, ListType, ScalarType, Type
+from graphmagic.machine.registers import I32, I64, POINTER, Register, has_kind
+from graphmagic.native.codegen.deferred import Lazy, has_same_axes, is_pending, is_small
+from graphmagic.native.codegen.in_place import Overwriting
+from graphmagic.native.codegen.scheduler import write_elements
+from graphmagic.native.emitting import boxing, copying
+from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.native.emitting.values import Array, Known, Memory, Reference, Scalar
+from graphmagic.native.emitting.views import checked_index
+from graphmagic.native.host import numpy_internals as inside
+from graphmagic.native.ops.arithmetic import Arithmetic, transposed, user_shape
+from graphmagic.primitives.conversions import convert_element
+
+Write = Callable[[], object]
+
+
+def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bool = False) -> Write:
+    """Prepare `target[...] = source`."""
+    emitter, scheduler = arithmetic.emitter, arithmetic.scheduler
+    if not has_kind(target.dtype) or (isinstance(source, Array) and not has_kind(source.dtype)):
+        raise Unsupported(reasons.NO_NATIVE_TYPE, "float16")
+    emitter.leave_if(target.is_writable.equals(0))
+    if isinstance(source, Array) and not source.shape:
+        source = arithmetic.as_scalar(source)
+    if isinstance(source, Scalar):
+        source = convert_element(emitter, source.number, source.type, target.dtype)
+    else:
+        _check_shapes(emitter, target, user_shape(source), is_update)
+    if target.layout.order is None and target.shape:
+        raise Unsupported(reasons.MEMORY_ORDER)  # Its elements may overlap one another.
+    if is_small(target.shape) and not (
+        isinstance(source, Memory) and len(target.shape) == 1 and _strides_differ(source, target)
+    ):
+        elements = arithmetic.elements(source, target.shape, target.dtype)
+        return lambda: write_elements(target, elements)
+    if isinstance(source, Array) and source.dtype != target.dtype:
+        if isinstance(source, Memory) and not is_update:
+            emitter.leave_if(copying.may_overlap(source, target))
+        source = arithmetic.operand(source, target.dtype, source.shape, isinstance(source, Lazy) and source.fortran)
+    if is_pending(source) and emitter.is_last_effect and _lines_up(source, target):
+        scheduler.finish_all_but(source)
+        if is_pending(source):
+            view = transposed(target, len(target.shape)) if source.fortran else target
+            return Overwriting(scheduler, view, source).prepare(is_update=is_update)
+    is_fresh, source = is_pending(source), scheduler.stored(source)
+
+    def copy_unless_overlapping() -> None:
+        function, done = emitter.function, emitter.function.label()
+        with function.when(copying.may_overlap(source, target)):
+            boxing.call_python(emitter, emitter.helper(operator.setitem), [target, Known(...), source], can_fail=False)
+            function.jump(done)
+        copying.copy(emitter, target, source)
+        function.place(done)
+
+    if is_fresh or not isinstance(source, Memory):
+        return lambda: copying.copy(emitter, target, source)
+    return copy_unless_overlapping
+
+
+def _lines_up(source: Lazy, target: Memory) -> bool:
+    has_its_order = source.fortran == (target.layout.order == "F") or len(target.shape) == 1
+    return has_its_order and has_same_axes(Array(source.dtype, user_shape(source)), target)
+
+
+def _strides_differ(a: Memory, b: Memory) -> bool:
+    """Between overlapping vectors with different strides, NumPy's result depends on the direction of its copy."""
+    return a.strides[-1].text != b.strides[-1].text
+
+
+def _check_shapes(emitter: Emitter, target: Memory, shape: list[Register], is_update: bool) -> None:
+    if len(shape) > len(target.shape):
+        raise Unsupported(reasons.NOT_EXACT, "an assignment that drops axes")
+    for size, wanted in zip(reversed(shape), reversed(target.shape), strict=False):
+        if size.known != 1 or is_update:
+            emitter.leave_if(size.differs(wanted))
+
+
+def list_length(items: Reference) -> Register:
+    return (items.pointer + inside.LENGTH).load(I64)
+
+
+def list_item(emitter: Emitter, items: Reference, position: Register, expected: Type) -> Any:
+    """Read an item, which must have the type that the list's first one had."""
+    pointer = ((items.pointer + inside.LIST_ITEMS).load(POINTER) + position * 8).load(POINTER)
+    assert isinstance(expected, ScalarType | ListType)
+    cls = expected.cls if isinstance(expected, ScalarType) else list
+    emitter.leave_if((pointer + inside.CLASS).load(POINTER).differs(emitter.object(cls)))
+    if expected != INT:
+        return boxing.unbox(emitter, expected, pointer)
+    overflow = emitter.function.buffer(4)
+    value = emitter.function.call("py.PyLong_AsLongLongAndOverflow", I64, pointer, overflow)
+    emitter.leave_if(overflow.load(I32).differs(0))
+    return Scalar(INT, value)
+
+
+def assign_list_item(emitter: Emitter, items: Reference, index: Scalar, value: Scalar) -> Write:
+    assert isinstance(items.type, ListType)
+    position = checked_index(emitter, index, list_length(items))
+    list_item(emitter, items, position, items.type.item)  # Dropping a number runs no `__del__`.
+
+    def write() -> None:
+        emitter.function.call("py.PyList_SetItem", I32, items.pointer, position, boxing.box(emitter, value))
+
+    return write

@@ -1,0 +1,1 @@
+"""Rewrites a graph into one without variables, jumps or mutation, for the transforms and for export."""
