@@ -24,10 +24,10 @@ from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.trace import Step, Trace, explain_refusal
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.policy import Account, Plan, Reading
-from graphmagic.frontend.source.definitions import Definition, definition_of, is_known, is_user_function, prologue_of
+from graphmagic.frontend.source.definitions import definition_of, is_known, is_user_function, prologue_of
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir import reasons
-from graphmagic.ir.activations import is_cursor
+from graphmagic.ir.activations import Definition, is_cursor
 from graphmagic.ir.places import MISSING, cell_contents
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.availability import known_problem

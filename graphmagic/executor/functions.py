@@ -22,7 +22,8 @@ from graphmagic.executor.tuning import policy
 from graphmagic.executor.tuning.kinds import magnitude, size_of, sized_kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger
 from graphmagic.frontend.source.annotations import check_annotations
-from graphmagic.frontend.source.definitions import Prologue, definition_of, parameters_of
+from graphmagic.frontend.source.definitions import Prologue, definition_of
+from graphmagic.ir.activations import parameters_of
 from graphmagic.ir.spans import Source, Span
 
 LONGEST_SLEEP, SHORTEST_SLEEP = 20e-3, 1e-3

@@ -11,9 +11,10 @@ from graphmagic.executor.sites.annotation_checks import claim_of
 from graphmagic.executor.sites.calls import CallSite
 from graphmagic.executor.sites.loops import LoopSite
 from graphmagic.executor.sites.statements import StatementSite, fusible_run
-from graphmagic.frontend.islands.variables import Profile
-from graphmagic.frontend.source.definitions import FUTURE_FLAGS, Definition, in_file
+from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
 from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
+from graphmagic.ir.activations import Definition
+from graphmagic.ir.islands import Profile
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 

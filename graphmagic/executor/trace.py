@@ -14,8 +14,8 @@ from typing import Literal
 import numpy as np
 
 from graphmagic.executor.tuning.policy import Ledger
-from graphmagic.frontend.islands.splitting import origin_of
 from graphmagic.frontend.source.definitions import is_from_signal_handler
+from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.syntax import extent
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph
@@ -129,7 +129,6 @@ class Trace:
         key, span = _homes.get(statement, (None, NOWHERE))
         if span.source is not source:
             own = origin_of(statement)
-            own = origin_of(getattr(own, "header_of", own))
             key, span = _homes[statement] = (source, extent(own)), _header_span(source, own)
         if key not in self.steps:
             self.steps[key] = Step(span, function, caller)

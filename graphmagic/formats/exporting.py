@@ -12,8 +12,8 @@ from graphmagic.formats.model import Input, Model, Weight
 from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Graph, Node, Region, Value
+from graphmagic.ir.nodes import all_nodes
 from graphmagic.ir.types import UNKNOWN
-from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives.shapes import COPY
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter

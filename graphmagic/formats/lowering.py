@@ -12,9 +12,9 @@ from graphmagic.formats.portable import PortableWriter, array_type, tensor
 from graphmagic.formats.rules import Rewriter, as_tensor, rule_for
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.nodes import Call, Python, all_nodes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type, shape_of
-from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.symbols import map_parts, trace
@@ -23,7 +23,9 @@ from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.value_form.dead_code import remove_dead_code
 
 _CONTROL = frozenset({operations.IF, operations.LOOP, operations.CALL})
-_GONE_FROM_VALUE_FORM = frozenset({"setitem", "update", "range", "enumerate", "zip", "reversed", "product", "len"})
+_GONE_FROM_VALUE_FORM = frozenset(
+    {"setitem", "update", "into", "add_at", "range", "enumerate", "zip", "reversed", "product", "len"}
+)
 
 
 def lower(model: Model, file_format: str) -> tuple[Graph, list[Problem]]:
@@ -41,7 +43,7 @@ def lacking(graph: Graph, file_format: str) -> list[Problem]:
     problems = []
     for node in all_nodes(graph):
         primitive = node.operation
-        if primitive is operations.PYTHON and node.attributes["fallback"].reason is reasons.RAISE:
+        if isinstance(node, Python) and node.fallback.reason is reasons.RAISE:
             problems.append((node.span, f"{file_format} has no way to raise an exception"))
         elif isinstance(primitive, Primitive) and not (
             rule_for(primitive) or primitive.composite or primitive.name in _GONE_FROM_VALUE_FORM
@@ -121,12 +123,11 @@ class _Lowering(Rewriter):
             self.values[node.output] = _stand_in(node.output.type)
 
     def control(self, node: Node) -> None:
-        inputs, attributes = self.crossing(node.inputs, node.outputs if node.operation is operations.LOOP else ()), {}
-        if node.operation is operations.CALL:
-            attributes["graph"] = self.graph_for(node.attributes["graph"])
+        inputs = self.crossing(node.inputs, node.outputs if node.operation is operations.LOOP else ())
+        graph = self.graph_for(node.graph) if isinstance(node, Call) else None
         tests = node.regions[:1] if node.operation is operations.LOOP else []
         regions = [self.region(region, () if region in tests else node.outputs) for region in node.regions]
-        lowered = self.writer.emit(node.operation, inputs, None, regions, **attributes)
+        lowered = self.writer.add(Call(inputs, graph=graph) if graph else Node(node.operation, inputs, regions=regions))
         for output in node.outputs:
             self.values[output] = lowered.add_output(_tensor_type(output.type))
 

@@ -13,6 +13,7 @@ from graphmagic.formats.model import Input, Model, Weight
 from graphmagic.formats.portable import INDEX, TRUTH, array_type
 from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.nodes import Call
 from graphmagic.ir.spans import NOWHERE
 
 try:
@@ -185,7 +186,8 @@ class _Writer:
         graph = self.subgraph(outer, inputs, results, [*test.nodes[-1].inputs, *node.outputs])
         return self.several(len(first), "Loop", "", starts, *first, body=graph) if first else []
 
-    def write_call(self, node: Node, *arguments: str, graph: Graph) -> list[str]:
+    def write_call(self, node: Call, *arguments: str) -> list[str]:
+        graph = node.graph
         if graph in self.inlining:
             self.problems.append((node.span, "ONNX has no recursion. Write it as a loop, or export to MINDIR"))
             return [""] * len(node.outputs)

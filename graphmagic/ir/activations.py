@@ -1,13 +1,43 @@
 """The bodies that one graph is built from, and the position of a statement in them."""
 
 import ast
+import inspect
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from types import CodeType
 
-from graphmagic.frontend.source.definitions import Definition
 from graphmagic.ir.graph import Variable
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import Place
 from graphmagic.ir.spans import Source
+
+
+def parameters_of(code: CodeType) -> tuple[str, ...]:
+    starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+
+
+@dataclass(eq=False)
+class Definition:
+    """One of the user's functions: its code, and the syntax that compiles to it."""
+
+    code: CodeType
+    source: Source
+    arguments: ast.arguments
+    body: list[ast.stmt]
+    syntax: ast.FunctionDef | ast.Lambda
+
+    @property
+    def name(self) -> str:
+        return self.code.co_name
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return parameters_of(self.code)
+
+    @cached_property
+    def local_names(self) -> frozenset[str]:
+        return frozenset(self.code.co_varnames + self.code.co_cellvars)
 
 
 @dataclass(eq=False)
@@ -23,7 +53,7 @@ class Activation:
     caller: "Activation | None" = None
     resumable: bool = True
     variables: dict[str, Variable] = field(default_factory=dict)
-    callees: dict[Any, "Activation"] = field(default_factory=dict)
+    callees: dict[Hashable, "Activation"] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

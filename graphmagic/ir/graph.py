@@ -78,7 +78,7 @@ class Region:
 class Node:
     operation: Operation
     inputs: list[Value] = field(default_factory=list)
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)  # A primitive's options, as its function takes them.
     regions: list[Region] = field(default_factory=list)
     span: Span = NOWHERE
     outputs: list[Value] = field(default_factory=list)

@@ -1,13 +1,14 @@
-"""The operations that give a graph its structure. The ones that compute are in `graphmagic.primitives`."""
+"""The operations that give a graph its structure. Some have a class of their own in `nodes`.
+
+The operations that compute are in `graphmagic.primitives`.
+"""
 
 from graphmagic.ir.graph import Effect, Operation
 
-# Attribute `variable`. A load's type may be narrower than the variable's: then the load checks it.
 LOAD = Operation("load", Effect.READS | Effect.RAISES)
 STORE = Operation("store", Effect.WRITES)
 
 # One statement of the source, with its nodes in a region: the unit that native code hands back to Python.
-# Attributes: `syntax`, `position` (where it stands in its blocks), and `after` (the variables' types after it).
 STATEMENT = Operation("statement")
 
 # Input: a Python bool. Regions: then, else. If it has outputs, each region ends in a `yield` of as many values.
@@ -23,18 +24,16 @@ BREAK = Operation("break")
 CONTINUE = Operation("continue")
 YIELD = Operation("yield")
 
-# The body of a user's function, in a region. Its `return` nodes give the output. Attribute `activation`.
+# The body of a user's function, in a region. Its `return` nodes give the output.
 INLINE = Operation("inline")
-# Attribute `graph`, whose body's parameters take the inputs, and whose `return` gives the outputs.
-# This is how a function calls itself.
+# The parameters of another graph take the inputs, and its `return` gives the outputs. So a function can call itself.
 CALL = Operation("call", Effect.RAISES)
 RETURN = Operation("return")
 
 # Input: a union. One region per member, whose parameter is the input as that member, and which ends in a `yield`.
 DISPATCH = Operation("dispatch")
 
-# A fallback. Attributes: `fallback` (why), `syntax` (what Python runs), and `operands`, the parts of that syntax
-# whose values are the inputs.
 PYTHON = Operation("python", Effect.OPAQUE)
+BOX = Operation("box", Effect.READS)
 
 TERMINATORS = frozenset({BREAK, CONTINUE, YIELD, RETURN})

@@ -1,7 +1,7 @@
 """Where a value that the graph reads from outside lives. Reading a place never runs the user's code."""
 
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Protocol
 
 
@@ -141,6 +141,14 @@ def class_attribute(cls: type, name: str) -> Any:
         if name in base.__dict__:
             return base.__dict__[name]
     return MISSING
+
+
+def has_plain_attributes(cls: type) -> bool:
+    """Say whether instances keep their attributes in a `__dict__` that Python reads in the usual way."""
+    lookup = class_attribute(cls, "__getattribute__")
+    is_usual = lookup is object.__getattribute__ or cls is SimpleNamespace
+    descriptors = (GetSetDescriptorType, MemberDescriptorType)
+    return is_usual and isinstance(class_attribute(cls, "__dict__"), descriptors)
 
 
 def own_attribute(owner: Any, name: str) -> Any:

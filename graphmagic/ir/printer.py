@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, Variable
-from graphmagic.ir.reasons import Fallback
-
-_BOOKKEEPING = frozenset({"syntax", "operands", "position", "after", "cursor", "direct", "method", "assigned"})
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.nodes import Box, Call, Inline, Load, Python, Rest, Store
 
 
 def format_graph(graph: Graph) -> str:
@@ -46,14 +44,22 @@ class _Printer:
     def parameters(self, region: Region) -> str:
         return f"({self.define(region.parameters)})" if region.parameters else ""
 
-    def attribute(self, name: str, value: Any) -> str:
-        if isinstance(value, Graph) and value not in self.graphs:
-            self.graphs.append(value)
-        if isinstance(value, Variable | Graph) or name == "activation":
-            return value.name
-        if isinstance(value, Fallback):
-            return f"[{value.reason.id}] `{value.span.text.partition(chr(10))[0]}`"
-        return f"{name}={format_constant(value)}"
+    def details(self, node: Node) -> list[str]:
+        match node:
+            case Load() | Store():
+                return [node.variable.name, *["checked=True"] * (isinstance(node, Load) and node.is_checked)]
+            case Inline():
+                return [node.activation.name]
+            case Call():
+                self.graphs += [] if node.graph in self.graphs else [node.graph]
+                return [node.graph.name]
+            case Python(fallback=fallback):
+                return [f"[{fallback.reason.id}] `{fallback.span.text.partition(chr(10))[0]}`"]
+            case Box() if node.stated:
+                return [f"stated={format_constant(node.stated)}"]
+            case Box() | Rest():
+                return [f"function={format_constant(node.function)}"]
+        return [f"{name}={format_constant(value)}" for name, value in node.attributes.items()]
 
     def region(self, region: Region, depth: int) -> None:
         for node in region.nodes:
@@ -65,8 +71,7 @@ class _Printer:
             self.lines.append(f"{indent}# line {node.span.line}: {node.span.source.line(node.span.line).strip()}")
             self.region(node.regions[0], depth)
             return
-        arguments = [self.use(value) for value in node.inputs]
-        arguments += [self.attribute(*item) for item in node.attributes.items() if item[0] not in _BOOKKEEPING]
+        arguments = [*map(self.use, node.inputs), *self.details(node)]
         results = f"{self.define(node.outputs)} = " if node.outputs else ""
         self.lines.append(f"{indent}{results}{node.operation.name} {', '.join(arguments)}".rstrip())
         labels = _REGION_LABELS.get(node.operation, ())

@@ -227,6 +227,10 @@ def union_of(first: Iterable[Type], others: Iterable[Type], merger: Callable[[Ty
     return members[0] if len(members) == 1 else UnionType(tuple(members))
 
 
+def is_typed(type_: Type) -> bool:
+    return all(map(is_typed, type_.members)) if isinstance(type_, UnionType) else UNKNOWN not in leaves(type_)
+
+
 def is_numeric(type_: Type) -> bool:
     return isinstance(type_, (ScalarType, ArrayType))
 

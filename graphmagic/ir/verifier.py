@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value
+from graphmagic.ir.nodes import Box, Call, Python
 from graphmagic.ir.types import BOOL, ArrayType, ScalarType, Type
 
 _REGION_COUNTS = {
@@ -68,7 +69,7 @@ def _verify_node(node: Node, visible: set[Value], in_loop: bool) -> None:
 
 
 def verify_value_form(graph: Graph) -> None:
-    """Check a graph, and those that it calls, for what `passes.values.to_value_form` promises."""
+    """Check a graph, and those that it calls, for what `to_value_form` promises."""
     graphs = [graph]
     for each in graphs:
         verify(each)
@@ -78,14 +79,12 @@ def verify_value_form(graph: Graph) -> None:
         for node in each.body.walk():
             if node.operation in (operations.IF, operations.LOOP):
                 _verify_flow(node)
-            elif node.operation is operations.CALL:
-                callee = node.attributes["graph"]
+            elif isinstance(node, Call):
+                callee = node.graph
                 graphs += [] if callee in graphs else [callee]
                 _verify_passing(node, node.inputs, callee.body.parameters)
                 _verify_passing(node, callee.body.nodes[-1].inputs, node.outputs)
-            elif node.operation.name == "box" or (
-                "fallback" in node.attributes and node.attributes["fallback"].reason.allowed
-            ):
+            elif isinstance(node, Box) or (isinstance(node, Python) and node.fallback.reason.allowed):
                 continue  # `grad` keeps what prints and raises.
             elif node is not last and node.operation is not operations.YIELD:
                 is_structural = type(node.operation) is Operation

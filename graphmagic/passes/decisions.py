@@ -5,8 +5,9 @@ from typing import Literal
 
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Node, Region
+from graphmagic.ir.nodes import Call, Inline, Python, Statement, all_nodes
 from graphmagic.ir.reasons import Fallback
-from graphmagic.ir.types import ArrayType, leaves
+from graphmagic.ir.types import ArrayType, is_typed, leaves
 from graphmagic.primitives.indexing import GETITEM, SETITEM, UPDATE
 from graphmagic.primitives.table import Primitive
 
@@ -20,18 +21,30 @@ def own_nodes(region: Region) -> Iterator[Node]:
                 yield from own_nodes(inner)
 
 
-def fallbacks_of(statement: Node) -> list[Fallback]:
-    found = [
-        node.attributes["fallback"] for node in own_nodes(statement.regions[0]) if node.operation is operations.PYTHON
-    ]
-    only_raises = statement.attributes["after"] is None
+def fallbacks_of(statement: Statement) -> list[Fallback]:
+    found = [node.fallback for node in own_nodes(statement.body) if isinstance(node, Python)]
+    only_raises = statement.after is None
     return [each for each in found if each.reason is not reasons.RAISE or only_raises]
 
 
-def decision_without_native_code(statement: Node) -> Literal["python", "numpy", "folded"]:
+def needs_python(statement: Statement, *, allow_direct: bool) -> bool:
+    """Say whether a statement has a fallback of its own or in a function that it calls. Its blocks do not count."""
+    for node in own_nodes(statement.body):
+        inner = list(node.walk()) if isinstance(node, Inline) else [node]
+        inner += [each for call in inner if isinstance(call, Call) for each in all_nodes(call.graph)]
+        for each in inner:
+            if isinstance(each, Python):
+                if each.fallback.reason is not reasons.RAISE and not (allow_direct and each.direct):
+                    return True
+            elif not all(is_typed(value.type) for value in each.outputs):
+                return True
+    return False
+
+
+def decision_without_native_code(statement: Statement) -> Literal["python", "numpy", "folded"]:
     if fallbacks_of(statement):
         return "python"
-    return "folded" if all(map(_is_settled, own_nodes(statement.regions[0]))) else "numpy"
+    return "folded" if all(map(_is_settled, own_nodes(statement.body))) else "numpy"
 
 
 def _is_settled(node: Node) -> bool:

@@ -1,6 +1,6 @@
 """NumPy functions that are themselves written in simpler ones, spelt out the same way, so that their steps fuse.
 
-Each rewrite makes the very calls that NumPy makes, and so gives its bits. It returns None where it does not apply.
+Each makes the very calls that NumPy makes, and so gives its bits. It returns None where it does not apply.
 """
 
 from collections.abc import Callable
@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import C_CONTIGUOUS
-from graphmagic.ir.types import NONE, ArrayType, ListType, ScalarType, is_numeric
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import NONE, UNKNOWN, ArrayType, ListType, ScalarType, is_numeric, shape_of
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import SETITEM
-from graphmagic.primitives.inference import constant, is_integer
+from graphmagic.primitives.inference import constant, dtype_of, is_integer, require_array, require_numbers
 from graphmagic.primitives.reductions import reduced_axes
 from graphmagic.primitives.writer import GraphWriter
 
-Rewrite = Callable[..., Value | None]
 _WHOLE, _REVERSED = slice(None), slice(None, None, -1)
 
 
@@ -88,24 +89,42 @@ def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) ->
     return None
 
 
-def into_output(writer: GraphWriter, ufunc: Elementwise, *operands: Value) -> Value | None:
-    """`np.add(a, b, out)` is `a + b`, written to `out` as `+=` would."""
-    *inputs, out = operands
-    if not isinstance(out.type, ArrayType) or out.type.layout != C_CONTIGUOUS or not out.type.ndim:
-        return None
-    if not all(is_numeric(each.type) for each in inputs):
-        return None
-    result = writer.apply(ufunc, *inputs)
-    if not isinstance(result.type, ArrayType) or (result.type.dtype, result.type.ndim) != (
-        out.type.dtype,
-        out.type.ndim,
-    ):
-        return None
-    writer.apply("update", out, result)
-    return out
+def _into(writer: GraphWriter, out: Value, *inputs: Value, ufunc: Elementwise) -> Value:
+    """`np.add(a, b, out)` is `a + b`, written to `out` as `+=` would. Native code takes no other kind."""
+    target = out.type
+    is_plain = isinstance(target, ArrayType) and target.layout == C_CONTIGUOUS and target.ndim
+    if is_plain and all(is_numeric(each.type) for each in inputs):
+        result = writer.apply(ufunc, *inputs)
+        if is_numeric(result.type) and (dtype_of(result.type), len(shape_of(result.type))) == (
+            dtype_of(target),
+            len(shape_of(target)),
+        ):
+            return writer.apply("update", out, result)
+    raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, f"np.{ufunc.evaluate.__name__}")
 
 
-REWRITES: dict[str, Rewrite] = {
+def _add_at(writer: GraphWriter, array: Value, key: Value, value: Value) -> None:
+    """Only refuses what native code could not undo after a fault."""
+    if UNKNOWN in (array.type, key.type, value.type):
+        return
+    target, indices = require_array(array), require_array(key)
+    require_numbers(value)
+    is_plain = target.ndim == indices.ndim == 1 and target.layout.order and shape_of(value.type) != (1,)
+    is_vector_or_scalar = isinstance(value.type, ScalarType) or len(shape_of(value.type)) == 1
+    has_plain_dtypes = (
+        target.dtype.kind in "iuf"
+        and np.float16 not in (target.dtype, dtype_of(value.type))
+        and np.result_type(target.dtype, dtype_of(value.type)) == target.dtype
+        and indices.dtype.kind in "iu"
+        and np.can_cast(indices.dtype, np.intp)
+    )
+    if not (is_plain and is_vector_or_scalar and has_plain_dtypes):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "np.add.at")
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Value | None]] = {
+    "into": _into,
+    "add_at": _add_at,
     "setitem": _setitem,
     "outer": _outer,
     "flip": _flip,

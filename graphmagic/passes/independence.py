@@ -1,10 +1,10 @@
 """Proves that the steps of a `for` loop over a range do not depend on one another."""
 
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Node, Region, Value, Variable
+from graphmagic.ir.islands import Island
+from graphmagic.ir.nodes import Load, Store, all_nodes
 from graphmagic.ir.types import RANGE, ArrayType, ListType, leaves
-from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives import creation
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM, basic_steps, key_items
@@ -27,9 +27,10 @@ def independent_axes(island: Island) -> dict[Variable, int] | None:
     ):
         return None
     nodes, body = list(all_nodes(island.graph)), loop.regions[0]
-    stores = [node.attributes["variable"] for node in nodes if node.operation is operations.STORE]
-    counter = body.nodes[0].attributes.get("variable")
-    if stores.count(counter) != 1 or not set(stores).isdisjoint(island.entry_types):  # The second: one is carried over.
+    stores = [node.variable for node in nodes if isinstance(node, Store)]
+    counter = body.nodes[0].variable if isinstance(body.nodes[0], Store) else None
+    is_carried_over = not set(stores).isdisjoint(island.entry_types)
+    if counter is None or stores.count(counter) != 1 or is_carried_over:
         return None
     if any(isinstance(leaf, ListType) for node in nodes for value in node.inputs for leaf in leaves(value.type)):
         return None
@@ -64,7 +65,7 @@ def _ends_early(region: Region, *, in_inner: bool) -> bool:
 
 
 def _stores_to(variable: Variable | None, node: Node) -> bool:
-    return node.operation is operations.STORE and node.attributes["variable"] is variable
+    return isinstance(node, Store) and node.variable is variable
 
 
 def _is_new(array: Value) -> bool:
@@ -73,7 +74,7 @@ def _is_new(array: Value) -> bool:
 
 
 def _loaded_variable(value: Value) -> Variable | None:
-    return value.node.attributes["variable"] if value.node and value.node.operation is operations.LOAD else None
+    return value.node.variable if isinstance(value.node, Load) else None
 
 
 def _viewed_variable(value: Value) -> Variable | None:

@@ -262,26 +262,6 @@ def _infer_update(target: Value, result: Value) -> Type:
 UPDATE = define(Primitive("update", effects=_WRITES, evaluate=_update, infer=_infer_update))
 
 
-def _infer_add_at(array: Value, key: Value, value: Value) -> Type:
-    target, indices = require_array(array), require_array(key)
-    require_numbers(value)
-    is_plain = target.ndim == indices.ndim == 1 and target.layout.order and shape_of(value.type) != (1,)
-    is_vector_or_scalar = isinstance(value.type, ScalarType) or len(shape_of(value.type)) == 1
-    has_plain_dtypes = (
-        target.dtype.kind in "iuf"
-        and np.float16 not in (target.dtype, dtype_of(value.type))
-        and np.result_type(target.dtype, dtype_of(value.type)) == target.dtype
-        and indices.dtype.kind in "iu"
-        and np.can_cast(indices.dtype, np.intp)
-    )
-    if not (is_plain and is_vector_or_scalar and has_plain_dtypes):
-        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "np.add.at")
-    return NONE
-
-
-ADD_AT = define(Primitive("add_at", effects=_WRITES, evaluate=np.add.at, infer=_infer_add_at))
-
-
 def _unpackable(array: np.ndarray, count: int) -> np.ndarray:
     if len(array) > count:
         raise ValueError(f"too many values to unpack (expected {count})")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.ir import operations, reasons
+from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS, Layout
+from graphmagic.ir.nodes import Load
 from graphmagic.ir.observed import SMALL_AXIS, Sizes, build_record, plain_dtype, type_of
 from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.reasons import Unsupported
@@ -124,8 +125,8 @@ def result_layout(operands: Sequence[Value], rank: int) -> Layout:
 def may_be_temporary(value: Value) -> bool:
     if value.node is None:
         return not isinstance(value, Constant)
-    if value.node.operation is operations.LOAD:
-        variable = value.node.attributes["variable"]
+    if isinstance(value.node, Load):
+        variable = value.node.variable
         return variable.private or variable.name.startswith("$")
     return value.node.operation.name != "transpose"
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.ir.graph import Value
+from graphmagic.ir import reasons
+from graphmagic.ir.graph import Effect, Value
 from graphmagic.ir.layouts import C_CONTIGUOUS
-from graphmagic.ir.types import Type
+from graphmagic.ir.reasons import Unsupported
+from graphmagic.ir.types import NONE, Type, shape_of
 from graphmagic.primitives.batches import (
     Batched,
     NoRule,
@@ -22,8 +24,9 @@ from graphmagic.primitives.batches import (
     with_rank,
 )
 from graphmagic.primitives.broadcasting import unbroadcast
+from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SAME_SHAPE, UNPACKABLE
-from graphmagic.primitives.inference import require_array, require_numbers
+from graphmagic.primitives.inference import dtype_of, require_array, require_numbers
 from graphmagic.primitives.symbols import Symbol, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
@@ -56,6 +59,30 @@ INDEX_SET, INDEX_ADD = (
     define(Primitive(each.__name__, evaluate=each, signature=Signature("array key value"), infer=_infer_scatter), each)
     for each in (index_set, index_add)
 )
+
+
+def _infer_add_at(array: Value, key: Value, value: Value) -> Type:
+    _infer_scatter(array, key, value)
+    if np.result_type(require_array(array).dtype, dtype_of(value.type)).kind != dtype_of(array.type).kind:
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "np.add.at")
+    return NONE
+
+
+def _into(out: np.ndarray, *operands: object, ufunc: Elementwise) -> None:
+    ufunc.evaluate(*operands, out=out)
+
+
+def _infer_into(out: Value, *operands: Value, ufunc: Elementwise) -> Type:
+    assert ufunc.infer
+    target, result = require_array(out), ufunc.infer(*operands)
+    if not np.can_cast(dtype_of(result), target.dtype, "same_kind") or len(shape_of(result)) > target.ndim:
+        raise Unsupported(reasons.WOULD_RAISE, f"a result of type {result} does not fit in {target}")
+    return NONE
+
+
+_WRITES = Effect.READS | Effect.WRITES | Effect.RAISES
+ADD_AT = define(Primitive("add_at", effects=_WRITES, evaluate=np.add.at, infer=_infer_add_at))
+INTO = define(Primitive("into", effects=_WRITES, evaluate=_into, infer=_infer_into))  # A ufunc with `out`.
 
 
 def _items(key: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ FEW_COMBINATIONS = 12  # Of operands' types. A branch for each of these gives LL
 MOST_COMBINATIONS = 100
 _LARGEST_FOLDED_COUNT = 4096
 _GROW_WITH_AN_OPERAND = frozenset({"op.pow", "op.lshift", "math.factorial", "math.comb", "math.perm"})
+N = TypeVar("N", bound=Node)
 
 
 class GraphWriter:
@@ -39,7 +40,11 @@ class GraphWriter:
         /,
         **attributes: Any,
     ) -> Node:
-        node = Node(operation, list(inputs), attributes, list(regions), self.span, [])
+        return self.add(Node(operation, list(inputs), attributes, list(regions)), result)
+
+    def add(self, node: N, result: Type | None = None) -> N:
+        """Write a node at the current span, with an output if a `result` is given."""
+        node.span = self.span
         if result is not None:
             node.outputs.append(Value(result, node))
         self.append(node)

@@ -7,6 +7,7 @@ from graphmagic.executor.trace import NativeUnit
 from graphmagic.frontend.source.syntax import is_temporary
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, free_values
+from graphmagic.ir.nodes import Call, Inline, Store
 from graphmagic.ir.spans import Span
 from graphmagic.report import wording
 from graphmagic.report.cards import Card, Frame
@@ -60,10 +61,10 @@ class Diagram:
             ended = last if node.operation is operations.YIELD and isinstance(last, Card) else None
             home = card or ended or self._card_at(node.span, frame)
             self._wiring.homes.update((value, home) for value in node.outputs)
-            if isinstance(called := node.attributes.get("graph"), Graph) and called not in self._drawn:
+            if isinstance(node, Call) and (called := node.graph) not in self._drawn:
                 self._drawn.add(called)
                 self._called.append(called)
-            if node.operation is operations.INLINE:
+            if isinstance(node, Inline):
                 self._add_function(node, frame)
             else:
                 self._add_blocks(node, frame, home, has_statements=card is not None)
@@ -76,8 +77,8 @@ class Diagram:
             frame.items.append(card := Card(span, self._layout.find(span)))
         return card
 
-    def _add_function(self, node: Node, frame: Frame) -> None:
-        activation = node.attributes["activation"]
+    def _add_function(self, node: Inline, frame: Frame) -> None:
+        activation = node.activation
         if activation.definition not in self._drawn:
             self._drawn.add(activation.definition)
             self._wiring.arguments.update(free_values(*node.regions))
@@ -100,8 +101,8 @@ class Diagram:
         cards = list(self.root.cards())
         for card in cards:
             for node in card.nodes:
-                if node.operation is operations.STORE and is_temporary(node.attributes["variable"].name):
-                    self._wiring.temporaries[node.attributes["variable"]] = node.inputs[0]
+                if isinstance(node, Store) and is_temporary(node.variable.name):
+                    self._wiring.temporaries[node.variable] = node.inputs[0]
                 for value in node.inputs:
                     is_load = value.node is not None and value.node.operation is operations.LOAD
                     if (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from graphmagic.frontend.source.syntax import RESULT, is_temporary
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Node, Value, Variable, free_values
+from graphmagic.ir.nodes import Call, Inline, Load, Python, Rest, Store
 from graphmagic.ir.places import Named
 from graphmagic.ir.printer import format_constant
 from graphmagic.ir.spans import Source, Span
@@ -69,12 +70,12 @@ class Terms:
     def add_results(self) -> None:
         card, wiring = self.card, self.wiring
         inner = {each for node in card.nodes if node.outputs for region in node.regions for each in region.nodes}
-        stores = (node for node in card.nodes if node.operation is operations.STORE)
-        stored = {node.inputs[0]: name for node in stores if not is_temporary(name := node.attributes["variable"].name)}
+        stores = (node for node in card.nodes if isinstance(node, Store))
+        stored = {node.inputs[0]: name for node in stores if not is_temporary(name := node.variable.name)}
         for node in card.nodes:
             exported = [value for value in node.outputs if value in wiring.exported]
-            if node.operation is operations.STORE:
-                if not is_temporary((variable := node.attributes["variable"]).name):
+            if isinstance(node, Store):
+                if not is_temporary((variable := node.variable).name):
                     self._add_write(_wire_of(variable), variable.name, node.inputs[0])
                 elif variable.name == RESULT:
                     card.results.append(
@@ -92,7 +93,7 @@ class Terms:
                 card.writes[value] = wiring.names[value] = "item" if node.operation is operations.FOR else "state"
 
     def _is_result(self, node: Node) -> bool:
-        if (fallback := node.attributes.get("fallback")) and fallback.reason in (reasons.IMPORT, reasons.DEFINITION):
+        if isinstance(node, Python) and node.fallback.reason in (reasons.IMPORT, reasons.DEFINITION):
             return False
         if node.operation is operations.LOAD or any(value in self.used for value in node.outputs):
             return False
@@ -120,8 +121,8 @@ class Terms:
         wiring, node, type_ = self.wiring, value.node, str(value.type)
         if isinstance(value, Constant):
             return Term(_shortened(format_constant(value.value)), type_, size=0)
-        if node is not None and node.operation is operations.LOAD:
-            variable = node.attributes["variable"]
+        if isinstance(node, Load):
+            variable = node.variable
             if variable in wiring.temporaries:
                 return self._value(wiring.temporaries[variable], depth)
             if value not in wiring.arguments or wiring.homes.get(value) is self.card:
@@ -153,10 +154,10 @@ class Terms:
         type_ = ", ".join(str(value.type) for value in node.outputs if value.type != NONE)
         name = _name_of(node, self.card)
         texts = [HOLE if each.size else each.label for each in operands]
-        if node.operation is operations.PYTHON and "fallback" not in node.attributes:
+        if isinstance(node, Rest):
             label = "the rest, compiled when reached"
-        elif node.operation is operations.PYTHON:
-            fallback = node.attributes["fallback"]
+        elif isinstance(node, Python):
+            fallback = node.fallback
             label = fallback.subject if fallback.reason is reasons.UNKNOWN_CALL else fallback.span.text
             self._read_names_in(node)
         elif name in ("getitem", "setitem") and len(operands) > 1 and _is_plain_index(operands[1]):
@@ -175,16 +176,15 @@ class Terms:
         self.shown[node] = name if term.operands else term.label
         return term
 
-    def _read_names_in(self, fallback: Node) -> None:
+    def _read_names_in(self, fallback: Python) -> None:
         """Python reads some variables itself, as in an f-string, and so they are not the node's inputs."""
-        syntax = fallback.attributes.get("syntax")
-        for each in ast.walk(syntax) if isinstance(syntax, ast.AST) else ():
+        for each in ast.walk(fallback.syntax):
             wire = Named(each.id) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load) else None
             if wire and (wire in self.wiring.written or wire in self.wiring.inputs):
                 self.card.reads[wire] = None
 
     def _place(self, node: Node) -> str:
-        if "fallback" in node.attributes:
+        if isinstance(node, Python):
             return "python"
         steps = self.card.line.steps if self.card.line else ()
         notes = (step.note for step in steps if step.unit and step.note and step.note.span != step.span)
@@ -192,10 +192,10 @@ class Terms:
 
 
 def _name_of(node: Node, card: Card) -> str:
-    if node.operation is operations.INLINE:
-        return node.attributes["activation"].name
-    if node.operation is operations.CALL:
-        return node.attributes["graph"].name
+    if isinstance(node, Inline):
+        return node.activation.name
+    if isinstance(node, Call):
+        return node.graph.name
     if node.operation is operations.YIELD and any(each.operation is operations.WHILE for each in card.nodes):
         return "while"
     return node.operation.name.removeprefix("op.")

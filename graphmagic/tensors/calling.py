@@ -7,6 +7,7 @@ from typing import Any
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.types import Type
 from graphmagic.tensors.context import DEFAULT_CONFIG, JitConfig
+from graphmagic.tensors.intrinsics import GraphOnly, Intrinsic, intrinsic
 from graphmagic.tensors.signatures import DynamicAxes
 
 
@@ -39,9 +40,8 @@ def run_in_graph(
     return compiler.run((callee, *arguments, *keywords.values()), is_explained)
 
 
-class GraphCallable:
-    """Something that only exists as a graph, and so is compiled in both modes."""
-
+class GraphCallable(GraphOnly):
+    @intrinsic(Intrinsic.CALL_GRAPH)
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
         return run_in_graph(self, arguments, keywords)
@@ -52,6 +52,8 @@ class GraphCallable:
 
 class GraphCall(GraphCallable):
     """Calls a graph in value form, or the one that a function gives for the types of the arguments."""
+
+    kind = Intrinsic.LOADED
 
     def __init__(self, graph: Graph | Callable[[tuple[Type, ...]], Graph]) -> None:
         self.graph = graph

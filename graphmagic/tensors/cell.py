@@ -8,24 +8,27 @@ import numpy as np
 from graphmagic.frontend.source.definitions import is_jitted
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import run_in_graph
+from graphmagic.tensors.intrinsics import Intrinsic, Network, intrinsic
 from graphmagic.tensors.parameter import UNNAMED, Parameter
 from graphmagic.tensors.signatures import check_inputs, dynamic_axes
 from graphmagic.tensors.tensor import Tensor
 
 
-class Cell:
+class Cell(Network):
     """Calling a Cell runs `construct`: from its compiled graph in GRAPH_MODE, and eagerly in PYNATIVE_MODE."""
 
     training = False
     _declared_inputs: tuple[Any, ...] | None = None
     _jit_config = context.DEFAULT_CONFIG
 
+    @intrinsic(Intrinsic.MAKE_CELL)
     def __init__(self, auto_prefix: bool = True, flags: Any = None) -> None:
         """There is nothing to set up: Parameters and Cells are found among the attributes."""
 
     def construct(self, *arguments: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `construct`")
 
+    @intrinsic(Intrinsic.CALL_CELL)
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
         if self._declared_inputs is not None:
@@ -46,6 +49,7 @@ class Cell:
         axes = dynamic_axes(self._declared_inputs) if self._declared_inputs else ()
         return run_in_graph(self.construct, arguments, keywords, self._jit_config, axes, is_explained)
 
+    @intrinsic(Intrinsic.ASSIGN_IN_CELL)
     def __setattr__(self, name: str, value: Any) -> None:
         current = vars(self).get(name)
         is_data = isinstance(value, Tensor | np.ndarray | np.generic | int | float) and not isinstance(value, Parameter)

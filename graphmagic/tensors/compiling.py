@@ -10,19 +10,18 @@ from typing import Any
 from graphmagic.executor.options import FallbackError
 from graphmagic.executor.python_backend.running import GraphRunner
 from graphmagic.executor.trace import Step, Trace, explain_failure, latest, running_trace
-from graphmagic.frontend.partial_eval.builder import Specialisation, specialise
+from graphmagic.frontend.partial_eval.builder import FunctionBuilder, specialise
 from graphmagic.frontend.partial_eval.guards import Path, compile_entry
-from graphmagic.frontend.partial_eval.inputs import Request
-from graphmagic.frontend.partial_eval.statements import Piece
+from graphmagic.frontend.partial_eval.specialisation import Piece, Request, Specialisation
 from graphmagic.frontend.partial_eval.wrapping import boxer_for
 from graphmagic.frontend.source.annotations import AnnotationError
 from graphmagic.ir import reasons
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
-from graphmagic.tensors.calling import GraphCallable
 from graphmagic.tensors.context import JitConfig, settings
-from graphmagic.tensors.rules.cells import CellBuilder
+from graphmagic.tensors.intrinsics import GraphOnly
+from graphmagic.tensors.rules.extension import TENSORS
 from graphmagic.tensors.rules.subgraphs import Rejected
 from graphmagic.tensors.signatures import EVERY_AXIS, DynamicAxes
 from graphmagic.transforms.value_form.errors import TransformError
@@ -96,7 +95,7 @@ class Compiler:
             except (Rejected, AnnotationError) as error:
                 raise getattr(error, "error", error).with_traceback(None) from None
             except Exception as error:
-                if self.piece or isinstance(roots[0], GraphCallable):  # Python has no other way to run these.
+                if self.piece or isinstance(roots[0], GraphOnly):  # Python has no other way to run these.
                     if isinstance(error, Unsupported):
                         raise TransformError((NOWHERE, str(error))) from None
                     raise
@@ -106,7 +105,7 @@ class Compiler:
         return version
 
     def _build(self, roots: tuple[Any, ...]) -> Specialisation:
-        def build(builder: CellBuilder) -> Specialisation:
+        def build(builder: FunctionBuilder) -> Specialisation:
             return builder.build_piece(self.piece) if self.piece else builder.build_call(self.keywords)
 
         def attempt(varying: dict[Path, frozenset[int]]) -> Specialisation:
@@ -114,7 +113,7 @@ class Compiler:
             request = Request(
                 roots, self.start, varying | self.declared, is_strict=self.config.is_strict, resume=resume
             )
-            return specialise(CellBuilder, request, build)
+            return specialise(request, TENSORS, build)
 
         try:
             built = attempt(self.varying)

@@ -9,14 +9,13 @@ import numpy as np
 
 from graphmagic.frontend.source.definitions import Transparent, is_user_function, nested_code
 from graphmagic.ir.places import cell_contents
-from graphmagic.tensors.calling import GraphCallable
-from graphmagic.tensors.cell import Cell
+from graphmagic.tensors.intrinsics import GraphOnly, Network
 from graphmagic.tensors.mutable import Mutable
 from graphmagic.tensors.table import Primitive
 from graphmagic.tensors.tensor import Tensor, tensor
 
 ITEMS_LOOKED_AT = 16
-_TENSOR_OBJECTS = (Tensor, Cell, Mutable, Primitive)
+_TENSOR_OBJECTS = (Tensor, Network, Mutable, Primitive)
 PLAIN = frozenset({np.ndarray, int, float, bool, str, np.float64, type(None)})
 _TENSOR_MODULES = ("graphmagic.ops", "graphmagic.nn", "mindspore")
 _TENSOR_NAMES = frozenset({"Tensor", "tensor", "Parameter", "ops", "nn", "mutable"})
@@ -47,7 +46,7 @@ def mentions_tensors(function: FunctionType, seen: set[FunctionType] | None = No
     seen.add(function)
     names = {name for code in (function.__code__, *nested_code(function.__code__)) for name in code.co_names}
     for value in [*map(function.__globals__.get, names), *map(cell_contents, function.__closure__ or ())]:
-        value = vars(value).get("function") if isinstance(value, Transparent | GraphCallable) else value
+        value = vars(value).get("function") if isinstance(value, Transparent | GraphOnly) else value
         if isinstance(value, ModuleType):
             found = value.__name__.startswith(_TENSOR_MODULES) or (
                 value.__name__ == "graphmagic" and names & _TENSOR_NAMES

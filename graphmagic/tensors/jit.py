@@ -9,18 +9,14 @@ from typing import Any
 from graphmagic import report
 from graphmagic.executor.functions import Gate, call_once
 from graphmagic.executor.options import Options
-from graphmagic.frontend.source.definitions import (
-    Transparent,
-    parameters_of,
-    prologue_of,
-    receive_sources,
-    sources_to_send,
-)
+from graphmagic.frontend.source.definitions import Transparent, prologue_of, receive_sources, sources_to_send
+from graphmagic.ir.activations import parameters_of
 from graphmagic.tensors import context
 from graphmagic.tensors.calling import compiler_for, key_of, run_in_graph
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.context import JitConfig
 from graphmagic.tensors.detection import PLAIN, holds_tensors, mentions_tensors
+from graphmagic.tensors.intrinsics import Intrinsic, intrinsic
 from graphmagic.tensors.signatures import check_inputs, dynamic_axes
 from graphmagic.tensors.tensor import Tensor
 
@@ -210,6 +206,7 @@ def _undecorated(fn: Any) -> Any:
     return gate.function() if gate else fn.function if issubclass(type(fn), Jitted) else fn
 
 
+@intrinsic(Intrinsic.JIT)
 def jit(
     fn: Callable[..., Any] | None = None,
     jit_level: str = "",

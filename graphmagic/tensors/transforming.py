@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.tensors.calling import GraphCallable
-
-EVERY_INPUT = "all"
+from graphmagic.tensors.intrinsics import EVERY_INPUT, Intrinsic
 
 
 class Differentiated(GraphCallable):
     """`positions` is an int, a tuple of ints, EVERY_INPUT or None. A `seeded` one takes a last argument."""
+
+    kind = Intrinsic.GRAD
 
     def __init__(
         self, function: Any, positions: Any, weights: Any, has_aux: bool, with_value: bool, seeded: bool
@@ -23,6 +24,8 @@ class Differentiated(GraphCallable):
 
 
 class Vectorized(GraphCallable):
+    kind = Intrinsic.VMAP
+
     def __init__(self, function: Any, in_axes: Any, out_axes: Any) -> None:
         if not callable(function):
             raise TypeError(f"vmap takes a function or a Cell, not {type(function).__name__}")

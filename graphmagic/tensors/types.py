@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmagic.frontend.partial_eval.wrapping import Wrapper
 from graphmagic.ir.types import ArrayType, ScalarType, merge
-from graphmagic.tensors.parameter import parameter_of
+from graphmagic.tensors.parameter import Parameter, parameter_of
 from graphmagic.tensors.tensor import Tensor, from_data
 
 
@@ -22,6 +22,10 @@ class TensorType(Wrapper):
     def merged(self, other: Any) -> "TensorType | None":
         data: Any = merge(self.data, other.data)
         return data and TensorType(data, self.is_parameter if self.is_parameter == other.is_parameter else None)
+
+    @property
+    def python_class(self) -> type:
+        return Parameter if self.is_parameter else Tensor
 
     def boxer(self) -> Callable[[Any], Any]:
         if isinstance(self.data, ScalarType):

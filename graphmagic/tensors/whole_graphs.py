@@ -7,14 +7,14 @@ import numpy as np
 
 from graphmagic.frontend.partial_eval.builder import specialise
 from graphmagic.frontend.partial_eval.guards import Path
-from graphmagic.frontend.partial_eval.inputs import Request
+from graphmagic.frontend.partial_eval.specialisation import Request
 from graphmagic.frontend.source.definitions import is_jitted
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import NOWHERE
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.compiling import varying_paths
-from graphmagic.tensors.rules.cells import CellBuilder
+from graphmagic.tensors.rules.extension import TENSORS
 from graphmagic.tensors.rules.subgraphs import Rejected
 from graphmagic.tensors.signatures import check_inputs, dynamic_axes
 from graphmagic.tensors.tensor import DYNAMIC_RANK, DYNAMIC_SIZE, Placeholder, from_data
@@ -51,7 +51,7 @@ def build_graph(callee: Any, /, *arguments: Any, **keywords: Any) -> BuiltGraph:
     roots, start = (callee, *map(_with_data, arguments), *keywords.values()), Path()
     request = Request(roots, start, varying_paths(start, axes), may_pin=False)
     try:
-        built = specialise(CellBuilder, request, lambda builder: builder.build_call(tuple(keywords)))
+        built = specialise(request, TENSORS, lambda builder: builder.build_call(tuple(keywords)))
     except Rejected as rejected:
         raise rejected.error from None
     except Unsupported as problem:

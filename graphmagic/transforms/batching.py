@@ -13,8 +13,8 @@ import numpy as np
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
+from graphmagic.ir.nodes import Call, graphs_of
 from graphmagic.ir.types import BOOL, FLOAT, INT, ArrayType, ScalarType, TupleType, Type, is_numeric, shape_of
-from graphmagic.passes.cleanup import graphs_of
 from graphmagic.primitives.batches import Batched, NoRule, first_batched, move_axis, rank_of, with_rank
 from graphmagic.primitives.broadcasting import EXAMPLES_WHERE
 from graphmagic.primitives.failures import REQUIRE
@@ -82,8 +82,8 @@ def _reaches(node: Node, batched: Dependence) -> bool:
 
 
 def _splits_a_batch(node: Node) -> bool:
-    if node.operation is operations.CALL:
-        graphs = graphs_of(node.attributes["graph"])
+    if isinstance(node, Call):
+        graphs = graphs_of(node.graph)
         return any(inner.operation is EXAMPLES_WHERE for graph in graphs for inner in graph.body.walk())
     return node.operation is EXAMPLES_WHERE
 
@@ -332,10 +332,10 @@ class _Batcher(Replay):
         last = write_loop(self.writer, start, lambda running, *_: running.shape[0] > 0, stretch, types)
         return self._in_order(node, *last[2 + own :])
 
-    def on_call(self, node: Node, *arguments: Any) -> list[Any]:
+    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
         if not first_batched(arguments):
             return super().on_call(node, *arguments)
-        callee, mapped = node.attributes["graph"], tuple(isinstance(each, Batched) for each in arguments)
+        callee, mapped = node.graph, tuple(isinstance(each, Batched) for each in arguments)
         types = [_batch_type(output.type) for output in node.outputs]
         if (callee, mapped) not in self.copies:
             pairs = zip(callee.body.parameters, mapped, strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
+from graphmagic.ir.nodes import Call
 from graphmagic.ir.types import ArrayType, ScalarType, Type, is_numeric, leaves, shape_of
 from graphmagic.primitives.batches import NoRule
 from graphmagic.primitives.broadcasting import unbroadcast
@@ -232,8 +233,8 @@ class _Reverse:
         for index, cotangent in zip(moving, first, strict=False):
             self.add(cotangents, node.inputs[index], cotangent)
 
-    def on_call(self, node: Node, cotangents: Cotangents) -> None:
-        callee = node.attributes["graph"]
+    def on_call(self, node: Call, cotangents: Cotangents) -> None:
+        callee = node.graph
         moving = tuple(index for index, value in enumerate(node.inputs) if value in self.active)
         seeded = tuple(index for index, output in enumerate(node.outputs) if output in cotangents)
         arguments = [*self.replay.read_all(node.inputs), *(cotangents[node.outputs[index]] for index in seeded)]

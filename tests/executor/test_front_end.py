@@ -282,7 +282,7 @@ def test_typing_comments_are_checked_and_change_nothing(notebook):
 
 
 def test_bug_in_the_compiler_is_a_reported_fallback(notebook, compiler_bugs, monkeypatch):
-    monkeypatch.setattr(IslandBuilder, "on_BinOp", None)
+    monkeypatch.setattr(IslandBuilder, "operate", None)
     notebook.run("calls = []\nfor i in range(5):\n    calls.append(i + 1)")
     assert notebook["calls"] == [1, 2, 3, 4, 5]
     assert [each.reason for each in notebook.step("for i").fallbacks.values()] == [reasons.COMPILER_BUG]

@@ -15,7 +15,7 @@ import pytest
 import graphmagic as gm
 from graphmagic import Tensor, nn, ops
 from graphmagic.ir import operations
-from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.ir.nodes import all_nodes, graphs_of
 
 
 @gm.jit

@@ -152,7 +152,7 @@ def test_gradients_for_each_example(mode):
 
 def test_vmap_has_no_loop(builds):
     gm.vmap(nn.Dense(3, 2))(ops.ones((7, 3)))
-    from graphmagic.passes.cleanup import all_nodes
+    from graphmagic.ir.nodes import all_nodes
 
     assert not {"for", "while", "loop", "python"} & {node.operation.name for node in all_nodes(builds[0].graph)}
 

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from graphmagic.frontend.islands.calls import Arguments
-from graphmagic.frontend.islands.statements import StatementBuilder
+from graphmagic.frontend.core.arguments import Arguments
+from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.islands.inlining import inline
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Region, Value
 from graphmagic.ir.observed import Sizes, type_of
@@ -37,15 +38,20 @@ def traced(function, types):
     return graph
 
 
+class _Undecomposed(IslandBuilder):
+    apply = GraphWriter.apply
+
+
 def compiled(function, types):
     """The graph of a function, as the front end builds it from the source."""
-    graph = Graph(function.__name__, Region([Value(each) for each in types]))
     scope = SimpleNamespace(
         globals=function.__globals__, cells={}, read=(vars(builtins) | function.__globals__ | {"f": function}).get
     )
-    builder = StatementBuilder(graph, Source("<test>", []), scope, Sizes.ALL, {})
-    call = ast.parse("f()").body[0].value
-    result = builder.call(call, builder.read(Named("f")), Arguments(graph.body.parameters))
+    code = ast.parse("f()").body
+    builder = _Undecomposed(Source("<test>", []), scope, Sizes.ALL, {}, code)
+    graph = builder.graph
+    graph.name, graph.body.parameters = function.__name__, [Value(each) for each in types]
+    result = inline(builder, code[0].value, Named("f"), Arguments(graph.body.parameters))
     builder.emit(operations.RETURN, [result])
     return graph
 
@@ -86,7 +92,7 @@ def interpret(region, arguments, known=None):
             while interpret(node.regions[0], results, known)[0]:
                 results = interpret(node.regions[1], results, known)
         elif node.operation is operations.CALL:
-            results = interpret(node.attributes["graph"].body, operands)
+            results = interpret(node.graph.body, operands)
         else:
             results = [node.operation.evaluate(*operands, **node.attributes)]
         _bind(node.outputs, results, known)

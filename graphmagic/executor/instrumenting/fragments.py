@@ -9,16 +9,9 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter, rewritten
-from graphmagic.frontend.source.definitions import (
-    FUTURE_FLAGS,
-    Definition,
-    Prologue,
-    nested_code,
-    parameters_of,
-    quietly_compile,
-    requalified,
-)
+from graphmagic.frontend.source.definitions import FUTURE_FLAGS, Prologue, nested_code, quietly_compile, requalified
 from graphmagic.frontend.source.syntax import RESULT, at, walk_scope
+from graphmagic.ir.activations import Definition, parameters_of
 
 FRAME = "__graphmagic__"
 OPENER = "__graphmagic_open__"

@@ -18,6 +18,7 @@ import numpy as np
 from graphmagic.executor.sites.annotation_checks import claimed_name
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.splitting import is_kept
+from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
     NEW_SCOPES,
@@ -234,6 +235,4 @@ class Instrumenter:
 
 def as_statement(owner: ast.stmt, expression: ast.expr) -> ast.stmt:
     """Return `$result = expression`, as which a test or a displayed value is compiled."""
-    statement = assignment(RESULT, expression)
-    statement.header_of = owner  # type: ignore[attr-defined]
-    return statement
+    return derive(assignment(RESULT, expression), owner, Role.HEADER)

@@ -13,7 +13,8 @@ from graphmagic.executor.islands.continuation import remaining_steps
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import Check, Trace
 from graphmagic.frontend.source.syntax import RESULT, is_temporary
-from graphmagic.ir import operations, reasons
+from graphmagic.ir import reasons
+from graphmagic.ir.nodes import fallbacks_in
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.places import MISSING
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
@@ -29,10 +30,8 @@ def run_checked(
     frame: "Frame", compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
 ) -> tuple[Outcome, Check]:
     island, trace = compiled.island, frame.trace
-    calls = [node for node in island.graph.body.walk() if node.operation is operations.PYTHON]
-    if compiled.lowered.findings.in_python or any(
-        node.attributes["fallback"].reason is not reasons.RAISE for node in calls
-    ):
+    has_fallbacks = any(each.reason is not reasons.RAISE for each in fallbacks_in(island.graph))
+    if compiled.lowered.findings.in_python or has_fallbacks:
         return run(), Check(skipped_because="it has fallbacks, whose effects must happen only once")
     labels = {id(inputs[compiled.lowered.slot_of(each)]): each.name for each in compiled.lowered.variables}
     mutable = {id(each): each for value in inputs for each in _mutable_parts(value)}
@@ -62,7 +61,7 @@ def _rehearse(
     frame: "Frame", compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, Any]]
 ) -> tuple[dict[str, Any] | None, float]:
     """An island changes only its variables, and the arrays and lists that it is given, so all of it can be undone."""
-    statements = [node.attributes["syntax"] for node in compiled.island.statements]
+    statements = [node.syntax for node in compiled.island.statements]
     bound = {name: frame.read(name) for name in compiled.island.root.variables}
     contents, temporaries = [copy.copy(each) for each in mutable], dict(frame.temporaries)
     settings = frame.options, frame.trace

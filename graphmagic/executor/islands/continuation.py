@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.frontend.islands.splitting import with_operands
+from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import RESULT, at, top_call
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Activation, Position, cursor_names
@@ -102,8 +103,7 @@ def run_with_call(frame: "Frame", statement: ast.stmt, instead: Callable[[], Any
         call = top_call(statement)
         assert call
         changed = with_operands(statement, {call: at(call, ast.Call(ast.Name(_CALL, ast.Load()), [], []))})
-        changed.origin, changed.is_resumed = statement, True
-        return [changed]
+        return [derive(changed, statement, Role.REST)]
 
     frame.temporaries[_CALL] = instead
     return frame.run((statement, _CALL), changed_statement)
@@ -113,8 +113,8 @@ def remaining_steps(frame: "Frame", loop: ast.stmt, *, with_else: bool = True) -
     def over_the_rest() -> list[ast.stmt]:
         rest = {loop.iter: at(loop.iter, ast.Name(_REST, ast.Load()))} if isinstance(loop, ast.For) else {}
         changed = with_operands(loop, rest)
-        changed.origin, changed.is_resumed, changed.orelse = loop, True, changed.orelse if with_else else []
-        return [changed]
+        changed.orelse = changed.orelse if with_else else []
+        return [derive(changed, loop, Role.REST)]
 
     if isinstance(loop, ast.For):
         frame.temporaries[_REST] = Resumed(*(frame.temporaries[name] for name in cursor_names(loop)))

@@ -10,17 +10,16 @@ from graphmagic.executor.islands.profiling import learn_types
 from graphmagic.executor.islands.statement_analysis import builder_for
 from graphmagic.executor.islands.versions import Version, Versions
 from graphmagic.executor.tuning.policy import UNLIMITED
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.frontend.source.syntax import assigned_names, suspends
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Node
+from graphmagic.ir.islands import Island
+from graphmagic.ir.nodes import Statement
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.compiled import Outcome
-from graphmagic.native.lowering.control import needs_python
 from graphmagic.native.lowering.exits import Cause
 from graphmagic.native.lowering.islands import Lowered, lower
-from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of
+from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, needs_python
 
 if TYPE_CHECKING:
     from graphmagic.executor.frame import Frame
@@ -51,11 +50,11 @@ def build(frame: "Frame", loop: ast.For | ast.While, sizes: Sizes) -> Island:
     return builder.finish()
 
 
-def body_of(island: Island) -> list[Node]:
+def body_of(island: Island) -> list[Statement]:
     """Return the statements that every step of its loop begins."""
     loop = island.statements[0].regions[0].nodes[-1]
     nodes = loop.regions[loop.operation is operations.WHILE].nodes if loop.regions else []
-    return [node for node in nodes if node.operation is operations.STATEMENT]
+    return [node for node in nodes if isinstance(node, Statement)]
 
 
 def crossings_in_every_step(island: Island) -> int:
@@ -68,7 +67,7 @@ def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str]
     if loop in in_python:
         fallback = in_python[loop] or next(iter(fallbacks_of(loop)), None)
         raise Unsupported(fallback.reason, fallback.subject) if fallback else Unsupported(reasons.NO_NATIVE_TYPE, "any")
-    inner = [node for node in loop.regions[0].walk() if node.operation is operations.STATEMENT]
+    inner = [node for node in loop.regions[0].walk() if isinstance(node, Statement)]
     if in_python and not any(node not in in_python and decision_without_native_code(node) == "numpy" for node in inner):
         limit = next((each for each in in_python.values() if each and each.reason is reasons.LIMIT), None)
         raise Unsupported(limit.reason, limit.subject) if limit else Unsupported(reasons.NOTHING_TO_FUSE)

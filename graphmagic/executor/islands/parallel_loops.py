@@ -51,7 +51,7 @@ class _Share:
 class ParallelRun:
     def __init__(self, frame: "Frame", compiled: CompiledIsland, axes: dict[Variable, int], threads: int) -> None:
         self.frame, self.compiled, self.threads = frame, compiled, threads
-        self.names = cursor_names(compiled.island.statements[0].attributes["syntax"])
+        self.names = cursor_names(compiled.island.statements[0].syntax)
         self.steps: range = frame.read(self.names[0])
         self.axes = axes
         self.copies: list[PrivateCopy] = []

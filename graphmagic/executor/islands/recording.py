@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Graph, Node, Region
+from graphmagic.ir.graph import Graph, Region
+from graphmagic.ir.nodes import Call, Statement
 from graphmagic.ir.observed import describe, is_instance
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Span
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class _Statement:
-    node: Node
+    node: Statement
     caller: "_Statement | None"
     is_folded: bool
     fallbacks: dict[Span, Fallback]
@@ -30,7 +31,7 @@ class _Statement:
 class Recorder:
     """Works out once what an island's statements are, since a cell that is run again needs a new record each time."""
 
-    def __init__(self, findings: Findings, statements: list[Node]) -> None:
+    def __init__(self, findings: Findings, statements: list[Statement]) -> None:
         self.findings, self._called = findings, set[Graph]()
         self._within = [list(self._find(Region([], [node]), None, None)) for node in statements]
 
@@ -38,14 +39,14 @@ class Recorder:
         """One that was left to Python has a site that records it."""
         for node in region.nodes:
             found = enclosing
-            if node.operation is operations.STATEMENT:
+            if isinstance(node, Statement):
                 if node in self.findings.in_python:
                     continue
                 fallbacks = {each.span: each for each in fallbacks_of(node) if each.reason is not reasons.RAISE}
-                types = {name: TypeNote(str(each), "inferred") for name, each in node.attributes["assigned"].items()}
+                types = {name: TypeNote(str(each), "inferred") for name, each in node.assigned.items()}
                 found = _Statement(node, caller, decision_without_native_code(node) == "folded", fallbacks, types)
                 yield found
-            if (graph := node.attributes.get("graph")) and graph not in self._called:
+            if isinstance(node, Call) and (graph := node.graph) not in self._called:
                 self._called.add(graph)
                 yield from self._find(graph.body, found, found)
             for inner in node.regions:
@@ -56,7 +57,7 @@ class Recorder:
         steps: dict[_Statement | None, Step] = {}
         statements = [each for within in self._within[:count] for each in within]
         for each in statements:
-            activation, syntax = each.node.attributes["position"].activation, each.node.attributes["syntax"]
+            activation, syntax = each.node.position.activation, each.node.syntax
             if activation.caller is None:
                 step = steps[each] = frame.step_of(syntax)
             else:
@@ -82,8 +83,8 @@ class Recorder:
 
 def _record_types(frame: "Frame", step: Step, statement: _Statement) -> None:
     """A variable's value has its real shape, but may by now come from another statement."""
-    is_own = statement.node.attributes["position"].activation.caller is None
-    for name, type_ in statement.node.attributes["assigned"].items():
+    is_own = statement.node.position.activation.caller is None
+    for name, type_ in statement.node.assigned.items():
         is_complete = isinstance(type_, ScalarType) or (isinstance(type_, ArrayType) and None not in type_.shape)
         is_seen = is_own and not is_complete and is_instance(value := frame.read(name), type_)
         step.note_type(name, TypeNote(describe(value), "inferred") if is_seen else statement.types[name])

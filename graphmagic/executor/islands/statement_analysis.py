@@ -13,20 +13,20 @@ from graphmagic.executor.trace import Decision, Step, TypeNote, explain_failure
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.builder import IslandBuilder
-from graphmagic.frontend.islands.variables import is_typed
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names
-from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
+from graphmagic.ir.nodes import Inline, Statement
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Span
-from graphmagic.native.lowering.control import needs_python
+from graphmagic.ir.types import is_typed
 from graphmagic.passes.decisions import (
     decision_without_native_code,
     fallbacks_of,
     has_library_work,
     is_array_arithmetic,
+    needs_python,
     repeats,
 )
 
@@ -67,9 +67,9 @@ def builder_for(frame: "Frame", sizes: Sizes, code: list[ast.stmt]) -> IslandBui
     return IslandBuilder(frame.program.source, frame, sizes, frame.program.profile, code)
 
 
-def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
+def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Statement]:
     """Build statements for as long as native code could run them one after another."""
-    nodes: list[Node] = []
+    nodes: list[Statement] = []
     builder.inlines_procedures = False
     for index, statement in enumerate(builder.code):
         node = builder.add_statement(index)
@@ -88,9 +88,7 @@ def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Node]:
 
 def _calls_procedure(statement: Node) -> bool:
     """Outside a loop, a function that is more than a formula is best run by its twin, with islands of its own."""
-    return any(
-        node.attributes["activation"].resumable for node in statement.walk() if node.operation is operations.INLINE
-    )
+    return any(node.activation.resumable for node in statement.walk() if isinstance(node, Inline))
 
 
 def can_gain(statement: Node) -> bool:
@@ -137,7 +135,7 @@ def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Des
         builder.inlines_procedures = False
         node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
         description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
-        description.inferred = {name for name, type_ in node.attributes["assigned"].items() if is_typed(type_)}
+        description.inferred = {name for name, type_ in node.assigned.items() if is_typed(type_)}
         calls_procedure = description.calls_procedure = _calls_procedure(node)
         description.is_barrier = (
             bool(description.fallbacks) if calls_procedure else needs_python(node, allow_direct=True)

@@ -13,9 +13,9 @@ from graphmagic.executor.observers import is_observed
 from graphmagic.executor.trace import NativeUnit, Step, Trace, explain_failure
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.policy import UNLIMITED, Plan, Race
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.frontend.source.syntax import is_temporary
 from graphmagic.ir import reasons
+from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import COMPILING
 from graphmagic.ir.observed import Sizes, describe, is_instance
 from graphmagic.ir.places import Place, Scope

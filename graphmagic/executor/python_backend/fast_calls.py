@@ -12,7 +12,8 @@ from graphmagic.executor.trace import Trace
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir import operations
 from graphmagic.ir.activations import cursor_names
-from graphmagic.ir.graph import Effect, Graph, Node, Region, Value
+from graphmagic.ir.graph import Effect, Graph, Region, Value
+from graphmagic.ir.nodes import For
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.types import INT
 from graphmagic.native.host.cores import thread_count
@@ -35,7 +36,7 @@ def as_one_loop(graph: Graph) -> Graph:
     """Put a graph's code in a loop of one step, which the executor compiles whole."""
     span = next(node.span for node in graph.body.nodes if node.operation in LOOPS)
     body = Region([Value(INT)], graph.body.nodes)
-    once = Node(operations.FOR, [constant(_ONCE), constant(0)], {}, [body, Region()], span)
+    once = For([constant(_ONCE), constant(0)], regions=[body, Region()], span=span)
     return Graph(graph.name, Region(graph.body.parameters, [once]))
 
 

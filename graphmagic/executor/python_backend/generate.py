@@ -13,12 +13,13 @@ import numpy as np
 
 from graphmagic.executor.python_backend.unparse import Speller
 from graphmagic.frontend.partial_eval.wrapping import has_shape_of
-from graphmagic.frontend.source.definitions import Definition, quietly_compile, register_generated
+from graphmagic.frontend.source.definitions import quietly_compile, register_generated
 from graphmagic.ir import operations
+from graphmagic.ir.activations import Definition
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable, free_values
+from graphmagic.ir.nodes import Box, Call, Inline, Load, Python, Rest, Store, all_nodes
 from graphmagic.ir.spans import NOWHERE, Source, Span
 from graphmagic.ir.types import NONE, ArrayType, ScalarType, Type
-from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives.table import Primitive
 
 MOST_NESTED = 24
@@ -203,32 +204,31 @@ class _Block:
     def on_statement(self, node: Node) -> None:
         self.nodes(node.regions[0].nodes)
 
-    def on_load(self, node: Node) -> None:
-        if self.module.uses[node.output] or node.attributes.get("checked"):
-            self.compute(node, ast.Name(self.module.name(node.attributes["variable"]), ast.Load()))
+    def on_load(self, node: Load) -> None:
+        if self.module.uses[node.output] or node.is_checked:
+            self.compute(node, ast.Name(self.module.name(node.variable), ast.Load()))
 
-    def on_store(self, node: Node) -> None:
-        self.assign([self.module.name(node.attributes["variable"])], self.use(node.inputs[0]))
+    def on_store(self, node: Store) -> None:
+        self.assign([self.module.name(node.variable)], self.use(node.inputs[0]))
 
-    def on_python(self, node: Node) -> None:
-        self.assign(self.outputs(node), self.module.call(node.attributes["function"], *self.operands(node)))
+    def on_python(self, node: Python | Rest) -> None:
+        self.assign(self.outputs(node), self.module.call(node.function, *self.operands(node)))
 
-    def on_box(self, node: Node) -> None:
-        self.compute(node, self.module.call(node.attributes["function"], *self.operands(node)))
+    def on_box(self, node: Box) -> None:
+        self.compute(node, self.module.call(node.function, *self.operands(node)))
 
-    def on_call(self, node: Node) -> None:
-        function = ast.Name(self.module.function_for(node.attributes["graph"]), ast.Load())
+    def on_call(self, node: Call) -> None:
+        function = ast.Name(self.module.function_for(node.graph), ast.Load())
         self.assign(self.outputs(node), ast.Call(function, self.operands(node), []))
 
-    def on_inline(self, node: Node) -> None:
+    def on_inline(self, node: Inline) -> None:
         """Its early returns need a function of their own."""
         self.flush()
-        accesses = [(each.operation, each.attributes.get("variable")) for each in node.walk()]
-        stored = {variable for operation, variable in accesses if operation is operations.STORE}
-        read = {each: None for operation, each in accesses if operation is operations.LOAD and each not in stored}
-        parameters: list[Any] = [*free_values(node.regions[0]), *read]
+        stored = {each.variable for each in node.walk() if isinstance(each, Store)}
+        read = {each.variable: None for each in node.walk() if isinstance(each, Load) and each.variable not in stored}
+        parameters: list[Value | Variable] = [*free_values(node.regions[0]), *read]
         name = self.module.fresh("f")
-        self.module.define(name, node.attributes["activation"].name, parameters, node.regions[0])
+        self.module.define(name, node.activation.name, parameters, node.regions[0])
         arguments: list[ast.expr] = [ast.Name(self.module.name(each), ast.Load()) for each in parameters]
         self.assign(self.outputs(node), ast.Call(ast.Name(name, ast.Load()), arguments, []))
 

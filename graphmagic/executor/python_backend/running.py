@@ -12,10 +12,9 @@ from graphmagic.executor.python_backend.recording import record
 from graphmagic.executor.trace import Trace, active_trace, latest, running_trace
 from graphmagic.frontend.partial_eval.journal import Journal
 from graphmagic.frontend.partial_eval.variables import unbound_error
-from graphmagic.frontend.partial_eval.wrapping import BOX
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node
-from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.ir.nodes import Call, all_nodes, graphs_of
 from graphmagic.primitives.table import Primitive
 
 WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
@@ -45,7 +44,7 @@ class GraphRunner:
         # Whoever asks for a graph expects its loops to be compiled, so a small one does not wait to prove its worth.
         is_small = max(_weight(looped), _weight(nodes) - _weight(looped)) <= LARGEST_EAGER_LOOP
         self.is_eager = bool(looped) and is_small and not any(node.operation is operations.PYTHON for node in looped)
-        self.has_python = any(node.operation in (operations.PYTHON, BOX) for node in nodes)
+        self.has_python = any(node.operation in (operations.PYTHON, operations.BOX) for node in nodes)
         self.is_one_unit = self.is_eager and not self.has_python and can_be_one_unit(graph)
         written = as_one_loop(graph) if self.is_one_unit else graph
         self.generated = generate(written, journal.source, journal.locate) if journal else generate(written)
@@ -159,4 +158,4 @@ def _weight(nodes: Iterable[Node]) -> int:
 
 
 def _is_recursive(graph: Graph) -> bool:
-    return any(node.attributes.get("graph") is graph for node in all_nodes(graph))
+    return any(isinstance(node, Call) and node.graph is graph for node in all_nodes(graph))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.islands.expressions import OPERATORS
+from graphmagic.frontend.core.operators import PRIMITIVE_NAMES
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
 from graphmagic.primitives.table import METHODS, Primitive, functions_of
 
-_SYNTAX: dict[str, Any] = {name: kind for kind, name in OPERATORS.items()} | {"builtin.not_": ast.Not}
+_SYNTAX: dict[str, Any] = {name: kind for kind, name in PRIMITIVE_NAMES.items()} | {"builtin.not_": ast.Not}
 # With an array operand these operators are exactly the ufuncs, and they let NumPy reuse temporaries.
 _ON_ARRAYS: dict[str, Any] = {
     "add": ast.Add,
@@ -79,6 +79,10 @@ class Speller:
             case "dimension":
                 shape = ast.Attribute(operands[0], "shape", ast.Load())
                 return ast.Subscript(shape, self.constant(options["axis"]), ast.Load())
+            case "add_at":
+                return ast.Call(ast.Attribute(self.constant(np.add), "at", ast.Load()), operands, [])
+            case "into":
+                return self.call(options["ufunc"].evaluate, *operands[1:], operands[0])
             case "choose":
                 return ast.IfExp(*operands)
         method = next((name for name, each in METHODS.items() if each is primitive), None)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmagic.executor.trace import TypeNote
 from graphmagic.frontend.source.annotations import Annotation, AnnotationError, annotation_of, real_type
+from graphmagic.frontend.source.derived import is_part
 from graphmagic.ir.spans import Source
 
 if TYPE_CHECKING:
@@ -24,9 +25,7 @@ def claimed_name(statement: ast.stmt) -> str | None:
 def claim_of(source: Source, statement: ast.stmt) -> Annotation | None:
     """A malformed one is refused when its cell or its `jit` function starts. In a mere callee it is only a comment."""
     with contextlib.suppress(AnnotationError):
-        return (
-            annotation_of(source, statement) if claimed_name(statement) and not hasattr(statement, "origin") else None
-        )
+        return annotation_of(source, statement) if claimed_name(statement) and not is_part(statement) else None
     return None
 
 

@@ -16,9 +16,11 @@ from graphmagic.executor.trace import explain_failure
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger, Plan, Reading
-from graphmagic.frontend.islands.builder import Island
+from graphmagic.frontend.source.definitions import rebinds_outer_names
+from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import at, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.lowering.exits import Cause
@@ -64,7 +66,7 @@ class CallSite:
         """An entry publishes no variable, and checks no claim."""
         definition, program = self.definition, self.program
         has_claims = any(isinstance(each, ast.stmt) and program.has_claim(each) for each in walk_scope(definition.body))
-        is_closed = program.dead_after_return >= definition.local_names and not definition.rebinds_outer_names
+        is_closed = program.dead_after_return >= definition.local_names and not rebinds_outer_names(definition)
         return is_closed and not has_claims
 
     @cached_property
@@ -72,8 +74,7 @@ class CallSite:
         """The body as a loop that never gets to a second step, so that Python can take over anywhere in it."""
         body = self.definition.body
         loop = at(body[0], ast.While(ast.Constant(True), [*body, at(body[-1], ast.Return(None))], []))
-        loop.header_of = next((each for each in body if not is_docstring(each)), body[0])  # type: ignore[attr-defined]
-        return loop
+        return derive(loop, next((each for each in body if not is_docstring(each)), body[0]), Role.HEADER)
 
     def saving(self, account: Account, routing: float) -> float:
         """What an entry would save in one call."""

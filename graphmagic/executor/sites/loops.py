@@ -16,10 +16,11 @@ from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.horizons import Horizon
 from graphmagic.executor.tuning.kinds import kind_of, names_read
 from graphmagic.executor.tuning.policy import Account, Plan, Reading
-from graphmagic.frontend.islands.builder import Island
+from graphmagic.frontend.source.derived import is_resumed
 from graphmagic.frontend.source.syntax import LOOPS, RESULT, assigned_names, contains
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import cursor_names
+from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
@@ -74,7 +75,7 @@ class LoopSite:
         trace.switch_to(step)
         is_new = self not in trace.visits
         trace.visits[self] = 1
-        has_header = isinstance(self.statement, ast.For) and not hasattr(self.statement, "is_resumed")
+        has_header = isinstance(self.statement, ast.For) and not is_resumed(self.statement)
         if has_header and (is_new or frame.options.strict) and frame.options.explains_all:
             if self.header is None or not self.header.assumptions.hold(frame):
                 with trace.compiling(is_study=True):
@@ -99,7 +100,7 @@ class LoopRun:
         self.chunk: Iterator[Any] = self.cursor.items
         self.is_watched = self.is_exhausted = self.has_returned = self.has_broken = False
         self.may_compile = frame.options.level != "O0" and self.cursor.can_be_native and not is_observed()
-        self.must_step = frame.refused is site.statement or hasattr(site.statement, "is_resumed")
+        self.must_step = frame.refused is site.statement or is_resumed(site.statement)
         frame.refused = None
         self._outer, self._patience = self.ledger.outlook, self.ledger.patience
         self._opening = self._before = self.ledger.read()

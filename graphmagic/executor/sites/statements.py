@@ -25,10 +25,11 @@ from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import Reads, array_kind_of, reads_of
 from graphmagic.executor.tuning.policy import Attention, Ledger, Plan, Prospect, Reading
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.frontend.islands.splitting import is_kept, split
+from graphmagic.frontend.source.derived import is_part, is_resumed
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, suspends, walk_scope
 from graphmagic.ir import reasons
+from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
@@ -76,7 +77,7 @@ class StatementSite:
     def __init__(self, program: "Program", run: list[ast.stmt], *, is_top: bool) -> None:
         self.program, self.run, self.statement, self.is_top = program, run, run[0], is_top
         self.longest_run = len(run)  # For new versions. Those that are there may be longer.
-        self.is_resumed = hasattr(self.statement, "is_resumed")
+        self.is_resumed = is_resumed(self.statement)
         self.versions = Versions(self.kinds)
         self.cases: dict[Hashable, _Case] = {}
         self.case = _Case()
@@ -342,7 +343,7 @@ class StatementSite:
 
 def _drop_temporaries(frame: "Frame", statements: list[ast.stmt]) -> None:
     """Native code reads a temporary without taking it."""
-    for node in walk_scope(each for each in statements if hasattr(each, "origin")):
+    for node in walk_scope(each for each in statements if is_part(each)):
         if (
             isinstance(node, ast.Name)
             and isinstance(node.ctx, ast.Load)

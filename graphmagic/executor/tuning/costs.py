@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from graphmagic.ir import operations
 from graphmagic.ir.graph import Node
+from graphmagic.ir.nodes import Python
 from graphmagic.ir.types import NONE, ArrayType
 from graphmagic.native.linking import linker
 from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
@@ -61,11 +61,11 @@ def numpy_seconds(nodes: list[Node]) -> float:
 def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     """Return a function from the time of a statement in Python to what a native loop would save of it."""
     overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
-    draws = [node for node in nodes if node.operation is operations.PYTHON and node.output.type != NONE]
+    draws = [node for node in nodes if isinstance(node, Python) and node.output.type != NONE]
     if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
-    if any(node.attributes.get("direct") for node in draws):
+    if any(node.direct for node in draws):
         return lambda seconds: seconds * (1 - KEPT_AROUND_A_DRAW)
     kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
     return _all_but(kept, overhead)

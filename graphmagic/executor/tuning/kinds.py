@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.islands.splitting import has_plain_attributes
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, is_temporary, walk_scope
-from graphmagic.ir.places import Scope, own_attribute
+from graphmagic.ir.places import Scope, has_plain_attributes, own_attribute
 
 LONG_AXIS = 500  # Two of them make a large array.
 LARGE_ARRAY = 50_000

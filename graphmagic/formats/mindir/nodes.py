@@ -13,6 +13,7 @@ from graphmagic.formats.mindir.messages import MessageWriter, Named, abstract_of
 from graphmagic.formats.portable import INDEX, array_type
 from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, free_values
+from graphmagic.ir.nodes import Call
 from graphmagic.ir.types import INT, ArrayType, TupleType
 
 _LONGEST_RANGE = 2**31 - 1
@@ -61,7 +62,8 @@ class NodeWriter(MessageWriter):
             self.finish(test.parameters)
         return self.call(header, result, [*first, *outer])
 
-    def write_call(self, node: Node, *arguments: Value, graph: Graph) -> Named:
+    def write_call(self, node: Call, *arguments: Value) -> Named:
+        graph = node.graph
         if graph not in self.functions:
             self.functions[graph] = self.name_for("function")
             with self.defining(self.functions[graph], graph.body.parameters):

@@ -20,6 +20,7 @@ from graphmagic.formats.mindir.steps import Choice, Closure, StepReader, bind
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT
+from graphmagic.ir.nodes import Call
 from graphmagic.ir.types import ArrayType, Type
 from graphmagic.primitives.symbols import map_parts, parts, to_symbol, to_value
 from graphmagic.transforms.value_form.dead_code import remove_dead_code
@@ -268,7 +269,7 @@ class _Reader(StepReader):
             return {}
         if any(isinstance(kind, Closure | Choice) for kind in self.results[key].values()):
             raise FormatError("a recursive function of its returns a function, which graphmagic cannot do")
-        node = writer.emit(operations.CALL, writer.passed(slots, kinds), graph=self.graphs[key])
+        node = writer.add(Call(writer.passed(slots, kinds), graph=self.graphs[key]))
         return _without(slots, 0) | writer.received(self.results[key], node.add_output)
 
     def run(self, function: Function, arguments: tuple[Any, ...]) -> tuple[Any, Any]:

@@ -15,8 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.frontend.core.call_table import function_rule, method_rule
 from graphmagic.frontend.islands import direct_calls
-from graphmagic.frontend.source.definitions import Transparent, is_user_function, only_computes
+from graphmagic.frontend.islands.formulas import only_computes
+from graphmagic.frontend.source.definitions import is_user_function, looked_through
+from graphmagic.frontend.source.derived import Role, derive, is_part
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
     assignment,
@@ -28,11 +31,9 @@ from graphmagic.frontend.source.syntax import (
     top_call,
 )
 from graphmagic.ir.observed import type_of
-from graphmagic.ir.places import MISSING, Scope, class_attribute, own_attribute
-from graphmagic.ir.types import ObjectType, is_numeric
-from graphmagic.primitives.foreign import find_primitive
+from graphmagic.ir.places import MISSING, Scope, class_attribute, has_plain_attributes, own_attribute
+from graphmagic.ir.types import UNKNOWN, ObjectType, ScalarType
 from graphmagic.primitives.structures import ITERATORS
-from graphmagic.primitives.table import METHODS
 
 _ALWAYS_FALL_BACK = (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda)
 _MAY_BE_SPLIT_OFF = frozenset({*_ALWAYS_FALL_BACK, ast.Subscript, ast.Attribute, ast.Call})
@@ -51,22 +52,15 @@ def is_kept(temporary: str) -> bool:
 
 def split(statement: ast.stmt, scope: Scope) -> list[ast.stmt]:
     """Return statements that do the same, or the statement alone if there is nothing to split off."""
-    if hasattr(statement, "origin"):
+    if is_part(statement):
         return [statement]
     splitter = _Splitter(scope)
     parts = splitter.statement(statement)
     if parts is None:
         return [statement]
     for part in splitter.created + parts:
-        part.origin = statement  # type: ignore[attr-defined]
+        derive(part, statement, Role.PART)
     return parts
-
-
-def origin_of(statement: ast.stmt) -> ast.stmt:
-    """Return the user's statement that this one is, or is a part of."""
-    while hasattr(statement, "origin"):
-        statement = statement.origin
-    return statement
 
 
 def _operands(node: ast.expr) -> list[ast.expr] | None:
@@ -255,18 +249,16 @@ class _Splitter:
         return self.kind_of_call(node) if isinstance(node, ast.Call) else _Kind.COMPILED
 
     def kind_of_call(self, call: ast.Call) -> _Kind:
-        function = self.guess(call.func)
-        if issubclass(type(function), Transparent):
-            function = function.function
-        if find_primitive(function) or any(function is each for each in ITERATORS):
+        function = looked_through(self.guess(call.func))
+        if function_rule(function) or any(function is each for each in ITERATORS):
             return _Kind.COMPILED
         if is_user_function(function):
             return _Kind.COMPILED if only_computes(function) else _Kind.STATEMENT
         if function is MISSING and isinstance(call.func, ast.Attribute):
             owner = self.guess(call.func.value)
-            if (call.func.attr == "outer" and type(owner) is np.ufunc) or (call.func.attr == "at" and owner is np.add):
-                return _Kind.COMPILED
-            if call.func.attr in METHODS and (owner is MISSING or is_numeric(type_of(owner))):
+            held = type_of(owner)
+            is_placeholder = isinstance(held, ScalarType) and held.is_python  # As in `total = 0`, before a loop.
+            if method_rule(UNKNOWN if is_placeholder else held, call.func.attr):
                 return _Kind.COMPILED
             if call.func.attr in direct_calls.METHOD_NAMES:
                 return _Kind.STATEMENT
@@ -281,14 +273,6 @@ class _Splitter:
         owner = self.guess(node.value) if isinstance(node, ast.Attribute) else MISSING
         is_readable = type(owner) is types.ModuleType or (owner is not MISSING and has_plain_attributes(type(owner)))
         return own_attribute(owner, node.attr) if is_readable and isinstance(node, ast.Attribute) else MISSING
-
-
-def has_plain_attributes(cls: type) -> bool:
-    """Say whether instances keep their attributes in a `__dict__` that Python reads in the usual way."""
-    lookup = class_attribute(cls, "__getattribute__")
-    is_usual = lookup is object.__getattribute__ or cls is types.SimpleNamespace
-    descriptors = (types.GetSetDescriptorType, types.MemberDescriptorType)
-    return is_usual and isinstance(class_attribute(cls, "__dict__"), descriptors)
 
 
 def _is_foreign(value: Any) -> bool:

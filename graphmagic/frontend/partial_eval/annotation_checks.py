@@ -9,16 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.frontend.partial_eval.builtins import BuiltinBuilder
+from graphmagic.frontend.partial_eval.boxing import box, box_call, frozen
+from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.journal import Line
-from graphmagic.frontend.partial_eval.virtual_objects import held, is_virtual
-from graphmagic.frontend.partial_eval.wrapping import Wrapper
+from graphmagic.frontend.partial_eval.virtual_objects import (
+    held,
+    is_virtual,
+)
+from graphmagic.frontend.partial_eval.wrapping import (
+    Wrapper,
+)
 from graphmagic.frontend.source.annotations import Annotation, annotation_of, real_type
-from graphmagic.frontend.source.syntax import at
+from graphmagic.frontend.source.syntax import (
+    at,
+)
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, ArrayType, ConstantType, ScalarType, TupleType, Type
+from graphmagic.ir.types import (
+    UNKNOWN,
+    ArrayType,
+    ConstantType,
+    ScalarType,
+    TupleType,
+    Type,
+)
 from graphmagic.primitives.inference import constant
 
 
@@ -60,40 +75,45 @@ def _example_of(type_: Type) -> Any:
     raise Unsupported(reasons.UNSUPPORTED_TYPE, type_)
 
 
-class ClaimBuilder(BuiltinBuilder):
-    def checked(self, statement: ast.stmt, value: Value, targets: list[ast.expr]) -> Value:
-        """Compare a statement's value with its annotation: now if its type is known, and else when it arrives."""
-        annotation = annotation_of(self.activation.source, statement)
-        name = next((each.id for each in targets if isinstance(each, ast.Name)), None)
-        if annotation and annotation.kind == "side_effect":
-            annotation = None
-        if self.line is None or self.activation.site or not (annotation or (name and value.type == UNKNOWN)):
-            return value
-        watcher = _Watcher(self.line, name or "result", annotation, self.request.is_strict)
-        variables = self._named_by(annotation)
-        with contextlib.suppress(Unsupported):
-            if annotation and all(isinstance(each, Constant) and not is_virtual(each.value) for each in variables):
-                type_ = self.frozen(value).type
-                if not watcher.note(_example_of(type_), self.describe(type_), *map(held, variables)):
-                    return value
-        if self.resume is None:
-            return value
-        details = {"stated": str(annotation)} if annotation else {}
-        if annotation and value.type == UNKNOWN:
-            self.line.types[watcher.name] = str(annotation), "annotated", None
-        watched = self.in_python(watcher, self.box(self.frozen(value)), *map(self.box, variables), **details)
-        return watched if value.type == UNKNOWN else value
+def checked(builder: Evaluator, statement: ast.stmt, value: Value, targets: list[ast.expr]) -> Value:
+    """Compare a statement's value with its annotation: now if its type is known, and else when it arrives."""
+    annotation = annotation_of(builder.activation.source, statement)
+    name = next((each.id for each in targets if isinstance(each, ast.Name)), None)
+    if annotation and annotation.kind == "side_effect":
+        annotation = None
+    if builder.line is None or builder.activation.site or not (annotation or (name and value.type == UNKNOWN)):
+        return value
+    watcher = _Watcher(builder.line, name or "result", annotation, builder.request.is_strict)
+    variables = _named_by(builder, annotation)
+    with contextlib.suppress(Unsupported):
+        if annotation and all(isinstance(each, Constant) and not is_virtual(each.value) for each in variables):
+            type_ = frozen(builder, value).type
+            if not watcher.note(_example_of(type_), builder.describe(type_), *map(held, variables)):
+                return value
+    if builder.resume is None:
+        return value
+    if annotation and value.type == UNKNOWN:
+        builder.line.types[watcher.name] = str(annotation), "annotated", None
+    watched = box_call(
+        builder,
+        watcher,
+        box(builder, frozen(builder, value)),
+        *map(functools.partial(box, builder), variables),
+        stated=str(annotation) if annotation else None,
+    )
+    return watched if value.type == UNKNOWN else value
 
-    def _named_by(self, annotation: Annotation | None) -> list[Value]:
-        if annotation is None or annotation.variable is None:
-            return []
-        name, *attributes = annotation.variable.split(".")
-        try:
-            return [functools.reduce(self.attribute, attributes, self.load_name(name))]
-        except Unsupported:
-            if self.is_stale:
-                return [self.expression(at(self.syntax, _dotted(name, attributes)))]
-            return [constant(None)]
+
+def _named_by(builder: Evaluator, annotation: Annotation | None) -> list[Value]:
+    if annotation is None or annotation.variable is None:
+        return []
+    name, *attributes = annotation.variable.split(".")
+    try:
+        return [functools.reduce(builder.attribute, attributes, builder.load_name(name))]
+    except Unsupported:
+        if builder.is_stale:
+            return [builder.expression(at(builder.syntax, _dotted(name, attributes)))]
+        return [constant(None)]
 
 
 def _dotted(name: str, attributes: list[str]) -> ast.expr:

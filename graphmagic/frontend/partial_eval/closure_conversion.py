@@ -2,10 +2,10 @@
 
 from graphmagic.frontend.partial_eval.virtual_objects import is_virtual
 from graphmagic.frontend.partial_eval.wrapping import RETYPE, erase
-from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, free_values
+from graphmagic.ir.nodes import Call, all_nodes, graphs_of
 from graphmagic.ir.types import NONE
-from graphmagic.passes.cleanup import all_nodes, graphs_of, remove_dead_stores
+from graphmagic.passes.cleanup import remove_dead_stores
 
 
 def finish_graph(graph: Graph, finished: set[Graph]) -> list[Value]:
@@ -39,7 +39,7 @@ def _remove_unused(region: Region, used: set[Value]) -> None:
 
 def _capture(graphs: list[Graph]) -> dict[Graph, list[Value]]:
     captured: dict[Graph, list[Value]] = {graph: [] for graph in graphs}
-    calls = [node for graph in graphs for node in graph.body.walk() if node.operation is operations.CALL]
+    calls = [node for graph in graphs for node in graph.body.walk() if isinstance(node, Call)]
     is_growing = True
     while is_growing:
         is_growing = False
@@ -47,7 +47,7 @@ def _capture(graphs: list[Graph]) -> dict[Graph, list[Value]]:
             new = [value for value in free_values(graph.body) if value not in captured[graph]]
             captured[graph] += new
             for call in calls:
-                if new and call.attributes["graph"] is graph:
+                if new and call.graph is graph:
                     call.inputs, is_growing = call.inputs + new, True
     return captured
 

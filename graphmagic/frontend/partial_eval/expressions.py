@@ -5,153 +5,190 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from graphmagic.frontend.partial_eval.containers import ContainerBuilder
+from graphmagic.frontend.core.builder import ExpressionHandlers
+from graphmagic.frontend.core.expressions import condition, refusal_of
+from graphmagic.frontend.partial_eval.boxing import box, box_call
+from graphmagic.frontend.partial_eval.containers import (
+    all_items,
+    as_index,
+    collect,
+    collect_dict,
+    entries_of,
+    key_of,
+    static_items,
+)
+from graphmagic.frontend.partial_eval.evaluator import Evaluator
+from graphmagic.frontend.partial_eval.fallbacks import local_names_in
+from graphmagic.frontend.partial_eval.variables import (
+    open_variables,
+)
 from graphmagic.frontend.partial_eval.virtual_objects import (
-    Call,
     Closure,
-    Plan,
+    Invocation,
+    Lessons,
     known,
 )
-from graphmagic.frontend.source.syntax import assigned_names, contains, describe_syntax
+from graphmagic.frontend.source.syntax import (
+    assigned_names,
+    contains,
+)
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.primitives.inference import constant
 
 
-class ExpressionBuilder(ContainerBuilder):
-    def expression(self, node: ast.expr) -> Value:
-        outer, self.syntax = self.syntax, node
-        try:
-            return super().expression(node)
-        finally:
-            self.syntax = outer
+def _in_python(builder: Evaluator, node: ast.expr) -> Value:
+    return builder.fallback(node, refusal_of(node))
 
-    def on_other_expression(self, node: ast.expr) -> Value:
-        reason = reasons.OUTPUT if isinstance(node, ast.JoinedStr) else reasons.UNSUPPORTED_SYNTAX
-        return self.fallback(node, Unsupported(reason, describe_syntax(node)))
 
-    def on_Constant(self, node: ast.Constant) -> Value:
-        return known(node.value) if type(node.value) is bytes else constant(node.value)
+def _constant(builder: Evaluator, node: ast.Constant) -> Value:
+    return known(node.value) if type(node.value) is bytes else constant(node.value)
 
-    def spread(self, nodes: list[ast.expr], values: tuple[Value, ...]) -> list[Value]:
-        pairs = zip(nodes, values, strict=False)
-        return [
-            item for node, value in pairs for item in (self.items(value) if isinstance(node, ast.Starred) else [value])
-        ]
 
-    def on_Tuple(self, node: ast.Tuple | ast.List) -> Value:
-        operands = self.operands(*(each.value if isinstance(each, ast.Starred) else each for each in node.elts))
-        cls = tuple if isinstance(node, ast.Tuple) else list
-        return self.attempt(node, operands, lambda *values: self.collect(cls, self.spread(node.elts, values)))
+def spread(builder: Evaluator, nodes: list[ast.expr], values: tuple[Value, ...]) -> list[Value]:
+    pairs = zip(nodes, values, strict=False)
+    return [
+        item
+        for node, value in pairs
+        for item in (all_items(builder, value) if isinstance(node, ast.Starred) else [value])
+    ]
 
-    on_List = on_Tuple
 
-    def on_Dict(self, node: ast.Dict) -> Value:
-        operands = self.operands(*(each for pair in zip(node.keys, node.values, strict=True) for each in pair if each))
+def _display(builder: Evaluator, node: ast.Tuple | ast.List) -> Value:
+    operands = builder.operands(*(each.value if isinstance(each, ast.Starred) else each for each in node.elts))
+    cls = tuple if isinstance(node, ast.Tuple) else list
+    return builder.attempt(node, operands, lambda *values: collect(builder, cls, spread(builder, node.elts, values)))
 
-        def write(*values: Value) -> Value:
-            entries, remaining = {}, iter(values)
-            for key in node.keys:
-                first = next(remaining)
-                entries.update({self.key_of(first): next(remaining)} if key else self.keywords_in(first))
-            return self.collect_dict(entries)
 
-        return self.attempt(node, operands, write)
+def _dict(builder: Evaluator, node: ast.Dict) -> Value:
+    operands = builder.operands(*(each for pair in zip(node.keys, node.values, strict=True) for each in pair if each))
 
-    def keywords_in(self, mapping: Value) -> dict[Any, Value]:
-        if (entries := self.entries(mapping)) is None:
-            raise Unsupported(reasons.UNSUPPORTED_TYPE, self.describe(mapping.type))
-        return entries
+    def write(*values: Value) -> Value:
+        entries, remaining = {}, iter(values)
+        for key in node.keys:
+            first = next(remaining)
+            entries.update({key_of(builder, first): next(remaining)} if key else keywords_in(builder, first))
+        return collect_dict(builder, entries)
 
-    def on_Slice(self, node: ast.Slice) -> Value:
-        bounds = [self.expression(each) if each else constant(None) for each in (node.lower, node.upper, node.step)]
-        try:
-            return self.apply("slice", *map(self.index, bounds))
-        except Unsupported:
-            return self.in_python(slice, *map(self.box, bounds))
+    return builder.attempt(node, operands, write)
 
-    def on_Lambda(self, node: ast.Lambda) -> Value:
-        return self.attempt(node, (), lambda: self.closure(node))
 
-    def closure(self, node: ast.Lambda | ast.FunctionDef) -> Value:
-        body = node.body if isinstance(node.body, list) else [node.body]
-        if node in self.plan.real or contains(body, (ast.Yield, ast.YieldFrom, ast.Nonlocal, ast.Global)):
-            raise Unsupported(reasons.DEFINITION, getattr(node, "name", "lambda"))
-        spec = node.args
-        optional = zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False)
-        pairs = [*reversed([*optional]), *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
-        defaults = {parameter.arg: self.expression(default) for parameter, default in pairs if default}
-        call: Call | None = self.activation
-        while call:
-            call.has_closures, call = True, call.outer
-        return self.make(Closure(node, self.activation, defaults), node)
+def keywords_in(builder: Evaluator, mapping: Value) -> dict[Any, Value]:
+    if (entries := entries_of(builder, mapping)) is None:
+        raise Unsupported(reasons.UNSUPPORTED_TYPE, builder.describe(mapping.type))
+    return entries
 
-    def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Value:
-        return self.attempt(node, self.operands(node.generators[0].iter), functools.partial(self._comprehension, node))
 
-    on_GeneratorExp = on_DictComp = on_ListComp
+def _slice(builder: Evaluator, node: ast.Slice) -> Value:
+    bounds = [builder.expression(each) if each else constant(None) for each in (node.lower, node.upper, node.step)]
+    try:
+        return builder.apply("slice", *map(functools.partial(as_index, builder), bounds))
+    except Unsupported:
+        return box_call(builder, slice, *map(functools.partial(box, builder), bounds))
 
-    def _comprehension(self, node: Any, first: Value) -> Value:
-        outer, results, written = self.activation, [], len(self.region.nodes)
-        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
 
-        def run(clauses: list[ast.comprehension], iterable: Value) -> None:
-            for item in self.items(iterable):
-                self.assign(clauses[0].target, clauses[0].iter, item)
-                if all(self._passes(test) for test in clauses[0].ifs):
-                    if clauses[1:]:
-                        run(clauses[1:], self.expression(clauses[1].iter))
-                    else:
-                        results.append([*map(self.expression, parts)])
+def _lambda(builder: Evaluator, node: ast.Lambda) -> Value:
+    return builder.attempt(node, (), lambda: make_closure(builder, node))
 
-        names = frozenset(assigned_names(clause.target for clause in node.generators))
-        self.activation = self.nested_call(node, outer, names)
-        try:
-            self.open_variables(self.activation)
-            run(node.generators, first)
-        finally:
-            self.activation = outer
-        if isinstance(node, ast.DictComp):
-            return self.collect_dict({self.key_of(key): value for key, value in results})
-        if isinstance(node, ast.ListComp):
-            return self.collect(list, [item for (item,) in results])
-        if any(each.operation is operations.PYTHON for top in self.region.nodes[written:] for each in top.walk()):
-            raise Unsupported(reasons.UNSUPPORTED_SYNTAX, "a generator expression with a fallback in it")
-        items = self.static_items([item for (item,) in results])
-        items.checks = (self._unassigned_since(node),)
-        return self.make(items)
 
-    def _unassigned_since(self, node: ast.GeneratorExp) -> Callable[[], None]:
-        """A generator's items are written at once, but Python reads its variables when it is consumed."""
-        first, function = node.generators[0], self.activation.outermost.syntax
-        lazy = [node.elt, *first.ifs, *node.generators[1:]]
-        names = {*self.local_names_in(each for part in lazy for each in ast.walk(part))}
-        names.difference_update(assigned_names(clause.target for clause in node.generators))
-        values = {variable: self.state.values.get(variable) for variable in map(self.variable_named, names)}
+def make_closure(builder: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Value:
+    body = node.body if isinstance(node.body, list) else [node.body]
+    if node in builder.lessons.real or contains(body, (ast.Yield, ast.YieldFrom, ast.Nonlocal, ast.Global)):
+        raise Unsupported(reasons.DEFINITION, getattr(node, "name", "lambda"))
+    spec = node.args
+    optional = zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False)
+    pairs = [*reversed([*optional]), *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
+    defaults = {parameter.arg: builder.expression(default) for parameter, default in pairs if default}
+    call: Invocation | None = builder.activation
+    while call:
+        call.has_closures, call = True, call.outer
+    return builder.make(Closure(node, builder.activation, defaults), node)
 
-        def check() -> None:
-            state = self.state
-            if any(each in state.types and state.values.get(each) is not value for each, value in values.items()):
-                raise Plan.add(self.plan.opaque, function)
 
-        return check
+def _any_comprehension(builder: Evaluator, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Value:
+    return builder.attempt(
+        node, builder.operands(node.generators[0].iter), functools.partial(_comprehension, builder, node)
+    )
 
-    def _passes(self, test: ast.expr) -> bool:
-        if (truth := self.pin(self.condition(test))) is None:
-            raise self.not_constant("The condition of a comprehension")
-        return truth.value
 
-    def nested_call(self, syntax: Any, outer: Call, names: frozenset[str]) -> Call:
-        site = self.span if outer.site else None
-        return Call(
-            outer.source,
-            outer.definition,
-            caller=self.activation,
-            syntax=syntax,
-            real=outer.real,
-            names=names,
-            born=next(self.clock),
-            outer=outer,
-            site=site,
-        )
+def _comprehension(builder: Evaluator, node: ast.ListComp | ast.GeneratorExp | ast.DictComp, first: Value) -> Value:
+    outer, results, written = builder.activation, [], len(builder.region.nodes)
+    parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+
+    def run(clauses: list[ast.comprehension], iterable: Value) -> None:
+        for item in all_items(builder, iterable):
+            builder.assign(clauses[0].target, clauses[0].iter, item)
+            if all(_passes(builder, test) for test in clauses[0].ifs):
+                if clauses[1:]:
+                    run(clauses[1:], builder.expression(clauses[1].iter))
+                else:
+                    results.append([*map(builder.expression, parts)])
+
+    names = frozenset(assigned_names(clause.target for clause in node.generators))
+    builder.activation = nested_call(builder, node, outer, names)
+    try:
+        open_variables(builder, builder.activation)
+        run(node.generators, first)
+    finally:
+        builder.activation = outer
+    if isinstance(node, ast.DictComp):
+        return collect_dict(builder, {key_of(builder, key): value for key, value in results})
+    if isinstance(node, ast.ListComp):
+        return collect(builder, list, [item for (item,) in results])
+    if any(each.operation is operations.PYTHON for top in builder.region.nodes[written:] for each in top.walk()):
+        raise Unsupported(reasons.UNSUPPORTED_SYNTAX, "a generator expression with a fallback in it")
+    items = static_items(builder, [item for (item,) in results])
+    items.checks = (_unassigned_since(builder, node),)
+    return builder.make(items)
+
+
+def _unassigned_since(builder: Evaluator, node: ast.GeneratorExp) -> Callable[[], None]:
+    """A generator's items are written at once, but Python reads its variables when it is consumed."""
+    first, function = node.generators[0], builder.activation.outermost.syntax
+    lazy = [node.elt, *first.ifs, *node.generators[1:]]
+    names = {*local_names_in(builder, (each for part in lazy for each in ast.walk(part)))}
+    names.difference_update(assigned_names(clause.target for clause in node.generators))
+    values = {variable: builder.state.values.get(variable) for variable in map(builder.variable_named, names)}
+
+    def check() -> None:
+        state = builder.state
+        if any(each in state.types and state.values.get(each) is not value for each, value in values.items()):
+            raise Lessons.add(builder.lessons.opaque, function)
+
+    return check
+
+
+def _passes(builder: Evaluator, test: ast.expr) -> bool:
+    if (truth := builder.pin(condition(builder, test))) is None:
+        raise builder.not_constant("The condition of a comprehension")
+    return truth.value
+
+
+def nested_call(builder: Evaluator, syntax: Any, outer: Invocation, names: frozenset[str]) -> Invocation:
+    site = builder.span if outer.site else None
+    return Invocation(
+        outer.source,
+        outer.definition,
+        caller=builder.activation,
+        syntax=syntax,
+        real=outer.real,
+        names=names,
+        born=next(builder.clock),
+        outer=outer,
+        site=site,
+    )
+
+
+EXPRESSIONS: ExpressionHandlers = {
+    ast.expr: _in_python,
+    ast.Constant: _constant,
+    ast.Tuple: _display,
+    ast.List: _display,
+    ast.Dict: _dict,
+    ast.Slice: _slice,
+    ast.Lambda: _lambda,
+    ast.ListComp: _any_comprehension,
+    ast.DictComp: _any_comprehension,
+    ast.GeneratorExp: _any_comprehension,
+}

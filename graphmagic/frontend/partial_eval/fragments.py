@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
-from graphmagic.frontend.partial_eval.virtual_objects import Call
+from graphmagic.frontend.partial_eval.virtual_objects import Invocation
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, nested_code, quietly_compile, requalified
 from graphmagic.frontend.source.syntax import at
 from graphmagic.ir.places import MISSING
@@ -44,7 +44,7 @@ class Fragment:
         operands: Sequence[ast.AST],
         names: Sequence[str],
         results: Sequence[str],
-        call: Call,
+        call: Invocation,
         boxers: Sequence[Callable[[Any], Any] | None],
     ) -> None:
         self.syntax, self.operands, self.names, self.results = syntax, operands, names, results

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from graphmagic.ir.places import MISSING, cell_contents
 
-Step = Literal["root", "held", "item", "field", "entry", "applied"]
+Move = Literal["root", "held", "item", "field", "entry", "applied"]
 
-_STEPS: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
+_MOVES: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "held": ("{key}", lambda parent, key: key),
     "item": ("{parent}[{key}]", operator.getitem),
     "field": ("{parent}.{name}", getattr),
@@ -26,11 +26,11 @@ class Path:
 
     __slots__ = ("_children", "key", "parent", "step")
 
-    def __init__(self, parent: "Path | None" = None, step: Step = "root", key: Any = None) -> None:
+    def __init__(self, parent: "Path | None" = None, step: Move = "root", key: Any = None) -> None:
         self.parent, self.step, self.key = parent, step, key
         self._children: dict[Any, Path] = {}
 
-    def then(self, step: Step, key: Any) -> "Path":
+    def then(self, step: Move, key: Any) -> "Path":
         identity = step, id(key) if step == "held" else key
         if identity not in self._children:
             self._children[identity] = Path(self, step, key)
@@ -43,7 +43,7 @@ class Path:
         return self.then("field", "__closure__").then("item", index).then("applied", cell_contents)
 
     def read(self, roots: tuple[Any, ...]) -> Any:
-        return roots if self.parent is None else _STEPS[self.step][1](self.parent.read(roots), self.key)
+        return roots if self.parent is None else _MOVES[self.step][1](self.parent.read(roots), self.key)
 
     def lineage(self) -> list["Path"]:
         return [*self.parent.lineage(), self] if self.parent else []
@@ -98,7 +98,7 @@ def compile_entry(
         if path.parent is None:
             return "roots"
         if path not in names:
-            code = _STEPS[path.step][0].format(
+            code = _MOVES[path.step][0].format(
                 parent=reach(path.parent), key=known(path.key), name=path.key if path.step == "field" else ""
             )
             names[path] = f"v{len(names)}"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphmagic.frontend.islands.calls import Arguments
+from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.guards import Path
 from graphmagic.ir.activations import Activation
 from graphmagic.ir.graph import Constant, Value, Variable
@@ -15,11 +15,11 @@ from graphmagic.ir.types import ConstantType
 
 
 class Restart(Exception):
-    """The plan has changed, so the graph must be built again."""
+    """Something has been learnt, so the graph must be built again."""
 
 
 @dataclass
-class Plan:
+class Lessons:
     """What earlier attempts at the same graph found out."""
 
     real: set[ast.AST] = field(default_factory=set)  # Expressions whose objects must exist at run time.
@@ -37,7 +37,7 @@ class Plan:
 
 
 @dataclass(eq=False, kw_only=True)
-class Call(Activation):
+class Invocation(Activation):
     """One call of a function, or one run of a comprehension.
 
     `real` is the Python function whose globals and closure it sees, and `outer` the call that it was defined in.
@@ -48,7 +48,7 @@ class Call(Activation):
     real: Constant
     names: frozenset[str]
     born: int
-    outer: "Call | None" = None
+    outer: "Invocation | None" = None
     site: Span | None = None
     declarations: tuple[ast.Global | ast.Nonlocal, ...] = ()
     key: tuple[Any, ...] = ()  # The objects that it was called with, to tell recursion from reuse.
@@ -59,11 +59,11 @@ class Call(Activation):
     def name(self) -> str:
         return getattr(self.syntax, "name", None) or (self.outer.name if self.outer else "<lambda>")
 
-    def owner_of(self, name: str) -> "Call | None":
+    def owner_of(self, name: str) -> "Invocation | None":
         return self if name in self.names else self.outer and self.outer.owner_of(name)
 
     @property
-    def outermost(self) -> "Call":
+    def outermost(self) -> "Invocation":
         return self.outer.outermost if self.outer else self
 
 
@@ -107,7 +107,7 @@ class Instance(Made):
 @dataclass(eq=False)
 class Closure(Made):
     syntax: ast.FunctionDef | ast.Lambda
-    outer: Call
+    outer: Invocation
     defaults: dict[str, Value]
 
 
@@ -124,10 +124,10 @@ class Super(Made):
 
 
 @dataclass(eq=False)
-class Items(Made):
+class MadeIterator(Made):
     """An iterator. Unless it `is_static`, `at` also takes an index that is only known at run time.
 
-    Each of `checks` changes the plan if what the iterator was made from has changed in a way that it cannot follow.
+    Each of `checks` raises `Restart` if what the iterator was made from has changed in a way that it cannot follow.
     """
 
     length: Value

@@ -2,14 +2,14 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from graphmagic.frontend.partial_eval.virtual_objects import is_virtual
-from graphmagic.ir.graph import Effect, Operation
+from graphmagic.ir.graph import Operation
 from graphmagic.ir.types import (
     UNKNOWN,
     ArrayType,
@@ -26,8 +26,6 @@ from graphmagic.ir.types import (
 
 # Gives its input another type. It is gone from a finished graph.
 RETYPE = Operation("retype")
-# Makes the real Python object for its inputs, by calling the attribute `function`.
-BOX = Operation("box", Effect.READS)
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,10 @@ class Wrapper(Type):
         data = merge(self.data, other.data)
         return replace(self, data=data) if data and replace(other, data=self.data) == self else None
 
+    @property
+    def python_class(self) -> type:
+        raise NotImplementedError
+
     def boxer(self) -> Callable[[Any], Any]:
         raise NotImplementedError
 
@@ -50,6 +52,10 @@ class SequenceType(Wrapper):
     """A tuple or a list of Python numbers whose length may differ from call to call, held as a 1-D array."""
 
     cls: type = tuple
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
 
     def boxer(self) -> Callable[[Any], Any]:
         return lambda data: self.cls(data.tolist())
@@ -66,7 +72,7 @@ def _merged(a: Type, b: Type) -> Type | None:
     return merge(a, b)
 
 
-def unite(types: Any) -> Type:
+def unite(types: Iterable[Type]) -> Type:
     """As `join`, but wrappers merge as their data does, and tuples of one length merge item by item."""
     return union_of((), (member for each in types for member in each.members), _merged)
 

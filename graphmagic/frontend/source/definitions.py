@@ -3,7 +3,6 @@
 import __future__
 
 import ast
-import builtins
 import collections
 import contextlib
 import functools
@@ -14,19 +13,18 @@ import textwrap
 import traceback
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any, TypeGuard
 
 from graphmagic.frontend.source.origins import is_user_file
-from graphmagic.frontend.source.syntax import at, contains, walk_scope
+from graphmagic.frontend.source.syntax import at, contains
 from graphmagic.ir import reasons
-from graphmagic.ir.locks import COMPILING, cached_property
+from graphmagic.ir.activations import Definition
+from graphmagic.ir.locks import COMPILING
 from graphmagic.ir.own_warnings import OwnWarnings
 from graphmagic.ir.places import cell_contents
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source
-from graphmagic.primitives.foreign import find_primitive
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 MOST_FUNCTIONS_KEPT = 1024
@@ -45,6 +43,11 @@ class Transparent:
     function: Any
 
 
+def looked_through(callee: Any) -> object:
+    """`isinstance` would ask the user's object for its `__class__`."""
+    return callee.function if issubclass(type(callee), Transparent) else callee
+
+
 class Prologue:
     """What a `jit` function asks before it runs the user's `code`. It is the last constant of the function's own."""
 
@@ -59,11 +62,6 @@ def prologue_of(code: CodeType) -> Prologue | None:
 def is_jitted(callee: Any) -> bool:
     cls = type(callee)
     return issubclass(cls, Transparent) or (cls is FunctionType and prologue_of(callee.__code__) is not None)
-
-
-def parameters_of(code: CodeType) -> tuple[str, ...]:
-    starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
 
 def sources_to_send(first: Any) -> dict[_Home, _File]:
@@ -87,29 +85,9 @@ def receive_sources(sources: dict[_Home, _File]) -> None:
             _found.clear()
 
 
-@dataclass(eq=False)
-class Definition:
-    code: CodeType
-    source: Source
-    arguments: ast.arguments
-    body: list[ast.stmt]
-    syntax: ast.FunctionDef | ast.Lambda
-
-    @property
-    def name(self) -> str:
-        return self.code.co_name
-
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return parameters_of(self.code)
-
-    @cached_property
-    def local_names(self) -> frozenset[str]:
-        return frozenset(self.code.co_varnames + self.code.co_cellvars)
-
-    @cached_property
-    def rebinds_outer_names(self) -> bool:
-        return contains(self.body, (ast.Global, ast.Nonlocal))
+@functools.lru_cache(maxsize=MOST_FUNCTIONS_KEPT)
+def rebinds_outer_names(definition: Definition) -> bool:
+    return contains(definition.body, (ast.Global, ast.Nonlocal))
 
 
 def is_user_function(function: Any) -> TypeGuard[FunctionType]:
@@ -254,40 +232,6 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 def _has_private_names(syntax: ast.AST) -> bool:
     names = (getattr(node, field, None) for node in ast.walk(syntax) for field in ("id", "attr", "arg"))
     return any(isinstance(name, str) and name.startswith("__") and not name.endswith("__") for name in names)
-
-
-def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> bool:
-    """Guess whether a function is a formula, with no loop, fallback or change to its arguments."""
-    if function.__code__ in active:
-        return True
-    try:
-        body = definition_of(function.__code__).body
-    except Unsupported:
-        return False
-    for node in walk_scope(body):
-        if isinstance(node, ast.For | ast.While | ast.AugAssign):
-            return False
-        if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
-            return False
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            return False
-        callee = _outer_value(function, node.func) if isinstance(node, ast.Call) else None
-        if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
-            return False
-        if callee is not None and not is_user_function(callee) and not find_primitive(callee):
-            return False
-    return True
-
-
-def _outer_value(function: FunctionType, node: ast.expr) -> Any:
-    """Return the global, or the attribute of a module, that an expression in a function names, or None."""
-    if isinstance(node, ast.Attribute):
-        module = _outer_value(function, node.value)
-        return vars(module).get(node.attr) if type(module) is ModuleType else None
-    if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
-        return None
-    value: Any = function.__globals__.get(node.id, vars(builtins).get(node.id))
-    return value.function if issubclass(type(value), Transparent) else value
 
 
 def in_file(code: CodeType, filename: str) -> CodeType:

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Variable
+from graphmagic.ir.islands import Island
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ConstantType, ObjectType, Type

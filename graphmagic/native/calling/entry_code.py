@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmagic.executor.observers import QUESTIONS
-from graphmagic.frontend.source.definitions import Definition
 from graphmagic.frontend.source.syntax import RESULT
+from graphmagic.ir.activations import Definition
 from graphmagic.ir.places import MISSING, Attribute, Fixed, FunctionGlobal, Named, Place, SharedName
 from graphmagic.ir.types import (
     INT,

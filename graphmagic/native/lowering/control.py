@@ -5,11 +5,11 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from graphmagic.frontend.islands.variables import is_typed
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, top_call
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation
-from graphmagic.ir.graph import Graph, Node, Region, Value, Variable
+from graphmagic.ir.graph import Graph, Node, Operation, Region, Value, Variable
+from graphmagic.ir.nodes import Call, For, Inline, Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Slot
@@ -21,7 +21,6 @@ from graphmagic.native.emitting.values import Scalar, require_native
 from graphmagic.native.lowering.exits import Cause, Exit
 from graphmagic.native.lowering.transactions import Findings, Transactions
 from graphmagic.native.ops import sequences
-from graphmagic.passes.cleanup import graphs_of
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
 
@@ -29,7 +28,7 @@ from graphmagic.primitives.scalar_functions import CHOOSE
 class NotNative(Exception):
     """A statement of the island turned out to have no native form. Lowering starts again without it."""
 
-    def __init__(self, statement: Node, fallback: Fallback) -> None:
+    def __init__(self, statement: Statement, fallback: Fallback) -> None:
         self.statement, self.fallback = statement, fallback
 
 
@@ -40,27 +39,11 @@ class _Loop:
 
 
 @dataclass
-class Call:
+class InlinedCall:
     activation: Activation | None
     result: Storage | None  # None if the body just runs to one `return`.
     end: str
     value: Any = None
-
-
-def needs_python(statement: Node, *, allow_direct: bool) -> bool:
-    """Say whether a statement has a fallback of its own or in a function that it calls. Its blocks do not count."""
-    for node in own_nodes(statement.regions[0]):
-        inner = list(node.walk()) if node.operation is operations.INLINE else [node]
-        called = [each.attributes["graph"] for each in inner if each.operation is operations.CALL]
-        inner += [each for graph in called for reached in graphs_of(graph) for each in reached.body.walk()]
-        for each in inner:
-            if each.operation is operations.PYTHON:
-                is_raise = each.attributes["fallback"].reason is reasons.RAISE
-                if not is_raise and not (allow_direct and each.attributes.get("direct")):
-                    return True
-            elif not all(is_typed(value.type) for value in each.outputs):
-                return True
-    return False
 
 
 class ControlFlow(Transactions):
@@ -69,14 +52,14 @@ class ControlFlow(Transactions):
     def __init__(self, emitter: Emitter, graph: Graph, findings: Findings) -> None:
         super().__init__(emitter, graph, findings)
         self.loops: list[_Loop] = []
-        self.calls: list[Call] = []
+        self.calls: list[InlinedCall] = []
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
         self.dead_after_return: set[Variable] = set()
         with emitter.function.on_entry():
             # The island's own loop leaves at its head once it has begun `most_steps`.
             self.steps, self.most_steps = Slot(emitter.function, I64, 0), Slot(emitter.function, I64, 0)
-        self._lowerers: dict[Any, Callable[[Node], None]] = {
+        self._lowerers: dict[Operation, Callable[..., None]] = {
             operations.LOAD: self.load,
             operations.STORE: self.store,
             operations.STATEMENT: self._statement,
@@ -96,13 +79,13 @@ class ControlFlow(Transactions):
     def exit_label(self, exit_: Exit) -> str:
         raise NotImplementedError
 
-    def hand_to_python(self, statement: Node) -> None:
+    def hand_to_python(self, statement: Statement) -> None:
         raise NotImplementedError
 
-    def call_graph(self, node: Node) -> None:
+    def call_graph(self, node: Call) -> None:
         raise NotImplementedError
 
-    def checkpoint(self, statement: Node, *, at_head: bool = False) -> None:
+    def checkpoint(self, statement: Statement, *, at_head: bool = False) -> None:
         if not self.is_atomic:
             self.current_exit = Exit(Cause.FAULT, statement, at_head)
             self.emitter.exit = self.exit_label(self.current_exit)
@@ -122,7 +105,7 @@ class ControlFlow(Transactions):
             self._lowerers.get(node.operation, self.primitive)(node)
         return None
 
-    def _statement(self, node: Node) -> None:
+    def _statement(self, node: Statement) -> None:
         outer, self.statement = self.statement, node
         is_outermost = not self.calls
         if is_outermost and node in self.findings.in_python:
@@ -139,13 +122,13 @@ class ControlFlow(Transactions):
                 raise NotNative(node, problem.at(node.span)) from None
         self.statement = outer
 
-    def _transaction(self, node: Node) -> None:
-        syntax, open_ = node.attributes["syntax"], self.current_exit.statement
+    def _transaction(self, node: Statement) -> None:
+        syntax, open_ = node.syntax, self.current_exit.statement
         has_effect = any(
             each.operation is operations.PYTHON or _is_resumable(each) for each in own_nodes(node.regions[0])
         )
         is_simple = isinstance(syntax, SIMPLE_STATEMENTS) and not has_effect
-        is_same_body = open_ and open_.attributes["position"].activation is node.attributes["position"].activation
+        is_same_body = open_ and open_.position.activation is node.position.activation
         if not (is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head):
             self.commit()
             self.checkpoint(node)
@@ -153,15 +136,15 @@ class ControlFlow(Transactions):
         if not is_simple or self.writes or not self.scheduler.waiting:
             self.commit()
 
-    def _python(self, node: Node) -> None:
+    def _python(self, node: Python) -> None:
         assert self.statement
-        if not node.attributes.get("direct"):
+        if not node.direct:
             self.emitter.leave_if(self.function.flag(True))  # To raise.
             self.function.unreachable()
-        elif self.is_atomic or top_call(self.statement.attributes["syntax"]) is not node.attributes["syntax"]:
+        elif self.is_atomic or top_call(self.statement.syntax) is not node.syntax:
             raise Unsupported(reasons.SEVERAL_EFFECTS)
         else:
-            self.direct_call(node)
+            self.direct_call(node, node.direct)
 
     def _jump(self, label: str) -> None:
         self.boundary()
@@ -216,7 +199,7 @@ class ControlFlow(Transactions):
         function, statement = self.function, self.statement
         assert statement
         loop, otherwise = _Loop(function.label(), function.label()), function.label()
-        is_island = statement.attributes["position"].parent is None
+        is_island = statement.position.parent is None
         if is_island:
             loop.end = self.exit_label(Exit(Cause.BROKE))
         with self._control(node):
@@ -261,8 +244,8 @@ class ControlFlow(Transactions):
             self.function.jump_if(~goes_on, otherwise)
             self.region(node.regions[1])
 
-    def _for(self, node: Node) -> None:
-        cursor, body = node.attributes["cursor"], node.regions[0]
+    def _for(self, node: For) -> None:
+        cursor, body = node.cursor, node.regions[0]
         sequence_type, item = node.inputs[0].type, body.parameters[0]
         require_native(item.type)
         if len(sequence_type.members) > 1:
@@ -285,12 +268,12 @@ class ControlFlow(Transactions):
         else:
             self.assignments[variable] = type_, value
 
-    def _inline(self, node: Node) -> None:
-        activation, (body,) = node.attributes["activation"], node.regions
+    def _inline(self, node: Inline) -> None:
+        activation, (body,) = node.activation, node.regions
         was_atomic, self.is_atomic = self.is_atomic, not activation.resumable
         returns = [each for each in _own_flow(body) if each.operation is operations.RETURN]
         is_straight = self.is_atomic and len(returns) == 1 and returns[0] is _last_node(body)
-        call = Call(activation, None if is_straight else Storage(self.emitter), self.function.label())
+        call = InlinedCall(activation, None if is_straight else Storage(self.emitter), self.function.label())
         self.calls.append(call)
         with self.nested(node) if self.is_atomic and not is_straight else nullcontext():
             self.region(body)
@@ -330,7 +313,7 @@ class ControlFlow(Transactions):
 
 
 def _is_resumable(node: Node) -> bool:
-    return node.operation is operations.INLINE and node.attributes["activation"].resumable
+    return isinstance(node, Inline) and node.activation.resumable
 
 
 def _own_flow(region: Region) -> Iterator[Node]:

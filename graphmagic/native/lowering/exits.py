@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 
 from graphmagic.ir.activations import Position
-from graphmagic.ir.graph import Node
+from graphmagic.ir.nodes import Statement
 
 # The first items of an island's outputs: the number of its exit, the scalar nodes that it ran, the steps that its loop
 # began, and the result of a direct call, if that was not of its declared type and so made the statement leave.
@@ -25,10 +25,10 @@ class Exit:
     """Nothing of the statement has happened. With `at_head` it is a loop, and its next step has not begun."""
 
     cause: Cause
-    statement: Node | None = None
+    statement: Statement | None = None
     at_head: bool = False
 
     @property
     def position(self) -> Position:
         assert self.statement
-        return self.statement.attributes["position"]
+        return self.statement.position

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphmagic.frontend.islands.builder import Island
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import is_cursor
 from graphmagic.ir.graph import Graph, Node, Region, Variable
+from graphmagic.ir.islands import Island
+from graphmagic.ir.nodes import Call, Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, Type
 from graphmagic.machine.function import Function, Module, Slot
@@ -18,10 +19,11 @@ from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
 from graphmagic.native.emitting.values import from_words, to_words, word_kinds
 from graphmagic.native.host import numpy_internals as inside
-from graphmagic.native.lowering.control import Call, ControlFlow, NotNative, needs_python
+from graphmagic.native.lowering.control import ControlFlow, InlinedCall, NotNative
 from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.transactions import Findings
 from graphmagic.native.runtime import interpreter_lock, launcher, memory, stack
+from graphmagic.passes.decisions import needs_python
 from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
@@ -46,7 +48,7 @@ class Lowered:
     members: dict[Variable, dict[int, Type]] = field(default_factory=dict)
     # For each entry, the types that it takes for each variable, by tag. Tag 0 is there if any value will do.
     entries: list[dict[Variable, dict[int, Type]]] = field(default_factory=list)
-    entry_after: dict[Node | None, int] = field(default_factory=dict)
+    entry_after: dict[Statement | None, int] = field(default_factory=dict)
     conditions: set[Callable[[], bool]] = field(default_factory=set)
     independent_axes: dict[Variable, int] | None = None  # Then its shares run without the interpreter's lock.
     uses_arrays_as_objects: bool = False  # Then nothing else does, and a share needs views of its own to count.
@@ -87,7 +89,7 @@ class Lowered:
 def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
     """Statements with no native form are left to Python, and listed in the findings."""
     statements = _root_statements(island.graph.body)
-    in_python: dict[Node | None, Any] = {
+    in_python: dict[Statement | None, Fallback | None] = {
         node: _limit_in(node) for node in statements if needs_python(node, allow_direct=allow_direct)
     }
     while True:
@@ -100,17 +102,17 @@ def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[st
             return lowered
 
 
-def _limit_in(statement: Node) -> Fallback | None:
+def _limit_in(statement: Statement) -> Fallback | None:
     """Python's own run of a statement says why it falls back, unless it was inlining that reached a limit."""
-    fallbacks = (node.attributes["fallback"] for node in statement.walk() if node.operation is operations.PYTHON)
+    fallbacks = (node.fallback for node in statement.walk() if isinstance(node, Python))
     limit = next((each for each in fallbacks if each.reason is reasons.LIMIT), None)
     return limit and Unsupported(limit.reason, limit.subject).at(statement.span)
 
 
-def _root_statements(region: Region) -> list[Node]:
+def _root_statements(region: Region) -> list[Statement]:
     found = []
     for node in region.nodes:
-        if node.operation is operations.STATEMENT:
+        if isinstance(node, Statement):
             found.append(node)
         if node.operation is not operations.INLINE:
             found += [statement for inner in node.regions for statement in _root_statements(inner)]
@@ -145,8 +147,8 @@ class _Lowering(ControlFlow):
             if self.is_input(variable) and not isinstance(type_ := self.island.entry_types[variable], ConstantType):
                 storage.write(type_, boxing.unbox(self.emitter, type_, self.input_pointer(variable)))
 
-    def call_graph(self, node: Node) -> None:
-        graph, function = node.attributes["graph"], self.function
+    def call_graph(self, node: Call) -> None:
+        graph, function = node.graph, self.function
         names, self.emitter.reads = self.lowered.function_names, None
         is_new = graph not in names
         name = names.setdefault(graph, f"function{len(names)}")
@@ -188,7 +190,7 @@ class _RecursiveLowering(_Lowering):
         words = iter(function.parameters[3:])
         for parameter in graph.body.parameters:
             self.define(parameter, from_words(parameter.type, words))
-        frame = Call(None, Storage(emitter), function.label())
+        frame = InlinedCall(None, Storage(emitter), function.label())
         self.calls.append(frame)
         self.region(graph.body)
         function.place(frame.end)
@@ -231,9 +233,9 @@ class _IslandLowering(_Lowering):
     def exit_label(self, exit_: Exit) -> str:
         return self.labels.setdefault(exit_, self.function.label())
 
-    def hand_to_python(self, statement: Node) -> None:
+    def hand_to_python(self, statement: Statement) -> None:
         self.function.jump(self.exit_label(Exit(Cause.PYTHON, statement)))
-        after = statement.attributes["after"]
+        after = statement.after
         if after is not None and self.loops:
             self.lowered.entry_after[statement] = len(self.resumptions)
             self.resumptions.append((self.function.label(), self.island.entry_types | after))

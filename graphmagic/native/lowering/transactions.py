@@ -15,6 +15,7 @@ from typing import Any
 
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
+from graphmagic.ir.nodes import DirectCall, Load, Statement, Store
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import (
@@ -51,10 +52,8 @@ from graphmagic.primitives.shapes import DIMENSION
 class Findings:
     """What lowering learns about the statements of an island."""
 
-    in_python: dict[Node | None, Fallback | None] = field(
-        default_factory=dict
-    )  # With the reason, if it is not a fallback.
-    in_numpy: dict[Node, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
+    in_python: dict[Statement | None, Fallback | None] = field(default_factory=dict)  # With any reason of its own.
+    in_numpy: dict[Statement, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
     loaded: dict[Variable, None] = field(default_factory=dict)
 
 
@@ -71,7 +70,7 @@ class Transactions:
         self.assignments: dict[Variable, tuple[Type, Any]] = {}
         self.writes: list[Callable[[], Any]] = []
         self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
-        self.statement: Node | None = None
+        self.statement: Statement | None = None
         self._charged: tuple[str, Node | None] | None = None
         self._loaded: dict[tuple[Variable, Type], Any] = {}
 
@@ -112,15 +111,15 @@ class Transactions:
             return boxing.unbox(self.emitter, type_, self.emitter.helper(value))
         return Known(value)
 
-    def load(self, node: Node) -> None:
-        variable, type_ = node.attributes["variable"], node.output.type
+    def load(self, node: Load) -> None:
+        variable, type_ = node.variable, node.output.type
         self.findings.loaded[variable] = None
         if variable in self.assignments:
             self.define(node.output, self.assignments[variable][1])
             return
         value = self._loaded.get((variable, type_))
         if value is None:
-            value = self.storage(variable).read(type_, checked=node.attributes.get("checked", False))
+            value = self.storage(variable).read(type_, checked=node.is_checked)
         if variable.private:  # It may be assigned again before the statement ends.
             self.keep_alive(value)
         elif not self.nesting:
@@ -131,8 +130,8 @@ class Transactions:
         for owner in self.emitter.retain_owners(value):
             self.emitter.hold(owner)
 
-    def store(self, node: Node) -> None:
-        variable, type_ = node.attributes["variable"], node.inputs[0].type
+    def store(self, node: Store) -> None:
+        variable, type_ = node.variable, node.inputs[0].type
         require_native(type_)
         if any(getattr(each, "is_list", False) for each in _nested_types(type_)):
             raise Unsupported(reasons.NO_NATIVE_TYPE, "list")
@@ -170,7 +169,7 @@ class Transactions:
         if writes:
             assert self.statement
             is_last = not self.writes and node is self.statement.regions[0].nodes[-1]
-            self.emitter.is_last_effect = is_last and self.statement.attributes["position"].activation.resumable
+            self.emitter.is_last_effect = is_last and self.statement.position.activation.resumable
             self._note_reads(operands[1:], None)
             self.emitter.assigns_arrays |= any(map(arrays_in, operands[1:]))
             if isinstance(node.inputs[0].type, ListType):
@@ -224,17 +223,17 @@ class Transactions:
         ):
             raise Unsupported(reasons.SEVERAL_EFFECTS)
 
-    def direct_call(self, node: Node) -> None:
+    def direct_call(self, node: Node, call: DirectCall) -> None:
         if self.nesting or self.writes:
             raise Unsupported(reasons.SEVERAL_EFFECTS)
         operands = [self.take(value) for value in node.inputs]
         if any(boxing.has_records(value.type) for value in node.inputs):
             raise Unsupported(reasons.NO_NATIVE_TYPE, "range")
-        if node.attributes["method"] == "append":
+        if call.method == "append":
             self._keep_nan_identity(node.inputs[-1], operands[-1])
         self.compute_everything(operands)
         first, *rest = self.scheduler.all_stored(operands)
-        method, keywords = node.attributes["method"], tuple(each.arg for each in node.attributes["syntax"].keywords)
+        method, keywords = call.method, call.keywords
         callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
         boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
         result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
@@ -290,7 +289,7 @@ class Transactions:
         """Enter control flow inside a statement. What it reads from outside is computed before it."""
         inner = [each for region in node.regions for each in region.walk()]
         read = [self.values[value] for each in inner for value in each.inputs if value in self.values]
-        loads = [each.attributes["variable"] for each in inner if each.operation is operations.LOAD]
+        loads = [each.variable for each in inner if isinstance(each, Load)]
         read += [self.assignments[variable][1] for variable in loads if variable in self.assignments]
         if self.nesting:
             self.scheduler.finish()  # A `return` could skip what is still waiting.

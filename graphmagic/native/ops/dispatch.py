@@ -19,7 +19,7 @@ from graphmagic.native.emitting.values import Array, Items, Known, Memory, Refer
 from graphmagic.native.host.guards import checker_for
 from graphmagic.native.ops import add_at, advanced_indexing, histogram, matmul, reductions, sequences, setitem, windows
 from graphmagic.native.ops.arithmetic import Arithmetic, user_shape
-from graphmagic.primitives import creation, histograms, indexing, products, shapes, structures
+from graphmagic.primitives import creation, histograms, indexing, products, scattering, shapes, structures
 from graphmagic.primitives.conversions import convert_element
 from graphmagic.primitives.elementwise import Elementwise, floor_remainder
 from graphmagic.primitives.inference import is_integer
@@ -359,5 +359,5 @@ def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: Any) -> Array
 
 
 _lowers(products.MATMUL, products.DOT)(matmul.product)
-_lowers(indexing.ADD_AT)(add_at.add_at)
+_lowers(scattering.ADD_AT)(add_at.add_at)
 _lowers(histograms.HISTOGRAM)(histogram.histogram)

@@ -5,8 +5,8 @@ So a loop that fills an array, such as a gradient's tape, takes constant time fo
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, Value
+from graphmagic.ir.nodes import all_nodes, graphs_of
 from graphmagic.ir.types import ArrayType, ScalarType, shape_of
-from graphmagic.passes.cleanup import all_nodes, graphs_of
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import basic_steps
 from graphmagic.primitives.inference import is_display

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir import operations
-from graphmagic.ir.graph import Constant, Node, Operation, Region, Value
+from graphmagic.ir.graph import Constant, Node, Region, Value
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import ArrayType, ScalarType, Type, is_numeric, merge, shape_of
 from graphmagic.primitives.creation import ZEROS
@@ -72,19 +72,13 @@ def keep_sizes(writer: GraphWriter, value: Value, shape: Sequence[int | None]) -
         value.type = replace(value.type, shape=sizes)
 
 
-def emit_many(
-    writer: GraphWriter,
-    operation: Operation,
-    inputs: Sequence[Value],
-    types: Sequence[Type],
-    regions: Sequence[Region] = (),
-    /,
-    **attributes: Any,
-) -> Node:
-    node = writer.emit(operation, inputs, None, regions, **attributes)
-    for type_ in types:
-        node.add_output(type_)
-    return node
+def add_with_outputs(writer: GraphWriter, node: Node, types: Sequence[Type]) -> list[Value]:
+    return [*map(writer.add(node).add_output, types)]
+
+
+def add_again(writer: GraphWriter, node: Node, inputs: list[Value]) -> list[Value]:
+    """Write a node that has no regions once more, for other inputs."""
+    return add_with_outputs(writer, replace(node, inputs=inputs, outputs=[]), [each.type for each in node.outputs])
 
 
 def finish(writer: GraphWriter, region: Region, values: Sequence[Value], types: Sequence[Type]) -> None:
@@ -114,7 +108,8 @@ def write_if(writer: GraphWriter, test: Any, *branches: Callable[[], Sequence[An
     types = _common_types(writer, *([value.type for value in values] for values in results))
     for region, values in zip(regions, results, strict=True):
         finish(writer, region, values, types)
-    node = emit_many(writer, operations.IF, [condition], types, regions)
+    node = Node(operations.IF, [condition], regions=regions)
+    add_with_outputs(writer, node, types)
     return [to_symbol(writer, output) for output in node.outputs]
 
 
@@ -144,5 +139,6 @@ def write_loop(
         writer.span = span
         writer.emit(operations.YIELD, [writer.apply("to.bool", condition)])
     inputs = [convert(writer, *pair) for pair in zip(first, types, strict=True)]
-    node = emit_many(writer, operations.LOOP, inputs, types, [asked, repeated])
+    node = Node(operations.LOOP, inputs, regions=[asked, repeated])
+    add_with_outputs(writer, node, types)
     return [to_symbol(writer, output) for output in node.outputs]

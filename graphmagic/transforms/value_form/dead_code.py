@@ -2,7 +2,7 @@
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node, Region, Value
-from graphmagic.passes.cleanup import all_nodes, graphs_of
+from graphmagic.ir.nodes import Call, all_nodes, graphs_of
 from graphmagic.primitives.failures import REQUIRE
 
 
@@ -52,8 +52,8 @@ class _Liveness:
 
     @staticmethod
     def _is_root(node: Node) -> bool:
-        if node.operation is operations.CALL:
-            return has_effects(node.attributes["graph"])
+        if isinstance(node, Call):
+            return has_effects(node.graph)
         return node.operation is operations.RETURN or is_effect(node)
 
     def sweep(self, region: Region) -> None:

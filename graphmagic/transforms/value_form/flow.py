@@ -8,7 +8,6 @@ from graphmagic.ir.types import BOOL
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.value_form.aliases import Memory
-from graphmagic.transforms.value_form.control import emit_many
 from graphmagic.transforms.value_form.errors import TransformError
 from graphmagic.transforms.value_form.paths import Join, Path, Status
 
@@ -101,7 +100,7 @@ class Flow:
             condition = self._test(test)
             writer.span = span
             writer.emit(operations.YIELD, [condition])
-        node = emit_many(writer, operations.LOOP, first, [], [tested, repeated])
+        node = writer.emit(operations.LOOP, first, None, [tested, repeated])
         self.path, node.outputs = after
         for output in node.outputs:
             output.node = node

@@ -11,16 +11,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Region, Value, Variable
+from graphmagic.ir.nodes import Call, Load, Python, Store, fallbacks_in
 from graphmagic.ir.types import BOOL, ConstantType, ScalarType, TupleType, is_numeric, shape_of
-from graphmagic.passes.cleanup import all_nodes
 from graphmagic.primitives.failures import REQUIRE
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.symbols import to_value
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
 from graphmagic.transforms.value_form.aliases import Buffer, PythonObject, Reference, Unusable
-from graphmagic.transforms.value_form.control import common_type, convert, emit_many, keep_sizes, placeholder
+from graphmagic.transforms.value_form.control import (
+    add_again,
+    add_with_outputs,
+    common_type,
+    convert,
+    keep_sizes,
+    placeholder,
+)
 from graphmagic.transforms.value_form.dead_code import remove_dead_code
 from graphmagic.transforms.value_form.errors import TransformError
 from graphmagic.transforms.value_form.items import numeric_leaves
@@ -40,8 +47,7 @@ def to_value_form(graph: Graph, *, keep_output: bool = False, changeable: Sequen
     The new graph then ends with a `setitem` for each one that it changes.
     """
     passing = (reasons.RAISE, reasons.OUTPUT) if keep_output else (reasons.RAISE,)
-    fallbacks = [node.attributes["fallback"] for node in all_nodes(graph) if node.operation is operations.PYTHON]
-    if problems := [(each.span, each.message) for each in fallbacks if each.reason not in passing]:
+    if problems := [(each.span, each.message) for each in fallbacks_in(graph) if each.reason not in passing]:
         raise TransformError(*((span, f"This falls back to Python. {sentence}") for span, sentence in problems))
     new = blank_copy(graph)
     rewriter = _Rewriter(graph, new, keep_output, {})
@@ -67,7 +73,7 @@ def _flat(region: Region) -> list[Node]:
 
 
 def _raises(node: Node) -> bool:
-    return node.operation is operations.PYTHON and node.attributes["fallback"].reason is reasons.RAISE
+    return isinstance(node, Python) and node.fallback.reason is reasons.RAISE
 
 
 def _always_jumps(nodes: list[Node]) -> bool:
@@ -76,10 +82,8 @@ def _always_jumps(nodes: list[Node]) -> bool:
     return bool(nodes) and nodes[-1].operation in _JUMPS
 
 
-def _loads(region: Region) -> collections.Counter[Any]:
-    return collections.Counter(
-        node.attributes["variable"] for node in region.walk() if node.operation is operations.LOAD
-    )
+def _loads(region: Region) -> collections.Counter[Variable]:
+    return collections.Counter(node.variable for node in region.walk() if isinstance(node, Load))
 
 
 @dataclass
@@ -150,18 +154,18 @@ class _Rewriter(Iteration):
     def on_yield(self, node: Node, *items: Any) -> None:
         self.path.slots[self.owner] = Group(tuple, items)
 
-    def on_load(self, node: Node) -> list[Any]:
-        variable, type_ = node.attributes["variable"], node.output.type
+    def on_load(self, node: Load) -> list[Any]:
+        variable, type_ = node.variable, node.output.type
         if isinstance(type_, ConstantType):
             return [Constant(type_, None, type_.value)]
         is_bound = self.path.slots.get((variable, BOOL))
-        if node.attributes.get("checked") and is_bound and not isinstance(is_bound, Constant):
+        if node.is_checked and is_bound and not isinstance(is_bound, Constant):
             message = f"cannot access local variable {variable.name!r} where it is not associated with a value"
             self.writer.apply(REQUIRE, self.value(is_bound), error="UnboundLocalError", message=message)
         return [self.path.slots.get(variable, Unusable(f"`{variable.name}` has no value inside the function."))]
 
-    def on_store(self, node: Node, item: Any) -> None:
-        if (variable := node.attributes["variable"]) in self.loads:
+    def on_store(self, node: Store, item: Any) -> None:
+        if (variable := node.variable) in self.loads:
             # Where this joins a path without the variable, the flag gets a placeholder, which is False.
             self.path.slots |= {variable: item, (variable, BOOL): constant(True)}
 
@@ -275,10 +279,17 @@ class _Rewriter(Iteration):
             raise self.refuse("Only an array can be changed in place here.")
         return item
 
-    def on_setitem(self, node: Node, target: Any, key: Any, new: Any) -> list[Any]:
-        changed = self.writer.apply("index_set", *map(self.value, (self._target(target), key, new)))
+    def _scatter(self, name: str, node: Node, target: Any, key: Any, new: Any) -> list[Any]:
+        changed = self.writer.apply(name, *map(self.value, (self._target(target), key, new)))
         self.path.memory.overwrite(target, changed, node.span)
         return [constant(None)]
+
+    on_setitem = functools.partialmethod(_scatter, "index_set")
+    on_add_at = functools.partialmethod(_scatter, "index_add")
+
+    def on_into(self, node: Node, target: Any, *operands: Any) -> list[Any]:
+        result = self.writer.apply(node.attributes["ufunc"], *map(self.value, operands))
+        return self._scatter("index_set", node, target, constant(...), result)
 
     def on_update(self, node: Node, target: Any, new: Any) -> list[Any]:
         old = self.value(self._target(target))
@@ -302,10 +313,9 @@ class _Rewriter(Iteration):
         if not self.keep_output:
             return [PythonObject(sentence, operands[0] if len(operands) == 1 else None)]
         inputs = [each.held if isinstance(each, PythonObject) else self.value(each) for each in operands]
-        new = emit_many(self.writer, node.operation, inputs, [each.type for each in node.outputs], **node.attributes)
-        return [PythonObject(sentence, output) for output in new.outputs]
+        return [PythonObject(sentence, output) for output in add_again(self.writer, node, inputs)]
 
-    def on_python(self, node: Node, *operands: Any) -> list[Any]:
+    def on_python(self, node: Python, *operands: Any) -> list[Any]:
         outputs = self.on_box(node, *operands)
         if not self.keep_output:
             numbers = [self._number_in(each) for each in operands]
@@ -320,12 +330,12 @@ class _Rewriter(Iteration):
         found = self.path.memory.read(item) if isinstance(item, Reference) else item
         return found if isinstance(found, Value) and is_numeric(found.type) else None
 
-    def on_call(self, node: Node, *arguments: Any) -> list[Any]:
-        old, passed = node.attributes["graph"], Group(tuple, arguments)
+    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
+        old, passed = node.graph, Group(tuple, arguments)
         taken, given = (self.signature(old.name, values) for values in (old.body.parameters, node.outputs))
         callee = self.callees.get((old, given)) or self._rewrite_callee(old, taken, given)
         inputs = self.ungroup(taken, passed)
-        outputs = emit_many(self.writer, operations.CALL, inputs, numeric_leaves(given), graph=callee.graph).outputs
+        outputs = add_with_outputs(self.writer, Call(inputs, graph=callee.graph), numeric_leaves(given))
         results = self.regroup(given, iter(outputs))
         pairs = zip(self.numeric_items(given, results), callee.buffers, strict=True)
         arrays = [(item.buffer, inner) for item, inner in pairs if isinstance(item, Reference) and inner]

@@ -2,16 +2,17 @@
 
 import ast
 
-from graphmagic.ir.graph import Node, Value
+from graphmagic.ir.graph import Value
+from graphmagic.ir.nodes import Python
 from graphmagic.primitives.failures import builtin_exception
 
 
-def describe_raise(node: Node, numbers: list[Value | None]) -> tuple[str, str, list[Value]]:
+def describe_raise(node: Python, numbers: list[Value | None]) -> tuple[str, str, list[Value]]:
     """Return the name of a built-in exception, a message, and the values that fill its `{}`.
 
     `numbers` has an entry for each input of the node. The last ones are the variables that Python was to be given.
     """
-    syntax = node.attributes.get("syntax")
+    syntax = node.syntax
     if isinstance(syntax, ast.Assert):
         name, arguments = "AssertionError", [syntax.msg] if syntax.msg else []
     elif isinstance(syntax, ast.Raise) and syntax.exc:
@@ -20,8 +21,7 @@ def describe_raise(node: Node, numbers: list[Value | None]) -> tuple[str, str, l
         arguments = raised.args if isinstance(raised, ast.Call) else []
     else:
         return "RuntimeError", node.span.text, []
-    names = getattr(node.attributes.get("function"), "names", ())
-    known = {name: value for name, value in zip(reversed(names), reversed(numbers), strict=False) if value}
+    known = {name: value for name, value in zip(reversed(node.names), reversed(numbers), strict=False) if value}
     texts, shown = [], []
     for part in (each for argument in arguments for each in getattr(argument, "values", [argument])):
         source = ast.unparse(part.value if isinstance(part, ast.FormattedValue) else part)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value, free_values
+from graphmagic.ir.nodes import Call
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import is_numeric, shape_of
 from graphmagic.primitives.batches import NoRule
@@ -15,7 +16,14 @@ from graphmagic.primitives.structures import FIELD, LIST, SLICE, TUPLE
 from graphmagic.primitives.symbols import to_symbol, to_value, trace, write
 from graphmagic.primitives.table import Primitive
 from graphmagic.primitives.writer import GraphWriter
-from graphmagic.transforms.value_form.control import convert, emit_many, keep_sizes, write_if, write_loop
+from graphmagic.transforms.value_form.control import (
+    add_again,
+    add_with_outputs,
+    convert,
+    keep_sizes,
+    write_if,
+    write_loop,
+)
 from graphmagic.transforms.value_form.dead_code import has_effects, is_effect, remove_dead_code
 from graphmagic.transforms.value_form.errors import TransformError
 
@@ -121,8 +129,7 @@ class Replay:
         return self.symbols([result])
 
     def on_python(self, node: Node, *operands: Any) -> list[Any]:
-        types = [output.type for output in node.outputs]
-        return emit_many(self.writer, node.operation, self.values(operands), types, **node.attributes).outputs
+        return add_again(self.writer, node, self.values(operands))
 
     on_box = on_python
 
@@ -135,13 +142,13 @@ class Replay:
         ask, step = lambda *now: self.run(test, *now)[0], lambda *now: self.run(body, *now)
         return write_loop(self.writer, state, ask, step, [output.type for output in node.outputs])
 
-    def on_call(self, node: Node, *arguments: Any) -> list[Any]:
-        return self.call(self.callee(node.attributes["graph"]), arguments, [output.type for output in node.outputs])
+    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
+        return self.call(self.callee(node.graph), arguments, [output.type for output in node.outputs])
 
     def call(self, graph: Graph, arguments: Sequence[Any], types: Sequence[Any]) -> list[Any]:
         pairs = zip(self.values(arguments), graph.body.parameters, strict=True)
         inputs = [convert(self.writer, value, parameter.type) for value, parameter in pairs]
-        return self.symbols(emit_many(self.writer, operations.CALL, inputs, types, graph=graph).outputs)
+        return self.symbols(add_with_outputs(self.writer, Call(inputs, graph=graph), types))
 
     def give(self, results: Sequence[Any], types: Sequence[Any]) -> None:
         """End a graph that is called."""

@@ -1,92 +1,81 @@
-"""Reading and writing names, and following the type of each variable through the control flow."""
+"""The variables of an island: reading and writing names, and following the type of each through the control flow."""
 
 import ast
 import contextlib
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from graphmagic.frontend.core.builder import Builder, Operands
+from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.source.annotations import AnnotationError, annotation_of
+from graphmagic.frontend.source.derived import is_part
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, extent, is_temporary
-from graphmagic.ir import operations, reasons
+from graphmagic.ir import reasons
 from graphmagic.ir.activations import Activation, Position
-from graphmagic.ir.graph import Constant, Graph, Value, Variable
+from graphmagic.ir.graph import Constant, Graph, Node, Operation, Region, Value, Variable
+from graphmagic.ir.islands import Assignment, Profile
+from graphmagic.ir.nodes import DirectCall, Load, Python, Store
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import MISSING, ClosureCell, Derived, FunctionGlobal, Named, Place, Scope, SharedName
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.spans import Source, Span
-from graphmagic.ir.types import UNKNOWN, ConstantType, ScalarType, TupleType, Type, UnionType, join, leaves
+from graphmagic.ir.spans import Source
+from graphmagic.ir.types import UNKNOWN, ConstantType, ScalarType, TupleType, Type, UnionType, is_typed, join, leaves
 from graphmagic.primitives.inference import constant
-from graphmagic.primitives.writer import GraphWriter
 
-# The types that a name was seen to get from a statement, which is known by its extent.
-Profile = dict[tuple[Any, str], Type]
-
-
-class _AsOnEntry(Type):
-    """The variable has not been assigned yet. Its real type is only looked up, and guarded, if it is read."""
-
-
-AS_ON_ENTRY = _AsOnEntry()
+MOST_NODES_WRITTEN = 50_000
 
 
 @dataclass
-class State:
-    """What is known about the variables at one point."""
-
-    types: dict[Variable, Type] = field(default_factory=dict)
-    values: dict[Variable, Value] = field(default_factory=dict)
-
-    def copy(self) -> "State":
-        return State(dict(self.types), dict(self.values))
+class Recursion:
+    graph: Graph
+    result: Type | None = None
 
 
-def join_states(states: Sequence[State | None], outer: dict[Variable, Value]) -> State | None:
-    """None stands for a point that is never reached. Only values from `outer`, before the paths parted, are kept."""
-    reached = [state for state in states if state is not None]
-    if not reached:
-        return None
-    variables = {variable: None for state in reached for variable in state.types}
-    types = {
-        each: functools.reduce(join, [state.types.get(each, AS_ON_ENTRY) for state in reached]) for each in variables
-    }
-    return State(
-        types, {each: value for each, value in outer.items() if all(s.values.get(each) is value for s in reached)}
-    )
-
-
-class Unreachable(Exception):
-    """The expression being built never gives a value: every path through it raises."""
-
-
-def is_typed(type_: Type) -> bool:
-    return all(map(is_typed, type_.members)) if isinstance(type_, UnionType) else UNKNOWN not in leaves(type_)
-
-
-class VariableBuilder(GraphWriter):
+class IslandState(Builder):
     def __init__(self, graph: Graph, source: Source, scope: Scope, sizes: Sizes, profile: Profile) -> None:
-        super().__init__(graph)
+        super().__init__(graph, Activation(source))
         self.scope, self.sizes, self.profile = scope, sizes, profile
-        self.root = self.activation = Activation(source)
+        self.root = self.activation
         self.position: Position | None = None
-        self.flow: State | None = State()
         self.outside: dict[Place, Variable] = {}
         self.entry_types: dict[Variable, Type] = {}
-        self.pinned: dict[Variable, Any] = {}  # Numbers whose value, and not only type, the graph relies on.
+        self.pinned: dict[Variable, object] = {}  # Numbers whose value, and not only type, the graph relies on.
         self.assigned: dict[str, Type] = {}  # By the current statement.
-        self.unprofiled: set[tuple[Any, str]] = set()
+        self.unprofiled: set[Assignment] = set()
         self.read_as_on_entry: set[Variable] = set()
+        self.splits: dict[ast.stmt, list[ast.stmt]] = {}
+        self.returned: list[Type] = []  # By the function being inlined.
+        self.recursions: dict[tuple[Place, tuple[Type, ...]], Recursion] = {}
+        self.inlined: set[Activation] = set()
+        self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
+        self.written = 0
         self._inputs: set[Variable] = set()
 
-    @property
-    def state(self) -> State:
-        if self.flow is None:
-            raise Unreachable
-        return self.flow
+    def append(self, node: Node) -> None:
+        """Past the limit every node raises, a fallback too, and so the whole island is given up."""
+        self.written += 1
+        if self.written > MOST_NODES_WRITTEN:
+            raise Unsupported(reasons.LIMIT, f"{MOST_NODES_WRITTEN} operations, counting each pass over a loop")
+        self.region.nodes.append(node)
 
-    def span_of(self, node: ast.stmt | ast.expr) -> Span:
-        return Span.of(self.activation.source, node)
+    def fallback(
+        self,
+        syntax: ast.AST,
+        problem: Unsupported,
+        operands: Operands = (),
+        result: Type = UNKNOWN,
+        direct: DirectCall | None = None,
+    ) -> Value:
+        node = Python([value for _, value in operands], fallback=problem.at(self.span), syntax=syntax, direct=direct)
+        return self.add(node, result).output
+
+    def choose(
+        self, operation: Operation, chooser: Value, builds: Sequence[Callable[..., Value]], regions: list[Region]
+    ) -> Value:
+        results = [region.nodes[-1].inputs[0].type for region in self.yielding(builds, regions)]
+        node = Node(operation, [chooser], regions=regions)
+        return self.result_of(node, functools.reduce(join, results) if results else None)
 
     def declare(self, name: str) -> Variable:
         """Make a name of the code being compiled one that the graph may assign."""
@@ -130,7 +119,8 @@ class VariableBuilder(GraphWriter):
             if index is not None:
                 if shared.type == ConstantType(None):
                     return self.input(ClosureCell(activation.function, index, name))
-                name = getattr(shared, "value")  # noqa: B009
+                assert isinstance(shared, Constant)
+                name = shared.value
             elif shared.type == ConstantType(None) or name in self.scope.cells:
                 return self.input(FunctionGlobal(activation.function, name, name))
         return self.root.variables.get(name) or self.input(Named(name))
@@ -151,9 +141,7 @@ class VariableBuilder(GraphWriter):
         if isinstance(type_, UnionType) and UNKNOWN in type_.members:
             typed, is_checked = tuple(member for member in type_.members if member is not UNKNOWN), True
             type_ = UnionType(typed) if len(typed) > 1 else typed[0]
-        node = self.emit(operations.LOAD, (), type_, variable=variable)
-        if is_checked:
-            node.attributes["checked"] = True
+        node = self.add(Load(variable=variable, is_checked=is_checked), type_)
         if variable in self.pinned:
             return constant(self.pinned[variable])
         return Constant(type_, None, type_.value) if isinstance(type_, ConstantType) else node.output
@@ -167,26 +155,21 @@ class VariableBuilder(GraphWriter):
         return value
 
     def pin(self, value: Value) -> Constant | None:
-        """Return a value as a constant, by specialising the graph on it if it is a number from outside."""
         if isinstance(value, Constant):
             return value
         node = value.node
         if node and node.operation.name == "tuple":
             items = [self.pin(item) for item in node.inputs]
             return constant(tuple(item.value for item in items if item)) if all(items) else None
-        if (
-            not node
-            or node.operation is not operations.LOAD
-            or not self.is_input(variable := node.attributes["variable"])
-        ):
+        if not isinstance(node, Load) or not self.is_input(node.variable) or node.variable.place is None:
             return None
         if not all(isinstance(leaf, ScalarType) for leaf in leaves(value.type)):
             return None
-        self.pinned[variable] = variable.place.read(self.scope)
-        return constant(self.pinned[variable])
+        self.pinned[node.variable] = node.variable.place.read(self.scope)
+        return constant(self.pinned[node.variable])
 
     def store(self, variable: Variable, value: Value) -> None:
-        self.emit(operations.STORE, [value], variable=variable)
+        self.add(Store([value], variable=variable))
         self.note_assignment(variable, value.type)
         is_list = isinstance(value.type, TupleType) and value.type.is_list
         if not is_typed(value.type) or (is_list and not variable.private):
@@ -205,7 +188,7 @@ class VariableBuilder(GraphWriter):
     def _stated_type(self, statement: ast.stmt) -> Type | None:
         """A `@jit.typing` comment is only a first guess, which native code checks like any other."""
         with contextlib.suppress(AnnotationError):
-            claim = annotation_of(self.activation.source, statement) if not hasattr(statement, "origin") else None
+            claim = annotation_of(self.activation.source, statement) if not is_part(statement) else None
             stated = claim.resolved(self.scope.read).stated_type() if claim else UNKNOWN
             return None if stated == UNKNOWN else stated
         return None

@@ -1,0 +1,44 @@
+"""Tells a function that is only a formula, which can be run again from its start, from a procedure."""
+
+import ast
+import builtins
+from types import CodeType, FunctionType, ModuleType
+
+from graphmagic.frontend.core.call_table import function_rule
+from graphmagic.frontend.source.definitions import definition_of, is_user_function, looked_through
+from graphmagic.frontend.source.syntax import walk_scope
+from graphmagic.ir.reasons import Unsupported
+
+
+def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> bool:
+    """Guess whether a function is a formula, with no loop, fallback or change to its arguments."""
+    if function.__code__ in active:
+        return True
+    try:
+        body = definition_of(function.__code__).body
+    except Unsupported:
+        return False
+    for node in walk_scope(body):
+        if isinstance(node, ast.For | ast.While | ast.AugAssign):
+            return False
+        if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            return False
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            return False
+        callee = _outer_value(function, node.func) if isinstance(node, ast.Call) else None
+        if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
+            return False
+        if callee is not None and not is_user_function(callee) and not function_rule(callee):
+            return False
+    return True
+
+
+def _outer_value(function: FunctionType, node: ast.expr) -> object:
+    """Return the global, or the attribute of a module, that an expression in a function names, or None."""
+    if isinstance(node, ast.Attribute):
+        module = _outer_value(function, node.value)
+        return vars(module).get(node.attr) if type(module) is ModuleType else None
+    if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
+        return None
+    value = function.__globals__.get(node.id, vars(builtins).get(node.id))
+    return looked_through(value)

@@ -1,0 +1,37 @@
+"""Remembers which of the user's statements each statement that the compiler makes stands for."""
+
+import ast
+import enum
+import weakref
+from typing import TypeVar
+
+S = TypeVar("S", bound=ast.stmt)
+
+
+class Role(enum.Enum):
+    PART = enum.auto()  # Of a statement that was split.
+    REST = enum.auto()  # What is left of a statement that native code has begun.
+    HEADER = enum.auto()  # It is reported as its origin, and is otherwise a statement like the user's own.
+
+
+_derived: weakref.WeakKeyDictionary[ast.stmt, tuple[ast.stmt, Role]] = weakref.WeakKeyDictionary()
+
+
+def derive(statement: S, origin: ast.stmt, role: Role) -> S:
+    _derived[statement] = origin, role
+    return statement
+
+
+def is_part(statement: ast.stmt) -> bool:
+    """Such a statement may use temporaries. It is not split again, and its origin's comments are not its own."""
+    return statement in _derived and _derived[statement][1] is not Role.HEADER
+
+
+def is_resumed(statement: ast.stmt) -> bool:
+    return statement in _derived and _derived[statement][1] is Role.REST
+
+
+def origin_of(statement: ast.stmt) -> ast.stmt:
+    while statement in _derived:
+        statement = _derived[statement][0]
+    return statement

@@ -1,0 +1,42 @@
+"""Names for the parts of the API that call the compiler, so that its rules can know them without importing them."""
+
+import enum
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
+
+EVERY_INPUT = "all"  # As the positions to differentiate for.
+F = TypeVar("F", bound=Callable[..., object])
+
+
+class Intrinsic(enum.Enum):
+    JIT = enum.auto()
+    MAKE_CELL = enum.auto()
+    CALL_CELL = enum.auto()
+    ASSIGN_IN_CELL = enum.auto()
+    CALL_GRAPH = enum.auto()
+    GRAD = enum.auto()
+    VMAP = enum.auto()
+    LOADED = enum.auto()
+
+
+INTRINSICS: dict[object, Intrinsic] = {}
+
+
+def intrinsic(name: Intrinsic) -> Callable[[F], F]:
+    """In a graph, a rule stands for this function."""
+
+    def register(function: F) -> F:
+        INTRINSICS[function] = name
+        return function
+
+    return register
+
+
+class Network:
+    """The base of Cell."""
+
+
+class GraphOnly:
+    """The base of what only exists as a graph, and so is compiled in both modes."""
+
+    kind: ClassVar[Intrinsic]
