@@ -1,6 +1,7 @@
 """Machine values with Python's operators. Arithmetic wraps, and never contracts or reorders floats."""
 
 import struct
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Union
 
@@ -83,6 +84,11 @@ class Register:
     @property
     def llvm(self) -> str:
         return self.kind.spelt(self.lanes)
+
+    @property
+    def identity(self) -> Hashable:
+        """Registers of one function that have the same identity hold the same value."""
+        return self.kind, self.text
 
     def spread(self, lanes: int) -> "Register":
         if self.lanes >= lanes:
@@ -338,6 +344,10 @@ class Register:
 class Complex:
     real: Register
     imag: Register
+
+    @property
+    def identity(self) -> Hashable:
+        return self.real.identity, self.imag.identity
 
     def __add__(self, other: "Complex") -> "Complex":
         return Complex(self.real + other.real, self.imag + other.imag)

@@ -4,44 +4,40 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 
+from graphmagic.fusion.nodes import Node, Reduce
+from graphmagic.fusion.planner import Kernel
 from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_number, store_number
+from graphmagic.native.codegen.bindings import Bindings
 from graphmagic.native.codegen.blocks import BUFFER_PADDING, Block, KernelChecks
-from graphmagic.native.codegen.deferred import Accumulate, Lazy, Map, Reduce
-from graphmagic.native.codegen.fusion import Plan
+from graphmagic.native.codegen.reduction_rules import reduce_row
 from graphmagic.native.codegen.stages import write_stages
 from graphmagic.native.emitting.emitter import MASK, THREADS, Emitter
-from graphmagic.native.emitting.values import Memory
 from graphmagic.native.runtime import launcher
 
 ROWS_PER_REPEATED_ROW = 4
 MOST_WORK_IN_A_SHARE = 8 * launcher.PARALLEL_WORK  # A larger kernel makes better use of the threads by itself.
 
 
-class Kernel:
-    """With `is_in_place`, the last node's output may be one of the arrays that the kernel reads."""
-
-    def __init__(self, emitter: Emitter, plan: Plan, outputs: dict[Lazy, Memory], *, is_in_place: bool = False) -> None:
-        self.emitter, self.nodes = emitter, plan.nodes
-        self.block = Block(emitter.function.module, plan, outputs)
-        write_stages(self.block, is_in_place=is_in_place)
+class KernelCode:
+    def __init__(self, emitter: Emitter, bindings: Bindings, kernel: Kernel) -> None:
+        self.emitter, self.kernel = emitter, kernel
+        self.block = Block(emitter.function.module, bindings, kernel)
+        write_stages(self.block)
         self.block.checks.finish()
         self.result = emitter.function.buffer(8)  # Of a whole reduction.
         emitter.kernels += 1
-
-    @property
-    def can_fail(self) -> bool:
-        return any(node.faults for node in self.nodes) or bool(self.block.buffers)  # They may not fit in memory.
+        emitter.kernel_ir.append(kernel)
 
     def launch(self, *, may_repeat: bool = True) -> Register:
         """Run it on every row, and return the faults that the error state heeds."""
-        emitter, caller, block, total = self.emitter, self.emitter.function, self.block, self.block.total
-        rows, zero = block.all_rows, caller.word(0)
+        emitter, caller, block, kernel = self.emitter, self.emitter.function, self.block, self.kernel
+        rows, zero, total = block.all_rows, caller.word(0), kernel.total
         scratch = self._per_row(block.buffers, _bytes)
-        stored = self._per_row([node for node in block.outputs if node not in block.buffers], _bytes)
-        cost = self._per_row([node for node in self.nodes if node is not total], lambda node: node.cost)
+        stored = self._per_row([node for node in kernel.outputs if node not in block.buffers], _bytes)
+        cost = self._per_row([node for node in kernel.nodes if node is not total], lambda node: node.cost)
         cost += (scratch + stored >> 1) + 2 * bool(total)
-        extras = (window.base.shape[0] - rows for window in block.shorter_windows)
+        extras = (block.shape(window.base)[0] - rows for window in kernel.shorter_windows)
         extra_rows = functools.reduce(Register.larger, extras, zero)
         padding = scratch * extra_rows + BUFFER_PADDING * len(block.buffers)
         fewest_rows = launcher.FEWEST_SUMMED_ROWS if total else extra_rows * ROWS_PER_REPEATED_ROW + 1
@@ -51,23 +47,16 @@ class Kernel:
         sizes = rows, scratch, stored, cost, padding, fewest_rows, (total and total.longest_tree) or I64.highest
         emitter.stay_on_one_thread_if(cost * rows > MOST_WORK_IN_A_SHARE)
         threads = emitter.setting(THREADS)
-        settings = int(may_repeat), threads.smaller(1) if self._is_serial else threads, emitter.setting(MASK)
+        settings = int(may_repeat), threads.smaller(1) if kernel.is_serial else threads, emitter.setting(MASK)
         return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, *settings)
 
-    def _per_row(self, nodes: Iterable[Lazy], weight: Callable[[Lazy], int]) -> Register:
+    def _per_row(self, nodes: Iterable[Node], weight: Callable[[Node], int]) -> Register:
         word = self.emitter.function.word
         sizes = (functools.reduce(operator.mul, self.block.axes(node)[1:], word(weight(node))) for node in nodes)
         return functools.reduce(operator.add, sizes, word(0))
 
-    @property
-    def _is_serial(self) -> bool:
-        """Two threads may write the same row of an output only if each element gets nothing but its final value."""
-        if self.block.shorter_windows and not all(isinstance(node, Map) for node in self.block.outputs):
-            return True
-        return any(isinstance(node, Accumulate) and node.total for node in self.nodes)
 
-
-def _bytes(node: Lazy) -> int:
+def _bytes(node: Node) -> int:
     return node.dtype.itemsize
 
 
@@ -78,7 +67,7 @@ def _write_combine(caller: Function, total: Reduce) -> Register:
     checks, pair = KernelChecks(function), function.buffer(16)
     store_number(pair, load_number(left, total.dtype))
     store_number(pair + total.dtype.itemsize, load_number(right, total.dtype))
-    total.reduce(checks, pair, function.word(2), left)
+    reduce_row(checks, total.operation, total.dtype, pair, function.word(2), left)
     if total.faults:
         checks.read_flags(unless_finite=left.load(kind_of(total.dtype)))
     checks.finish()

@@ -1,86 +1,62 @@
 """Writes each kind of stage of a kernel, for one block of rows."""
 
+import functools
 from contextlib import ExitStack
 from dataclasses import replace
 
+from graphmagic.fusion.faults import may_set_flags, total_shows_every_fault
+from graphmagic.fusion.nodes import Accumulate, Array, LoopCall, Reduce, Roll, only_array
+from graphmagic.fusion.planner import Stage
 from graphmagic.machine import vectors
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import POINTER, Register, kind_of, store_number
 from graphmagic.native.codegen.blocks import Block
-from graphmagic.native.codegen.deferred import (
-    Accumulate,
-    Call,
-    Lazy,
-    Map,
-    Reduce,
-    Rows,
-    Window,
-    has_same_axes,
-    is_pending,
-)
-from graphmagic.native.codegen.fusion import Stage
+from graphmagic.native.codegen.reduction_rules import combine, neutral, reduce_row
 from graphmagic.native.codegen.vector_loop import ElementLoop
 from graphmagic.native.emitting.inner_loops import call_loop
-from graphmagic.native.emitting.values import Array
 from graphmagic.native.emitting.views import address_of
 from graphmagic.native.host.float_errors import clear_flags
+from graphmagic.native.host.numpy_internals import symbol_for_loop
 
 SLICES_AT_ONCE = 16  # A total stays in its register for this many. More would be too many streams for the cache.
 
 
-def write_stages(block: Block, *, is_in_place: bool) -> None:
+def write_stages(block: Block) -> None:
     """Reading the flags is slow, so it waits until a stage could clear them, or set them for no fault."""
-    plan, has_unread_flags = block.plan, False
-    can_fault = any(node.faults for node in plan.nodes)
-    for stage in plan.stages:
-        node, members = stage.roots[0], plan.nodes_of(stage)
+    kernel, has_unread_flags = block.kernel, False
+    can_fault = any(node.faults for node in kernel.nodes)
+    for stage in kernel.stages:
+        node, members = stage.roots[0], kernel.nodes_of(stage)
         faults = block.function.compares_quietly = any(each.faults for each in members)
-        is_noisy = can_fault and not faults and any(map(_may_set_flags, members))
-        may_clear = isinstance(node, Call) or (isinstance(node, Reduce) and not node.propagates)
+        is_noisy = can_fault and not faults and any(map(may_set_flags, members))
+        may_clear = isinstance(node, LoopCall) or (isinstance(node, Reduce) and not node.propagates)
         if has_unread_flags and (is_noisy or may_clear):
             block.checks.read_flags()
             has_unread_flags = False
-        _write_stage(block, stage, may_repeat=not (is_in_place and plan.nodes[-1] in stage.roots))
+        _write_stage(block, stage)
         has_unread_flags |= faults
         if is_noisy:
             clear_flags(block.function)
     if has_unread_flags:
-        total = block.total
-        shows_faults = total and _shows_every_fault(total, plan.nodes)
-        block.checks.read_flags(block.partial.load(kind_of(total.dtype)) if total and shows_faults else None)
+        total = kernel.total if total_shows_every_fault(kernel) else None
+        block.checks.read_flags(block.partial.load(kind_of(total.dtype)) if total else None)
 
 
-def _may_set_flags(node: Lazy) -> bool:
-    """Comparing a NaN does, and NumPy does not report that."""
-    only_moves = isinstance(node, Rows | Window) or (isinstance(node, Map) and node.carries)
-    return not only_moves and any(each.dtype.kind in "fc" for each in node.operands if isinstance(each, Array))
-
-
-def _shows_every_fault(total: Reduce, nodes: list[Lazy]) -> bool:
-    """A fault leaves an infinity or a NaN. Say whether each would reach the total."""
-    reaching: set[Lazy] = {total}
-    for node in reversed(nodes):
-        if node in reaching:
-            passed_on = [each for each in node.operands[: node.propagates] if is_pending(each)]
-            reaching.update(each for each in passed_on if node is total or has_same_axes(each, node))
-    return all(node in reaching and node.propagates for node in nodes if node.faults)
-
-
-def _write_stage(block: Block, stage: Stage, *, may_repeat: bool) -> None:
+def _write_stage(block: Block, stage: Stage) -> None:
     node = stage.roots[0]
-    if isinstance(node, Call):
+    if isinstance(node, LoopCall):
         _write_call(block, node)
     elif isinstance(node, Reduce):
         _write_reduce(block, node)
     elif isinstance(node, Accumulate):
         _write_accumulate(block, node)
-    elif isinstance(node, Rows):
-        _write_rows(block, node)
+    elif isinstance(node, Roll):
+        _write_roll(block, node)
     else:
-        ElementLoop(block, stage, may_repeat=may_repeat).write()
+        ElementLoop(block, stage).write()
 
 
-def _write_call(block: Block, node: Call) -> None:
+def _write_call(block: Block, node: LoopCall) -> None:
     operands: list[tuple[Register, int]] = []
     for operand in [*node.operands, node]:
         if isinstance(operand, Array):
@@ -88,27 +64,28 @@ def _write_call(block: Block, node: Call) -> None:
         else:
             operands.append((block.function.buffer(16), 0))
             store_number(operands[-1][0], block.take_number(operand))
-    call_loop(block.function, node.loop, block.count(block.axes(node)), *operands)
+    call_loop(block.function, symbol_for_loop(node.ufunc, node.dtypes), block.count(block.axes(node)), *operands)
 
 
 def _write_reduce(block: Block, node: Reduce) -> None:
-    (operand,) = node.operands
+    operand = only_array(node)
+    reduce = functools.partial(reduce_row, block.checks, node.operation, operand.dtype)
     source = block.part_of(operand, block.rank(operand)).data
     if node.whole:
-        node.reduce(block.checks, source, block.rows, block.partial)
+        reduce(source, block.rows, block.partial)
         return
-    length, target = block.product(operand.shape[-node.axes :]), block.part_of(node, len(node.shape)).data
-    with block.function.count(0, block.count(operand.shape[: -node.axes])) as row:
+    length, target = block.product(block.shape(operand)[-node.axes :]), block.part_of(node, len(node.shape)).data
+    with block.function.count(0, block.count(block.shape(operand)[: -node.axes])) as row:
         start = source + row * length * operand.dtype.itemsize
-        node.reduce(block.checks, start, length, target + row * node.dtype.itemsize)
+        reduce(start, length, target + row * node.dtype.itemsize)
 
 
 def _write_accumulate(block: Block, node: Accumulate) -> None:
-    function, (operand,), kind, size = block.function, node.operands, kind_of(node.dtype), node.dtype.itemsize
-    axes, source = operand.shape, block.part_of(operand, len(operand.shape)).data
-    width, initial = block.product(axes[node.axes.stop :]), block.take(node.initial)
+    function, operand, kind, size = block.function, only_array(node), kind_of(node.dtype), node.dtype.itemsize
+    axes, source = block.shape(operand), block.part_of(operand, len(operand.shape)).data
+    width, initial = block.product(axes[node.axes.stop :]), block.take(neutral(function, node.operation, node.dtype))
     if node.total:
-        count, length, target = function.word(1), block.count(axes[: node.axes.stop]), block.take(node.total.data)
+        count, length, target = function.word(1), block.count(axes[: node.axes.stop]), block.take_size(node.total.start)
     else:
         count, length = block.count(axes[: node.axes.start]), block.product(axes[node.axes.start : node.axes.stop])
         target = block.part_of(node, len(node.shape)).data
@@ -120,15 +97,16 @@ def _write_accumulate(block: Block, node: Accumulate) -> None:
             address, elements = sums + column * size, slices + column * size
             total = Slot(function, kind, is_first.select(initial, address.load(kind, taken)), taken)
             with function.count(start, stop) as row:
-                total.set(node.combine(block.checks, total.get(), (elements + row * width * size).load(kind, taken)))
+                so_far, element = total.get(), (elements + row * width * size).load(kind, taken)
+                total.set(combine(block.checks, node.operation, so_far, element))
             address.store(total.get())
 
 
-def _write_rows(block: Block, node: Rows) -> None:
-    function, (source,), size = block.function, node.operands, node.dtype.itemsize
+def _write_roll(block: Block, node: Roll) -> None:
+    function, source, size = block.function, only_array(node), node.dtype.itemsize
     counts, lengths = block.sizes(block.axes(node)), [block.take(each) for each in block.axes(node)]
     target, zero = block.part_of(node, len(lengths)), function.word(0)
-    shifts = [zero] if block.is_flat else [block.take(shift) for shift in node.shifts]
+    shifts = [zero] if block.is_flat else [block.take_size(shift) for shift in node.shifts]
     part, done = block.part_of(source, len(lengths)), function.label()
 
     def rolled(axis: int, position: Register) -> Register:
@@ -140,7 +118,7 @@ def _write_rows(block: Block, node: Rows) -> None:
     if node in block.buffers and node.only_moves_rows:
         with function.on_entry():
             start = rolled(0, zero)
-            is_one_piece = block.first + start + block.sizes(node.shape[:1])[0] <= lengths[0]
+            is_one_piece = block.first + start + block.sizes(block.shape(node)[:1])[0] <= lengths[0]
             data = is_one_piece.select(part.data + start * part.strides[0], target.data)
         block.buffers[node] = replace(target, data=data)
         function.jump_if(is_one_piece, done)

@@ -30,6 +30,7 @@ from graphmagic.native.emitting.values import (
     Choice,
     Items,
     Known,
+    LoweredValue,
     Memory,
     Reference,
     Scalar,
@@ -40,7 +41,7 @@ from graphmagic.native.emitting.values import (
 from graphmagic.native.host import numpy_internals as inside
 
 
-def box(emitter: Emitter, value: Any, views: Register | None = None) -> Register:
+def box(emitter: Emitter, value: LoweredValue, views: Register | None = None) -> Register:
     """Return a new reference to the Python object for a value. `views` is the dict that `memory.view` takes."""
     function = emitter.function
     match value:
@@ -51,7 +52,7 @@ def box(emitter: Emitter, value: Any, views: Register | None = None) -> Register
         case Memory():
             fields = function.pack(to_words(value))
             made = function.null if views is None else views
-            return function.call("memory.view", POINTER, made, emitter.object(value.dtype), len(value.shape), fields)
+            return function.call("memory.view", POINTER, made, emitter.lasting(value.dtype), len(value.shape), fields)
         case Reference():
             return emitter.retain(value.pointer)
         case Known():
@@ -79,7 +80,7 @@ def _box_scalar(emitter: Emitter, scalar: Scalar) -> Register:
         return function.call("py.PyBool_FromLong", POINTER, scalar.register.to(I64))
     data = function.buffer(16)
     store_number(data, scalar.number)
-    return function.call("numpy.PyArray_Scalar", POINTER, data, emitter.object(scalar.type.dtype), function.null)
+    return function.call("numpy.PyArray_Scalar", POINTER, data, emitter.lasting(scalar.type.dtype), function.null)
 
 
 def has_records(type_: Type) -> bool:
@@ -88,14 +89,14 @@ def has_records(type_: Type) -> bool:
     return isinstance(type_, RecordType) or any(map(has_records, inner))
 
 
-def as_tuples(value: Any) -> Any:
+def as_tuples(value: object) -> object:
     if type(value) is range:
         return value.start, value.stop, value.step
     fields = value if type(value) is tuple else fields_of(value)
     return value if fields is None else tuple(map(as_tuples, fields))
 
 
-def from_tuples(type_: Type, value: Any) -> Any:
+def from_tuples(type_: Type, value: Any) -> object:
     """Undo `as_tuples`."""
     if isinstance(type_, TupleType | RecordType):
         items = tuple(map(from_tuples, type_.items, value))
@@ -105,7 +106,7 @@ def from_tuples(type_: Type, value: Any) -> Any:
     return value
 
 
-def unbox(emitter: Emitter, type_: Type, pointer: Register) -> Any:
+def unbox(emitter: Emitter, type_: Type, pointer: Register) -> LoweredValue:
     """Read an object that is known to have a type, and that something else keeps alive."""
     function = emitter.function
     require_native(type_)
@@ -113,7 +114,7 @@ def unbox(emitter: Emitter, type_: Type, pointer: Register) -> Any:
         case ScalarType() if type_ == INT:
             return Scalar(type_, function.call("py.PyLong_AsLongLong", I64, pointer))
         case ScalarType() if type_ == BOOL:
-            return Scalar(type_, pointer.equals(emitter.object(True)))
+            return Scalar(type_, pointer.equals(emitter.lasting(True)))
         case ScalarType():
             return Scalar(type_, load_number(pointer + inside.SCALAR_VALUE, type_.dtype))
         case ArrayType():
@@ -139,7 +140,7 @@ def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
         return pointer.equals(emitter.helper(type_.value))
     assert isinstance(type_, ScalarType | ArrayType)
     cls = type_.cls if isinstance(type_, ScalarType) else np.ndarray
-    fits = Slot(function, FLAG, (pointer + inside.CLASS).load(POINTER).equals(emitter.object(cls)))
+    fits = Slot(function, FLAG, (pointer + inside.CLASS).load(POINTER).equals(emitter.lasting(cls)))
     if type_ == INT or isinstance(type_, ArrayType):
         with function.when(fits.get()):
             fits.set(_is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else fits_a_word(pointer))
@@ -161,7 +162,7 @@ def fits_a_word(integer: Register) -> Register:
 def _is_plain_array(emitter: Emitter, type_: ArrayType, array: Register) -> Register:
     flags = inside.C_CONTIGUOUS | inside.ALIGNED
     return (
-        (array + inside.DESCRIPTOR).load(POINTER).equals(emitter.object(type_.dtype))
+        (array + inside.DESCRIPTOR).load(POINTER).equals(emitter.lasting(type_.dtype))
         & (array + inside.RANK).load(I32).equals(type_.ndim)
         & ((array + inside.FLAGS).load(I32) & flags).equals(flags)
     )
@@ -171,7 +172,9 @@ def _words(address: Register, count: int) -> list[Register]:
     return [(address + 8 * index).load(I64) for index in range(count)]
 
 
-def call_python(emitter: Emitter, callee: Register, operands: Sequence[Any], *, can_fail: bool = True) -> Register:
+def call_python(
+    emitter: Emitter, callee: Register, operands: Sequence[LoweredValue], *, can_fail: bool = True
+) -> Register:
     """For a rare path. Return a borrowed reference to the result. If the call raises, leave with the exception set."""
     with emitter.outside_shares():
         return call_boxed(emitter, callee, [box(emitter, each) for each in operands], can_fail=can_fail)

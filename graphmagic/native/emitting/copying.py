@@ -8,7 +8,7 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I64, POINTER, Kind, Number, Register, store_number
 from graphmagic.native.emitting.emitter import THREADS, Emitter
 from graphmagic.native.emitting.values import Memory
-from graphmagic.native.linking.linker import support_library
+from graphmagic.native.linking.linker import Needs, support_library
 from graphmagic.native.runtime import launcher
 
 # The words that describe a view. Each axis then has a size and a stride.
@@ -66,7 +66,7 @@ def _described(data: Register, itemsize: int, shape: Sequence[Register], strides
     return data.function.pack([len(shape), itemsize, data, *axes])
 
 
-@support_library("copying")
+@support_library("copying", {"copying.copy": launcher.LAUNCHING, "copying.overlap": Needs.NOTHING})
 def _write(module: Module) -> None:
     _write_copy_axis(module)
     _write_copy(module)

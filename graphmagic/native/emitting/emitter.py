@@ -2,18 +2,26 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from graphmagic.fusion.planner import Kernel
 from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Register, kind_of
-from graphmagic.native.emitting.values import Memory, Scalar, contiguous_strides, has_references, owners
+from graphmagic.native.emitting.values import (
+    LoweredValue,
+    Memory,
+    Scalar,
+    contiguous_strides,
+    has_references,
+    owners,
+)
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host.float_errors import flag_bits
 from graphmagic.native.runtime import memory
@@ -50,7 +58,7 @@ class OwnerTable:
 class Emitter:
     """Implements `Checks`. Each check that fails jumps to `exit`, where Python takes over with nothing changed."""
 
-    def __init__(self, function: Function, context: Register, helpers: list[Any]) -> None:
+    def __init__(self, function: Function, context: Register, helpers: list[object]) -> None:
         self.function, self.context, self.helpers = function, context, helpers
         self.exit: str | None = None
         self.budget = Slot(function, I64)
@@ -59,13 +67,14 @@ class Emitter:
         self.is_last_effect = False  # The write being lowered is its transaction's only one, and its last node.
         self.views = function.null  # The dict of the views that have become objects, for `memory.view`.
         self.outputs = function.null  # The list that Python reads after an exit.
-        self.kernels = 0
+        self.kernels = 0  # With those of the support code, such as a histogram.
+        self.kernel_ir: list[Kernel] = []
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
         self.end_of_sharing: str | None = None  # If the loop's steps are independent: an exit for a share.
         self.counts_common_objects = False  # It owns references to objects that no share can have to itself.
         self.calls_python = self.writes_early = self.assigns_arrays = False
         # The owners of the arrays that the current statement has read, or None if that depends on a branch.
-        self.reads: dict[str, Register] | None = {}
+        self.reads: dict[Hashable, Register] | None = {}
         self._watched: list[Sequence[Register]] = []
         self._untested: dict[Register, None] = {}
         with function.on_entry():
@@ -97,7 +106,7 @@ class Emitter:
         yield
         self.function.symbols = symbols
 
-    def retain_owners(self, value: Any) -> list[Register]:
+    def retain_owners(self, value: LoweredValue) -> list[Register]:
         self.counts_common_objects |= has_references(value)
         return [self.retain(owner) for owner in owners(value)]
 
@@ -135,10 +144,11 @@ class Emitter:
     def integer(self, register: Register) -> Scalar:
         return Scalar(INT, register)
 
-    def object(self, value: type | np.dtype | bool | None) -> Register:
+    def lasting(self, value: type | np.dtype | bool | None) -> Register:
+        """Return a pointer to an object that lives as long as the process."""
         return self.function.address_of(inside.symbol_for(value))
 
-    def helper(self, value: Any) -> Register:
+    def helper(self, value: object) -> Register:
         """Return a pointer to any Python object, which the compiled island will keep."""
         self.helpers.append(value)
         return ((self.context + HELPERS).load(POINTER) + 8 * (len(self.helpers) - 1)).load(POINTER)
@@ -178,7 +188,7 @@ class Emitter:
 
     def allocate(self, dtype: np.dtype, shape: list[Register], *, fortran: bool = False) -> Memory:
         function = self.function
-        arguments = self.context + POOL, self.object(dtype), len(shape), function.pack(shape), int(fortran)
+        arguments = self.context + POOL, self.lasting(dtype), len(shape), function.pack(shape), int(fortran)
         with function.on_entry():
             last_size = function.pack([0])
         array = self.hold(function.call("memory.allocate", POINTER, *arguments, last_size))
@@ -195,7 +205,7 @@ class Emitter:
         with function.when(strides[0] * shape[0] > BRIEF_BYTES):
             data.set(self.allocate(dtype, shape).data)
         one = function.word(1)
-        return Memory(dtype, shape, strides, data.get(), self.object(None), one, one, C_CONTIGUOUS)
+        return Memory(dtype, shape, strides, data.get(), self.lasting(None), one, one, C_CONTIGUOUS)
 
 
 def _fault_finder(module: Module) -> str:

@@ -6,7 +6,7 @@ from graphmagic.machine.function import Function, Module
 from graphmagic.machine.registers import FLAG, I64, POINTER, Register
 from graphmagic.native.emitting.emitter import MASK, Emitter
 from graphmagic.native.host.float_errors import clear_flags, read_flags
-from graphmagic.native.linking.linker import support_library
+from graphmagic.native.linking.linker import Needs, support_library
 
 Words = Sequence[Register | int]
 QUICK_TO_REPEAT = 4096  # In elements.
@@ -30,7 +30,7 @@ def _call(loop: Register, *arrays: Register) -> None:
     loop.function.call(entry, None, context, *arrays, data)
 
 
-@support_library("inner_loops")
+@support_library("inner_loops", {"inner_loops.faults": Needs.NOTHING})
 def _write(module: Module) -> None:
     function = module.function("inner_loops.faults", FLAG, [*[POINTER] * 4, I64, I64], exported=True)
     *arguments, work, mask = function.parameters

@@ -38,7 +38,7 @@ def look(emitter: Emitter) -> Register:
             function.call("py.Py_DecRef", None, result)
         _wind_up(context)
         function.finish(result)
-    answer = emitter.function.call("poll", POINTER, emitter.context, emitter.budget.get(), emitter.object(None))
+    answer = emitter.function.call("poll", POINTER, emitter.context, emitter.budget.get(), emitter.lasting(None))
     emitter.budget.set(WORK_BETWEEN_LOOKS)
     return answer
 

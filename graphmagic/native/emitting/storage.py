@@ -3,13 +3,21 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from graphmagic.ir.types import ArrayType, Type, merge
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, I64, Register
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Choice, Memory, from_words, storage_key, to_words, word_kinds
+from graphmagic.native.emitting.values import (
+    Choice,
+    LoweredValue,
+    Memory,
+    expect,
+    from_words,
+    storage_key,
+    to_words,
+    word_kinds,
+)
 from graphmagic.native.runtime import memory
 
 
@@ -41,7 +49,7 @@ class Storage:
         member.type = merge(member.type, type_) or member.type
         return member
 
-    def read(self, type_: Type, *, checked: bool = False) -> Any:
+    def read(self, type_: Type, *, checked: bool = False) -> LoweredValue:
         held = [self.member(each) for each in type_.members]
         if checked:
             is_other = self.function.flag(True)
@@ -59,7 +67,7 @@ class Storage:
             index = self.tag.get().equals(member.tag).select(position, index)
         return Choice(index, values)
 
-    def write(self, type_: Type, value: Any) -> None:
+    def write(self, type_: Type, value: LoweredValue) -> None:
         """Set the words. Something else keeps the value's objects alive, unless `own` follows."""
         alternatives = value.members if isinstance(value, Choice) else [(type_, value)]
         tag: Register | None = None
@@ -67,7 +75,11 @@ class Storage:
             member = self.member(each)
             for slot, word in zip(member.slots, to_words(alternative), strict=True):
                 slot.set(word)
-            tag = self.function.word(member.tag) if tag is None else value.holds(index).select(member.tag, tag)
+            tag = (
+                self.function.word(member.tag)
+                if tag is None
+                else expect(Choice, value).holds(index).select(member.tag, tag)
+            )
         assert tag is not None
         self.tag.set(tag)
 
@@ -82,7 +94,7 @@ class Storage:
         """Return whether the variable holds an array of this fixed shape that nothing else can see, and that array."""
         member, function = self.member(type_), self.function
         words = [slot.get() for slot in member.slots]
-        array, is_spare = from_words(type_, iter(words)), Slot(function, FLAG, 0)
+        array, is_spare = expect(Memory, from_words(type_, iter(words))), Slot(function, FLAG, 0)
         matches = self.tag.get().equals(member.tag) & array.number.equals(0)
         for word, size in zip(words[4:], array.shape, strict=False):
             matches &= word.equals(size)
@@ -90,7 +102,7 @@ class Storage:
             is_spare.set(memory.is_unshared(array.owner))
         return is_spare.get(), array
 
-    def assign(self, type_: Type, value: Any, references: list[Register]) -> None:
+    def assign(self, type_: Type, value: LoweredValue, references: list[Register]) -> None:
         self.write(type_, value)
         self.own(references)
         self.is_changed.set(1)
@@ -102,7 +114,7 @@ class Storage:
         self.is_changed.set(0)
 
     @contextmanager
-    def holding(self, member: Member) -> Iterator[Any]:
+    def holding(self, member: Member) -> Iterator[LoweredValue]:
         """Write code that runs if this member is the one held."""
         with self.function.when(self.tag.get().equals(member.tag)):
             yield from_words(member.type, iter([slot.get() for slot in member.slots]))

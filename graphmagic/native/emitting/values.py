@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Scalar:
 
 @dataclass(eq=False)
 class Known:
-    value: Any
+    value: object
 
 
 @dataclass(eq=False)
@@ -52,7 +52,15 @@ class Reference:
 @dataclass(eq=False)
 class Items:
     type: TupleType | RecordType
-    items: list[Any]
+    items: list["LoweredValue"]
+
+    @property
+    def scalars(self) -> list[Scalar]:
+        return [expect(Scalar, each) for each in self.items]
+
+    @property
+    def registers(self) -> list[Register]:
+        return [each.register for each in self.scalars]
 
 
 @dataclass(eq=False)
@@ -60,7 +68,7 @@ class Choice:
     """A union. `tag` is the index of the real one among the `members`."""
 
     tag: Register
-    members: list[tuple[Type, Any]]
+    members: list[tuple[Type, "LoweredValue"]]
 
     def holds(self, index: int) -> Register:
         return self.tag.equals(index)
@@ -89,6 +97,22 @@ class Memory(Array):
     number: Register
     is_writable: Register  # As a word.
     layout: Layout
+
+
+LoweredValue = Scalar | Known | Reference | Items | Choice | Array
+
+
+V = TypeVar("V", bound=LoweredValue)
+
+
+def expect(cls: type[V], value: LoweredValue) -> V:
+    """For a value whose type in the graph settles its class."""
+    assert isinstance(value, cls), value
+    return value
+
+
+def items_or_itself(value: LoweredValue) -> list[LoweredValue]:
+    return value.items if isinstance(value, Items) else [value]
 
 
 def contiguous_strides(shape: Sequence[Register], itemsize: int, order: str | None = "C") -> list[Register]:
@@ -133,7 +157,7 @@ def word_kinds(type_: Type) -> list[Kind]:
     raise Unsupported(reasons.NO_NATIVE_TYPE, type_)
 
 
-def to_words(value: Any) -> list[Register]:
+def to_words(value: LoweredValue) -> list[Register]:
     match value:
         case Scalar():
             return list(parts(value.number))
@@ -149,7 +173,7 @@ def to_words(value: Any) -> list[Register]:
     return []
 
 
-def from_words(type_: Type, words: Iterator[Register]) -> Any:
+def from_words(type_: Type, words: Iterator[Register]) -> LoweredValue:
     """What the type says about an array's shape and strides replaces the words, so that it folds."""
     match type_:
         case ScalarType():
@@ -181,7 +205,7 @@ def refine(array: Memory, type_: ArrayType) -> Memory:
     return array
 
 
-def owners(value: Any) -> list[Register]:
+def owners(value: LoweredValue) -> list[Register]:
     """Return the objects that must stay alive while a value is in use. Those that a union does not hold are null."""
     match value:
         case Memory():
@@ -199,12 +223,12 @@ def owners(value: Any) -> list[Register]:
     return []
 
 
-def has_references(value: Any) -> bool:
+def has_references(value: LoweredValue) -> bool:
     inner = [member for _, member in value.members] if isinstance(value, Choice) else getattr(value, "items", ())
     return isinstance(value, Reference) or any(map(has_references, inner))
 
 
-def arrays_in(value: Any) -> list[Array]:
+def arrays_in(value: LoweredValue | None) -> list[Array]:
     if isinstance(value, Items):
         return [array for item in value.items if not isinstance(item, (Scalar, Known)) for array in arrays_in(item)]
     return [value] if isinstance(value, Array) else []

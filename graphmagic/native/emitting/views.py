@@ -3,14 +3,21 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import TupleType
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, U64, Register
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Items, Known, Memory, Scalar, contiguous_strides
+from graphmagic.native.emitting.values import (
+    Items,
+    Known,
+    LoweredValue,
+    Memory,
+    Scalar,
+    contiguous_strides,
+    expect,
+)
 from graphmagic.primitives.conversions import require_fit
 from graphmagic.primitives.indexing import Step
 
@@ -48,7 +55,9 @@ def range_length(start: Register, stop: Register, step: Register) -> Register:
 
 def _slice(emitter: Emitter, bounds: Items, length: Register) -> tuple[Register, Register, Register]:
     """Return the start, the count and the step."""
-    start, stop, step = (None if isinstance(each, Known) else as_word(emitter, each) for each in bounds.items)
+    start, stop, step = (
+        None if isinstance(each, Known) else as_word(emitter, expect(Scalar, each)) for each in bounds.items
+    )
     step = length.like(1) if step is None else step
     if step.known == 1 and (margins := _margins(start, stop)):
         # Slices that drop as many elements get the same register for their length, and so need no comparing.
@@ -83,7 +92,7 @@ def view(
     array: Memory,
     shape: list[Register],
     strides: list[Register],
-    offset: Any = 0,
+    offset: Register | int = 0,
     *,
     is_seen: bool = True,
 ) -> Memory:
@@ -92,7 +101,9 @@ def view(
     return Memory(array.dtype, shape, strides, array.data + offset, array.owner, number, array.is_writable, ANY_LAYOUT)
 
 
-def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any, *, is_seen: bool = True) -> Memory:
+def index_view(
+    emitter: Emitter, array: Memory, steps: Sequence[Step], key: LoweredValue, *, is_seen: bool = True
+) -> Memory:
     """Apply a basic index. One that picks an element gives a view of rank 0."""
     items = key.items if isinstance(key, Items) and isinstance(key.type, TupleType) else [key]
     word = emitter.function.word
@@ -104,10 +115,10 @@ def index_view(emitter: Emitter, array: Memory, steps: Sequence[Step], key: Any,
             continue
         length, stride = array.shape[step.axis], array.strides[step.axis]
         if step.position is not None and step.kind == "integer":
-            offset += checked_index(emitter, items[step.position], length) * stride
+            offset += checked_index(emitter, expect(Scalar, items[step.position]), length) * stride
             continue
         if step.position is not None:
-            first, length, skip = _slice(emitter, items[step.position], length)
+            first, length, skip = _slice(emitter, expect(Items, items[step.position]), length)
             offset, stride = offset + first * stride, stride * skip
         shape.append(length)
         strides.append(stride)

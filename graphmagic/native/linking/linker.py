@@ -1,11 +1,12 @@
 """Compiles a module with LLVM and loads it into the process."""
 
 import collections
+import enum
 import functools
 import hashlib
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphmagic.ir.locks import LINKING
@@ -20,9 +21,19 @@ PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code
 
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
 _support: dict[str, Callable[[], "Library"]] = {}
+_needs: dict[str, "Needs"] = {}
 _common: list[Callable[[], "Library"]] = []
 _serial_numbers = itertools.count()
 _unused: list[tuple[Any, Any]] = []  # Libraries to unload, each with the engine that must outlive it.
+
+
+class Needs(enum.Flag):
+    """What a function that native code calls requires of its caller."""
+
+    NOTHING = 0
+    OWN_ARRAYS = enum.auto()  # Either the interpreter's lock, or array objects that no other thread knows.
+    LOCK = enum.auto()
+    KERNEL_STACK = enum.auto()  # Room for launching a kernel.
 
 
 class Library:
@@ -96,8 +107,14 @@ def _compile(text: str, effort: int) -> bytes:
         return target.emit_object(module)
 
 
-def support_library(prefix: str, *, is_common: bool = True) -> Callable[[Callable[[Module], None]], None]:
-    """Register the writer of the functions named `prefix.*`, which are compiled when code first calls one."""
+def support_library(
+    prefix: str, needs: Mapping[str, Needs], *, is_common: bool = True
+) -> Callable[[Callable[[Module], None]], None]:
+    """Register the writer of the functions named `prefix.*`, which are compiled when code first calls one.
+
+    `needs` has an entry for each of them.
+    """
+    _needs.update(needs)
 
     def register(write: Callable[[Module], None]) -> None:
         @functools.cache
@@ -112,6 +129,15 @@ def support_library(prefix: str, *, is_common: bool = True) -> Callable[[Callabl
         _common.extend([library] * is_common)
 
     return register
+
+
+def needs_of(symbol: str) -> Needs:
+    family = symbol.partition(".")[0]
+    if family in _support:
+        return _needs[symbol]
+    if symbol == "py.Py_IncRef":
+        return Needs.OWN_ARRAYS
+    return Needs.LOCK if family in ("py", "numpy") else Needs.NOTHING
 
 
 def address_of(symbol: str) -> int:

@@ -1,9 +1,8 @@
 """Lowers control flow: statements and their side exits, branches, loops, and calls to the user's functions."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, top_call
 from graphmagic.ir import operations, reasons
@@ -11,13 +10,19 @@ from graphmagic.ir.activations import Activation
 from graphmagic.ir.graph import Graph, Node, Operation, Region, Value, Variable
 from graphmagic.ir.nodes import Call, For, Inline, Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
-from graphmagic.ir.types import INT, ScalarType
+from graphmagic.ir.types import INT, ScalarType, Type
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, U64, Register, choose
 from graphmagic.native.emitting import polling
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import Scalar, require_native
+from graphmagic.native.emitting.values import (
+    Choice,
+    LoweredValue,
+    Scalar,
+    expect,
+    require_native,
+)
 from graphmagic.native.lowering.exits import Cause, Exit
 from graphmagic.native.lowering.transactions import Findings, Transactions
 from graphmagic.native.ops import sequences
@@ -43,7 +48,7 @@ class InlinedCall:
     activation: Activation | None
     result: Storage | None  # None if the body just runs to one `return`.
     end: str
-    value: Any = None
+    value: LoweredValue | None = None
 
 
 class ControlFlow(Transactions):
@@ -150,11 +155,11 @@ class ControlFlow(Transactions):
         self.boundary()
         self.function.jump(label)
 
-    def _control(self, node: Node) -> Any:
+    def _control(self, node: Node) -> AbstractContextManager[None]:
         """Statements in a branch or a loop have their own exits, unless the whole is part of one statement."""
         return self.nested(node) if self.is_atomic or node.outputs else nullcontext()
 
-    def _branches(self, node: Node, conditions: list[Register], arguments: list[Any]) -> None:
+    def _branches(self, node: Node, conditions: list[Register], arguments: list[LoweredValue]) -> None:
         """Lower each region under its condition. The last runs if no other does."""
         result, end = Storage(self.emitter), self.function.label()
         with self._control(node):
@@ -174,22 +179,27 @@ class ControlFlow(Transactions):
         if node.outputs:
             self.define(node.output, result.read(node.output.type))
 
+    def _flag(self, value: Value) -> Register:
+        return expect(Scalar, self.take(value)).register
+
     def _if(self, node: Node) -> None:
-        self._branches(node, [self.take(node.inputs[0]).register], [])
+        self._branches(node, [self._flag(node.inputs[0])], [])
 
     def _dispatch(self, node: Node) -> None:
-        choice = self.take(node.inputs[0])
+        choice = expect(Choice, self.take(node.inputs[0]))
         conditions = [choice.holds(index) for index in range(len(choice.members) - 1)]
         self._branches(node, conditions, [member for _, member in choice.members])
 
     def _choose(self, node: Node) -> None:
-        condition, *values = (self.take(value) for value in node.inputs)
+        condition, values = self._flag(node.inputs[0]), [*map(self.take, node.inputs[1:])]
         if isinstance(result_type := node.output.type, ScalarType):
-            self.define(node.output, Scalar(result_type, choose(condition.register, *(each.number for each in values))))
+            self.define(
+                node.output, Scalar(result_type, choose(condition, *(expect(Scalar, each).number for each in values)))
+            )
             return
         result = Storage(self.emitter)
         result.write(node.inputs[2].type, values[1])
-        with self.function.when(condition.register):
+        with self.function.when(condition):
             result.write(node.inputs[1].type, values[0])
         self.define(node.output, result.read(result_type))
 
@@ -227,9 +237,9 @@ class ControlFlow(Transactions):
         emitter.charge(cost)
         with function.when(emitter.budget.get() <= 0, rarely=True):
             answer = polling.look(emitter)
-            leaves_at_head = answer.equals(emitter.object(False))
+            leaves_at_head = answer.equals(emitter.lasting(False))
             self.most_steps.set(leaves_at_head.select(0, self.most_steps.get()))
-            must_leave = answer.differs(emitter.object(None)) & ~leaves_at_head
+            must_leave = answer.differs(emitter.lasting(None)) & ~leaves_at_head
             function.jump_if(must_leave, self._interrupted(), rarely=True)
 
     def _interrupted(self) -> str:
@@ -239,7 +249,7 @@ class ControlFlow(Transactions):
         with self._loop(node) as otherwise:
             test = self.region(node.regions[0])
             assert test
-            goes_on = self.take(test).register
+            goes_on = self._flag(test)
             self.boundary()
             self.function.jump_if(~goes_on, otherwise)
             self.region(node.regions[1])
@@ -254,14 +264,14 @@ class ControlFlow(Transactions):
             self._set(variable, value.type, self.take(value))
         with self._loop(node) as otherwise:
             sequence = self.storage(cursor[0]).read(sequence_type)
-            taken = self.storage(cursor[1]).read(INT).register
+            taken = expect(Scalar, self.storage(cursor[1]).read(INT)).register
             self.function.jump_if(taken.to(U64) >= sequences.length(self.emitter, sequence).to(U64), otherwise)
             self.define(item, sequences.item(self.emitter, sequence, taken, item.type))
             self._set(cursor[1], INT, self.emitter.integer(taken.binary("add nuw nsw", 1)))
             self.region(body)
         self.storage(cursor[0]).clear()
 
-    def _set(self, variable: Variable, type_: Any, value: Any) -> None:
+    def _set(self, variable: Variable, type_: Type, value: LoweredValue) -> None:
         require_native(type_)
         if variable.private:
             self.assign_now(self.storage(variable), type_, value)
@@ -290,6 +300,7 @@ class ControlFlow(Transactions):
             if variable in self.storages:
                 self.storages[variable].clear()
         for output in node.outputs:
+            assert call.value
             self.define(output, call.value)
 
     def _return(self, node: Node) -> None:

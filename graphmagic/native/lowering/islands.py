@@ -1,9 +1,11 @@
 """Lowers a whole island to one native function, with its entries from Python and its exits back to it."""
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
+from graphmagic.fusion.planner import Kernel
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import is_cursor
 from graphmagic.ir.graph import Graph, Node, Region, Variable
@@ -19,6 +21,7 @@ from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
 from graphmagic.native.emitting.values import from_words, to_words, word_kinds
 from graphmagic.native.host import numpy_internals as inside
+from graphmagic.native.linking.linker import Needs, needs_of
 from graphmagic.native.lowering.control import ControlFlow, InlinedCall, NotNative
 from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.transactions import Findings
@@ -27,9 +30,6 @@ from graphmagic.passes.decisions import needs_python
 from graphmagic.passes.independence import independent_axes
 
 ENTRY = "island"
-_LAUNCHING = ("launcher.", "copying.copy", "binning.")
-_FIT_FOR_SHARES = {"py.Py_IncRef", "launcher.launch", "copying.copy"}
-_FIT_FOR_SHARES |= {"memory.allocate", "memory.overlap", "memory.release", "memory.replace"}
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Lowered:
 
     module: Module = field(default_factory=Module)
     findings: Findings = field(default_factory=Findings)
-    helpers: list[Any] = field(default_factory=list)
+    helpers: list[object] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     members: dict[Variable, dict[int, Type]] = field(default_factory=dict)
@@ -51,8 +51,8 @@ class Lowered:
     entry_after: dict[Statement | None, int] = field(default_factory=dict)
     conditions: set[Callable[[], bool]] = field(default_factory=set)
     independent_axes: dict[Variable, int] | None = None  # Then its shares run without the interpreter's lock.
-    uses_arrays_as_objects: bool = False  # Then nothing else does, and a share needs views of its own to count.
     kernels: int = 0
+    kernel_ir: list[Kernel] = field(default_factory=list)
     calls_python: bool = False
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
     assigns_arrays: bool = False  # As opposed to numbers. It then relies on addresses to tell which arrays overlap.
@@ -68,7 +68,7 @@ class Lowered:
         """The most that it needs below its own frame, or below a recursive one that has passed its test."""
         frames = {name: function.frame_bytes for name, function in self.module.functions.items() if name != ENTRY}
         recursive = [frames.pop(name) for name in self.function_names.values()]
-        launches = any(name.startswith(_LAUNCHING) for name in self.module.declarations)
+        launches = Needs.KERNEL_STACK in _needs_of_all(self.module.declarations)
         return (
             2 * max(recursive, default=0)
             + max(frames.values(), default=0)
@@ -100,6 +100,10 @@ def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[st
             in_python[failure.statement] = failure.fallback
         else:
             return lowered
+
+
+def _needs_of_all(symbols: Iterable[str]) -> Needs:
+    return functools.reduce(operator.or_, map(needs_of, symbols), Needs.NOTHING)
 
 
 def _limit_in(statement: Statement) -> Fallback | None:
@@ -225,6 +229,7 @@ class _IslandLowering(_Lowering):
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
         self.emitter.outputs, self.emitter.views = function.parameters[6], function.parameters[9]
         self.labels: dict[Exit, str] = {}
+        self.only_computes = False  # Then it lets go of the interpreter's lock even on one thread.
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
         self.dead_after_return = {
             variable for name, variable in island.root.variables.items() if name in dead_after_return
@@ -259,18 +264,17 @@ class _IslandLowering(_Lowering):
         self.report_needs()
         emitter, lowered = self.emitter, self.lowered
         lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
-        lowered.assigns_arrays = emitter.assigns_arrays
+        lowered.assigns_arrays, lowered.kernel_ir = emitter.assigns_arrays, emitter.kernel_ir
 
     def _allow_sharing(self, axes: dict[Variable, int]) -> None:
         """Only if the code so far needs nothing of the interpreter's. `poll` takes its lock back."""
         functions = self.lowered.module.functions.values()
-        called = {symbol for function in functions if function.name != "poll" for symbol in function.symbols}
-        external = {
-            each for each in called if each.startswith(("py.", "numpy.", "memory.", "launcher.", "copying.copy"))
-        }
-        if external <= _FIT_FOR_SHARES and not self.emitter.counts_common_objects and not self.findings.in_python:
+        needs = _needs_of_all(
+            symbol for function in functions if function.name != "poll" for symbol in function.symbols
+        )
+        if Needs.LOCK not in needs and not self.emitter.counts_common_objects and not self.findings.in_python:
             self.lowered.independent_axes = axes
-            self.lowered.uses_arrays_as_objects = bool(external) or self.emitter.calls_python
+            self.only_computes = Needs.OWN_ARRAYS not in needs and not self.emitter.calls_python
 
     def _shared_variables(self) -> list[Variable]:
         return [variable for variable in self.storages if not variable.private and not self.is_input(variable)]
@@ -302,11 +306,11 @@ class _IslandLowering(_Lowering):
                 storage.tag.set(function.call("py.PyLong_AsLongLong", I64, self.input_pointer(variable, 1)))
             for member in [member for member in storage.members.values() if member.tag in tags]:
                 with function.when(storage.tag.get().equals(member.tag)):
-                    value = boxing.unbox(emitter, member.type, self.input_pointer(variable))
-                    storage.write(member.type, value)
-                    storage.own(emitter.retain_owners(value))
+                    given = boxing.unbox(emitter, member.type, self.input_pointer(variable))
+                    storage.write(member.type, given)
+                    storage.own(emitter.retain_owners(given))
         if self.lowered.independent_axes:
-            only_computes = function.flag(not self.lowered.uses_arrays_as_objects)
+            only_computes = function.flag(self.only_computes)
             interpreter_lock.let_go_if(only_computes | threads.equals(0), shared + context.THREAD_STATE)
         function.switch(
             entry, {number: label for number, (label, _) in enumerate(self.resumptions) if number}, self.body

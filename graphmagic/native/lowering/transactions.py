@@ -8,7 +8,7 @@ share one transaction, and so can share a kernel.
 import collections
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,11 +36,23 @@ from graphmagic.native.codegen.scheduler import Scheduler, write_elements
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import Items, Known, Memory, Scalar, arrays_in, require_native
+from graphmagic.native.emitting.values import (
+    Choice,
+    Items,
+    Known,
+    LoweredValue,
+    Memory,
+    Reference,
+    Scalar,
+    arrays_in,
+    expect,
+    require_native,
+)
 from graphmagic.native.lowering import limits
 from graphmagic.native.lowering.exits import SURPRISE
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.dispatch import call_numpy, lower_primitive
+from graphmagic.native.ops.rules import Write
 from graphmagic.passes.decisions import repeats
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
@@ -65,16 +77,16 @@ class Transactions:
         limits.require_progress(findings.in_python.values(), len(users))
         self.arithmetic = Arithmetic(emitter, self.scheduler, users)
         self.storages: dict[Variable, Storage] = {}
-        self.values: dict[Value, Any] = {}
+        self.values: dict[Value, LoweredValue] = {}
         self.uses = collections.Counter({value: len(nodes) for value, nodes in users.items()})
-        self.assignments: dict[Variable, tuple[Type, Any]] = {}
-        self.writes: list[Callable[[], Any]] = []
+        self.assignments: dict[Variable, tuple[Type, LoweredValue]] = {}
+        self.writes: list[Write] = []
         self.nesting = 0  # How many branches and loops inside the current statement enclose this point.
         self.statement: Statement | None = None
-        self._charged: tuple[str, Node | None] | None = None
-        self._loaded: dict[tuple[Variable, Type], Any] = {}
+        self._charged: tuple[Hashable, Node | None] | None = None
+        self._loaded: dict[tuple[Variable, Type], LoweredValue] = {}
 
-    def _still_needed(self) -> list[Any]:
+    def _still_needed(self) -> list[LoweredValue]:
         return [*self.values.values(), *(value for _, value in self.assignments.values())]
 
     def is_input(self, variable: Variable) -> bool:
@@ -86,19 +98,19 @@ class Transactions:
             self.storages[variable] = Storage(self.emitter, is_input=self.is_input(variable))
         return self.storages[variable]
 
-    def define(self, value: Value, lowered: Any) -> None:
+    def define(self, value: Value, lowered: LoweredValue) -> None:
         limits.require_room(self.function)
         if self.uses[value]:
             self.values[value] = lowered
 
-    def take(self, value: Value) -> Any:
+    def take(self, value: Value) -> LoweredValue:
         """Return an operand, and forget it after its last use, so that its array need not be stored."""
         if isinstance(value, Constant):
             return self.function.once(value, lambda: self._constant(value.type, value.value))
         self.uses[value] -= 1
         return self.values[value] if self.uses[value] else self.values.pop(value)
 
-    def _constant(self, type_: Type, value: Any) -> Any:
+    def _constant(self, type_: Type, value: Any) -> LoweredValue:
         require_native(type_)
         if type_ == INT and not I64.lowest <= value <= I64.highest:
             raise Unsupported(reasons.NO_NATIVE_TYPE, "int above 64 bits")
@@ -126,7 +138,7 @@ class Transactions:
             self._loaded[variable, type_] = value
         self.define(node.output, value)
 
-    def keep_alive(self, value: Any) -> None:
+    def keep_alive(self, value: LoweredValue) -> None:
         for owner in self.emitter.retain_owners(value):
             self.emitter.hold(owner)
 
@@ -144,7 +156,7 @@ class Transactions:
             self._keep_nan_identity(node.inputs[0], value)
             self.assignments[variable] = type_, value
 
-    def _keep_nan_identity(self, source: Value, value: Any) -> None:
+    def _keep_nan_identity(self, source: Value, value: LoweredValue) -> None:
         """`x is np.nan` and `x in items` can tell one NaN object from another, so Python passes those on itself."""
         is_computed = source.node is not None and isinstance(source.node.operation, ScalarPrimitive)
         is_resumed = source.node is not None and self.emitter.exit is None
@@ -152,11 +164,11 @@ class Transactions:
             return
         if isinstance(value, Scalar) and source.type in (FLOAT, COMPLEX):
             self.emitter.leave_if(_is_nan(value))
-        for index, (type_, member) in enumerate(getattr(value, "members", ())):
+        for index, (type_, member) in enumerate(value.members if isinstance(value, Choice) else ()):
             if type_ in (FLOAT, COMPLEX) and source.node and source.node.operation is not operations.DISPATCH:
-                self.emitter.leave_if(value.holds(index) & _is_nan(member))
+                self.emitter.leave_if(expect(Choice, value).holds(index) & _is_nan(expect(Scalar, member)))
 
-    def assign_now(self, storage: Storage, type_: Type, value: Any) -> None:
+    def assign_now(self, storage: Storage, type_: Type, value: LoweredValue) -> None:
         value = self.scheduler.stored(value)
         storage.assign(type_, value, self.emitter.retain_owners(value))
 
@@ -185,32 +197,33 @@ class Transactions:
             if self.statement not in self.findings.in_numpy or any(map(arrays_in, operands)):  # Not a creator.
                 self.findings.in_numpy[self.statement] = problem.at(node.span)
             result = call_numpy(self.arithmetic, node, operands)
-        self._charge_for_elements(node, operands, result)
-        if writes:
+        value = None if callable(result) else result
+        self._charge_for_elements(node, operands, value)
+        if callable(result):
             self.writes.append(result)
-        self._note_reads(operands, result)
-        self.define(node.output, Known(None) if writes else result)
+        self._note_reads(operands, value)
+        self.define(node.output, value or Known(None))
 
-    def _charge_for_elements(self, node: Node, operands: list[Any], result: Any) -> None:
+    def _charge_for_elements(self, node: Node, operands: list[LoweredValue], result: LoweredValue | None) -> None:
         """A view goes over no elements, and an index only over those that it selects."""
         is_indexing = node.operation is GETITEM or node.operation is SETITEM
         if node.operation is DIMENSION or (node.operation is GETITEM and not arrays_in(operands[1])):
             return
         touched = [result] if isinstance(node.operation, Elementwise) else [*operands[is_indexing:], result]
         for size in {
-            array.size.text: array.size for each in touched for array in arrays_in(each) if array.shape
+            array.size.identity: array.size for each in touched for array in arrays_in(each) if array.shape
         }.values():
-            if self._charged != (size.text, self.statement):
-                self._charged = size.text, self.statement
+            if self._charged != (size.identity, self.statement):
+                self._charged = size.identity, self.statement
                 self.emitter.charge(size)
 
-    def _note_reads(self, operands: list[Any], result: Any) -> None:
+    def _note_reads(self, operands: list[LoweredValue], result: LoweredValue | None) -> None:
         """Making a view reads nothing."""
         for each in [each for operand in operands for each in arrays_in(operand)]:
             array = each.memory if isinstance(each, Deferred) else each
             is_viewed = isinstance(result, Memory) and isinstance(array, Memory) and result.owner is array.owner
             if isinstance(array, Memory) and not is_viewed and self.emitter.reads is not None:
-                self.emitter.reads = None if self.nesting else self.emitter.reads | {array.owner.text: array.owner}
+                self.emitter.reads = None if self.nesting else self.emitter.reads | {array.owner.identity: array.owner}
 
     def _require_order(self, node: Node, writes: bool) -> None:
         """Writes wait, so nothing after one may read memory."""
@@ -234,7 +247,9 @@ class Transactions:
         self.compute_everything(operands)
         first, *rest = self.scheduler.all_stored(operands)
         method, keywords = call.method, call.keywords
-        callee, arguments = (self.emitter.helper(method), [first, *rest]) if method else (first.pointer, rest)
+        callee, arguments = (
+            (self.emitter.helper(method), [first, *rest]) if method else (expect(Reference, first).pointer, rest)
+        )
         boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
         result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
         with self.function.when(~boxing.has_type(self.emitter, node.output.type, result), rarely=True):
@@ -243,7 +258,7 @@ class Transactions:
         self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
         self.define(node.output, value)
 
-    def compute_everything(self, values: list[Any]) -> None:
+    def compute_everything(self, values: list[LoweredValue]) -> None:
         self.scheduler.finish(values)
         self.emitter.settle()
 
@@ -252,8 +267,9 @@ class Transactions:
         if len(self.assignments) != 1 or self.writes:
             return
         ((variable, (type_, value)),) = self.assignments.items()
-        is_new = isinstance(value, Small) and value.memory is None and not value.fortran
-        if not is_new or not isinstance(type_, ArrayType) or not type_.size or self.scheduler.waiting:
+        if not isinstance(value, Small) or value.memory or value.fortran:
+            return
+        if not isinstance(type_, ArrayType) or not type_.size or self.scheduler.waiting:
             return
         self.emitter.settle()
         is_spare, old = self.storage(variable).spare_array(type_)

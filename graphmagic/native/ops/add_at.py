@@ -1,23 +1,27 @@
 """Lowers `np.add.at`, which adds to an element once for each time that it is named."""
 
 from collections.abc import Callable
-from typing import Any
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I64, U64, Register, kind_of
+from graphmagic.machine.registers import I64, U64, Number, Register, kind_of, parts
 from graphmagic.native.emitting import copying
 from graphmagic.native.emitting.emitter import MASK
-from graphmagic.native.emitting.values import Array, Memory
+from graphmagic.native.emitting.values import (
+    Array,
+    Memory,
+    Scalar,
+    expect,
+)
 from graphmagic.native.emitting.views import address_of
 from graphmagic.native.host.float_errors import clear_flags, read_flags
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives.conversions import cast
 
 
-def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: Any) -> Callable[[], None]:
+def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: Scalar | Array) -> Callable[[], None]:
     """It notes each element that it changes, and puts them back if it meets a fault or an index out of bounds."""
     emitter, function, scheduler = arithmetic.emitter, arithmetic.function, arithmetic.scheduler
     if not emitter.is_last_effect:
@@ -25,7 +29,8 @@ def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: 
     dtype, kind, (count,) = array.dtype, kind_of(array.dtype), key.shape
     if isinstance(value, Array):
         emitter.leave_if(value.shape[0].differs(count))
-    target, indices, addends = scheduler.all_stored([array, key, value])
+    scheduler.all_stored([array, key, value])
+    target, indices, addends = scheduler.in_memory(array), scheduler.in_memory(key), scheduler.stored(value)
     scheduler.finish_all_but(None)
     emitter.leave_if(target.is_writable.equals(0))
     for each in indices, addends:
@@ -43,9 +48,11 @@ def add_at(arithmetic: Arithmetic, node: Node, array: Array, key: Array, value: 
         function.jump_if((position := position_at(step)).to(U64) >= length.to(U64), end, rarely=True)
         element = address_of(target, [position])
         address_of(earlier, [step]).store(old := element.load(kind))
-        is_array = isinstance(addends, Memory)
-        addend = address_of(addends, [step]).load(kind_of(addends.dtype)) if is_array else addends.number
-        element.store(old + cast(emitter, addend, dtype))  # type: ignore[operator]
+        if isinstance(addends, Memory):
+            addend: Number = address_of(addends, [step]).load(kind_of(addends.dtype))
+        else:
+            addend = expect(Scalar, addends).number
+        element.store(old + parts(cast(emitter, addend, dtype))[0])
         done.set(step + 1)
     has_fault = (read_flags(function) & emitter.setting(MASK)).differs(0)
     with function.when(has_fault | (done.get() < count), rarely=True):

@@ -1,8 +1,9 @@
 """Lowers indexing with masks and with index arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, TypeGuard
 
+from graphmagic.fusion.nodes import Gather
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.layouts import C_CONTIGUOUS
@@ -14,21 +15,29 @@ from graphmagic.machine.registers import (
     FLAG,
     I64,
     POINTER,
-    U64,
     Number,
     Register,
     copy_bytes,
     has_kind,
-    load_number,
     store_number,
 )
-from graphmagic.native.codegen.deferred import Gather
+from graphmagic.native.codegen.deferred import user_shape
 from graphmagic.native.emitting.copying import may_overlap
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Array, Items, Memory, Scalar, contiguous_strides, refine
-from graphmagic.native.ops.arithmetic import Arithmetic, user_shape
+from graphmagic.native.emitting.values import (
+    Array,
+    Items,
+    LoweredValue,
+    Memory,
+    Scalar,
+    contiguous_strides,
+    expect,
+    refine,
+)
+from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives.conversions import convert_element
-from graphmagic.primitives.table import Checks
+
+_Way = Literal["pack", "unpack", "fill"]
 
 
 def _is_leading_mask(array: Type, key: Type) -> bool:
@@ -42,19 +51,19 @@ def _is_leading_mask(array: Type, key: Type) -> bool:
 def _stored_pair(arithmetic: Arithmetic, array: Array, mask: Array) -> tuple[Memory, Memory]:
     for size, other in zip(user_shape(array), user_shape(mask), strict=False):
         arithmetic.emitter.leave_if(size.differs(other))
-    first, second = arithmetic.scheduler.all_stored([array, mask])
+    first, second = arithmetic.scheduler.all_in_memory(array, mask)
     return first, second
 
 
-def read(arithmetic: Arithmetic, node: Node, array: Array, key: Any) -> Array:
+def read(arithmetic: Arithmetic, node: Node, array: Array, key: LoweredValue) -> Array:
     result, key_type = node.output.type, node.inputs[1].type
     if isinstance(result, ArrayType) and has_kind(result.dtype) and result.layout == C_CONTIGUOUS:
         if _is_leading_mask(node.inputs[0].type, key_type):
-            array, mask = _stored_pair(arithmetic, array, key)
+            array, mask = _stored_pair(arithmetic, array, expect(Array, key))
             selected = arithmetic.emitter.allocate(
                 array.dtype, [_count(arithmetic.emitter, mask), *array.shape[len(mask.shape) :]]
             )
-            _move(arithmetic.emitter, array, mask, selected, is_reading=True)
+            _move(arithmetic.emitter, array, mask, selected, "pack")
             return refine(selected, result)
         indices = (
             key.items if isinstance(key, Items) and key_type == TupleType(getattr(key_type, "items", ())) else [key]
@@ -62,36 +71,26 @@ def read(arithmetic: Arithmetic, node: Node, array: Array, key: Any) -> Array:
         types = getattr(key_type, "items", [key_type])
         are_arrays = all(isinstance(each, ArrayType) and each.ndim and each.layout.order == "C" for each in types)
         if are_arrays and len(indices) == len(array.shape) and all(_is_index(each) for each in indices):
-            return _gather(arithmetic, arithmetic.scheduler.stored(array), indices)
+            return _gather(arithmetic, arithmetic.scheduler.in_memory(array), [*filter(_is_index, indices)])
     raise Unsupported(reasons.NO_KERNEL, "this index")
 
 
-def _is_index(value: Any) -> bool:
+def _is_index(value: LoweredValue) -> TypeGuard[Array]:
     return isinstance(value, Array) and value.dtype.kind in "iu" and value.dtype.name != "uint64"
 
 
 def _gather(arithmetic: Arithmetic, source: Memory, indices: list[Array]) -> Array:
-    rank, shape = len(indices), arithmetic.broadcast(indices)
+    shape, scheduler = arithmetic.broadcast(indices), arithmetic.scheduler
     arithmetic.emitter.leave_if(source.size.equals(0))
-
-    def compute(checks: Checks, *numbers: Register) -> Number:
-        address = numbers[-1]
-        for index, length, stride in zip(numbers[:rank], numbers[rank:], numbers[2 * rank : -1], strict=False):
-            position = index.to(I64)
-            position = (position < 0).select(position + length, position)
-            is_outside = position.to(U64) >= length.to(U64)
-            checks.leave_if(is_outside)
-            address += is_outside.select(0, position) * stride
-        return load_number(address, source.dtype)
-
-    operands = [arithmetic.operand(each, each.dtype, shape) for each in indices]
-    operands += [*source.shape, *source.strides, source.data]
-    return arithmetic.scheduler.defer(
-        Gather(source.dtype, shape, operands=operands, compute=compute, source=source, faults=True, raises=True, cost=6)
+    operands, view = [arithmetic.operand(each, each.dtype, shape) for each in indices], scheduler.bindings.view(source)
+    return scheduler.defer(
+        scheduler.lazy(Gather, source.dtype, shape, operands, source=view, faults=True, raises=True, cost=6)
     )
 
 
-def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any) -> Callable[[], object]:
+def write(
+    arithmetic: Arithmetic, node: Node, array: Array, key: LoweredValue, value: LoweredValue
+) -> Callable[[], object]:
     emitter = arithmetic.emitter
     if not has_kind(array.dtype) or (
         isinstance(value, Array) and not arithmetic.casts_quietly(value.dtype, array.dtype)
@@ -102,18 +101,21 @@ def write(arithmetic: Arithmetic, node: Node, array: Array, key: Any, value: Any
     is_vector = isinstance(value, Array) and len(value.shape) == 1 and value.shape[0].known != 1
     target_type = node.inputs[0].type
     has_order = isinstance(target_type, ArrayType) and target_type.layout.order is not None
-    is_whole_mask = _is_leading_mask(target_type, node.inputs[1].type) and len(key.shape) == len(array.shape)
+    is_whole_mask = _is_leading_mask(target_type, node.inputs[1].type) and len(expect(Array, key).shape) == len(
+        array.shape
+    )
     if not has_order or not is_whole_mask or (number is None and not is_vector):
         raise Unsupported(reasons.NO_KERNEL, "this index")
-    target, mask = _stored_pair(arithmetic, array, key)
+    target, mask = _stored_pair(arithmetic, array, expect(Array, key))
     emitter.leave_if(target.is_writable.equals(0) | may_overlap(target, mask))
     if number is not None:
         return lambda: _fill(emitter, target, mask, number)
-    values = arithmetic.scheduler.stored(
+    assert isinstance(value, Array)
+    values = arithmetic.scheduler.in_memory(
         arithmetic.contiguous(arithmetic.operand(value, array.dtype, value.shape), value.shape)
     )
     emitter.leave_if(values.shape[0].differs(_count(emitter, mask)) | may_overlap(target, values))
-    return lambda: _move(emitter, target, mask, values, is_reading=False)
+    return lambda: _move(emitter, target, mask, values, "unpack")
 
 
 def _count(emitter: Emitter, mask: Memory) -> Register:
@@ -128,11 +130,11 @@ def _count(emitter: Emitter, mask: Memory) -> Register:
     return emitter.function.call("count_true", I64, mask.data, mask.size)
 
 
-def _move(emitter: Emitter, array: Memory, mask: Memory, packed: Memory, *, is_reading: bool) -> None:
+def _move(emitter: Emitter, array: Memory, mask: Memory, packed: Memory, way: _Way) -> None:
     """Pack the selected elements or rows, or unpack them. A selected row is contiguous."""
     rank = len(mask.shape)
     size = contiguous_strides([mask.size, *array.shape[rank:]], array.dtype.itemsize)[0]
-    mover = _mover(emitter.function.module, size.known, is_reading=is_reading)
+    mover = _mover(emitter.function.module, size.known, way)
     emitter.function.call(mover, None, array.data, array.strides[rank - 1], mask.data, mask.size, packed.data, size)
     emitter.kernels += 1
 
@@ -141,29 +143,29 @@ def _fill(emitter: Emitter, array: Memory, mask: Memory, number: Number) -> None
     """Storing the other elements back would be simpler, and would erase what another thread writes to them."""
     function, size = emitter.function, array.dtype.itemsize
     store_number(source := function.buffer(16), number)
-    mover = _mover(function.module, size, is_reading=False, is_filling=True)
+    mover = _mover(function.module, size, "fill")
     function.call(mover, None, array.data, array.strides[-1], mask.data, mask.size, source, size)
     emitter.kernels += 1
 
 
-def _mover(module: Module, known_size: int | None, *, is_reading: bool, is_filling: bool = False) -> str:
-    name = f"{'pack' if is_reading else 'fill' if is_filling else 'unpack'}{known_size or ''}"
+def _mover(module: Module, known_size: int | None, way: _Way) -> str:
+    name = f"{way}{known_size or ''}"
     if name in module.functions:
         return name
     function = module.function(name, None, [POINTER, I64, POINTER, I64, POINTER, I64], hints="noinline")
     data, stride, mask, length, packed, size = function.parameters
     size, following = function.word(known_size or size), Slot(function, POINTER, packed)
-    if is_filling:
+    if way == "fill":
         repeated = function.buffer(vectors.VECTOR_BYTES * (known_size or 0), 64)
         with function.count(0, vectors.VECTOR_BYTES) as index:
             copy_bytes(repeated + index * size, packed, size)
 
     def move(position: Register, count: int) -> None:
         spread, dense = data + position * stride, following.get()
-        if is_filling:
+        if way == "fill":
             copy_bytes(spread, packed if count == 1 else repeated, size * count)
             return
-        copy_bytes(*((dense, spread) if is_reading else (spread, dense)), size * count)
+        copy_bytes(*((dense, spread) if way == "pack" else (spread, dense)), size * count)
         following.set(dense + size * count)
 
     with function.count(0, length, vectors.VECTOR_BYTES) as start:

@@ -5,27 +5,17 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from graphmagic.fusion.nodes import LoopCall, Map, has_same_axes
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, F_CONTIGUOUS, LONGEST_USUAL_STEP
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import FLOAT, ArrayType, ScalarType
+from graphmagic.ir.types import FLOAT, ArrayType, ScalarType, Type
 from graphmagic.machine.registers import Number, Register, has_kind, load_number, parts, store_number
-from graphmagic.native.codegen.deferred import (
-    Call,
-    Lazy,
-    Map,
-    Small,
-    has_same_axes,
-    indices_of,
-    is_dense,
-    is_pending,
-    is_small,
-)
+from graphmagic.native.codegen.deferred import Lazy, Small, indices_of, is_small, is_waiting, user_shape
 from graphmagic.native.codegen.scheduler import Scheduler
 from graphmagic.native.emitting import copying
 from graphmagic.native.emitting.emitter import Emitter
@@ -36,7 +26,7 @@ from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops import reused_operands
 from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import can_fault, cast, convert_operand
-from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.elementwise import Elementwise, Rule
 from graphmagic.primitives.foreign import special_functions_are_silent
 from graphmagic.primitives.inference import attempt, dtype_of, known_integer
 
@@ -44,10 +34,6 @@ LOOP_COST = 12
 _SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
 _CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
 _PROPAGATES = dict.fromkeys((*_CARRY, elementwise.ABSOLUTE, elementwise.NEGATIVE), 2) | {elementwise.DIVIDE: 1}
-
-
-def user_shape(array: Array) -> list[Register]:
-    return array.shape[::-1] if isinstance(array, Lazy) and array.fortran else array.shape
 
 
 def transposed(array: Memory, rank: int) -> Memory:
@@ -70,7 +56,7 @@ class Arithmetic:
         self.emitter, self.scheduler, self.function, self.users = emitter, scheduler, emitter.function, users
         self._read_by_loop: dict[Node, dict[Value, Memory]] = {}
 
-    def elementwise(self, node: Node, operands: list[Any]) -> Any:
+    def elementwise(self, node: Node, operands: list[Scalar | Array]) -> Scalar | Array:
         primitive, result = node.operation, node.output.type
         assert isinstance(primitive, Elementwise)
         if isinstance(result, ArrayType) and result.layout.order is None:
@@ -92,32 +78,38 @@ class Arithmetic:
         shape = self.broadcast([each for each in operands if isinstance(each, Array)])
         if loop:
             self._require_usual_path(node, operands, dtypes, shape)
-        operands = [
+        converted = [
             convert_operand(self.emitter, each.number, each.type, dtype) if isinstance(each, Scalar) else each
             for each, dtype in zip(operands, dtypes, strict=False)
         ]
         fortran = isinstance(result, ArrayType) and result.layout.order == "F"
         if is_small(shape):
-            elements = self._in_registers(primitive, rule, loop, operands, dtypes, shape)
+            elements = self._in_registers(primitive, rule, loop, converted, dtypes, shape)
             if isinstance(result, ScalarType):
                 return Scalar(result, elements[0])
             return Small(dtypes[-1], shape, elements=elements, fortran=fortran)
         shape = shape[::-1] if fortran else shape
-        operands = [self.operand(each, dtype, shape, fortran) for each, dtype in zip(operands, dtypes, strict=False)]
+        fitted = [
+            self.operand(each, dtype, shape, fortran) if isinstance(each, Array) else each
+            for each, dtype in zip(converted, dtypes, strict=False)
+        ]
         if reused_operands.may_swap_with_fraction(node):
-            real, array = operands
-            operands[1] = self.scheduler.defer(reused_operands.unless_product_vanishes(real, array, shape, fortran))
+            real, array = fitted
+            assert isinstance(array, Array)
+            fitted[1] = reused_operands.unless_product_vanishes(self.scheduler, real, array, shape, fortran)
+        lazy = functools.partial(self.scheduler.lazy, operation=primitive.name, fortran=fortran)
         if loop:
-            operands = [self.contiguous(each, shape, fortran) if isinstance(each, Array) else each for each in operands]
-            call = Call(dtypes[-1], shape, operands=operands, loop=loop, fortran=fortran, faults=True, cost=LOOP_COST)
+            dense = [self.contiguous(each, shape, fortran) if isinstance(each, Array) else each for each in fitted]
+            call = lazy(
+                LoopCall, dtypes[-1], shape, dense, ufunc=primitive.ufunc, dtypes=dtypes, faults=True, cost=LOOP_COST
+            )
             return self.scheduler.defer(call)
         return self.scheduler.defer(
-            Map(
+            lazy(
+                Map,
                 dtypes[-1],
                 shape,
-                operands=operands,
-                compute=lambda checks, *numbers: rule(*numbers),  # type: ignore[misc]
-                fortran=fortran,
+                fitted,
                 faults=primitive.faults and dtypes[0].kind in "fc",
                 carries=primitive in (*_CARRY, *_SLOW, elementwise.ASTYPE),
                 propagates=_PROPAGATES.get(primitive, 0) if dtypes[-1].kind == "f" else 0,
@@ -125,7 +117,7 @@ class Arithmetic:
             )
         )
 
-    def _loop_for(self, primitive: Elementwise, dtypes: Sequence[np.dtype], result: Any) -> str:
+    def _loop_for(self, primitive: Elementwise, dtypes: Sequence[np.dtype], result: Type) -> str:
         assert primitive.ufunc
         raises_midway = primitive.ufunc is np.power and dtypes[1].kind == "i"
         has_other_tail = primitive.ufunc in (np.fmax, np.fmin) and dtypes[0].kind == "f"  # For 0.0 against -0.0.
@@ -136,7 +128,7 @@ class Arithmetic:
         return numpy_internals.symbol_for_loop(primitive.ufunc, dtypes)
 
     def _require_usual_path(
-        self, node: Node, operands: list[Any], dtypes: Sequence[np.dtype], shape: list[Register]
+        self, node: Node, operands: list[Scalar | Array], dtypes: Sequence[np.dtype], shape: list[Register]
     ) -> None:
         """A kernel gives NumPy's loops contiguous blocks. Leave where NumPy's own strides would give other bits."""
         primitive, leave_if = node.operation, self.emitter.leave_if
@@ -200,41 +192,38 @@ class Arithmetic:
             result.append(chosen)
         return result
 
-    def operand(self, value: Any, dtype: np.dtype, shape: list[Register], fortran: bool = False) -> Any:
+    def operand(self, array: Array, dtype: np.dtype, shape: list[Register], fortran: bool = False) -> Array:
         """Make an operand fit for a lazy array of this shape, which is in memory order, and cast it."""
-        if not isinstance(value, Array):
-            return value
-        is_aligned = is_pending(value) and (value.fortran, len(value.shape), value.shape[0].known == 1) == (
-            fortran,
-            len(shape),
-            shape[0].known == 1,
-        )
-        if not is_aligned:
-            value = self.scheduler.stored(value)
-            value = transposed(value, len(shape)) if fortran else value
-        return self.converted(value, dtype, shape, fortran)
+        wanted = fortran, len(shape), shape[0].known == 1
+        if not (is_waiting(array) and (array.fortran, len(array.shape), array.shape[0].known == 1) == wanted):
+            memory = self.scheduler.in_memory(array)
+            array = transposed(memory, len(shape)) if fortran else memory
+        return self.converted(array, dtype, shape, fortran)
 
     def converted(self, array: Array, dtype: np.dtype, shape: list[Register], fortran: bool) -> Array:
         """Cast an array that `operand` has given."""
         if array.dtype == dtype:
             return array
-        own_shape, compute = array.shape if isinstance(array, Lazy) else shape, functools.partial(cast, dtype=dtype)
+        own_shape = array.shape if isinstance(array, Lazy) else shape
         faults, carries = can_fault(array.dtype, dtype), dtype.kind in "fc"
         return self.scheduler.defer(
-            Map(dtype, own_shape, operands=[array], compute=compute, fortran=fortran, faults=faults, carries=carries)
+            self.scheduler.lazy(
+                Map, dtype, own_shape, [array], operation="cast", fortran=fortran, faults=faults, carries=carries
+            )
         )
 
     def contiguous(self, array: Array, shape: list[Register], fortran: bool = False) -> Array:
-        fits = is_dense(array) and has_same_axes(array, Array(array.dtype, shape))
-        return array if fits else self.copy(array, shape, fortran)
-
-    def copy(self, source: Any, shape: list[Register], fortran: bool = False, dtype: np.dtype | None = None) -> Map:
-        dtype = source.dtype if dtype is None else dtype
-        return self.scheduler.defer(
-            Map(dtype, shape, operands=[source], compute=lambda checks, x: x, fortran=fortran, carries=True)
+        is_dense = isinstance(array, Lazy) or (isinstance(array, Memory) and array.layout == C_CONTIGUOUS)
+        return (
+            array if is_dense and has_same_axes(array, Array(array.dtype, shape)) else self.copy(array, shape, fortran)
         )
 
-    def elements(self, value: Any, shape: list[Register], dtype: np.dtype) -> list[Number]:
+    def copy(self, source: Array, shape: list[Register], fortran: bool = False) -> Lazy:
+        return self.scheduler.defer(
+            self.scheduler.lazy(Map, source.dtype, shape, [source], operation="copy", fortran=fortran, carries=True)
+        )
+
+    def elements(self, value: Array | Number, shape: list[Register], dtype: np.dtype) -> list[Number]:
         """Return the elements of an operand as it broadcasts to a small shape."""
         indices = indices_of(shape)
         if not isinstance(value, Array):
@@ -246,7 +235,7 @@ class Arithmetic:
             )
             numbers = [value.elements[position] for position in positions.flat]
         else:
-            array = self.scheduler.stored(value)
+            array = self.scheduler.in_memory(value)
             addresses = [address_of(array, list(map(self.function.word, index))) for index in indices]
             numbers = [load_number(address, array.dtype) for address in addresses]
         return [cast(self.emitter, number, dtype) for number in numbers]
@@ -254,14 +243,14 @@ class Arithmetic:
     def _in_registers(
         self,
         primitive: Elementwise,
-        rule: Any,
+        rule: Rule | None,
         loop: str,
-        operands: list[Any],
+        operands: list[Array | Number],
         dtypes: Sequence[np.dtype],
         shape: list[Register],
     ) -> list[Number]:
         columns = [self.elements(each, shape, dtype) for each, dtype in zip(operands, dtypes, strict=False)]
-        if loop:
+        if rule is None:
             return self._call_on_stack(loop, columns, [isinstance(each, Array) for each in operands], dtypes)
         results = [rule(*row) for row in zip(*columns, strict=True)]
         if primitive.faults and dtypes[0].kind in "fc":

@@ -1,7 +1,5 @@
 """Lowers `np.histogram`. NumPy chooses the edges, and one pass then does what takes it a dozen."""
 
-from typing import Any
-
 import numpy as np
 
 from graphmagic.ir.graph import Node
@@ -10,7 +8,14 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Kind, Register
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import THREADS
-from graphmagic.native.emitting.values import Array, Items, Memory, Scalar
+from graphmagic.native.emitting.values import (
+    Array,
+    Items,
+    LoweredValue,
+    Memory,
+    Scalar,
+    expect,
+)
 from graphmagic.native.emitting.views import as_word
 from graphmagic.native.linking.linker import support_library
 from graphmagic.native.ops.arithmetic import Arithmetic
@@ -23,32 +28,47 @@ NARROWEST_SHARE, NARROWEST_BIN = 1e-9, 1e-290
 _VALUES, _WEIGHTS, _SIZE, _EDGES, _BINS, _PARTS = range(0, 48, 8)
 
 
-def histogram(arithmetic: Arithmetic, node: Node, a: Array, bins: Scalar, limits: Any, _: Any, weights: Any) -> Items:
+def histogram(
+    arithmetic: Arithmetic,
+    node: Node,
+    a: Array,
+    bins: Scalar,
+    limits: LoweredValue,
+    _: LoweredValue,
+    weights: LoweredValue,
+) -> Items:
     emitter, function, result = arithmetic.emitter, arithmetic.function, node.output.type
     assert isinstance(result, TupleType)
-    a, weights = arithmetic.scheduler.all_stored([a, weights])
-    assert isinstance(a, Memory)
-    count, is_weighted = as_word(emitter, bins), isinstance(weights, Memory)
-    emitter.leave_if((count > BLOCK) | function.flag(is_weighted and len(weights.shape) != len(a.shape)))
-    for size, other in zip(a.shape, weights.shape if is_weighted else (), strict=False):
+    arithmetic.scheduler.all_stored([a, weights])
+    a = arithmetic.scheduler.in_memory(a)
+    weights = arithmetic.scheduler.stored(weights)
+    weighing = weights if isinstance(weights, Memory) else None
+    count = as_word(emitter, bins)
+    emitter.leave_if((count > BLOCK) | function.flag(weighing is not None and len(weighing.shape) != len(a.shape)))
+    for size, other in zip(a.shape, weighing.shape if weighing else (), strict=False):
         emitter.leave_if(size.differs(other))
     boxed = [boxing.box(emitter, each) for each in (a, bins, limits)]
     edges_object = boxing.call_boxed(emitter, emitter.helper(np.histogram_bin_edges), boxed)
     boxing.checked(emitter, result.items[1], edges_object)
-    edges, dtype = boxing.unbox(emitter, result.items[1], edges_object), np.dtype(float if is_weighted else np.intp)
+    edges, dtype = (
+        expect(Memory, boxing.unbox(emitter, result.items[1], edges_object)),
+        np.dtype(float if weighing else np.intp),
+    )
     totals, parts = emitter.allocate(dtype, [count]), emitter.allocate(dtype, [a.size / BLOCK + 1, count])
-    job = function.pack([a.data, weights.data if is_weighted else function.null, a.size, edges.data, count, parts.data])
-    name = "binning.weigh" if is_weighted else "binning.count"
+    job = function.pack([a.data, weighing.data if weighing else function.null, a.size, edges.data, count, parts.data])
+    name = "histogram.weigh" if weighing else "histogram.count"
     emitter.leave_if(function.call(name, I64, job, totals.data, emitter.setting(THREADS)).differs(0))
     emitter.kernels += 1
     return Items(result, [totals, edges])
 
 
-@support_library("binning", is_common=False)
+@support_library(
+    "histogram", {"histogram.count": launcher.LAUNCHING, "histogram.weigh": launcher.LAUNCHING}, is_common=False
+)
 def _write(module: Module) -> None:
     for name, kind in ("count", I64), ("weigh", F64):
         _write_blocks(module.function(f"{name}_blocks", I64, [POINTER, I64, I64, POINTER, POINTER]), kind)
-        _write_all(module.function(f"binning.{name}", I64, [POINTER, POINTER, I64], exported=True), name, kind)
+        _write_all(module.function(f"histogram.{name}", I64, [POINTER, POINTER, I64], exported=True), name, kind)
 
 
 def _limits(job: Register) -> tuple[Register, Register, Register]:

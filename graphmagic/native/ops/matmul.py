@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,13 @@ from graphmagic.native.codegen.deferred import Lazy, Small
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.inner_loops import call_or_leave
-from graphmagic.native.emitting.values import Array, Memory, Scalar, refine
+from graphmagic.native.emitting.values import (
+    Array,
+    Memory,
+    Scalar,
+    expect,
+    refine,
+)
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives import products
@@ -34,7 +39,7 @@ def _matches_matmul(node: Node) -> bool:
     return types[0].dtype.kind != "c" and (are_vectors or all(each.layout.contiguous for each in types))
 
 
-def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
+def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Scalar | Memory:
     if not _matches_matmul(node):
         raise Unsupported(reasons.NO_KERNEL, node.operation.name)
     emitter, function, result_type = arithmetic.emitter, arithmetic.function, node.output.type
@@ -42,7 +47,7 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
     is_one_lazy = sum(isinstance(each, Lazy) for each in operands) == 1 and not any(
         isinstance(each, Small) for each in operands
     )
-    a, b = map(scheduler.stored_briefly, operands) if is_one_lazy else scheduler.all_stored(operands)
+    a, b = map(scheduler.briefly_in_memory, operands) if is_one_lazy else scheduler.all_in_memory(*operands)
     emitter.leave_if(a.shape[-1].differs(b.shape[0]))
     shape = a.shape[:-1] + b.shape[1:]
     result = emitter.allocate(dtype, shape) if shape else None
@@ -62,7 +67,7 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Any:
         boxing.call_python(emitter, evaluate, [a, b, result])
     else:
         scalar = boxing.checked(emitter, result_type, boxing.call_python(emitter, evaluate, [a, b]))
-        store_number(data, boxing.unbox(emitter, result_type, scalar).number)
+        store_number(data, expect(Scalar, boxing.unbox(emitter, result_type, scalar)).number)
     function.place(done)
     if isinstance(result_type, ArrayType) and result:
         return refine(result, result_type)

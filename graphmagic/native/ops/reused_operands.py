@@ -4,31 +4,36 @@ Whether it does so depends on reference counts and on the platform, so native co
 What it does to memory order is part of a result's type: see `result_layout`.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
+from graphmagic.fusion.nodes import Map
 from graphmagic.ir.graph import Constant, Node, Value
 from graphmagic.ir.types import ArrayType
-from graphmagic.machine.registers import Complex, Register, has_kind
-from graphmagic.native.codegen.deferred import Map
+from graphmagic.machine.registers import Number, Register, has_kind
+from graphmagic.native.codegen.deferred import Lazy
+from graphmagic.native.codegen.element_rules import is_reused
+from graphmagic.native.codegen.scheduler import Scheduler
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Array
+from graphmagic.native.emitting.values import Array, LoweredValue
 from graphmagic.primitives import elementwise, indexing
 from graphmagic.primitives.inference import dtype_of, may_be_temporary
-from graphmagic.primitives.table import Checks
 
-REUSED_BYTES = 256 * 1024
 _WIDEN_BOOL = (elementwise.SQUARE, elementwise.FLOOR_DIVIDE, elementwise.LEFT_SHIFT, elementwise.RIGHT_SHIFT)
 
 
-def leave_if_reuse_shows(emitter: Emitter, node: Node, operands: list[Any]) -> None:
+def leave_if_reuse_shows(emitter: Emitter, node: Node, operands: Sequence[LoweredValue]) -> None:
     """Swapped complex factors round differently, and an int8 result does not fit into a bool operand."""
     if node.operation is not elementwise.MULTIPLY and node.operation not in _WIDEN_BOOL:
         return
     dtypes = [dtype_of(value.type) for value in node.inputs]
     if _may_swap_factors(node) and (dtypes[0].kind == "c" or not has_kind(dtypes[0])):
-        emitter.leave_if(_is_large(operands[1].size, dtypes[1].itemsize))
+        reused = operands[1]
     elif node.operation in _WIDEN_BOOL and all(each.kind == "b" for each in dtypes) and _may_reuse(node.inputs[0]):
-        emitter.leave_if(_is_large(operands[0].size, dtypes[0].itemsize))
+        reused = operands[0]
+    else:
+        return
+    assert isinstance(reused, Array)
+    emitter.leave_if(is_reused(reused.size, reused.dtype.itemsize))
 
 
 def may_swap_with_fraction(node: Node) -> bool:
@@ -39,16 +44,16 @@ def may_swap_with_fraction(node: Node) -> bool:
     return not (isinstance(factor, Constant) and abs(factor.value) >= 1)
 
 
-def unless_product_vanishes(real: Any, array: Array, shape: list[Register], fortran: bool) -> Map:
+def unless_product_vanishes(
+    scheduler: Scheduler, real: Array | Number, array: Array, shape: list[Register], fortran: bool
+) -> Lazy:
     """Return the elements of `array`, from a kernel that fails where `may_swap_with_fraction` matters."""
-
-    def compute(checks: Checks, factor: Complex, element: Complex, size: Register) -> Complex:
-        vanishes = (factor.real * element.imag).equals(0.0) & factor.real.differs(0.0) & element.imag.differs(0.0)
-        checks.leave_if(vanishes & _is_large(size, array.dtype.itemsize))
-        return element
-
-    operands = [real, array, Array(array.dtype, shape).size]
-    return Map(array.dtype, shape, operands=operands, compute=compute, fortran=fortran, faults=True, raises=True)
+    operands, operation = (real, array, Array(array.dtype, shape).size), "unless_product_vanishes"
+    return scheduler.defer(
+        scheduler.lazy(
+            Map, array.dtype, shape, operands, operation=operation, fortran=fortran, faults=True, raises=True
+        )
+    )
 
 
 def _may_swap_factors(node: Node) -> bool:
@@ -65,7 +70,3 @@ def _is_view(value: Value) -> bool:
         return False
     container, key = (each.type for each in value.node.inputs)
     return isinstance(container, ArrayType) and indexing.basic_steps(container.ndim, key) is not None
-
-
-def _is_large(size: Register, itemsize: int) -> Register:
-    return size >= REUSED_BYTES // itemsize

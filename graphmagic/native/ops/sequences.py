@@ -4,7 +4,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 from graphmagic.ir.sequences import LONGEST_GRID_AXIS
 from graphmagic.ir.types import INT, RANGE, ArrayType, ScalarType, TupleType, Type
@@ -12,24 +11,33 @@ from graphmagic.machine.registers import I64, U64, Register, load_number
 from graphmagic.native.emitting import views
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import Items, Memory, Reference, Scalar, refine
+from graphmagic.native.emitting.values import (
+    Items,
+    LoweredValue,
+    Memory,
+    Reference,
+    Scalar,
+    expect,
+    refine,
+)
 from graphmagic.native.ops import setitem
 
 
-def length(emitter: Emitter, sequence: Any) -> Register:
+def length(emitter: Emitter, sequence: LoweredValue) -> Register:
     """The result is unsigned."""
     if isinstance(sequence, Memory):
         return sequence.shape[0]
     if isinstance(sequence, Reference):
         return setitem.list_length(sequence)
+    assert isinstance(sequence, Items)
     if sequence.type == RANGE:
-        return views.range_length(*(bound.register for bound in sequence.items))
+        return views.range_length(*sequence.registers)
     if isinstance(sequence.type, TupleType):
         return emitter.function.word(len(sequence.items))
     if sequence.type.cls is itertools.product:
         return functools.reduce(operator.mul, [length(emitter, axis) for axis in sequence.items])
     if sequence.type.cls is reversed:
-        return sequence.items[1].register
+        return expect(Scalar, sequence.items[1]).register
     parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
     return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
 
@@ -42,7 +50,7 @@ def require_small_grid(emitter: Emitter, axes: Sequence[Items]) -> None:
         emitter.leave_if((count.to(U64) > LONGEST_GRID_AXIS) | overflowed)
 
 
-def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> Any:
+def item(emitter: Emitter, sequence: LoweredValue, position: Register, type_: Type) -> LoweredValue:
     if isinstance(sequence, Reference):
         return setitem.list_item(emitter, sequence, position, type_)
     if isinstance(sequence, Memory):
@@ -51,8 +59,9 @@ def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> An
             return Scalar(type_, load_number(sequence.data + offset, type_.dtype))
         assert isinstance(type_, ArrayType)
         return refine(views.view(emitter, sequence, sequence.shape[1:], sequence.strides[1:], offset), type_)
+    assert isinstance(sequence, Items)
     if sequence.type == RANGE:
-        start, _, step = (bound.register for bound in sequence.items)
+        start, _, step = sequence.registers
         return emitter.integer(start + position * step)
     if isinstance(sequence.type, TupleType):
         chosen = Storage(emitter)
@@ -61,12 +70,12 @@ def item(emitter: Emitter, sequence: Any, position: Register, type_: Type) -> An
                 chosen.write(each, value)
         return chosen.read(type_)
     if sequence.type.cls is reversed:
-        inner, index = sequence.items[0], sequence.items[1].register - 1 - position
-        emitter.leave_if(index >= length(emitter, inner))
-        return item(emitter, inner, index, type_)
+        inner, backwards = sequence.items[0], expect(Scalar, sequence.items[1]).register - 1 - position
+        emitter.leave_if(backwards >= length(emitter, inner))
+        return item(emitter, inner, backwards, type_)
     assert isinstance(type_, TupleType)
     if sequence.type.cls is enumerate:
-        count, overflowed = sequence.items[1].register.checked("add", position)
+        count, overflowed = expect(Scalar, sequence.items[1]).register.checked("add", position)
         emitter.leave_if(overflowed)
         return Items(type_, [emitter.integer(count), item(emitter, sequence.items[0], position, type_.items[1])])
     if sequence.type.cls is itertools.product:

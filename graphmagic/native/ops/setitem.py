@@ -3,40 +3,47 @@
 A right-hand side that is still lazy is computed by `overwriting`, if nothing in its statement comes after the write.
 """
 
+import functools
 import operator
-from collections.abc import Callable
-from typing import Any
 
+from graphmagic.fusion.nodes import has_same_axes
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import INT, ListType, ScalarType, Type
-from graphmagic.machine.registers import I32, I64, POINTER, Register, has_kind
-from graphmagic.native.codegen.deferred import Lazy, has_same_axes, is_pending, is_small
+from graphmagic.machine.registers import I32, I64, POINTER, Number, Register, has_kind
+from graphmagic.native.codegen.deferred import Lazy, is_small, is_waiting, user_shape
 from graphmagic.native.codegen.in_place import Overwriting
 from graphmagic.native.codegen.scheduler import write_elements
 from graphmagic.native.emitting import boxing, copying
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Array, Known, Memory, Reference, Scalar
+from graphmagic.native.emitting.values import (
+    Array,
+    Known,
+    LoweredValue,
+    Memory,
+    Reference,
+    Scalar,
+)
 from graphmagic.native.emitting.views import checked_index
 from graphmagic.native.host import numpy_internals as inside
-from graphmagic.native.ops.arithmetic import Arithmetic, transposed, user_shape
+from graphmagic.native.ops.arithmetic import Arithmetic, transposed
+from graphmagic.native.ops.rules import Write
 from graphmagic.primitives.conversions import convert_element
 
-Write = Callable[[], object]
 
-
-def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bool = False) -> Write:
+def assign(arithmetic: Arithmetic, target: Memory, value: Scalar | Array, *, is_update: bool = False) -> Write:
     """Prepare `target[...] = source`."""
     emitter, scheduler = arithmetic.emitter, arithmetic.scheduler
-    if not has_kind(target.dtype) or (isinstance(source, Array) and not has_kind(source.dtype)):
+    if not has_kind(target.dtype) or (isinstance(value, Array) and not has_kind(value.dtype)):
         raise Unsupported(reasons.NO_NATIVE_TYPE, "float16")
     emitter.leave_if(target.is_writable.equals(0))
-    if isinstance(source, Array) and not source.shape:
-        source = arithmetic.as_scalar(source)
-    if isinstance(source, Scalar):
-        source = convert_element(emitter, source.number, source.type, target.dtype)
+    if isinstance(value, Array) and not value.shape:
+        value = arithmetic.as_scalar(value)
+    source: Array | Number
+    if isinstance(value, Scalar):
+        source = convert_element(emitter, value.number, value.type, target.dtype)
     else:
-        _check_shapes(emitter, target, user_shape(source), is_update)
+        _check_shapes(emitter, target, user_shape(source := value), is_update)
     if target.layout.order is None and target.shape:
         raise Unsupported(reasons.MEMORY_ORDER)  # Its elements may overlap one another.
     if is_small(target.shape) and not (
@@ -48,24 +55,24 @@ def assign(arithmetic: Arithmetic, target: Memory, source: Any, *, is_update: bo
         if isinstance(source, Memory) and not is_update:
             emitter.leave_if(copying.may_overlap(source, target))
         source = arithmetic.operand(source, target.dtype, source.shape, isinstance(source, Lazy) and source.fortran)
-    if is_pending(source) and emitter.is_last_effect and _lines_up(source, target):
+    if is_waiting(source) and emitter.is_last_effect and _lines_up(source, target):
         scheduler.finish_all_but(source)
-        if is_pending(source):
+        if is_waiting(source):
             view = transposed(target, len(target.shape)) if source.fortran else target
             return Overwriting(scheduler, view, source).prepare(is_update=is_update)
-    is_fresh, source = is_pending(source), scheduler.stored(source)
+    if not isinstance(source, Array):
+        return functools.partial(copying.copy, emitter, target, source)
+    copy = copying.copy if is_waiting(source) else _copy_unless_overlapping
+    return functools.partial(copy, emitter, target, scheduler.in_memory(source))
 
-    def copy_unless_overlapping() -> None:
-        function, done = emitter.function, emitter.function.label()
-        with function.when(copying.may_overlap(source, target)):
-            boxing.call_python(emitter, emitter.helper(operator.setitem), [target, Known(...), source], can_fail=False)
-            function.jump(done)
-        copying.copy(emitter, target, source)
-        function.place(done)
 
-    if is_fresh or not isinstance(source, Memory):
-        return lambda: copying.copy(emitter, target, source)
-    return copy_unless_overlapping
+def _copy_unless_overlapping(emitter: Emitter, target: Memory, source: Memory) -> None:
+    function, done = emitter.function, emitter.function.label()
+    with function.when(copying.may_overlap(source, target)):
+        boxing.call_python(emitter, emitter.helper(operator.setitem), [target, Known(...), source], can_fail=False)
+        function.jump(done)
+    copying.copy(emitter, target, source)
+    function.place(done)
 
 
 def _lines_up(source: Lazy, target: Memory) -> bool:
@@ -75,7 +82,7 @@ def _lines_up(source: Lazy, target: Memory) -> bool:
 
 def _strides_differ(a: Memory, b: Memory) -> bool:
     """Between overlapping vectors with different strides, NumPy's result depends on the direction of its copy."""
-    return a.strides[-1].text != b.strides[-1].text
+    return a.strides[-1].identity != b.strides[-1].identity
 
 
 def _check_shapes(emitter: Emitter, target: Memory, shape: list[Register], is_update: bool) -> None:
@@ -90,12 +97,12 @@ def list_length(items: Reference) -> Register:
     return (items.pointer + inside.LENGTH).load(I64)
 
 
-def list_item(emitter: Emitter, items: Reference, position: Register, expected: Type) -> Any:
+def list_item(emitter: Emitter, items: Reference, position: Register, expected: Type) -> LoweredValue:
     """Read an item, which must have the type that the list's first one had."""
     pointer = ((items.pointer + inside.LIST_ITEMS).load(POINTER) + position * 8).load(POINTER)
     assert isinstance(expected, ScalarType | ListType)
     cls = expected.cls if isinstance(expected, ScalarType) else list
-    emitter.leave_if((pointer + inside.CLASS).load(POINTER).differs(emitter.object(cls)))
+    emitter.leave_if((pointer + inside.CLASS).load(POINTER).differs(emitter.lasting(cls)))
     if expected != INT:
         return boxing.unbox(emitter, expected, pointer)
     overflow = emitter.function.buffer(4)

@@ -4,14 +4,14 @@ The slice is read from the block of its base. If it drops rows, the base's block
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from graphmagic.fusion.nodes import Slice, Window
 from graphmagic.ir.graph import Node, Value
 from graphmagic.ir.layouts import C_CONTIGUOUS, LONGEST_USUAL_STEP
 from graphmagic.ir.types import NONE, ArrayType
-from graphmagic.native.codegen.deferred import Lazy, Slice, Window
+from graphmagic.native.codegen.deferred import Lazy
 from graphmagic.native.emitting import views
-from graphmagic.native.emitting.values import Memory, contiguous_strides, refine
+from graphmagic.native.emitting.values import LoweredValue, Memory, contiguous_strides, refine
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import UPDATE, Step, key_items
@@ -45,11 +45,11 @@ def _takes_a_copy(user: Node, users: Mapping[Value, list[Node]]) -> bool:
     return has_rule or all(each.operation is not UPDATE for each in users.get(user.output, ()))
 
 
-def window(arithmetic: Arithmetic, result: ArrayType, base: Lazy, steps: Sequence[Step], key: Any) -> Window:
+def window(arithmetic: Arithmetic, result: ArrayType, base: Lazy, steps: Sequence[Step], key: LoweredValue) -> Lazy:
     zero, strides = arithmetic.function.word(0), contiguous_strides(base.shape, base.dtype.itemsize)
     at_zero = Memory(base.dtype, base.shape, strides, zero, zero, zero, zero, C_CONTIGUOUS)
     view = refine(views.index_view(arithmetic.emitter, at_zero, steps, key, is_seen=False), result)
-    source = Slice(base.dtype, view.shape, base, view.data, view.strides)
-    return arithmetic.scheduler.defer(
-        Window(base.dtype, view.shape, operands=[source], compute=lambda checks, x: x, cost=0)
-    )
+    scheduler, bindings = arithmetic.scheduler, arithmetic.scheduler.bindings
+    shape = bindings.sizes(view.shape)
+    source = Slice(base.dtype, shape, base.node, bindings.argument(view.data), bindings.sizes(view.strides))
+    return scheduler.defer(scheduler.lazy_for(Window(base.dtype, shape, operands=[source]), view.shape))

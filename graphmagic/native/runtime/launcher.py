@@ -21,6 +21,7 @@ from graphmagic.native.host import numpy_internals, system
 from graphmagic.native.host.cores import MOST_THREADS
 from graphmagic.native.host.float_errors import clear_flags
 from graphmagic.native.linking import linker
+from graphmagic.native.linking.linker import Needs
 from graphmagic.native.runtime import interpreter_lock, stack
 
 # The words of a job. A task is `faults = task(captured, first_row, rows, scratch, partial)`, and partial results
@@ -29,6 +30,7 @@ from graphmagic.native.runtime import interpreter_lock, stack
 TASK, COMBINE, CAPTURED, ROWS, BLOCK_ROWS, TREE_ROWS, SCRATCH_BYTES, THREADS = range(0, 64, 8)
 LEVELS, NEXT, FAULTS, PARTIALS, HEAP, JOB_BYTES = range(64, 112, 8)
 LAUNCH = "launcher.launch"
+LAUNCHING = Needs.OWN_ARRAYS | Needs.KERNEL_STACK  # In a share of a loop, a job stays on its thread.
 NO_MEMORY = 1 << 28  # The only fault with which a job does not run on every row. It then runs on none.
 STACK_SCRATCH = 1 << 16
 BLOCK_BYTES = 48 * 1024
@@ -78,7 +80,7 @@ def _wait_a_moment(function: Function, spins: Slot) -> None:
         function.call("c.sched_yield", I32)
 
 
-@linker.support_library("launcher")
+@linker.support_library("launcher", {LAUNCH: LAUNCHING})
 def _write(module: Module) -> None:
     _write_descend(module)
     _write_take_shares(module)

@@ -11,7 +11,7 @@ import numpy as np
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 from graphmagic.native.host import numpy_internals as inside
-from graphmagic.native.linking.linker import support_library
+from graphmagic.native.linking.linker import Needs, support_library
 from graphmagic.native.runtime import interpreter_lock
 
 # Arrays below each number of elements share that many slots.
@@ -22,7 +22,13 @@ MOST_LOCKED_ALLOCATIONS = 100  # Threads that often wait for the lock are slower
 _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
 
 
-@support_library("memory")
+@support_library(
+    "memory",
+    {
+        **dict.fromkeys(("memory.allocate", "memory.overlap", "memory.release", "memory.replace"), Needs.OWN_ARRAYS),
+        **dict.fromkeys(("memory.drain", "memory.view"), Needs.LOCK),
+    },
+)
 def _write(module: Module) -> None:
     _write_element_count(module)
     _write_replace(module)

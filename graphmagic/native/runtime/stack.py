@@ -8,6 +8,7 @@ from graphmagic.machine.function import Module
 from graphmagic.machine.registers import I64, POINTER
 from graphmagic.native.host import numpy_internals, system
 from graphmagic.native.linking import linker
+from graphmagic.native.linking.linker import Needs
 
 ROOM = "stack.room"  # It gives the bytes that are left, or -1 in a thread that has not yet called `room`.
 OWN_STACK_BYTES = 16 << 20  # For the threads that graphmagic starts, whatever `threading.stack_size` says.
@@ -27,7 +28,7 @@ def _key() -> int:
     return key
 
 
-@linker.support_library("stack")
+@linker.support_library("stack", {ROOM: Needs.NOTHING})
 def _write(module: Module) -> None:
     function = module.function(ROOM, I64, [], exported=True)
     key = function.address_of(numpy_internals.symbol_for_address("stack_key", _key()))
