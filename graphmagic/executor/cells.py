@@ -9,12 +9,14 @@ import sys
 from types import CodeType
 from typing import Any
 
-from graphmagic.executor.frame import Frame
+from graphmagic.executor.execution import Execution, active_execution, running_execution
+from graphmagic.executor.failures import explain_failure, explain_refusal
 from graphmagic.executor.islands.statement_analysis import build_run, builder_for
 from graphmagic.executor.options import Options
-from graphmagic.executor.program import Program
+from graphmagic.executor.sites.frames import InstrumentedFrame
 from graphmagic.executor.sites.statements import fusible_run
-from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, explain_refusal, latest, running_trace
+from graphmagic.executor.sites.table import SitedProgram
+from graphmagic.executor.trace import Step, Trace, latest
 from graphmagic.frontend.source.annotations import check_annotations
 from graphmagic.frontend.source.definitions import quietly_compile
 from graphmagic.frontend.source.syntax import at, suspends
@@ -32,7 +34,7 @@ _cells: collections.OrderedDict[str, "_Cell"] = collections.OrderedDict()
 _serial_numbers = itertools.count()
 
 
-class _Cell(Program):
+class _Cell(SitedProgram):
     def __init__(self, text: str, tree: ast.Module) -> None:
         # Instrumented code finds its frame among the builtins, which leaves the user's namespace untouched.
         super().__init__(Source("<cell>", text.split("\n")), f"__graphmagic_{next(_serial_numbers)}__")
@@ -116,7 +118,7 @@ class _Cell(Program):
         return list(filter(None, map(self.fragment, self._kept)))
 
 
-class _CellFrame(Frame):
+class _CellFrame(InstrumentedFrame):
     program: _Cell
     _outlined, _has_started = 0, False
 
@@ -130,12 +132,12 @@ class _CellFrame(Frame):
             self._has_started = True
             check_annotations(self.program.source)
         if self.trace.graph is not None and index >= self._outlined:
-            with self.trace.ledger, self.trace.compiling():
+            with self.execution.ledger, self.execution.compiling():
                 self._extend(self.trace.graph, index)
 
     def run_all(self) -> None:
         self.program.relocate(sys._getframe(1).f_code)
-        with self.trace.ledger:
+        with self.execution.ledger:
             for code in self.program.bytecode():
                 self._execute(code)
 
@@ -158,42 +160,45 @@ class CellRun:
     """`text` is the source that `tree` was parsed from. Call `finish` when the cell has ended, however it did."""
 
     def __init__(
-        self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options, within: Trace | None = None
+        self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options, within: Execution | None = None
     ) -> None:
-        self.trace = trace = within or Trace(Source("<cell>", text.split("\n")), options.level, epoch=object())
-        trace.ledger.pause()
-        with trace.compiling():
+        self.execution = execution = within or Execution(
+            Source("<cell>", text.split("\n")), options.level, epoch=object()
+        )
+        self.trace = execution.trace
+        execution.ledger.pause()
+        with execution.compiling():
             cell = self._cell = _cell_for(text, tree)
         if not within:
-            trace.source, trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
+            execution.trace.source, execution.trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
-        self._frame = _CellFrame(cell, options, trace, namespace, {}, within.current if within else None)
+        self._frame = _CellFrame(cell, options, execution, namespace, {}, within.current if within else None)
         if cell.problem:
             for statement in cell.body:
                 self._frame.step_of(statement).fall_back(cell.problem)
-        self._outer = active_trace.get()
-        active_trace.set(trace)
+        self._outer = active_execution.get()
+        active_execution.set(execution)
         setattr(builtins, cell.frame_name, self._frame)
-        trace.ledger.resume()
+        execution.ledger.resume()
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":
         """Start the code of a `%time` line in this cell. The report lists it under that line."""
-        if running_trace() is not self.trace:
+        if running_execution() is not self.execution:
             return None
-        return CellRun(text, tree, self._frame.globals, self._frame.options, self.trace)
+        return CellRun(text, tree, self._frame.globals, self._frame.options, self.execution)
 
     def finish(self) -> Trace:
-        frame, trace = self._frame, self.trace
+        frame, execution = self._frame, self.execution
         vars(builtins).pop(self._cell.frame_name, None)
-        active_trace.set(self._outer)
-        with trace.ledger:
+        active_execution.set(self._outer)
+        with execution.ledger:
             frame.close()
-            self._cell.has_run_natively = bool(trace.units) and not self._cell.problem
+            self._cell.has_run_natively = bool(execution.trace.units) and not self._cell.problem
             if frame.caller:
-                trace.switch_to(frame.caller)
+                execution.switch_to(frame.caller)
             else:
-                latest.trace = trace.finish()
-        return trace
+                latest.trace = execution.finish()
+        return execution.trace
 
 
 def _cell_for(text: str, tree: ast.Module) -> _Cell:

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.frame import twin_of
+from graphmagic.executor.execution import Execution, active_execution, running_execution
+from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.instrumenting.tracebacks import hide_the_prologue
-from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import FallbackError, Options
-from graphmagic.executor.program import Program, program_of
-from graphmagic.executor.trace import Step, Trace, active_trace, explain_failure, latest, running_trace
+from graphmagic.executor.sites.frames import twin_of
+from graphmagic.executor.sites.table import SitedProgram, program_of
+from graphmagic.executor.trace import Step, Trace, latest
 from graphmagic.executor.tuning import policy
 from graphmagic.executor.tuning.kinds import magnitude, size_of, sized_kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger
@@ -25,6 +26,7 @@ from graphmagic.frontend.source.annotations import check_annotations
 from graphmagic.frontend.source.definitions import Prologue, definition_of
 from graphmagic.ir.activations import parameters_of
 from graphmagic.ir.spans import Source, Span
+from graphmagic.native.host.observers import is_observed
 
 LONGEST_SLEEP, SHORTEST_SLEEP = 20e-3, 1e-3
 DEEPEST_UNPAID_CALL = 3  # Each adds a few frames to Python's stack.
@@ -39,7 +41,7 @@ class Gate(Prologue):
     def __init__(self, function: FunctionType, options: Options) -> None:
         self.code, self.options, self.function = function.__code__, options, weakref.ref(function)
         self.enter: Callable[..., Any] = self.dispatch
-        self._program: Program | None = None
+        self._program: SitedProgram | None = None
         self._ledger = Ledger()  # Its clock and epoch stand for those of a call outside a cell.
         self._report: Trace | None = None
 
@@ -84,7 +86,7 @@ class Gate(Prologue):
 
     def dispatch(self, *values: Any) -> Any:
         __tracebackhide__ = True
-        function, outer = self.function(), running_trace()
+        function, outer = self.function(), running_execution()
         if function is None or is_observed():
             return self
         if (program := self._program or self._start(outer)) is None:
@@ -99,22 +101,22 @@ class Gate(Prologue):
             seconds = min(max(account.attention.next_look - now, SHORTEST_SLEEP), LONGEST_SLEEP)
             self._sleep(values, account, now + seconds, outer)
             return self
-        trace = outer or Trace(program.source, options.level)
-        token, (arguments, keywords) = active_trace.set(trace), self.call_of(values)
-        trace.gate_depth += 1
+        execution = outer or Execution(program.source, options.level)
+        token, (arguments, keywords) = active_execution.set(execution), self.call_of(values)
+        execution.gate_depth += 1
         try:
-            trace.ledger.pause()
-            twin = twin_of(function, options, trace, outer.current if outer else None, account)
-            trace.ledger.resume()
+            execution.ledger.pause()
+            twin = twin_of(function, options, execution, outer.current if outer else None, account)
+            execution.ledger.resume()
             return twin(*arguments, **keywords)
         finally:
-            trace.gate_depth -= 1
-            active_trace.reset(token)
+            execution.gate_depth -= 1
+            active_execution.reset(token)
             if outer is None:
-                latest.trace = self._report = trace.finish()
+                latest.trace = self._report = execution.finish()
             self.enter = site.through_entries(self.function, self.dispatch, options)
 
-    def _start(self, outer: Trace | None) -> Program | None:
+    def _start(self, outer: Execution | None) -> SitedProgram | None:
         try:
             definition = definition_of(self.code)
         except Exception as error:
@@ -124,7 +126,7 @@ class Gate(Prologue):
         self._program = program_of(definition)
         return self._program
 
-    def _report_no_definition(self, error: Exception, outer: Trace | None) -> None:
+    def _report_no_definition(self, error: Exception, outer: Execution | None) -> None:
         code = self.code
         source = Source(code.co_filename, linecache.getlines(code.co_filename))
         span = Span(source, code.co_firstlineno, 0, code.co_firstlineno, 0)
@@ -132,20 +134,20 @@ class Gate(Prologue):
         if self.options.strict:
             raise FallbackError(problem.at(span)) from None
         if outer is None:
-            trace = Trace(source, self.options.level)
-            trace.steps[span] = Step(span, code.co_name, ran={"python"}, fallbacks={span: problem.at(span)})
-            latest.trace = self._report = trace.finish()
+            execution = Execution(source, self.options.level)
+            execution.trace.steps[span] = Step(span, code.co_name, ran={"python"}, fallbacks={span: problem.at(span)})
+            latest.trace = self._report = execution.finish()
         elif not outer.current.fallbacks:
             outer.current.fall_back(problem)
         self._sleep(None, Account(self._ledger), self._ledger.clock() + LONGEST_SLEEP, outer)
 
-    def _sleep(self, values: tuple[Any, ...] | None, account: Account, until: float, outer: Trace | None) -> None:
+    def _sleep(self, values: tuple[Any, ...] | None, account: Account, until: float, outer: Execution | None) -> None:
         """Until then, calls with values of these kinds and no larger go straight on."""
         tests = [_test_for(value) for value in values or ()]
         make = _sleeper(len(parameters_of(self.code)), tuple(test for test, _ in tests), outer is None)
         bounds = [each for _, pair in tests for each in pair]
         report = self._report or latest.trace
-        sleep = make(self, self._ledger.clock, until, account.attention, active_trace.get(), report, *bounds)
+        sleep = make(self, self._ledger.clock, until, account.attention, active_execution.get(), report, *bounds)
         account.attention.unseen += 1
         program = self._program
         self.enter = program.calls.through_entries(self.function, sleep, self.options) if program else sleep
@@ -174,16 +176,16 @@ def _sleeper(count: int, tests: tuple[str, ...], is_alone: bool) -> Callable[...
     bounds = "".join(f"{each['cls']}, {each['dtype']}, {each['limit']}, " for each in names)
     conditions = "".join(test.format(**each) + " and " for test, each in zip(tests, names, strict=True))
     text = f"""
-def make(gate, clock, until, attention, trace, report, {bounds}):
+def make(gate, clock, until, attention, execution, report, {bounds}):
     def sleep({values}):
-        if {conditions}clock() < until and current_trace() is trace:
+        if {conditions}clock() < until and current() is execution:
             attention.unseen += 1
             {"latest.trace = report" * is_alone}
             return gate
         __tracebackhide__ = True
         return gate.dispatch({values})
     return sleep"""
-    namespace: dict[str, Any] = {"current_trace": active_trace.get, "latest": latest}
+    namespace: dict[str, Any] = {"current": active_execution.get, "latest": latest}
     code: CodeType = compile(text, __file__, "exec")
     exec(code, namespace)
     return namespace["make"]
@@ -193,7 +195,7 @@ def call_once(function: FunctionType, options: Options, /, *arguments: Any, **ke
     """Make one call through a gate of its own, which is sure to watch it."""
     __tracebackhide__ = True
     gate = Gate(function, options)
-    if (program := gate._start(running_trace())) is not None:
+    if (program := gate._start(running_execution())) is not None:
         program.calls.wants_look = True
     values = gate.values_of(function, arguments, keywords)
     result = gate if values is None or program is None else gate.dispatch(*values)

@@ -1,16 +1,13 @@
-"""What is kept about one cell or one function from run to run: its sites, their native code, and its fragments."""
+"""What is kept about one cell or one function from run to run: the types that it saw, and its compiled fragments."""
 
+import abc
 import ast
-import functools
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from types import CodeType
 
 from graphmagic.executor.instrumenting import fragments, unbound
-from graphmagic.executor.instrumenting.instrumenter import Instrumenter, as_statement
-from graphmagic.executor.sites.annotation_checks import claim_of
-from graphmagic.executor.sites.calls import CallSite
-from graphmagic.executor.sites.loops import LoopSite
-from graphmagic.executor.sites.statements import StatementSite, fusible_run
+from graphmagic.executor.instrumenting.claims import claim_of
+from graphmagic.executor.instrumenting.instrumenter import Instrumenter
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
 from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
 from graphmagic.ir.activations import Definition
@@ -19,15 +16,13 @@ from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 
 
-class Program:
+class Program(abc.ABC):
     def __init__(self, source: Source, frame_name: str, definition: Definition | None = None) -> None:
         self.source, self.frame_name, self.definition = source, frame_name, definition
         self.function_name = definition.name if definition else None
         self.variable_names = fragments.variable_names(definition) if definition else []
-        self.sites: list[StatementSite | LoopSite] = []
         self.profile: Profile = {}
         self.flags, self.code_name = 0, "<module>"
-        self._numbers: dict[Hashable, int] = {}
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
 
@@ -36,28 +31,17 @@ class Program:
         first = code.co_varnames[0] if code and code.co_argcount and "__class__" in code.co_freevars else None
         return Instrumenter(self, self.frame_name, in_function=code is not None, first_argument=first)
 
-    def _number(self, key: Hashable, make: Callable[[], StatementSite | LoopSite]) -> int:
-        if key not in self._numbers:
-            self._numbers[key] = len(self.sites)
-            self.sites.append(make())
-        return self._numbers[key]
+    @abc.abstractmethod
+    def statement_site(self, block: list[ast.stmt], index: int) -> int: ...
 
-    def statement_site(self, block: list[ast.stmt], index: int) -> int:
-        run = fusible_run(block, index)
-        run = run[: next((count for count, each in enumerate(run, 1) if self.has_claim(each)), None)]
-        return self._number(tuple(run), lambda: StatementSite(self, run, is_top=self._is_body(block)))
+    @abc.abstractmethod
+    def expression_site(self, owner: ast.stmt, expression: ast.expr) -> int: ...
 
-    def expression_site(self, owner: ast.stmt, expression: ast.expr) -> int:
-        return self._number(expression, lambda: StatementSite(self, [as_statement(owner, expression)], is_top=False))
-
-    def loop_site(self, loop: ast.For | ast.While) -> int:
-        return self._number(loop, lambda: LoopSite(loop))
+    @abc.abstractmethod
+    def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
     def has_claim(self, statement: ast.stmt) -> bool:
         return claim_of(self.source, statement) is not None
-
-    def _is_body(self, block: list[ast.stmt]) -> bool:
-        return self.definition is not None and block is self.definition.body
 
     @cached_property
     def dead_after_return(self) -> frozenset[str]:
@@ -106,12 +90,3 @@ class Program:
         assert self.definition
         with COMPILING:
             return fragments.compile_twin(self.instrumenter().block(self.definition.body), self.definition)
-
-    @cached_property
-    def calls(self) -> CallSite:
-        return CallSite(self)
-
-
-@functools.lru_cache(maxsize=512)
-def program_of(definition: Definition) -> Program:
-    return Program(definition.source, fragments.FRAME, definition)

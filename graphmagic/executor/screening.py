@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.executor.frame import Frame
+from graphmagic.executor.execution import Execution
 from graphmagic.executor.islands.statement_analysis import record_late
 from graphmagic.executor.options import Options
-from graphmagic.executor.program import Program
+from graphmagic.executor.sites.frames import InstrumentedFrame
+from graphmagic.executor.sites.table import SitedProgram
 from graphmagic.executor.trace import Trace, latest
 from graphmagic.executor.tuning.kinds import LONG_AXIS, is_power_of_a_number, reads_of, size_of
 from graphmagic.frontend.source.definitions import is_jitted, is_user_function
@@ -126,20 +127,21 @@ class PlainRun:
     """Stands for the `CellRun` of such a cell. Its report is only filled in if it is asked for."""
 
     def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
-        self.tree, self.trace = tree, Trace(Source("<cell>", text.split("\n")), options.level)
-        self.trace.unexamined.append(functools.partial(_list_statements, self.trace, tree.body, namespace, options))
+        self.tree, self.execution = tree, Execution(Source("<cell>", text.split("\n")), options.level)
+        self.trace = self.execution.trace
+        self.trace.unexamined.append(functools.partial(_list_statements, self.execution, tree.body, namespace, options))
 
     def nested(self, text: str, tree: ast.Module) -> None:
         """Only a function that it calls can get to a `%time`."""
 
     def finish(self) -> Trace:
-        latest.trace = self.trace.finish()
+        latest.trace = self.execution.finish()
         return self.trace
 
 
-def _list_statements(trace: Trace, body: list[ast.stmt], namespace: dict[str, Any], options: Options) -> None:
+def _list_statements(execution: Execution, body: list[ast.stmt], namespace: dict[str, Any], options: Options) -> None:
     """A statement can still be described if the cell has not gone on to rebind what it read."""
-    frame = Frame(Program(trace.source, ""), options, trace, namespace, {})
+    frame = InstrumentedFrame(SitedProgram(execution.trace.source, ""), options, execution, namespace, {})
     for index, statement in enumerate(body):
         step = frame.step_of(statement)
         needed, later = set(reads_of(statement).names), set(assigned_names(body[index + 1 :]))

@@ -1,23 +1,14 @@
 """The record of one run: what happened to each statement, and where the time went."""
 
 import ast
-import contextvars
-import logging
-import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from time import perf_counter
 from typing import Literal
 
-import numpy as np
-
-from graphmagic.executor.tuning.policy import Ledger
-from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.syntax import extent
-from graphmagic.ir import reasons
+from graphmagic.fusion.planner import Kernel
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.spans import NOWHERE, Source, Span
@@ -25,8 +16,6 @@ from graphmagic.native.host.cores import thread_count
 
 Decision = Literal["python", "numpy", "native", "folded"]
 DECISIONS: tuple[Decision, ...] = ("python", "numpy", "native", "folded")  # A line takes the first that applies.
-
-logger = logging.getLogger("graphmagic")
 
 
 @dataclass(frozen=True)
@@ -46,6 +35,7 @@ class NativeUnit:
     number: int
     is_loop: bool
     kernels: int
+    kernel_ir: Sequence[Kernel] = ()
     entry: "Step | None" = None
     seconds: float = 0.0
     runs: int = 0
@@ -82,6 +72,7 @@ class Step:
     unit: NativeUnit | None = None
     seconds: float = 0.0
     shared_seconds: float = 0.0
+    statement: ast.stmt | None = None
     callees: dict["Step", None] = field(default_factory=dict)
 
     def note_type(self, name: str, note: TypeNote) -> None:
@@ -106,7 +97,7 @@ _homes: weakref.WeakKeyDictionary[ast.stmt, tuple[object, Span]] = weakref.WeakK
 
 
 class Trace:
-    def __init__(self, source: Source, level: str, epoch: object = None) -> None:
+    def __init__(self, source: Source, level: str) -> None:
         self.source, self.level = source, level
         self.steps: dict[object, Step] = {}
         self.units: dict[object, NativeUnit] = {}
@@ -114,16 +105,7 @@ class Trace:
         self.seconds = self.compile_seconds = self.native_seconds = self.check_seconds = 0.0
         self.native_runs = 0
         self.threads = thread_count()
-        self.thread = threading.get_ident()
-        self.ledger = Ledger(epoch=epoch)  # The policy's, and no part of the record.
-        self.visits: dict[object, int] = {}
-        self.twins: list[object] = []  # The programs of those that are running.
-        self.gate_depth = 0
-        self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
         self.unexamined: list[Callable[[], None]] = []  # Each fills in a step that there was no time to describe.
-        self.on_finish: list[Callable[[], None]] = []
-        self.current = Step(NOWHERE)
-        self._started = self._last = perf_counter()
 
     def step(self, source: Source, statement: ast.stmt, function: str | None, caller: Step | None) -> Step:
         key, span = _homes.get(statement, (None, NOWHERE))
@@ -131,57 +113,10 @@ class Trace:
             own = origin_of(statement)
             key, span = _homes[statement] = (source, extent(own)), _header_span(source, own)
         if key not in self.steps:
-            self.steps[key] = Step(span, function, caller)
+            self.steps[key] = Step(span, function, caller, statement=origin_of(statement))
         if caller:
             caller.callees[self.steps[key]] = None
         return self.steps[key]
-
-    def lap(self) -> float:
-        """Return the time since the last lap, which the caller accounts for."""
-        for collect in self.meters:
-            collect()
-        now = perf_counter()
-        elapsed, self._last = now - self._last, now
-        return max(elapsed, 0.0)
-
-    def count_native(self, unit: NativeUnit, seconds: float) -> None:
-        """Take native code's time out of the current lap, in which it was called as any function is."""
-        unit.seconds += seconds
-        self._last += seconds
-        self.native_seconds += seconds
-        self.ledger.native += seconds
-        self.ledger.user -= seconds
-
-    def threads_at(self, level: str) -> int:
-        return 1 if level == "O1" else self.threads
-
-    def switch_to(self, step: Step) -> float:
-        elapsed = self.lap()
-        self.current.seconds += elapsed
-        self.current = step
-        return elapsed
-
-    @contextmanager
-    def compiling(self, *, is_study: bool = False) -> Iterator[None]:
-        self.switch_to(self.current)
-        try:
-            with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
-                yield
-        finally:
-            elapsed, ledger = self.lap(), self.ledger
-            self.compile_seconds += elapsed
-            ledger.compiling += elapsed
-            ledger.studying += elapsed * is_study
-
-    def finish(self) -> "Trace":
-        self.switch_to(Step(NOWHERE))
-        while self.on_finish:
-            self.on_finish.pop()()
-        self.seconds = self._last - self._started
-        self.visits.clear()
-        self.meters.clear()
-        self.units = dict(enumerate(self.units.values()))  # The keys were compiled code.
-        return self
 
     def complete(self) -> None:
         while self.unexamined:
@@ -196,32 +131,6 @@ def _header_span(source: Source, statement: ast.stmt) -> Span:
     header = [each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
     end = max([statement.lineno, *(each.end_lineno or 0 for each in header)])
     return Span(source, span.line, span.column, end, len(source.line(end).encode()))
-
-
-def explain_failure(error: Exception) -> Unsupported:
-    """Turn whatever stopped the compiler into a reason. A bug is also logged, where tests listen for it."""
-    if isinstance(error, Unsupported):
-        return Unsupported(error.reason, error.subject)  # Without the traceback, which holds the user's frames.
-    if is_from_signal_handler(error):
-        raise error
-    if isinstance(error, RecursionError):
-        return Unsupported(reasons.LIMIT, "it is nested too deeply")
-    logger.debug("compiler bug", exc_info=error)
-    return Unsupported(reasons.COMPILER_BUG, f"{type(error).__name__}: {error}")
-
-
-def explain_refusal(error: Exception) -> Unsupported:
-    """For instrumenting valid code, whose blocks may then be nested more deeply than Python allows."""
-    return Unsupported(reasons.LIMIT, error.msg) if isinstance(error, SyntaxError) else explain_failure(error)
-
-
-active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("active_trace", default=None)
-
-
-def running_trace() -> Trace | None:
-    """Return the trace of the cell or the call that this thread is in."""
-    trace = active_trace.get()
-    return trace if trace is not None and trace.thread == threading.get_ident() and not trace.seconds else None
 
 
 class _Latest:

@@ -1,14 +1,12 @@
 """Machine values with Python's operators. Arithmetic wraps, and never contracts or reorders floats."""
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Union
+from typing import Protocol, Union
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from graphmagic.machine.function import Function
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +67,35 @@ def integer_kind(family: str, bits: int) -> Kind:
 Operand = Union["Register", int, float]
 
 
+class Writer(Protocol):
+    """The function that a register belongs to, as far as computing with registers needs it."""
+
+    null: "Register"
+    compares_quietly: bool
+
+    def emit(self, instruction: str) -> None: ...
+
+    def compute(self, kind: Kind, instruction: str, lanes: int = 1) -> "Register": ...
+
+    def derive(self, kind: Kind, instruction: str, lanes: int = 1) -> "Register": ...
+
+    def constant(self, kind: Kind, value: float) -> "Register": ...
+
+    def word(self, value: Operand) -> "Register": ...
+
+    def flag(self, value: bool) -> "Register": ...
+
+    def buffer(self, size: int, alignment: int = 16) -> "Register": ...
+
+    def pack(self, registers: Sequence[Operand]) -> "Register": ...
+
+    def when(self, condition: "Register", *, rarely: bool = False) -> AbstractContextManager[None]: ...
+
+    def call(
+        self, callee: "str | Register", result: Kind | None, *arguments: Operand, hints: str = "", lanes: int = 1
+    ) -> "Register": ...
+
+
 class Register:
     """`known` holds the value of an integer or flag constant, so that index arithmetic folds as it is written.
 
@@ -77,7 +104,7 @@ class Register:
 
     __slots__ = ("function", "kind", "known", "lanes", "text", "typed")
 
-    def __init__(self, function: "Function", kind: Kind, text: str, known: int | None = None, lanes: int = 1) -> None:
+    def __init__(self, function: Writer, kind: Kind, text: str, known: int | None = None, lanes: int = 1) -> None:
         self.function, self.kind, self.text, self.known, self.lanes = function, kind, text, known, lanes
         self.typed = f"{kind.llvm if lanes == 1 else kind.spelt(lanes)} {text}"
 

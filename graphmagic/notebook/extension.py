@@ -58,7 +58,7 @@ class GraphMagics(Magics):
 
 def _forget_compiled_code() -> None:
     from graphmagic.executor.cells import forget_cells
-    from graphmagic.executor.program import program_of
+    from graphmagic.executor.sites.table import program_of
     from graphmagic.native.linking import disk_cache
 
     forget_cells()

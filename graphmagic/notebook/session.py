@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-from graphmagic.executor.observers import note_debugger
+from graphmagic.native.host.observers import note_debugger
 from graphmagic.notebook import header, selection
 from graphmagic.notebook.flags import Flags, parse_flags
 from graphmagic.notebook.interactivity import with_shown_values

@@ -37,7 +37,7 @@ from graphmagic.primitives.inference import (
     require_numbers,
 )
 from graphmagic.primitives.structures import item_type, unpack
-from graphmagic.primitives.table import Primitive, define
+from graphmagic.primitives.table import Primitive, Signature, define
 from graphmagic.primitives.writer import GraphWriter
 
 _WRITES = Effect.READS | Effect.WRITES | Effect.RAISES
@@ -277,8 +277,16 @@ def _same_shape(result: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 # Each gives its first operand, once that has passed a check of its shape.
 UNPACKABLE = define(
-    Primitive("unpackable", evaluate=_unpackable, infer=lambda array, count: array.type, makes_view=True)
+    Primitive(
+        "unpackable",
+        evaluate=_unpackable,
+        signature=Signature("array", "count"),
+        infer=lambda array, count: array.type,
+        makes_view=True,
+    ),
+    _unpackable,
 )
 SAME_SHAPE = define(
-    Primitive("same_shape", evaluate=_same_shape, infer=lambda result, target: result.type, makes_view=True)
+    Primitive("same_shape", evaluate=_same_shape, infer=lambda result, target: result.type, makes_view=True),
+    _same_shape,
 )

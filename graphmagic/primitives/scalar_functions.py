@@ -212,7 +212,15 @@ class _Element(ScalarPrimitive):
 
 
 # A scalar as `array[i] = scalar` would store it.
-define(_Element("as_element", evaluate=_as_element, infer=lambda value, dtype: ScalarType(dtype.type)))
+define(
+    _Element(
+        "as_element",
+        evaluate=_as_element,
+        signature=Signature("value", "dtype"),
+        infer=lambda value, dtype: ScalarType(dtype.type),
+    ),
+    _as_element,
+)
 
 _function(operator.not_, lambda checks, x: ~x, BOOL, operand=BOOL, kinds="biufc")
 

@@ -14,7 +14,7 @@ from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, ConstantType, ScalarType, TupleType, Type
-from graphmagic.machine.function import Slot
+from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import F32, F64, Complex, Number, Register, has_kind, parts
 from graphmagic.primitives import elementwise
 from graphmagic.primitives.conversions import cast, convert_operand, require_exact_float
@@ -300,9 +300,9 @@ def _has_accurate_pow() -> bool:
     return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
 
 
-def _square_as_pow(base: Register) -> Register:
+def _square_as_pow(function: Function, base: Register) -> Register:
     """`pow(x, 2)` is `x * x` unless the exact square is within its error of halfway between two floats."""
-    function, square = base.function, base * base
+    square = base * base
     error, result = base.intrinsic("fma", base, -square), Slot(function, F64, square)
     is_certain = (square + error * (0.5 / 0.47)).equals(square) & (square > 2.0**-128) & (square < 2.0**128)
     with function.when(~is_certain, rarely=True):
@@ -312,7 +312,7 @@ def _square_as_pow(base: Register) -> Register:
 
 def _float_power(arithmetic: Arithmetic, base: Register, exponent: Register) -> Register:
     is_square = exponent.text == exponent.like(2.0).text and base.kind is F64 and _has_accurate_pow()
-    result = _square_as_pow(base) if is_square else libm("pow", base, exponent)
+    result = _square_as_pow(arithmetic.checks.function, base) if is_square else libm("pow", base, exponent)
     arithmetic.checks.leave_if(~result.is_finite() & ~base.is_nan())
     return result
 

@@ -39,8 +39,15 @@ def _structure(name: str, evaluate: Any, infer: Any, *functions: Any, **details:
 
 TUPLE = _structure("tuple", lambda *items: items, lambda *items: TupleType(_types(items)))
 LIST = _structure("list", lambda *items: list(items), lambda *items: TupleType(_types(items), is_list=True))
-SLICE = _structure("slice", slice, lambda *bounds: RecordType(slice, _types(bounds)))
 FIELD = _structure("field", lambda items, index: items[index], lambda items, index: items.type.items[index])
+
+
+def make_slice(start: object, stop: object, step: object) -> slice:
+    """How generated code spells a slice outside a subscript."""
+    return slice(start, stop, step)
+
+
+SLICE = define(_structure("slice", slice, lambda *bounds: RecordType(slice, _types(bounds))), make_slice)
 
 
 def unpack(writer: GraphWriter, items: Value) -> list[Value]:

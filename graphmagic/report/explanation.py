@@ -2,15 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
-from graphmagic.executor.frame import Frame
+from graphmagic.executor.execution import Execution, active_execution
+from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.functions import call_once
 from graphmagic.executor.islands.statement_analysis import builder_for
 from graphmagic.executor.options import Options
-from graphmagic.executor.program import program_of
-from graphmagic.executor.trace import Trace, active_trace, explain_failure, latest
+from graphmagic.executor.sites.frames import InstrumentedFrame
+from graphmagic.executor.trace import latest
 from graphmagic.frontend.source.definitions import definition_of
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
@@ -31,37 +32,32 @@ def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Repo
         raise TypeError(f"explain takes a Python function, a jit function or a Cell, not {type(fn).__name__}")
     function: Any = getattr(fn, "function", None) if run_explained else fn
     before = latest.trace
-    token = active_trace.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
+    token = active_execution.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
     try:
         if run_explained:
             result = run_explained(fn, *arguments, **keywords)
         else:
             result = call_once(function, Options("O2"), *arguments, **keywords)
     finally:
-        active_trace.reset(token)
+        active_execution.reset(token)
     trace = latest.trace
     if trace is None or trace is before:
         raise RuntimeError(f"there is nothing to explain, because {fn!r} did not run through the compiler")
     if trace.graph is None and type(function) is FunctionType:
-        trace.graph = _graph_of(function, arguments, keywords, trace)
+        trace.graph = _graph_of(function, arguments, keywords)
     report = Report(trace, full=True)
     report.result = result
     return report
 
 
-def _graph_of(
-    function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any], trace: Trace
-) -> Graph | None:
+def _graph_of(function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Graph | None:
     """Build the whole body for these arguments. The call has shown what its fallbacks give."""
     try:
         definition = definition_of(function.__code__)
-        program = program_of(definition)
         bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         bound.apply_defaults()
-        cells = {name: CellType() for name in program.variable_names}
-        cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        cells.update((name, CellType(value)) for name, value in bound.arguments.items())
-        frame = Frame(program, Options(trace.level), trace, function.__globals__, cells)
+        execution = Execution(definition.source, "O0")
+        frame = InstrumentedFrame.of_call(definition, function, bound.arguments, Options("O0"), execution, None)
         builder = builder_for(frame, Sizes.ALL, definition.body)
         builder.block(builder.code)
         graph = builder.finish().graph

@@ -9,16 +9,12 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from html import escape
-from typing import TYPE_CHECKING
 
-from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
+from graphmagic.report.contents import Contents
 from graphmagic.report.findings import Finding
 from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing, indent_of
-
-if TYPE_CHECKING:
-    from graphmagic.report.record import Report
 
 BAR_PIXELS = 52
 CHARACTER_PIXELS = 7.25
@@ -48,7 +44,7 @@ _TOKENS = {
 }
 
 
-def as_html(report: "Report") -> str:
+def as_html(report: Contents) -> str:
     summary = _summary(report)
     if not report.has_details:
         content = f"<div>{summary}</div>"
@@ -77,7 +73,7 @@ def _bar(pixels: int, colour: str) -> str:
     return f"<span style='display:inline-block;height:9px;width:{pixels}px;background:rgba({colour},.85)'></span>"
 
 
-def _summary(report: "Report") -> str:
+def _summary(report: Contents) -> str:
     shares = wording.percentages(report.timing.shares)
     bar = "".join(_bar(round(0.7 * share), _COLOURS[place]) for place, share in shares.items())
     parts = []
@@ -117,7 +113,7 @@ def _with_blanks_kept(runs: list[Run]) -> Iterator[Run]:
 
 
 class _Body:
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Contents) -> None:
         self.report, self.highlighter = report, Highlighter()
         self.told = {finding.line for finding in report.findings}
         lines = [line for listing in report.layout.root.walk() for line in listing.lines]
@@ -255,7 +251,7 @@ class _Body:
         if report.shows_ir:
             lines = [
                 f"<i style='{_FAINT}'>{_text(line)}</i>" if line.lstrip().startswith("#") else _text(line)
-                for line in format_graph(graph).splitlines()
+                for line in report.ir_lines()
             ]
             style = f"{_MONOSPACE};white-space:pre;overflow:auto;max-height:480px;padding:6px 10px"
             listing = f"<div style='{style};background:rgba({_GREY},.08)'>{chr(10).join(lines)}</div>"

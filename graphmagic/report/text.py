@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -11,14 +10,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from graphmagic.ir.printer import format_graph
 from graphmagic.report import wording
+from graphmagic.report.contents import Contents
 from graphmagic.report.findings import Finding
 from graphmagic.report.highlighting import Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing
-
-if TYPE_CHECKING:
-    from graphmagic.report.record import Report
 
 BAR_WIDTH = 8
 NARROWEST_SOURCE = 20
@@ -47,7 +43,7 @@ _STYLES = {
 }
 
 
-def as_text(report: "Report", width: int, *, colour: bool) -> str:
+def as_text(report: Contents, width: int, *, colour: bool) -> str:
     file = io.StringIO()
     console = Console(
         file=file,
@@ -65,7 +61,7 @@ def as_text(report: "Report", width: int, *, colour: bool) -> str:
 class TextReport:
     """Every piece is a `Text`, so that rich never reads the user's source as markup."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Contents) -> None:
         self.report, self.highlighter = report, Highlighter()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
@@ -179,7 +175,7 @@ class TextReport:
         if report.shows_graph and report.diagram:
             yield outline(report.diagram, _STYLES)
         if report.shows_ir:
-            for line in format_graph(graph).splitlines():
+            for line in report.ir_lines():
                 yield Text(printable(line), "dim" if line.lstrip().startswith("#") else "")
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+from graphmagic.executor.execution import Execution, running_execution
+from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.options import FallbackError
 from graphmagic.executor.python_backend.running import GraphRunner
-from graphmagic.executor.trace import Step, Trace, explain_failure, latest, running_trace
+from graphmagic.executor.trace import Step, latest
 from graphmagic.frontend.partial_eval.builder import FunctionBuilder, specialise
 from graphmagic.frontend.partial_eval.guards import Path, compile_entry
 from graphmagic.frontend.partial_eval.specialisation import Piece, Request, Specialisation
@@ -155,16 +157,16 @@ class Compiler:
         fallback: Fallback = problem.at(span)
         if problem.reason not in _NOT_REFUSED and self.config.is_strict():
             raise FallbackError(fallback)
-        outer = running_trace()
-        trace = outer or Trace(source, self.config.jit_level or settings["jit_level"])
-        step = trace.steps.setdefault(
+        outer = running_execution()
+        execution = outer or Execution(source, self.config.jit_level or settings["jit_level"])
+        step = execution.trace.steps.setdefault(
             span, Step(span, code and code.co_name, ran={"python"}, fallbacks={span: fallback})
         )
         count = len(values) - len(self.keywords)
         if outer is None:
-            trace.current = step
+            execution.current = step
         try:
             return callee(*values[:count], **dict(zip(self.keywords, values[count:], strict=True)))
         finally:
             if outer is None:
-                latest.trace = trace.finish()
+                latest.trace = execution.finish()

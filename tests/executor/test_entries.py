@@ -14,7 +14,7 @@ import pytest
 
 import graphmagic as gm
 from graphmagic.executor.options import Options
-from graphmagic.executor.program import program_of
+from graphmagic.executor.sites.table import program_of
 from graphmagic.frontend.source.definitions import definition_of
 from graphmagic.native.calling.entry_code import CALLS
 

@@ -1,7 +1,6 @@
 import ast
 import itertools
 import linecache
-import os
 import textwrap
 from html.parser import HTMLParser
 
@@ -78,16 +77,3 @@ class Markup(HTMLParser):
 @pytest.fixture
 def parse_html():
     return Markup
-
-
-@pytest.fixture
-def assert_current():
-    """Compare text with a file. `UPDATE_SNAPSHOTS=1 pytest tests/report` writes the files instead."""
-
-    def check(path, text):
-        if os.environ.get("UPDATE_SNAPSHOTS"):
-            path.write_text(text, encoding="utf-8")
-        stored = path.read_text(encoding="utf-8")
-        assert text == stored, f"{path.name} is out of date: run UPDATE_SNAPSHOTS=1 pytest tests/report"
-
-    return check

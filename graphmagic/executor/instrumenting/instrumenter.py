@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from graphmagic.executor.sites.annotation_checks import claimed_name
+from graphmagic.executor.instrumenting.claims import claimed_name
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.splitting import is_kept
 from graphmagic.frontend.source.derived import Role, derive

@@ -5,13 +5,15 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from graphmagic.executor.execution import Execution
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.continuation import remaining_steps
 from graphmagic.executor.options import Options
-from graphmagic.executor.trace import Check, Trace
+from graphmagic.executor.trace import Check
 from graphmagic.frontend.source.syntax import RESULT, is_temporary
 from graphmagic.ir import reasons
 from graphmagic.ir.nodes import fallbacks_in
@@ -20,16 +22,13 @@ from graphmagic.ir.places import MISSING
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
 from graphmagic.native.lowering.exits import Cause
 
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-
 WORTH_REPEATING = 0.5
 
 
 def run_checked(
-    frame: "Frame", compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
+    frame: Frame, compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
 ) -> tuple[Outcome, Check]:
-    island, trace = compiled.island, frame.trace
+    island, execution = compiled.island, frame.execution
     has_fallbacks = any(each.reason is not reasons.RAISE for each in fallbacks_in(island.graph))
     if compiled.lowered.findings.in_python or has_fallbacks:
         return run(), Check(skipped_because="it has fallbacks, whose effects must happen only once")
@@ -42,30 +41,30 @@ def run_checked(
         changed = {labels.get(key, f"item {number}"): each for number, (key, each) in enumerate(mutable.items())}
         return {name: _copied(value) for name, value in (changed | {name: frame.read(name) for name in names}).items()}
 
-    trace.switch_to(trace.current)
+    execution.switch_to(execution.current)
     expected, plain_seconds = _rehearse(frame, compiled, list(mutable.values()), observe)
     if expected is not None and plain_seconds < WORTH_REPEATING:  # The first run also pays for fresh memory.
         plain_seconds = min(plain_seconds, _rehearse(frame, compiled, list(mutable.values()), dict)[1])
-    trace.check_seconds += trace.lap()
-    before = trace.native_seconds
+    execution.trace.check_seconds += execution.lap()
+    before = execution.trace.native_seconds
     outcome = run()
     if expected is None or outcome.exit.cause not in (Cause.FINISHED, Cause.BROKE, Cause.RETURNED):
         return outcome, Check(skipped_because="Python had to finish it")
     differing = tuple(name for name, value in observe().items() if not _is_same(value, expected[name]))
     expected.clear()
-    trace.check_seconds += trace.lap()
-    return outcome, Check(differing, plain_seconds, trace.native_seconds - before)
+    execution.trace.check_seconds += execution.lap()
+    return outcome, Check(differing, plain_seconds, execution.trace.native_seconds - before)
 
 
 def _rehearse(
-    frame: "Frame", compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, Any]]
+    frame: Frame, compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, Any]]
 ) -> tuple[dict[str, Any] | None, float]:
     """An island changes only its variables, and the arrays and lists that it is given, so all of it can be undone."""
     statements = [node.syntax for node in compiled.island.statements]
     bound = {name: frame.read(name) for name in compiled.island.root.variables}
     contents, temporaries = [copy.copy(each) for each in mutable], dict(frame.temporaries)
-    settings = frame.options, frame.trace
-    frame.options, frame.trace = Options("O0"), Trace(frame.program.source, "O0")
+    options, execution = frame.options, frame.execution
+    frame.join(Execution(frame.program.source, "O0"), Options("O0"))
     try:
         with warnings.catch_warnings(action="ignore"):
             started = perf_counter()
@@ -78,7 +77,7 @@ def _rehearse(
     except Exception:  # The real run will raise it.
         return None, 0.0
     finally:
-        frame.options, frame.trace = settings
+        frame.join(execution, options)
         frame.forget_progress()
         for each, saved in zip(mutable, contents, strict=True):
             each[... if isinstance(each, np.ndarray) else slice(None)] = saved

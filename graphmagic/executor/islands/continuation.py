@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.frontend.islands.splitting import with_operands
 from graphmagic.frontend.source.derived import Role, derive
@@ -15,9 +16,6 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import Resumed
 from graphmagic.native.calling.compiled import Outcome
 
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-
 _REST, _CALL = "$rest", "$call"
 
 
@@ -25,7 +23,7 @@ def side_exit() -> Unsupported:
     return Unsupported(reasons.SIDE_EXIT, "it would warn, raise, or outgrow a 64-bit int")
 
 
-def resume(frame: "Frame", outcome: Outcome, jump: Jump | None = None) -> Jump:
+def resume(frame: Frame, outcome: Outcome, jump: Jump | None = None) -> Jump:
     """Finish the step of the island's loop that native code was in, and return how that step ends.
 
     A `jump` says that the exit's own statement has been run already, and how that ended.
@@ -35,25 +33,25 @@ def resume(frame: "Frame", outcome: Outcome, jump: Jump | None = None) -> Jump:
     while position.parent is not None:
         path.insert(0, position)
         position = position.parent
-    frame.trace.ledger.patience += 1
+    frame.ledger.patience += 1
     try:
         return _Continuation(frame, outcome, jump).run(frame, path)
     finally:
-        frame.trace.ledger.patience -= 1
+        frame.ledger.patience -= 1
 
 
 class _Continuation:
-    def __init__(self, root: "Frame", outcome: Outcome, jump: Jump | None) -> None:
+    def __init__(self, root: Frame, outcome: Outcome, jump: Jump | None) -> None:
         self.root, self.outcome, self.jump = root, outcome, jump
 
-    def run(self, frame: "Frame", path: list[Position]) -> Jump:
+    def run(self, frame: Frame, path: list[Position]) -> Jump:
         """Finish the first statement of the path, and then its block."""
         position = path[0]
         jump = self._finish(frame, position, path[1:])
         rest = position.block[position.index + 1 :]
         return frame.run(tuple(rest)) if jump is Jump.NEXT and rest else jump
 
-    def _finish(self, frame: "Frame", position: Position, inner: list[Position]) -> Jump:
+    def _finish(self, frame: Frame, position: Position, inner: list[Position]) -> Jump:
         statement = position.statement
         if not inner:
             if self.jump is not None:
@@ -75,7 +73,7 @@ class _Continuation:
             return jump
         return Jump.NEXT if jump is Jump.BREAK else remaining_steps(frame, statement)
 
-    def _finish_call(self, frame: "Frame", statement: ast.stmt, inner: list[Position]) -> Jump:
+    def _finish_call(self, frame: Frame, statement: ast.stmt, inner: list[Position]) -> Jump:
         """Run the caller's statement with the rest of the call in place of the call, so a traceback has both."""
         activation: Activation = inner[0].activation
         assert activation.definition and activation.function
@@ -87,7 +85,7 @@ class _Continuation:
         values.clear()
 
         def rest_of_call() -> Any:
-            with frame.trace.ledger:
+            with frame.ledger:
                 try:
                     return callee.take(RESULT) if self.run(callee, inner) is Jump.RETURN else None
                 finally:
@@ -96,7 +94,7 @@ class _Continuation:
         return run_with_call(frame, statement, rest_of_call)
 
 
-def run_with_call(frame: "Frame", statement: ast.stmt, instead: Callable[[], Any]) -> Jump:
+def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], Any]) -> Jump:
     """Run a statement whose call native code has begun or made, with a function that finishes it in its place."""
 
     def changed_statement() -> list[ast.stmt]:
@@ -109,7 +107,7 @@ def run_with_call(frame: "Frame", statement: ast.stmt, instead: Callable[[], Any
     return frame.run((statement, _CALL), changed_statement)
 
 
-def remaining_steps(frame: "Frame", loop: ast.stmt, *, with_else: bool = True) -> Jump:
+def remaining_steps(frame: Frame, loop: ast.stmt, *, with_else: bool = True) -> Jump:
     def over_the_rest() -> list[ast.stmt]:
         rest = {loop.iter: at(loop.iter, ast.Name(_REST, ast.Load()))} if isinstance(loop, ast.For) else {}
         changed = with_operands(loop, rest)

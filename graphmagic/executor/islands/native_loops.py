@@ -2,8 +2,9 @@
 
 import ast
 import enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.executor.islands.continuation import resume
 from graphmagic.executor.islands.profiling import learn_types
@@ -21,9 +22,6 @@ from graphmagic.native.lowering.exits import Cause
 from graphmagic.native.lowering.islands import Lowered, lower
 from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, needs_python
 
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-
 BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009
 QUICK_STATEMENT = 200e-6
 LARGEST_LOOP = 8000  # Syntax nodes: about 400 lines.
@@ -40,7 +38,7 @@ class Ending(enum.Enum):
 _ENDINGS = {Cause.FINISHED: Ending.EXHAUSTED, Cause.BROKE: Ending.BROKE, Cause.RETURNED: Ending.RETURNED}
 
 
-def build(frame: "Frame", loop: ast.For | ast.While, sizes: Sizes) -> Island:
+def build(frame: Frame, loop: ast.For | ast.While, sizes: Sizes) -> Island:
     if suspends([loop]):
         raise Unsupported(reasons.NEEDS_PYTHON, "a loop that awaits")
     if sum(1 for _ in ast.walk(loop)) > LARGEST_LOOP:
@@ -61,7 +59,7 @@ def crossings_in_every_step(island: Island) -> int:
     return sum(needs_python(node, allow_direct=True) for node in body_of(island))
 
 
-def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
+def lower_loop(frame: Frame, island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
     lowered = lower(island, allow_direct=not frame.options.strict, dead_after_return=dead_after_return)
     (loop,), in_python = island.statements, lowered.findings.in_python
     if loop in in_python:
@@ -74,9 +72,7 @@ def lower_loop(frame: "Frame", island: Island, dead_after_return: frozenset[str]
     return lowered
 
 
-def run(
-    frame: "Frame", versions: Versions, version: Version, inputs: list[Any], stretch: int
-) -> tuple[Ending, Outcome]:
+def run(frame: Frame, versions: Versions, version: Version, inputs: list[Any], stretch: int) -> tuple[Ending, Outcome]:
     """Run natively until the loop ends, Python has had to finish a step of it, or its race is due for a verdict.
 
     The outcome counts the steps and the work of the whole stretch.
@@ -104,18 +100,18 @@ def run(
         inputs = found
 
 
-def _hand_over(frame: "Frame", version: Version, outcome: Outcome) -> Jump:
+def _hand_over(frame: Frame, version: Version, outcome: Outcome) -> Jump:
     """Have Python run one statement. If it proves quick and has nothing to gain, it mostly runs unwatched."""
-    trace, statement = frame.trace, outcome.exit.position.statement
+    execution, statement = frame.execution, outcome.exit.position.statement
     step = frame.step_of(statement)
     if step in version.quick_steps and version.barriers % BARRIERS_BETWEEN_LOOKS and not frame.options.strict:
-        trace.current = step
-        trace.ledger.crossings += 1
+        execution.current = step
+        execution.ledger.crossings += 1
         return frame.run((statement, "plain"), lambda: [statement], is_watched=False)
     step.note = version.compiled.lowered.findings.in_python.get(outcome.exit.statement) or step.note
-    before = trace.ledger.read()
+    before = execution.ledger.read()
     jump = frame.run((statement,))
-    sample = trace.ledger.read().since(before)
+    sample = execution.ledger.read().since(before)
     is_quick = sample.user < QUICK_STATEMENT and sample.saved < sample.watching
     (version.quick_steps.add if is_quick and version.barriers > BARRIERS_WATCHED else version.quick_steps.discard)(step)
     return jump
@@ -125,7 +121,7 @@ def _ending(jump: Jump) -> Ending:
     return {Jump.BREAK: Ending.BROKE, Jump.RETURN: Ending.RETURNED}.get(jump, Ending.STEP_DONE)
 
 
-def _must_leave(frame: "Frame", versions: Versions, version: Version) -> bool:
+def _must_leave(frame: Frame, versions: Versions, version: Version) -> bool:
     """Now and then Python finishes the step, so that one with an inner loop of fallbacks cannot outlast its race."""
     if version.barriers % BARRIERS_TO_JUDGE:
         return False
@@ -135,9 +131,7 @@ def _must_leave(frame: "Frame", versions: Versions, version: Version) -> bool:
     return frame.options.is_measured and not version.race.is_settled
 
 
-def _way_back(
-    frame: "Frame", versions: Versions, version: Version, statement: ast.stmt, entry: int
-) -> list[Any] | None:
+def _way_back(frame: Frame, versions: Versions, version: Version, statement: ast.stmt, entry: int) -> list[Any] | None:
     """Return the arguments with which native code goes on after a statement that Python ran."""
     inputs = version.compiled.arguments(frame, entry)
     if inputs is not None and version.compiled.obstacle(inputs):
@@ -147,7 +141,7 @@ def _way_back(
     return inputs
 
 
-def after_side_exit(frame: "Frame", version: Version, outcome: Outcome) -> Ending:
+def after_side_exit(frame: Frame, version: Version, outcome: Outcome) -> Ending:
     is_fault, unit = outcome.exit.cause is Cause.FAULT, version.unit_in(frame, is_loop=True)
     unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
     if outcome.exit.position.parent is None:

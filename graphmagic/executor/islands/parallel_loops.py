@@ -10,11 +10,12 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.private_copies import PrivateCopy
 from graphmagic.executor.islands.threads import helped
 from graphmagic.ir import sequences
@@ -23,9 +24,6 @@ from graphmagic.ir.graph import Variable
 from graphmagic.native.calling.compiled import CompiledIsland
 from graphmagic.native.host.foreign_memory import arrays_among, may_map_a_file_twice, owner_of
 from graphmagic.native.lowering.exits import Cause
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
 
 SAMPLE_SECONDS, LONGEST_SAMPLE = 100e-6, 2e-3
 BATCH_SECONDS, SHORTEST_SHARE = 30e-3, 200e-6
@@ -38,7 +36,7 @@ FEWEST_STEPS = 4
 class _Share:
     """The scope of some steps of the loop. It keeps what they assign to itself."""
 
-    def __init__(self, frame: "Frame", cursor: dict[str, Any]) -> None:
+    def __init__(self, frame: Frame, cursor: dict[str, Any]) -> None:
         self.globals, self.cells, self.frame, self.assigned = frame.globals, frame.cells, frame, cursor
 
     def read(self, name: str) -> Any:
@@ -49,7 +47,7 @@ class _Share:
 
 
 class ParallelRun:
-    def __init__(self, frame: "Frame", compiled: CompiledIsland, axes: dict[Variable, int], threads: int) -> None:
+    def __init__(self, frame: Frame, compiled: CompiledIsland, axes: dict[Variable, int], threads: int) -> None:
         self.frame, self.compiled, self.threads = frame, compiled, threads
         self.names = cursor_names(compiled.island.statements[0].syntax)
         self.steps: range = frame.read(self.names[0])

@@ -1,17 +1,14 @@
 """Remembers the types that Python's statements gave, so that the code after a fallback can be specialised on them."""
 
 import ast
-from typing import TYPE_CHECKING
 
+from graphmagic.executor.frame import Frame
 from graphmagic.frontend.source.syntax import extent
 from graphmagic.ir.observed import type_of
 from graphmagic.ir.types import NONE, UNKNOWN, ConstantType, ObjectType, join, leaves
 
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
 
-
-def learn_types(frame: "Frame", statement: ast.stmt, names: list[str]) -> bool:
+def learn_types(frame: Frame, statement: ast.stmt, names: list[str]) -> bool:
     """Return whether anything was new."""
     profile, is_new = frame.program.profile, False
     for name in names:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Graph, Region
@@ -14,9 +14,6 @@ from graphmagic.ir.spans import Span
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.native.lowering.transactions import Findings
 from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
 
 
 @dataclass(eq=False)
@@ -52,7 +49,7 @@ class Recorder:
             for inner in node.regions:
                 yield from self._find(inner, found if node.operation is operations.INLINE else caller, found)
 
-    def record(self, frame: "Frame", unit: NativeUnit, count: int) -> None:
+    def record(self, frame: Frame, unit: NativeUnit, count: int) -> None:
         """Record the first statements of the island, and those inside them."""
         steps: dict[_Statement | None, Step] = {}
         statements = [each for within in self._within[:count] for each in within]
@@ -81,7 +78,7 @@ class Recorder:
             step.fallbacks.update(statement.fallbacks)
 
 
-def _record_types(frame: "Frame", step: Step, statement: _Statement) -> None:
+def _record_types(frame: Frame, step: Step, statement: _Statement) -> None:
     """A variable's value has its real shape, but may by now come from another statement."""
     is_own = statement.node.position.activation.caller is None
     for name, type_ in statement.node.assigned.items():

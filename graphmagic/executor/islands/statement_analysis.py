@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from graphmagic.executor.failures import explain_failure
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.versions import Assumptions
 from graphmagic.executor.options import FallbackError
-from graphmagic.executor.trace import Decision, Step, TypeNote, explain_failure
+from graphmagic.executor.trace import Decision, Step, TypeNote
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.builder import IslandBuilder
@@ -29,9 +30,6 @@ from graphmagic.passes.decisions import (
     needs_python,
     repeats,
 )
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
 
 
 @dataclass
@@ -63,7 +61,7 @@ class Description:
                 raise FallbackError(fallback)
 
 
-def builder_for(frame: "Frame", sizes: Sizes, code: list[ast.stmt]) -> IslandBuilder:
+def builder_for(frame: Frame, sizes: Sizes, code: list[ast.stmt]) -> IslandBuilder:
     return IslandBuilder(frame.program.source, frame, sizes, frame.program.profile, code)
 
 
@@ -116,7 +114,7 @@ def sketch_stencil(statement: ast.stmt) -> Description:
     )
 
 
-def record_late(frame: "Frame", step: Step, statement: ast.stmt) -> None:
+def record_late(frame: Frame, step: Step, statement: ast.stmt) -> None:
     """Fill in the step of a statement that ran without being described, for a report that is asked for after all."""
     with np.errstate(all="ignore"):
         description = describe_statement(frame, [statement], Sizes.ALL)
@@ -129,7 +127,7 @@ def record_late(frame: "Frame", step: Step, statement: ast.stmt) -> None:
             step.note_type(name, TypeNote(describe(value), "inferred" if name in description.inferred else "seen"))
 
 
-def describe_statement(frame: "Frame", run: list[ast.stmt], sizes: Sizes) -> Description:
+def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Description:
     try:
         builder = builder_for(frame, sizes, run[:1])
         builder.inlines_procedures = False

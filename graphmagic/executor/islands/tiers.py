@@ -4,8 +4,8 @@ import sys
 import threading
 from time import perf_counter
 
+from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.islands import threads
-from graphmagic.executor.trace import explain_failure
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.policy import Plan
 from graphmagic.ir.reasons import Unsupported

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.execution import Execution
+from graphmagic.executor.failures import explain_failure
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.checking import run_checked
 from graphmagic.executor.islands.continuation import side_exit
 from graphmagic.executor.islands.parallel_loops import WORTH_SHARING, ParallelRun
 from graphmagic.executor.islands.recording import Recorder
 from graphmagic.executor.islands.tiers import Tiers
-from graphmagic.executor.observers import is_observed
-from graphmagic.executor.trace import NativeUnit, Step, Trace, explain_failure
+from graphmagic.executor.trace import NativeUnit, Step
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.policy import UNLIMITED, Plan, Race
 from graphmagic.frontend.source.syntax import is_temporary
@@ -24,12 +26,10 @@ from graphmagic.ir.types import ObjectType, Type
 from graphmagic.ir.verifier import verify
 from graphmagic.native.calling.availability import require_native_code
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
+from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause, Exit
 from graphmagic.native.lowering.islands import Lowered
 from graphmagic.passes.cleanup import remove_dead_stores
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
 
 MOST_VERSIONS, MOST_REFUSALS = 8, 32
 VERSIONS_WITH_SMALL_SIZES = 3
@@ -75,33 +75,40 @@ class Version:
         race = self.race if self.race.native_leads else Race(self.race.python_pace)
         return Version(self.tiers, self.recorder, self.compile_seconds, race=race, is_from_earlier_run=True)
 
-    def unit_in(self, frame: "Frame", *, is_loop: bool) -> NativeUnit:
-        trace = frame.trace
-        if self not in trace.units:
-            number, kernels = len(trace.units) + 1, self.compiled.lowered.kernels
-            trace.units[self] = NativeUnit(
-                number, is_loop, kernels, entry=trace.current, compile_seconds=self.compile_seconds
+    def unit_in(self, frame: Frame, *, is_loop: bool) -> NativeUnit:
+        execution = frame.execution
+        if self not in execution.trace.units:
+            number, lowered = len(execution.trace.units) + 1, self.compiled.lowered
+            execution.trace.units[self] = NativeUnit(
+                number,
+                is_loop,
+                lowered.kernels,
+                lowered.kernel_ir,
+                entry=execution.current,
+                compile_seconds=self.compile_seconds,
             )
-            trace.units[self].recompiled_because, self.because, self.compile_seconds = self.because, None, 0.0
-        return trace.units[self]
+            execution.trace.units[self].recompiled_because, self.because, self.compile_seconds = self.because, None, 0.0
+        return execution.trace.units[self]
 
-    def note_native(self, trace: Trace, steps: int, seconds: float, work: int = 0, *, is_raced: bool = True) -> None:
+    def note_native(
+        self, execution: Execution, steps: int, seconds: float, work: int = 0, *, is_raced: bool = True
+    ) -> None:
         """`seconds` is all that these steps took, with the way in, the way out and what was handed to Python."""
         floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
-        trace.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
+        execution.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
         if is_raced and self.race.is_natives_turn:
             self.race.has_crossings = self.barriers > steps
             self.race.note(steps, seconds, floor)
 
-    def note_python(self, trace: Trace, steps: float, seconds: float) -> None:
+    def note_python(self, execution: Execution, steps: float, seconds: float) -> None:
         if self.race.is_natives_turn:
             return
         self.race.note(steps, seconds)
         if not self.race.native_leads:
-            trace.ledger.wasted += self.stake
+            execution.ledger.wasted += self.stake
             self.stake = 0.0
             self.tiers.note_draft(seconds)
-            self._report_loss(trace)
+            self._report_loss(execution)
 
     @property
     def loss(self) -> Unsupported:
@@ -109,22 +116,22 @@ class Version:
             return side_exit()
         return Unsupported(reasons.MEASURED_SLOWER, "Python, with its fallbacks" if self.barriers else "Python")
 
-    def _report_loss(self, trace: Trace) -> None:
-        unit = trace.units.get(self)
+    def _report_loss(self, execution: Execution) -> None:
+        unit = execution.trace.units.get(self)
         if unit and not unit.was_dropped:
             unit.was_dropped = True
-            for step in (each for each in trace.steps.values() if each.unit is unit):
+            for step in (each for each in execution.trace.steps.values() if each.unit is unit):
                 step.ran.add("numpy")
                 step.note = self.loss.at(step.span)
 
-    def record(self, frame: "Frame", unit: NativeUnit, count: int) -> None:
+    def record(self, frame: Frame, unit: NativeUnit, count: int) -> None:
         """Note its statements in the trace: at its first run there, and when it has won its place back."""
         if count > unit.recorded or (unit.was_dropped and self.race.native_leads):
             unit.recorded, unit.was_dropped = count, False
             self.recorder.record(frame, unit, count)
 
     def run(
-        self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int = 0, most_steps: int = UNLIMITED
+        self, frame: Frame, unit: NativeUnit, inputs: list[Any], entry: int = 0, most_steps: int = UNLIMITED
     ) -> Outcome:
         if frame.options.checks and unit.check is None:
             outcome, unit.check = run_checked(
@@ -133,9 +140,9 @@ class Version:
             return outcome
         return self._run(frame, unit, inputs, entry, most_steps)
 
-    def _run(self, frame: "Frame", unit: NativeUnit, inputs: list[Any], entry: int, most_steps: int) -> Outcome:
-        trace, threads = frame.trace, frame.trace.threads_at(frame.options.level)
-        trace.switch_to(trace.current)
+    def _run(self, frame: Frame, unit: NativeUnit, inputs: list[Any], entry: int, most_steps: int) -> Outcome:
+        execution, threads = frame.execution, frame.execution.threads_at(frame.options.level)
+        execution.switch_to(execution.current)
         is_draft = not self.compiled.is_optimised
         if is_draft:
             threads = self.tiers.enter(threads)
@@ -152,12 +159,16 @@ class Version:
             inputs.clear()
             if is_draft:
                 self.tiers.is_outdated()
-            elapsed = trace.lap()
-            unit.runs, self.runs, trace.native_runs = unit.runs + 1, self.runs + 1, trace.native_runs + 1
+            elapsed = execution.lap()
+            unit.runs, self.runs, execution.trace.native_runs = (
+                unit.runs + 1,
+                self.runs + 1,
+                execution.trace.native_runs + 1,
+            )
             unit.seconds += elapsed
             self.native_seconds += elapsed
-            trace.native_seconds += elapsed
-            trace.ledger.native += elapsed
+            execution.trace.native_seconds += elapsed
+            execution.ledger.native += elapsed
 
 
 Found = tuple[Version, list[Any]] | Unsupported | None
@@ -166,7 +177,7 @@ Found = tuple[Version, list[Any]] | Unsupported | None
 class Versions:
     """`kinds` gives the kinds of the values that the code reads, to which a refusal is tied even without a graph."""
 
-    def __init__(self, kinds: Callable[["Frame"], Hashable]) -> None:
+    def __init__(self, kinds: Callable[[Frame], Hashable]) -> None:
         self.kinds = kinds
         self.versions: list[Version] = []
         self.refusals: list[tuple[Hashable, Assumptions, Unsupported]] = []
@@ -182,9 +193,9 @@ class Versions:
         """Another thread is compiling one of them."""
         return any(not each.compiled.address and not each.tiers.failure for each in self.versions)
 
-    def find(self, frame: "Frame", *, waits: bool = True) -> Found:
+    def find(self, frame: Frame, *, waits: bool = True) -> Found:
         """Return a version and its arguments, or why there is none, or None if there is none yet."""
-        self._renew(frame.trace.ledger.epoch)
+        self._renew(frame.ledger.epoch)
         if self.versions and is_observed():
             return Unsupported(reasons.OBSERVED)
         for version in self.versions:
@@ -193,7 +204,7 @@ class Versions:
             if obstacle := version.compiled.obstacle(inputs):
                 return obstacle
             if not version.tiers.is_ready(waits=waits):
-                frame.trace.ledger.generation += not version.tiers.failure
+                frame.ledger.generation += not version.tiers.failure
                 return version.tiers.failure
             if not version.compiled.is_optimised:
                 self._improve(frame, version)
@@ -206,15 +217,15 @@ class Versions:
             self._epoch, self._builds, self._refused = epoch, 0, 0
             self.versions = [each.for_next_run() for each in self.versions]
 
-    def _improve(self, frame: "Frame", version: Version) -> None:
+    def _improve(self, frame: Frame, version: Version) -> None:
         is_rerun, version.is_from_earlier_run = version.is_from_earlier_run, False
         if (is_due := frame.eager_plan is Plan.OPTIMISE) or is_rerun:
-            with frame.trace.compiling():
+            with frame.execution.compiling():
                 (version.tiers.optimise if is_due else version.tiers.on_rerun)()
 
     def compile(
         self,
-        frame: "Frame",
+        frame: Frame,
         build: Callable[[Sizes], Island],
         consider: Callable[[Island], Plan | None],
         lower: Callable[[Island], Lowered],
@@ -222,31 +233,31 @@ class Versions:
         *,
         may_go_on: bool = False,
     ) -> Found:
-        trace = frame.trace
-        self._renew(trace.ledger.epoch)
+        execution = frame.execution
+        self._renew(execution.ledger.epoch)
         if self.is_pending:
             return None
         if self._builds >= MOST_VERSIONS or self._refused >= MOST_REFUSALS:
             return Unsupported(reasons.TOO_MANY_VERSIONS, MOST_VERSIONS)
-        before = trace.compile_seconds
-        with trace.compiling(), COMPILING:
+        before = execution.trace.compile_seconds
+        with execution.compiling(), COMPILING:
             try:
                 require_native_code()
             except Unsupported as problem:
                 return explain_failure(problem)
             made = self._make(frame, build, consider, lower, may_go_on)
         if not isinstance(made, Version):
-            trace.ledger.wasted += (trace.compile_seconds - before) * (made is not None)
+            execution.ledger.wasted += (execution.trace.compile_seconds - before) * (made is not None)
             return made
-        made.compile_seconds = made.stake = trace.compile_seconds - before
+        made.compile_seconds = made.stake = execution.trace.compile_seconds - before
         made.race.python_pace = python_pace
-        trace.ledger.generation += 1
+        execution.ledger.generation += 1
         self.versions = [made, *self.versions[: MOST_VERSIONS - 1]]
         return self.find(frame, waits=not may_go_on)
 
     def _make(
         self,
-        frame: "Frame",
+        frame: Frame,
         build: Callable[[Sizes], Island],
         consider: Callable[[Island], Plan | None],
         lower: Callable[[Island], Lowered],
@@ -272,7 +283,7 @@ class Versions:
             self.refusals, self._refused = [*self.refusals[1 - MOST_VERSIONS :], refusal], self._refused + 1
             return refusal[-1]
 
-    def _what_changed(self, frame: "Frame") -> str | None:
+    def _what_changed(self, frame: Frame) -> str | None:
         earlier = self.versions[0].compiled if self.versions else None
         place = earlier.first_mismatch(frame) if earlier else None
         if earlier is None or place is None:

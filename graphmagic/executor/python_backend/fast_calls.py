@@ -4,11 +4,11 @@ import ast
 import threading
 from typing import Any
 
-from graphmagic.executor.frame import twin_of
+from graphmagic.executor.execution import Execution
 from graphmagic.executor.options import Options
-from graphmagic.executor.program import program_of
 from graphmagic.executor.python_backend.generate import Generated
-from graphmagic.executor.trace import Trace
+from graphmagic.executor.sites.frames import twin_of
+from graphmagic.executor.sites.table import program_of
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir import operations
 from graphmagic.ir.activations import cursor_names
@@ -44,7 +44,9 @@ class Unrecorded(threading.local):
     """Runs a graph through the executor under one trace that nobody reads, and so is filled in only once."""
 
     def __init__(self, generated: Generated, options: Options) -> None:
-        self.twin = twin_of(generated.function, options, Trace(generated.definitions[0].source, options.level), None)
+        self.twin = twin_of(
+            generated.function, options, Execution(generated.definitions[0].source, options.level), None
+        )
 
     def __call__(self, *inputs: Any) -> Any:
         __tracebackhide__ = True

@@ -33,7 +33,7 @@ Locator = Callable[[Span], tuple[object, Span]]
 class Generated:
     function: FunctionType
     definitions: list[Definition]  # They are only registered for as long as they are kept.
-    origins: dict[int, Span]  # The span of the node behind each statement, by the statement's column.
+    origins: dict[ast.stmt | None, Span]  # The span of the node behind each statement.
     variables: dict[str, str]  # The user's name for each generated one.
     statements: set[object]  # Those of the user's that left some code.
 
@@ -63,7 +63,7 @@ class _Module(Speller):
         self.graphs: dict[Graph, str] = {}
         self.waiting: list[Graph] = []
         self.definitions: list[Definition] = []
-        self.origins: dict[int, Span] = {}
+        self.origins: dict[ast.stmt | None, Span] = {}
         self.shown = NOWHERE
 
     def fresh(self, prefix: str = "t") -> str:
@@ -107,7 +107,7 @@ class _Module(Speller):
                 each.col_offset = number if isinstance(each, ast.stmt) else min(self.shown.column, _PAST_ANY_LINE)
                 each.end_col_offset = _PAST_ANY_LINE + number
                 if isinstance(each, ast.stmt):
-                    self.origins[number] = span
+                    self.origins[each] = span
             waiting.extend(child for child in ast.iter_child_nodes(each) if not hasattr(child, "lineno"))
         return syntax
 

@@ -22,7 +22,7 @@ def record(
         return steps[line]
 
     for each in own.steps.values():
-        span = generated.origins.get(each.span.column)
+        span = generated.origins.get(each.statement)
         if span is not None and (line := journal.owners.get(span)) is not None:
             _add(step_of(line), each, line, span)
     # A line that left no code ran if the code after it did.
@@ -35,8 +35,9 @@ def record(
     for line, step in steps.items():
         step.callees.update((steps[callee], None) for callee in line.callees if callee in steps)
     for unit in own.units.values():
-        entry = unit.entry and generated.origins.get(unit.entry.span.column)
-        unit.entry = steps.get(journal.owners.get(entry)) if entry else None  # type: ignore[arg-type]
+        entry = generated.origins.get(unit.entry.statement) if unit.entry else None
+        owner = journal.owners.get(entry) if entry else None
+        unit.entry = steps.get(owner) if owner else None
         unit.number = len(trace.units) + 1
         trace.units[unit] = unit
     trace.compile_seconds += own.compile_seconds

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
-from graphmagic.executor.frame import twin_of
+from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.options import LEVELS, Options
 from graphmagic.executor.python_backend.fast_calls import LOOPS, OneUnit, Unrecorded, as_one_loop, can_be_one_unit
 from graphmagic.executor.python_backend.generate import generate
 from graphmagic.executor.python_backend.recording import record
-from graphmagic.executor.trace import Trace, active_trace, latest, running_trace
+from graphmagic.executor.sites.frames import twin_of
+from graphmagic.executor.trace import Trace, latest
 from graphmagic.frontend.partial_eval.journal import Journal
 from graphmagic.frontend.partial_eval.variables import unbound_error
 from graphmagic.ir import operations
@@ -61,7 +62,7 @@ class GraphRunner:
 
     def run(self, inputs: tuple[Any, ...], level: str) -> Any:
         __tracebackhide__ = True
-        outer = active_trace.get() and running_trace()
+        outer = active_execution.get() and running_execution()
         try:
             if level != self.level or (outer and outer.visits.get(self, 0) < WATCHED_CALLS):
                 return self._run_watched(inputs, level, outer)
@@ -84,7 +85,7 @@ class GraphRunner:
     def watch_next_call(self) -> None:
         self.skips, self._watched_seconds = 0, 0.0
 
-    def _run_timed(self, inputs: tuple[Any, ...], outer: Trace | None) -> Any:
+    def _run_timed(self, inputs: tuple[Any, ...], outer: Execution | None) -> Any:
         __tracebackhide__ = True
         watched, self._watched_seconds, started = self._watched_seconds, 0.0, perf_counter()
         try:
@@ -97,35 +98,35 @@ class GraphRunner:
             if outer is None and not self.is_part:
                 latest.trace = self.trace
 
-    def _run_watched(self, inputs: tuple[Any, ...], level: str, outer: Trace | None) -> Any:
+    def _run_watched(self, inputs: tuple[Any, ...], level: str, outer: Execution | None) -> Any:
         __tracebackhide__ = True
         if level != self.level:
             self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
             self.function = self.generated.function
         options = _OPTIONS["O2" if level == "auto" and self.is_eager else level]
-        trace = outer or Trace(self.journal.source, level)
-        trace.visits[self] = trace.visits.get(self, 0) + 1
-        trace.switch_to(caller := trace.current)
-        own, has_finished = Trace(self.generated.definitions[0].source, options.level), False
-        token = active_trace.set(trace)
+        execution = outer or Execution(self.journal.source, level)
+        execution.visits[self] = execution.visits.get(self, 0) + 1
+        execution.switch_to(caller := execution.current)
+        own, has_finished = Execution(self.generated.definitions[0].source, options.level), False
+        token = active_execution.set(execution)
         try:
             result = twin_of(self.generated.function, options, own, None)(*inputs)
             has_finished = True
             return result
         finally:
-            active_trace.reset(token)
-            record(own.finish(), self.generated, self.journal, trace, caller if outer else None, has_finished)
-            trace.lap()
-            trace.compile_seconds += self.compile_seconds
+            active_execution.reset(token)
+            record(own.finish(), self.generated, self.journal, execution.trace, caller if outer else None, has_finished)
+            execution.lap()
+            execution.trace.compile_seconds += self.compile_seconds
             if outer is None:
-                trace.graph, self.trace = self.graph, trace.finish()
-                trace.seconds += self.compile_seconds
+                execution.trace.graph, self.trace = self.graph, execution.finish()
+                execution.trace.seconds += self.compile_seconds
                 if not self.is_part:
-                    latest.trace = trace
+                    latest.trace = self.trace
             self.compile_seconds = 0.0
             self.calls, self.patience = self.calls + 1, self.patience - 1
-            if self.calls >= WATCHED_CALLS or (self.is_one_unit and own.native_runs):
-                self._plan_next_calls(own, options)
+            if self.calls >= WATCHED_CALLS or (self.is_one_unit and own.trace.native_runs):
+                self._plan_next_calls(own.trace, options)
 
     def _plan_next_calls(self, own: Trace, options: Options) -> None:
         seconds = own.seconds - own.compile_seconds

@@ -9,6 +9,7 @@ import numpy as np
 from graphmagic.frontend.core.operators import PRIMITIVE_NAMES
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
+from graphmagic.primitives.structures import make_slice
 from graphmagic.primitives.table import METHODS, Primitive, functions_of
 
 _SYNTAX: dict[str, Any] = {name: kind for kind, name in PRIMITIVE_NAMES.items()} | {"builtin.not_": ast.Not}
@@ -37,7 +38,10 @@ class Speller:
         if type(value) is tuple:
             return ast.Tuple([*map(self.constant, value)], ast.Load())
         if type(value) in (slice, range):
-            return self.call(type(value), *map(self.constant, (value.start, value.stop, value.step)))
+            return self.call(
+                make_slice if type(value) is slice else range,
+                *map(self.constant, (value.start, value.stop, value.step)),
+            )
         name = self._names.setdefault(id(value), f"k{len(self._names)}")
         self.namespace[name] = value
         return ast.Name(name, ast.Load())
@@ -49,10 +53,10 @@ class Speller:
         return [ast.keyword(name, self.constant(value)) for name, value in options.items()]
 
     def key(self, key: ast.expr) -> ast.expr:
-        """Write `slice(a, b, c)` in a subscript as `a:b:c`."""
+        """Write `make_slice(a, b, c)` in a subscript as `a:b:c`."""
         if isinstance(key, ast.Tuple):
             return ast.Tuple([*map(self.key, key.elts)], ast.Load())
-        if isinstance(key, ast.Call) and self.namespace.get(getattr(key.func, "id", "")) is slice:
+        if isinstance(key, ast.Call) and self.namespace.get(getattr(key.func, "id", "")) is make_slice:
             return ast.Slice(*key.args)
         return key
 
@@ -70,8 +74,6 @@ class Speller:
                 return ast.Tuple(operands, ast.Load())
             case "list":
                 return ast.List(operands, ast.Load())
-            case "slice":
-                return self.call(slice, *operands)
             case "getitem":
                 return ast.Subscript(operands[0], self.key(operands[1]), ast.Load())
             case "field":

@@ -3,16 +3,17 @@
 import ast
 import functools
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.failures import explain_failure
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting.fragments import Jump, is_docstring
 from graphmagic.executor.islands import native_loops, tiers
 from graphmagic.executor.islands.tiers import Tiers
 from graphmagic.executor.islands.versions import Version, Versions
-from graphmagic.executor.observers import is_observed
 from graphmagic.executor.options import Options
+from graphmagic.executor.program import Program
 from graphmagic.executor.sites.entries import Entry
-from graphmagic.executor.trace import explain_failure
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger, Plan, Reading
@@ -23,19 +24,17 @@ from graphmagic.ir import reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Unsupported
+from graphmagic.native.calling.compiled import Outcome
+from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause
 from graphmagic.native.lowering.islands import Lowered
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-    from graphmagic.executor.program import Program
 
 MOST_ACCOUNTS = 64
 CALLS_BEFORE_AN_EAGER_ENTRY = policy.FREE_LOOKS_WHEN_EAGER // 2
 
 
 class CallSite:
-    def __init__(self, program: "Program") -> None:
+    def __init__(self, program: Program) -> None:
         assert program.definition
         self.program, self.definition = program, program.definition
         self.versions = Versions(self.kinds)
@@ -44,7 +43,7 @@ class CallSite:
         self.idle_looks = 0  # The latest, from any place, that have shown no promise.
         self.wants_look = False  # An entry has stepped aside, to be recorded anew or for Python's turn.
 
-    def kinds(self, frame: "Frame") -> Hashable:
+    def kinds(self, frame: Frame) -> Hashable:
         return tuple(map(kind_of, map(frame.read, self.definition.parameters)))
 
     def account(self, key: Hashable, ledger: Ledger) -> Account:
@@ -58,7 +57,9 @@ class CallSite:
         """Return what tries each native entry first. `owner` is the function, or a weak reference to it."""
         for entry in list(self.entries.values()) if options.level != "O0" and options.is_measured else ():
             if entry and entry.is_armed:
-                otherwise = functools.partial(entry.function, owner, otherwise, entry.trace.threads_at(options.level))
+                otherwise = functools.partial(
+                    entry.function, owner, otherwise, entry.execution.threads_at(options.level)
+                )
         return otherwise
 
     @cached_property
@@ -82,8 +83,8 @@ class CallSite:
             return 0.0
         return max(0.0, account.saving(0.0) - routing)
 
-    def find(self, frame: "Frame", account: Account, outer: policy.Outlook) -> tuple[Version, list[Any]] | None:
-        options, ledger = frame.options, frame.trace.ledger
+    def find(self, frame: Frame, account: Account, outer: policy.Outlook) -> tuple[Version, list[Any]] | None:
+        options, ledger = frame.options, frame.ledger
         if options.level == "O0" or not options.is_measured or is_observed():
             return None
         self.wants_look = False
@@ -108,13 +109,13 @@ class CallSite:
         account.is_refused = isinstance(found, Unsupported)
         return found if isinstance(found, tuple) else None
 
-    def _lower(self, frame: "Frame", island: Island) -> Lowered:
+    def _lower(self, frame: Frame, island: Island) -> Lowered:
         lowered = native_loops.lower_loop(frame, island, self.program.dead_after_return)
         if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered
 
-    def run(self, frame: "Frame", version: Version, inputs: list[Any], before: Reading) -> None:
+    def run(self, frame: Frame, version: Version, inputs: list[Any], before: Reading) -> None:
         """Make the call, and leave its value in `$result`. The calls after it can then take the entry."""
         unit = version.unit_in(frame, is_loop=True)
         try:
@@ -127,23 +128,23 @@ class CallSite:
             self._note_call(frame, version, before, is_raced=False)  # The calls that count will not need the twin.
         self._arm(frame, version)
 
-    def finish(self, frame: "Frame", version: Version, outcome: Any, before: Reading) -> None:
+    def finish(self, frame: Frame, version: Version, outcome: Outcome, before: Reading) -> None:
         """Python runs the rest of a call that native code has left."""
         if native_loops.after_side_exit(frame, version, outcome) is not native_loops.Ending.RETURNED:
             jump = frame.run(tuple(self.statement.body))
             assert jump is Jump.RETURN
         self._note_call(frame, version, before, is_raced=True)
 
-    def _note_call(self, frame: "Frame", version: Version, before: Reading, *, is_raced: bool) -> None:
-        sample = frame.trace.ledger.read().since(before)
-        version.note_native(frame.trace, 1, sample.elapsed - sample.compiling, is_raced=is_raced)
+    def _note_call(self, frame: Frame, version: Version, before: Reading, *, is_raced: bool) -> None:
+        sample = frame.ledger.read().since(before)
+        version.note_native(frame.execution, 1, sample.elapsed - sample.compiling, is_raced=is_raced)
 
-    def _arm(self, frame: "Frame", version: Version) -> None:
+    def _arm(self, frame: Frame, version: Version) -> None:
         if version.tiers not in self.entries:
             kept = {each.tiers for each in self.versions.versions}
             self.entries = {each: entry for each, entry in self.entries.items() if each in kept}
             try:
-                with frame.trace.compiling():
+                with frame.execution.compiling():
                     self.entries[version.tiers] = Entry(self, version, frame.of_call)
             except Exception as error:
                 explain_failure(error)

@@ -2,49 +2,58 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from graphmagic.executor.execution import Execution, active_execution, running_execution
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.options import Options
-from graphmagic.executor.trace import Step, Trace, active_trace, latest, running_trace
+from graphmagic.executor.program import Program
+from graphmagic.executor.trace import Step, latest
+from graphmagic.executor.tuning.policy import Reading
 from graphmagic.frontend.source.syntax import RESULT
+from graphmagic.ir.activations import Definition
 from graphmagic.ir.places import Place
 from graphmagic.native.calling import entry_code
+from graphmagic.native.calling.compiled import Outcome
 from graphmagic.native.calling.entry_code import CALLS, COUNTDOWN, ISLAND, NANOSECONDS, WORK
 from graphmagic.native.host.numpy_internals import error_state
 
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-    from graphmagic.executor.program import Program
-    from graphmagic.executor.sites.calls import CallSite
-
 POLLS_IN_ONE_CALL = 8  # A call this long is better off with islands of its own, which can be optimised and shared out.
-OpenFrame = Callable[["Program", FunctionType, dict[str, Any], Options, Trace, Step | None], "Frame"]
+OpenFrame = Callable[[Definition, FunctionType, dict[str, Any], Options, Execution, Step | None], Frame]
+
+
+class Site(Protocol):
+    program: Program
+    definition: Definition
+    wants_look: bool
+
+    def finish(self, frame: Frame, version: Version, outcome: Outcome, before: Reading) -> None: ...
 
 
 class Entry:
     """`function(owner, otherwise, threads, *arguments)` runs a whole call in machine code, or calls `otherwise`."""
 
     options: Options
-    trace: Trace
+    execution: Execution
 
-    def __init__(self, site: "CallSite", version: Version, open_frame: OpenFrame) -> None:
+    def __init__(self, site: Site, version: Version, open_frame: OpenFrame) -> None:
         self.site, self.version, self.open_frame = site, version, open_frame
         self.compiled, self.is_armed = version.compiled, False
         self.caller: Step | None = None
         helpers = entry_code.Helpers(self._read, self._renew, self._settings, self._poll, self._finish)
-        self.code = entry_code.EntryCode(self.compiled, site.definition, helpers, active_trace, latest)
+        self.code = entry_code.EntryCode(self.compiled, site.definition, helpers, active_execution, latest)
         self.function, self.words = self.code.function, self.code.words
 
-    def arm(self, frame: "Frame", version: Version) -> None:
-        trace = frame.trace
-        if not self.is_armed or trace is not self.trace:
+    def arm(self, frame: Frame, version: Version) -> None:
+        execution = frame.execution
+        if not self.is_armed or execution is not self.execution:
             self._collect()
             if frame.caller:
-                trace.meters.append(self._collect)
-                trace.on_finish.append(self._expire)
-        self.version, self.trace, self.options, self.caller = version, trace, frame.options, frame.caller
-        self.code.expect(trace if frame.caller else None, None if frame.caller else trace)
+                execution.meters.append(self._collect)
+                execution.on_finish.append(self._expire)
+        self.version, self.execution, self.options, self.caller = version, execution, frame.options, frame.caller
+        self.code.expect(execution if frame.caller else None, None if frame.caller else execution.trace)
         self._wind_up()
 
     def _wind_up(self) -> None:
@@ -61,20 +70,20 @@ class Entry:
         words = self.words
         if not (calls := words[CALLS]):
             return
-        seconds, work, trace, version = words[NANOSECONDS] * 1e-9, words[WORK], self.trace, self.version
+        seconds, work, execution, version = words[NANOSECONDS] * 1e-9, words[WORK], self.execution, self.version
         words[CALLS] = words[NANOSECONDS] = words[WORK] = 0
-        version.note_native(trace, calls, seconds, work)
+        version.note_native(execution, calls, seconds, work)
         if not self.compiled.is_optimised:
             version.tiers.note_draft(seconds)
-        if not trace.seconds and (unit := trace.units.get(version)):
+        if not execution.is_finished and (unit := execution.trace.units.get(version)):
             unit.runs += calls
-            trace.count_native(unit, seconds)
+            execution.count_native(unit, seconds)
 
     def _renew(self) -> bool:
         """The count has run down, or another cell is running. Say whether this call may go on."""
         if self.is_armed:
             self._collect()
-            is_elsewhere = running_trace() not in (None, self.trace)
+            is_elsewhere = running_execution() not in (None, self.execution)
             (self._expire if is_elsewhere else self._wind_up)()
         self.site.wants_look |= not self.is_armed and (self.version.race.native_leads or self.version.race.is_trial)
         return self.is_armed
@@ -88,10 +97,12 @@ class Entry:
             self.code.remember(error_state().get(), settings)
         return settings
 
-    def _frame(self, inputs: list[Any], trace: Trace | None = None) -> "Frame":
+    def _frame(self, inputs: list[Any], execution: Execution | None = None) -> Frame:
         function, values = self.code.call_in(inputs)
-        caller = trace.current if trace is running_trace() and trace else None
-        return self.open_frame(self.site.program, function, values, self.options, trace or self.trace, caller)
+        caller = execution.current if execution is running_execution() and execution else None
+        return self.open_frame(
+            self.site.definition, function, values, self.options, execution or self.execution, caller
+        )
 
     def _read(self, place: Place, inputs: list[Any]) -> Any:
         return place.read(self._frame(inputs))
@@ -104,18 +115,19 @@ class Entry:
     def _finish(self, inputs: list[Any], outputs: list[Any], error: BaseException | None) -> Any:
         """Its frame is taken out of a traceback, in which the fragment that raised stands for the function."""
         __tracebackhide__ = True
-        compiled, outer = self.compiled, running_trace()
+        compiled, outer = self.compiled, running_execution()
         if error is not None and not compiled.is_raised_again(error, outputs):
             raise error
-        trace = outer or Trace(self.site.program.source, self.options.level)
-        frame, token = self._frame(inputs, trace), active_trace.set(trace)
-        trace.ledger.pause()
+        execution = outer or Execution(self.site.program.source, self.options.level)
+        frame, token = self._frame(inputs, execution), active_execution.set(execution)
+        execution.ledger.pause()
         try:
             outcome = compiled.outcome(frame, outputs)
             inputs.clear()  # Python must find the references that it would have.
             outputs.clear()
             if RESULT not in frame.temporaries:
-                self.site.finish(frame, self.version, outcome, trace.ledger.read())
+                assert outcome
+                self.site.finish(frame, self.version, outcome, execution.ledger.read())
                 self._wind_up()
             return frame.take(RESULT)
         except BaseException:
@@ -124,6 +136,6 @@ class Entry:
         finally:
             frame.close()
             if frame.caller:
-                trace.switch_to(frame.caller)
-            trace.ledger.resume()
-            active_trace.reset(token)
+                execution.switch_to(frame.caller)
+            execution.ledger.resume()
+            active_execution.reset(token)

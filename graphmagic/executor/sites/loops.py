@@ -4,13 +4,13 @@ import ast
 import functools
 import itertools
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import native_loops, tiers
 from graphmagic.executor.islands.native_loops import Ending
 from graphmagic.executor.islands.statement_analysis import Description, describe_statement
 from graphmagic.executor.islands.versions import Version, Versions
-from graphmagic.executor.observers import is_observed
 from graphmagic.executor.sites.loop_iterators import cursor_over
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.horizons import Horizon
@@ -24,9 +24,7 @@ from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
+from graphmagic.native.host.observers import is_observed
 
 FIRST_CHUNK, LONGEST_CHUNK, BRIEF_CHUNK = 200e-6, 50e-3, policy.SHORTEST_TRIAL
 CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
@@ -58,11 +56,11 @@ class LoopSite:
     def may_end_early(self) -> bool:
         return _breaks(self.statement.body) or contains(self.statement.body, ast.Return)
 
-    def kinds(self, frame: "Frame") -> Hashable:
+    def kinds(self, frame: Frame) -> Hashable:
         return tuple(map(kind_of, map(frame.read, self._names)))
 
-    def account_in(self, frame: "Frame") -> Account:
-        key, ledger = self.kinds(frame), frame.trace.ledger
+    def account_in(self, frame: Frame) -> Account:
+        key, ledger = self.kinds(frame), frame.ledger
         if (account := self.accounts.get(key)) is None:
             if len(self.accounts) >= MOST_ACCOUNTS:
                 return next(reversed(self.accounts.values()))
@@ -70,15 +68,15 @@ class LoopSite:
         account.visit(ledger)
         return account
 
-    def announce(self, frame: "Frame") -> None:
-        trace, step = frame.trace, frame.step_of(self.statement)
-        trace.switch_to(step)
-        is_new = self not in trace.visits
-        trace.visits[self] = 1
+    def announce(self, frame: Frame) -> None:
+        execution, step = frame.execution, frame.step_of(self.statement)
+        execution.switch_to(step)
+        is_new = self not in execution.visits
+        execution.visits[self] = 1
         has_header = isinstance(self.statement, ast.For) and not is_resumed(self.statement)
         if has_header and (is_new or frame.options.strict) and frame.options.explains_all:
             if self.header is None or not self.header.assumptions.hold(frame):
-                with trace.compiling(is_study=True):
+                with execution.compiling(is_study=True):
                     self.header = describe_statement(frame, [self.statement], Sizes.ONES)
             if frame.options.strict:
                 self.header.refuse_fallbacks()
@@ -93,8 +91,8 @@ class LoopRun:
     A watched chunk is one step through the instrumented body. Any other runs through an untouched copy of it.
     """
 
-    def __init__(self, site: LoopSite, frame: "Frame", iterable: Any) -> None:
-        self.site, self.frame, self.trace, self.ledger = site, frame, frame.trace, frame.trace.ledger
+    def __init__(self, site: LoopSite, frame: Frame, iterable: Any) -> None:
+        self.site, self.frame, self.execution, self.ledger = site, frame, frame.execution, frame.ledger
         self.step, self.cursor = frame.step_of(site.statement), cursor_over(iterable)
         self.account = site.account_in(frame)
         self.chunk: Iterator[Any] = self.cursor.items
@@ -186,17 +184,17 @@ class LoopRun:
 
     def _end_chunk(self, *, is_whole: bool) -> None:
         """A plain chunk that the loop's end has cut short took an unknown number of steps."""
-        trace, ledger, account, steps = self.trace, self.ledger, self.account, self._chunk_steps
+        execution, ledger, account, steps = self.execution, self.ledger, self.account, self._chunk_steps
         if not steps:
             return
         self._chunk_steps, self.cursor.taken = 0, self.cursor.taken + steps
         if self.is_watched:
             ledger.outlook, ledger.patience = self._outer, self._patience
             ledger.probing, self._is_probing = ledger.probing - self._is_probing, False
-            trace.switch_to(self.step)
+            execution.switch_to(self.step)
             account.note_watched(ledger, sample := ledger.read().since(self._before))
         else:
-            self.step.shared_seconds += trace.lap()
+            self.step.shared_seconds += execution.lap()
             sample = ledger.read().since(self._before)
             is_counted = is_whole or (self.cursor.is_at_end and self.cursor.can_be_native)
             steps = steps if is_counted else min(steps, int(sample.user / max(account.pace, 1e-9)) + 1)
@@ -213,7 +211,7 @@ class LoopRun:
         if self._is_measured:
             ledger.in_sight = max(ledger.in_sight, self._steps_ahead() * account.pace)
         if self._rival:
-            self._rival.note_python(self.trace, steps, sample.without_waste)
+            self._rival.note_python(self.execution, steps, sample.without_waste)
         elif self._is_candidate:
             before, self._behind = max(self._behind, 0.0), self._behind + steps * self._saving()
             account.prospect.add(ledger, max(self._behind, 0.0) - before, self._outer.weight)
@@ -270,7 +268,7 @@ class LoopRun:
             for name in frame.temporaries.keys() - known - {RESULT}:
                 del frame.temporaries[name]
         self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
-        version.note_native(self.trace, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
+        version.note_native(self.execution, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
         self.is_exhausted = ending is Ending.EXHAUSTED and cursor.ends_with_native_code
         self.has_broken, self.has_returned = ending is Ending.BROKE, ending is Ending.RETURNED
         self.must_step = ending is Ending.STUCK

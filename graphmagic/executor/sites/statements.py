@@ -5,8 +5,9 @@ import functools
 import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import tiers
 from graphmagic.executor.islands.continuation import run_with_call, side_exit
 from graphmagic.executor.islands.profiling import learn_types
@@ -20,7 +21,7 @@ from graphmagic.executor.islands.statement_analysis import (
     sketch_stencil,
 )
 from graphmagic.executor.islands.versions import Version, Versions
-from graphmagic.executor.observers import is_observed
+from graphmagic.executor.program import Program
 from graphmagic.executor.trace import NativeUnit, Step, TypeNote
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import Reads, array_kind_of, reads_of
@@ -34,12 +35,9 @@ from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback, Unsupported
+from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause
 from graphmagic.native.lowering.islands import Lowered, lower
-
-if TYPE_CHECKING:
-    from graphmagic.executor.frame import Frame
-    from graphmagic.executor.program import Program
 
 LONGEST_RUN = 12
 VISITS_WITH_TYPES = 3
@@ -74,7 +72,7 @@ class _Case:
 
 
 class StatementSite:
-    def __init__(self, program: "Program", run: list[ast.stmt], *, is_top: bool) -> None:
+    def __init__(self, program: Program, run: list[ast.stmt], *, is_top: bool) -> None:
         self.program, self.run, self.statement, self.is_top = program, run, run[0], is_top
         self.longest_run = len(run)  # For new versions. Those that are there may be longer.
         self.is_resumed = is_resumed(self.statement)
@@ -87,19 +85,19 @@ class StatementSite:
     def _reads(self) -> Reads:
         return reads_of(self.statement)
 
-    def kinds(self, frame: "Frame") -> Hashable:
+    def kinds(self, frame: Frame) -> Hashable:
         return tuple(map(array_kind_of, map(frame.read, self._reads.names)))
 
-    def enter(self, frame: "Frame") -> bool:
-        trace, options = frame.trace, frame.options
+    def enter(self, frame: Frame) -> bool:
+        execution, options = frame.execution, frame.options
         if self.is_resumed:
             return True
         step = frame.step_of(self.statement)
-        trace.switch_to(step)
-        visits = trace.visits[self] = trace.visits.get(self, 0) + 1
+        execution.switch_to(step)
+        visits = execution.visits[self] = execution.visits.get(self, 0) + 1
         may_compile = options.level != "O0" and frame.refused is not self.statement
         frame.refused = None
-        before = trace.ledger.read()
+        before = execution.ledger.read()
         found = self.versions.find(frame) if may_compile and self.versions.has_verdicts else None
         if isinstance(found, tuple) and not options.strict:
             return self._run_version(frame, step, *found, before)
@@ -113,20 +111,20 @@ class StatementSite:
             build, lower_run = functools.partial(self._build, frame), functools.partial(self._lower, frame, description)
             found = self.versions.compile(frame, build, lambda island: plan, lower_run)
         if isinstance(found, tuple):
-            return self._run_version(frame, step, *found, trace.ledger.read())
+            return self._run_version(frame, step, *found, execution.ledger.read())
         if may_compile and description.has_parts and self._should_split(frame, description):
             self._run_parts(frame)
             return False
         self._leave_to_python(frame, step, description, found, is_first=visits == 1 or description is not earlier)
         return True
 
-    def _look(self, frame: "Frame", visits: int) -> Description | None:
+    def _look(self, frame: Frame, visits: int) -> Description | None:
         """Return the description that fits the values, unless making one would not be worth its time."""
         if self not in frame.checked or not visits & (visits - 1):
             frame.checked.add(self)
             if (key := self.kinds(frame)) in self.cases or len(self.cases) < MOST_CASES:
                 self.case = self.cases.setdefault(key, _Case())
-        description, ledger = self.case.description, frame.trace.ledger
+        description, ledger = self.case.description, frame.ledger
         if description and not ((visits == 1 or frame.options.strict) and not description.assumptions.hold(frame)):
             return description
         may_sketch = ledger.outlook.is_repeated and not (frame.options.strict or frame.eager_plan)
@@ -140,29 +138,29 @@ class StatementSite:
         self.case.description = None
         return None
 
-    def _describe(self, frame: "Frame") -> Description:
+    def _describe(self, frame: Frame) -> Description:
         self.descriptions_made += 1
-        is_exact = frame.trace.ledger.epoch or self.descriptions_made < MOST_EXACT_DESCRIPTIONS
-        with frame.trace.compiling(is_study=True):
+        is_exact = frame.ledger.epoch or self.descriptions_made < MOST_EXACT_DESCRIPTIONS
+        with frame.execution.compiling(is_study=True):
             description = describe_statement(frame, self.run[: self.longest_run], Sizes.ALL if is_exact else Sizes.ONES)
         self.case.description, self.case.parts = description, None
         return description
 
-    def _leave_unexamined(self, frame: "Frame", step: Step, *, is_first: bool) -> None:
+    def _leave_unexamined(self, frame: Frame, step: Step, *, is_first: bool) -> None:
         if is_first and not step.ran:
             step.ran.add("numpy")
             step.note = Fallback(reasons.NOT_EXAMINED, step.span)
             if self.program.definition is None:
                 frame.trace.unexamined.append(functools.partial(self._examine_late, frame, step, self.kinds(frame)))
-        frame.trace.ledger.unexamined += 1
-        frame.running, frame.before = self, frame.trace.ledger.read()
+        frame.ledger.unexamined += 1
+        frame.running, frame.before = self, frame.ledger.read()
 
-    def _examine_late(self, frame: "Frame", step: Step, kinds: Hashable) -> None:
+    def _examine_late(self, frame: Frame, step: Step, kinds: Hashable) -> None:
         """A cell's variables may still be of the same kinds."""
         if step.note and step.note.reason is reasons.NOT_EXAMINED and kinds == self.kinds(frame):
             record_late(frame, step, self.statement)
 
-    def _record(self, frame: "Frame", step: Step, description: Description, problem: Unsupported | None) -> None:
+    def _record(self, frame: Frame, step: Step, description: Description, problem: Unsupported | None) -> None:
         if step.note and step.note.reason is reasons.NOT_EXAMINED:
             step.note = None
             step.ran.discard("numpy")
@@ -176,20 +174,20 @@ class StatementSite:
             step.note = (problem or frame.why_in_python(can_gain=description.can_gain)).at(step.span)
 
     def _leave_to_python(
-        self, frame: "Frame", step: Step, description: Description, problem: Unsupported | None, *, is_first: bool
+        self, frame: Frame, step: Step, description: Description, problem: Unsupported | None, *, is_first: bool
     ) -> None:
-        ledger = frame.trace.ledger
+        ledger = frame.ledger
         if is_first or problem:
             self._record(frame, step, description, problem)
         if is_first:
             ledger.compile_cost += description.own_compile_seconds
         frame.running, frame.before = self, ledger.read()
 
-    def finished(self, frame: "Frame") -> None:
-        trace, description = frame.trace, self.case.description
+    def finished(self, frame: Frame) -> None:
+        execution, description = frame.execution, self.case.description
         assert frame.before
-        self._count(trace.ledger, frame.before, description)
-        if self.names and (trace.visits.get(self, 0) <= VISITS_WITH_TYPES or trace.ledger.probing):
+        self._count(execution.ledger, frame.before, description)
+        if self.names and (execution.visits.get(self, 0) <= VISITS_WITH_TYPES or execution.ledger.probing):
             step = frame.step_of(self.statement)
             learn_types(frame, self.statement, self.names)
             for name in self.names:
@@ -215,8 +213,8 @@ class StatementSite:
     def names(self) -> list[str]:
         return assigned_names([self.statement]) if isinstance(self.statement, SIMPLE_STATEMENTS) else []
 
-    def _plan(self, frame: "Frame", description: Description) -> Plan | None:
-        ledger, case = frame.trace.ledger, self.case
+    def _plan(self, frame: Frame, description: Description) -> Plan | None:
+        ledger, case = frame.ledger, self.case
         if frame.eager_plan:
             return None if is_observed() else frame.eager_plan
         measured = case.pace
@@ -233,14 +231,14 @@ class StatementSite:
         case.prospect.add(ledger, saving, ledger.outlook.weight)
         return plan if plan and not tiers.is_compiling() and not is_observed() else None
 
-    def _build(self, frame: "Frame", sizes: Sizes) -> Island:
+    def _build(self, frame: Frame, sizes: Sizes) -> Island:
         builder = builder_for(frame, sizes, self.run[: self.longest_run])
         statements = build_run(builder, allow_direct=not frame.options.strict)
         while statements and not can_gain(statements[-1]) and not isinstance(self.run[len(statements) - 1], ast.Return):
             builder.region.nodes.remove(statements.pop())
         return builder.finish()
 
-    def _lower(self, frame: "Frame", description: Description, island: Island) -> Lowered:
+    def _lower(self, frame: Frame, description: Description, island: Island) -> Lowered:
         if not island.statements:
             raise Unsupported(reasons.NOTHING_TO_FUSE)
         dead = self.program.dead_after_return if self.is_top and not frame.options.checks else frozenset()
@@ -255,9 +253,9 @@ class StatementSite:
             lowered.skip_optimising()
         return lowered
 
-    def _run_version(self, frame: "Frame", step: Step, version: Version, inputs: list[Any], before: Reading) -> bool:
+    def _run_version(self, frame: Frame, step: Step, version: Version, inputs: list[Any], before: Reading) -> bool:
         """Return whether Python must still run the statement."""
-        trace, statements = frame.trace, version.compiled.island.statements
+        execution, statements = frame.execution, version.compiled.island.statements
         if frame.options.is_measured and not version.race.is_natives_turn:
             inputs.clear()
             return self._run_against(frame, version)
@@ -271,9 +269,9 @@ class StatementSite:
             version.record(frame, unit, count)
         _drop_temporaries(frame, self.run[:count])
         frame.done = self.run[1:count][::-1]
-        sample = trace.ledger.read().since(before)
+        sample = execution.ledger.read().since(before)
         is_raced = frame.options.is_measured
-        version.note_native(trace, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
+        version.note_native(execution, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
         if stopped.cause is Cause.FAULT:
             self._note_fault(frame, version, unit, count)
         if outcome.surprise is not MISSING:
@@ -286,7 +284,7 @@ class StatementSite:
             self._leave_to_python(frame, step, description, side_exit(), is_first=True)
         return not count
 
-    def _note_fault(self, frame: "Frame", version: Version, unit: NativeUnit, count: int) -> None:
+    def _note_fault(self, frame: Frame, version: Version, unit: NativeUnit, count: int) -> None:
         unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
         frame.refused = self.run[count] if count else None
         handed_back = frame.step_of(self.run[count])
@@ -297,21 +295,21 @@ class StatementSite:
                 self.longest_run = 1
                 self.versions.discard(version)
 
-    def _run_against(self, frame: "Frame", version: Version) -> bool:
+    def _run_against(self, frame: Frame, version: Version) -> bool:
         """It is Python's turn in the race. It runs the same statements, untouched and timed as one."""
-        trace, ledger = frame.trace, frame.trace.ledger
+        execution, ledger = frame.execution, frame.ledger
         run = self.run[: len(version.compiled.island.statements)]
         before = ledger.user
         frame.run((*run, "plain"), lambda: run, is_watched=False)
-        version.note_python(trace, 1, ledger.user - before)
+        version.note_python(execution, 1, ledger.user - before)
         for each in (each for each in map(frame.step_of, run) if not each.ran):
             each.ran.add("numpy")
             each.note = version.loss.at(each.span)
         frame.done = run[1:][::-1]
         return False
 
-    def _should_split(self, frame: "Frame", description: Description) -> bool:
-        case, ledger = self.case, frame.trace.ledger
+    def _should_split(self, frame: Frame, description: Description) -> bool:
+        case, ledger = self.case, frame.ledger
         if not isinstance(self.statement, SIMPLE_STATEMENTS):
             return False
         if not (frame.eager_plan or ledger.probing):
@@ -320,7 +318,7 @@ class StatementSite:
                 return False
             if not self._reads.operators:
                 return False
-        if case.splitting is None or frame.trace.visits[self] == 1:
+        if case.splitting is None or frame.execution.visits[self] == 1:
             case.splitting = Attention(ledger.now)
         if not (ledger.probing or case.splitting.is_due(ledger, frame.options.free_looks, 0.0)):
             return False
@@ -328,8 +326,8 @@ class StatementSite:
             case.parts = [self.statement] if suspends([self.statement]) else split(self.statement, frame)
         return case.parts[0] is not self.statement
 
-    def _run_parts(self, frame: "Frame") -> None:
-        case, ledger = self.case, frame.trace.ledger
+    def _run_parts(self, frame: Frame) -> None:
+        case, ledger = self.case, frame.ledger
         parts, before = case.parts or [], ledger.read()
         frame.run(tuple(parts))
         sample = ledger.read().since(before)
@@ -341,7 +339,7 @@ class StatementSite:
                 frame.temporaries.pop(name, None)
 
 
-def _drop_temporaries(frame: "Frame", statements: list[ast.stmt]) -> None:
+def _drop_temporaries(frame: Frame, statements: list[ast.stmt]) -> None:
     """Native code reads a temporary without taking it."""
     for node in walk_scope(each for each in statements if is_part(each)):
         if (

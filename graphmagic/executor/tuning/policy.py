@@ -121,8 +121,13 @@ class Ledger:
         return Reading(*spent, self.saved, *seen)
 
     @property
+    def _overhead(self) -> float:
+        """The time of watching and compiling."""
+        return self.now - self.started - self.user - self.native
+
+    @property
     def profit(self) -> float:
-        return self.saved - (self.now - self.started - self.user - self.native)
+        return self.saved - self._overhead
 
     @property
     def _length(self) -> float:
@@ -138,8 +143,7 @@ class Ledger:
 
     def can_watch(self) -> bool:
         """Say whether there is time for one more look at code that has shown no promise."""
-        watching = self.now - self.started - self.user - self.native - self.compiling
-        return self.studying + watching <= self._budget
+        return self.studying + self._overhead - self.compiling <= self._budget
 
     def can_study(self) -> bool:
         """Say whether there is time to describe one more statement that is run again and again."""

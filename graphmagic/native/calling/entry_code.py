@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmagic.executor.observers import QUESTIONS
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.places import MISSING, Attribute, Fixed, FunctionGlobal, Named, Place, SharedName
@@ -38,12 +37,13 @@ from graphmagic.native.emitting import boxing
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host import system
 from graphmagic.native.host.foreign_memory import may_map_a_file_twice
+from graphmagic.native.host.observers import QUESTIONS
 from graphmagic.native.linking import linker
 from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, WORK_DONE, Cause, Exit
 from graphmagic.native.runtime import stack
 
 COUNTDOWN, CALLS, NANOSECONDS, WORK, ISLAND = range(5)  # The words that Python and the entry share.
-_WORDS, _INPUTS, _EXPECTED_TRACE, _REPORT, _ERROR_STATE, _SETTINGS = range(6)  # The objects that they share.
+_WORDS, _INPUTS, _EXPECTED_EXECUTION, _REPORT, _ERROR_STATE, _SETTINGS = range(6)  # The objects that they share.
 _OWN_ARGUMENTS = 3
 _FAST_CALL_WITH_KEYWORDS = 0x82
 _PLAIN_ARRAY = inside.C_CONTIGUOUS | inside.ALIGNED | inside.WRITEABLE
@@ -72,7 +72,7 @@ class EntryCode:
         compiled: CompiledIsland,
         definition: Definition,
         helpers: Helpers,
-        active_trace: contextvars.ContextVar[Any],
+        active_execution: contextvars.ContextVar[Any],
         latest: object,
     ) -> None:
         memory = bytearray(8 * (ISLAND + 1))
@@ -80,7 +80,7 @@ class EntryCode:
         self._objects: list[Any] = [memory, None, None, None, MISSING, None]
         self._first, self._parameters = compiled.slots, definition.parameters
         writer = _Writer(compiled, definition, helpers, self._objects)
-        writer.write(active_trace, latest)
+        writer.write(active_execution, latest)
         self.size = writer.size
         self._objects[_INPUTS] = [0] * self.size
         library = linker.load(writer.function.module.finish(), linker.DRAFT)
@@ -91,9 +91,9 @@ class EntryCode:
         make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
         self.function = make(ctypes.addressof(_definitions[-1]), self._objects, None)
 
-    def expect(self, trace: object, report: object) -> None:
-        """Calls may come under this trace or under none. Each makes `report` the latest, unless that is None."""
-        self._objects[_EXPECTED_TRACE : _REPORT + 1] = trace, report
+    def expect(self, execution: object, report: object) -> None:
+        """Calls may come under this execution or under none. Each makes `report` the latest, unless that is None."""
+        self._objects[_EXPECTED_EXECUTION : _REPORT + 1] = execution, report
 
     def remember(self, error_state: object, settings: tuple[Any, ...]) -> None:
         self._objects[_ERROR_STATE : _SETTINGS + 1] = error_state, settings
@@ -171,7 +171,7 @@ class _Writer:
         self.function.call("py.PyContextVar_Get", I32, self.held(variable), self.function.null, found)
         return self.release(found.load(POINTER))
 
-    def write(self, active_trace: contextvars.ContextVar[Any], latest: object) -> None:
+    def write(self, active_execution: contextvars.ContextVar[Any], latest: object) -> None:
         function = self.function
         _, arguments, count, keywords = function.parameters
         self.words = self.api("PyByteArray_AsString", self.item(_WORDS))
@@ -187,8 +187,8 @@ class _Writer:
             function.jump_if(~self.answers(True, lambda: stack.room() >= needed), self.declined)
         for question in QUESTIONS:
             function.jump_if(~self.answers(None, question), self.declined)
-        trace = self.context_value(active_trace)
-        is_expected = trace.equals(self.held(None)) | trace.equals(self.item(_EXPECTED_TRACE))
+        execution = self.context_value(active_execution)
+        is_expected = execution.equals(self.held(None)) | execution.equals(self.item(_EXPECTED_EXECUTION))
         with function.when((self.word(COUNTDOWN).load(I64) <= 0) | ~is_expected, rarely=True):
             function.jump_if(~self.answers(True, self.helpers.renew), self.declined)
         self.word(COUNTDOWN).store(self.word(COUNTDOWN).load(I64) - 1)

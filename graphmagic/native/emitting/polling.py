@@ -4,6 +4,7 @@ A loop counts down the scalar nodes and the elements that it goes over, and look
 count is short enough for the slowest of them, and a call to Python ends it, so that no cost has to be guessed.
 """
 
+from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.emitting.emitter import DUE, POLL, THREAD_STATE, WORK, WORK_BETWEEN_LOOKS, Emitter
 from graphmagic.native.host import system
@@ -16,7 +17,7 @@ def start(emitter: Emitter) -> None:
     emitter.budget.set(WORK_BETWEEN_LOOKS)
     (emitter.context + WORK).store(emitter.function.word(0))
     if "poll" in emitter.function.module.functions:
-        _wind_up(emitter.context)
+        _wind_up(emitter.function, emitter.context)
 
 
 def work_done(context: Register, budget: Register) -> Register:
@@ -36,12 +37,12 @@ def look(emitter: Emitter) -> Register:
         with interpreter_lock.held(context + THREAD_STATE):
             result = function.call("py.PyObject_CallNoArgs", POINTER, (context + POLL).load(POINTER))
             function.call("py.Py_DecRef", None, result)
-        _wind_up(context)
+        _wind_up(function, context)
         function.finish(result)
     answer = emitter.function.call("poll", POINTER, emitter.context, emitter.budget.get(), emitter.lasting(None))
     emitter.budget.set(WORK_BETWEEN_LOOKS)
     return answer
 
 
-def _wind_up(context: Register) -> None:
-    (context + DUE).store(system.coarse_nanoseconds(context.function) + NANOSECONDS_BETWEEN_POLLS)
+def _wind_up(function: Function, context: Register) -> None:
+    (context + DUE).store(system.coarse_nanoseconds(function) + NANOSECONDS_BETWEEN_POLLS)

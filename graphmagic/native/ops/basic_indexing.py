@@ -22,7 +22,7 @@ from graphmagic.native.emitting.values import (
 )
 from graphmagic.native.ops import advanced_indexing, setitem, windows
 from graphmagic.native.ops.arithmetic import Arithmetic
-from graphmagic.native.ops.rules import Rules, Write, array_type, spelling
+from graphmagic.native.ops.rules import Rules, Write, array_type, no_kernel, spelling
 from graphmagic.primitives import indexing
 from graphmagic.primitives.elementwise import Elementwise
 
@@ -36,7 +36,9 @@ def _unpackable(arithmetic: Arithmetic, node: Node, array: Array) -> Array:
 
 
 @RULES.lowers(indexing.SAME_SHAPE)
-def _same_shape(arithmetic: Arithmetic, node: Node, result: Array, target: Array) -> Array:
+def _same_shape(arithmetic: Arithmetic, node: Node, result: LoweredValue, target: LoweredValue) -> Array:
+    if not (isinstance(result, Array) and isinstance(target, Array)):
+        raise no_kernel(node)
     arithmetic.emitter.leave_if(arithmetic.function.flag(len(result.shape) != len(target.shape)))
     for size, wanted in zip(user_shape(result), user_shape(target), strict=False):
         arithmetic.emitter.leave_if(size.differs(wanted))

@@ -48,7 +48,7 @@ def ctrl_c():
 
 @pytest.mark.usefixtures("ctrl_c")
 def test_an_interrupt_in_the_compiler_shows_none_of_it_and_spoils_nothing(monkeypatch):
-    monkeypatch.setattr("graphmagic.executor.observers.QUESTIONS", ())  # The profiler here only sends the signal.
+    monkeypatch.setattr("graphmagic.native.host.observers.QUESTIONS", ())  # The profiler here only sends the signal.
     run_until_call(None)
     calls = run_until_call(None)
     for last in range(calls // 4, calls * 9 // 10, calls // 23):  # The first are before the cell starts.

@@ -13,8 +13,6 @@ from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.spans import Source
 from graphmagic.ir.types import MOST_ITEMS, weight
-from graphmagic.machine.function import Module, Slot
-from graphmagic.machine.registers import I64
 from graphmagic.native.lowering import limits
 from graphmagic.native.lowering.islands import lower
 
@@ -184,18 +182,3 @@ def test_a_view_is_made_again_after_its_array_changes(same):
         e = a[1:] - d  # native
     """
     same("a = rng.random(40); seen = {}", cell)
-
-
-def test_a_function_forgets_what_only_some_paths_computed():
-    function = Module().function("f", I64, [I64])
-    (n,) = function.parameters
-    before, slot = n + 1, Slot(function, I64, n, is_steady=True)
-    with function.when(n > 0):
-        assert n + 1 is before
-        assert slot.get() is n
-        slot.set(inside := n + 2)
-    assert n + 1 is before
-    assert n + 2 is not inside
-    assert (after := slot.get()) is not n and after is not inside
-    with function.loop():
-        assert slot.get() is not after

@@ -1,0 +1,86 @@
+"""A cell or a call while it runs: the clock that fills its trace, and what the policy knows of it."""
+
+import contextvars
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+import numpy as np
+
+from graphmagic.executor.trace import NativeUnit, Step, Trace
+from graphmagic.executor.tuning.policy import Ledger
+from graphmagic.ir.spans import NOWHERE, Source
+
+
+class Execution:
+    def __init__(self, source: Source, level: str, epoch: object = None) -> None:
+        self.trace = Trace(source, level)
+        self.ledger = Ledger(epoch=epoch)
+        self.thread = threading.get_ident()
+        self.visits: dict[object, int] = {}
+        self.twins: list[object] = []  # The programs of those that are running.
+        self.gate_depth = 0
+        self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
+        self.on_finish: list[Callable[[], None]] = []
+        self.current = Step(NOWHERE)
+        self.is_finished = False
+        self._started = self._last = perf_counter()
+
+    def lap(self) -> float:
+        """Return the time since the last lap, which the caller accounts for."""
+        for collect in self.meters:
+            collect()
+        now = perf_counter()
+        elapsed, self._last = now - self._last, now
+        return max(elapsed, 0.0)
+
+    def count_native(self, unit: NativeUnit, seconds: float) -> None:
+        """Take native code's time out of the current lap, in which it was called as any function is."""
+        unit.seconds += seconds
+        self._last += seconds
+        self.trace.native_seconds += seconds
+        self.ledger.native += seconds
+        self.ledger.user -= seconds
+
+    def threads_at(self, level: str) -> int:
+        return 1 if level == "O1" else self.trace.threads
+
+    def switch_to(self, step: Step) -> float:
+        elapsed = self.lap()
+        self.current.seconds += elapsed
+        self.current = step
+        return elapsed
+
+    @contextmanager
+    def compiling(self, *, is_study: bool = False) -> Iterator[None]:
+        self.switch_to(self.current)
+        try:
+            with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
+                yield
+        finally:
+            elapsed, ledger = self.lap(), self.ledger
+            self.trace.compile_seconds += elapsed
+            ledger.compiling += elapsed
+            ledger.studying += elapsed * is_study
+
+    def finish(self) -> Trace:
+        self.switch_to(Step(NOWHERE))
+        while self.on_finish:
+            self.on_finish.pop()()
+        self.trace.seconds = self._last - self._started
+        self.is_finished = True
+        self.visits.clear()
+        self.meters.clear()
+        self.trace.units = dict(enumerate(self.trace.units.values()))  # The keys were compiled code.
+        return self.trace
+
+
+active_execution: contextvars.ContextVar[Execution | None] = contextvars.ContextVar("active_execution", default=None)
+
+
+def running_execution() -> Execution | None:
+    """Return that of the cell or the call that this thread is in."""
+    execution = active_execution.get()
+    is_here = execution is not None and execution.thread == threading.get_ident() and not execution.is_finished
+    return execution if is_here else None
