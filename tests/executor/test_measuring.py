@@ -24,7 +24,7 @@ def slow_native_code(monkeypatch):
 
     monkeypatch.setattr(CompiledIsland, "run", delayed)
     monkeypatch.setattr(policy, "FIRST_VERDICT", 3e-3)
-    for module in "trace", "policy":
+    for module in "execution", "tuning.policy":
         monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", lambda: time.perf_counter() + delay[0])
 
 

@@ -83,7 +83,14 @@ def test_a_thread_that_outlives_the_main_one_and_an_exit_handler(output):
 
 
 @needs_posix
-@pytest.mark.parametrize("inside", ["versions.remove_dead_stores", "fragments.compile_twin", "native.linker._compile"])
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "executor.islands.versions.remove_dead_stores",
+        "executor.instrumenting.fragments.compile_twin",
+        "native.linking.linker._compile",
+    ],
+)
 def test_a_child_that_is_forked_while_another_thread_compiles(output, inside):
     printed = output(
         f"""
@@ -94,11 +101,11 @@ def test_a_child_that_is_forked_while_another_thread_compiles(output, inside):
             for i in range(len(x)):
                 s += x[i] * {os.getpid()}
             return s
-        usual, is_inside = graphmagic.executor.{inside}, threading.Event()
+        usual, is_inside = graphmagic.{inside}, threading.Event()
         def slowly(*arguments):
             is_inside.set(), time.sleep(0.2)
             return usual(*arguments)
-        graphmagic.executor.{inside} = slowly
+        graphmagic.{inside} = slowly
         os.environ["GRAPHMAGIC_CACHE_DIR"] = os.path.dirname(__file__)
         threading.Thread(target=total, args=(np.ones(99),)).start()
         is_inside.wait()

@@ -25,7 +25,7 @@ def own_time(monkeypatch):
     """On a busy machine, waiting for a core would look like work that is worth compiling."""
     if os.name == "nt":
         pytest.skip("Windows counts a thread's time in steps of 16 ms")
-    for module in "trace", "policy":
+    for module in "execution", "tuning.policy":
         monkeypatch.setattr(f"graphmagic.executor.{module}.perf_counter", time.thread_time)
 
 

@@ -8,21 +8,11 @@ import numpy as np
 from graphmagic.formats.errors import ExportError, FormatError
 from graphmagic.formats.lowering import lower
 from graphmagic.formats.mindir import limits
-from graphmagic.formats.mindir.messages import (
-    AnyLength,
-    Named,
-    abstract_of,
-    tensor_fields,
-    tuple_abstract,
-)
+from graphmagic.formats.mindir.messages import AnyLength, Named, abstract_of, tensor_fields, tuple_abstract
 from graphmagic.formats.mindir.nodes import NodeWriter
 from graphmagic.formats.mindir.program import read_program
 from graphmagic.formats.mindir.reader import check
-from graphmagic.formats.mindir.schema import (
-    FROZEN,
-    AttributeMessage,
-    Kind,
-)
+from graphmagic.formats.mindir.schema import FROZEN, AttributeMessage, Kind
 from graphmagic.formats.model import Input, Model, Weight
 from graphmagic.formats.portable import INDEX, array_type, tensor
 from graphmagic.ir.graph import Graph, Value

@@ -25,7 +25,7 @@ Rule = Callable[[Builder, Arguments, str], Value]
 
 def function_rule(function: object) -> Rule | None:
     primitive = find_primitive(function)
-    if isinstance(function, np.ufunc) and isinstance(primitive, Elementwise) and function.nout == 1:
+    if type(function) is np.ufunc and isinstance(primitive, Elementwise) and function.nout == 1:
         return functools.partial(_call_ufunc, function, primitive)
     return functools.partial(_call_function, function, primitive) if primitive else None
 

@@ -8,21 +8,12 @@ from graphmagic.frontend.core.operators import in_place
 from graphmagic.frontend.core.statements import in_python
 from graphmagic.frontend.islands import expressions
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.syntax import (
-    describe_syntax,
-)
+from graphmagic.frontend.source.syntax import describe_syntax
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Region, Value
-from graphmagic.ir.places import (
-    Attribute,
-    class_attribute,
-)
+from graphmagic.ir.places import Attribute, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ArrayType,
-    TupleType,
-)
+from graphmagic.ir.types import UNKNOWN, ArrayType, TupleType
 from graphmagic.primitives.indexing import basic_steps
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import unpack

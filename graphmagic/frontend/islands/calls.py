@@ -9,25 +9,14 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import ExpressionHandlers, Operands
 from graphmagic.frontend.islands import direct_calls, expressions, inlining
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.definitions import (
-    Transparent,
-    is_user_function,
-)
+from graphmagic.frontend.source.definitions import Transparent, is_user_function
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.nodes import DirectCall
 from graphmagic.ir.observed import type_of
-from graphmagic.ir.places import (
-    Attribute,
-    ClassAttribute,
-)
+from graphmagic.ir.places import Attribute, ClassAttribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ArrayType,
-    ConstantType,
-    ObjectType,
-    is_typed,
-)
+from graphmagic.ir.types import ArrayType, ConstantType, ObjectType, is_typed
 from graphmagic.primitives.shapes import requested_shape
 
 _OUTPUT_FUNCTIONS = frozenset({"print", "display", "pprint"})

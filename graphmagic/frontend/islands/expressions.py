@@ -11,9 +11,7 @@ from graphmagic.frontend.core.expressions import refusal_of
 from graphmagic.frontend.core.operators import PRIMITIVE_NAMES
 from graphmagic.frontend.islands.literals import literal_index
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.syntax import (
-    walk_scope,
-)
+from graphmagic.frontend.source.syntax import walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.nodes import Load
@@ -29,16 +27,7 @@ from graphmagic.ir.places import (
     own_attribute,
 )
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    BOOL,
-    NONE,
-    UNKNOWN,
-    ArrayType,
-    ObjectType,
-    ScalarType,
-    Type,
-    is_numeric,
-)
+from graphmagic.ir.types import BOOL, NONE, UNKNOWN, ArrayType, ObjectType, ScalarType, Type, is_numeric
 from graphmagic.primitives.elementwise import SHORTCUT_EXPONENTS
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.table import ATTRIBUTES

@@ -7,30 +7,15 @@ from graphmagic.frontend.core.arguments import Arguments, bind
 from graphmagic.frontend.core.flow import State
 from graphmagic.frontend.islands.formulas import only_computes
 from graphmagic.frontend.islands.state import IslandState, Recursion
-from graphmagic.frontend.source.definitions import (
-    definition_of,
-    rebinds_outer_names,
-)
-from graphmagic.frontend.source.syntax import (
-    top_call,
-)
+from graphmagic.frontend.source.definitions import definition_of, rebinds_outer_names
+from graphmagic.frontend.source.syntax import top_call
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation, Definition
 from graphmagic.ir.graph import Graph, Region, Value
 from graphmagic.ir.nodes import Call, Inline
-from graphmagic.ir.places import (
-    MISSING,
-    Default,
-    Place,
-)
+from graphmagic.ir.places import MISSING, Default, Place
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    NONE,
-    UNKNOWN,
-    ConstantType,
-    Type,
-    join,
-)
+from graphmagic.ir.types import NONE, UNKNOWN, ConstantType, Type, join
 from graphmagic.primitives.inference import constant
 
 DEEPEST_INLINING = 12

@@ -9,19 +9,13 @@ from graphmagic.frontend.core.builder import StatementHandlers
 from graphmagic.frontend.core.flow import AS_ON_ENTRY, State
 from graphmagic.frontend.core.loops import for_pass, iterate, jump, while_pass
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.syntax import (
-    may_be_iterator,
-)
+from graphmagic.frontend.source.syntax import may_be_iterator
 from graphmagic.ir import operations
 from graphmagic.ir.activations import cursor_names
 from graphmagic.ir.graph import Region, Value
 from graphmagic.ir.nodes import For, Statement
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    Type,
-    join,
-)
+from graphmagic.ir.types import UNKNOWN, Type, join
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import ITERATORS, item_type
 

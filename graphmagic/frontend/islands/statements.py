@@ -9,23 +9,14 @@ from graphmagic.frontend.core.flow import Unreachable
 from graphmagic.frontend.islands.splitting import is_kept, split
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source.derived import is_part
-from graphmagic.frontend.source.syntax import (
-    RESULT,
-    assigned_names,
-    is_temporary,
-    walk_scope,
-)
+from graphmagic.frontend.source.syntax import RESULT, assigned_names, is_temporary, walk_scope
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Position
 from graphmagic.ir.graph import Region
 from graphmagic.ir.nodes import Statement
-from graphmagic.ir.places import (
-    MISSING,
-)
+from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-)
+from graphmagic.ir.types import UNKNOWN
 from graphmagic.primitives.inference import constant
 
 

@@ -12,28 +12,14 @@ import numpy as np
 from graphmagic.frontend.partial_eval.boxing import box, box_call, frozen
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.journal import Line
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    held,
-    is_virtual,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    Wrapper,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import held, is_virtual
+from graphmagic.frontend.partial_eval.wrapping import Wrapper
 from graphmagic.frontend.source.annotations import Annotation, annotation_of, real_type
-from graphmagic.frontend.source.syntax import (
-    at,
-)
+from graphmagic.frontend.source.syntax import at
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ArrayType,
-    ConstantType,
-    ScalarType,
-    TupleType,
-    Type,
-)
+from graphmagic.ir.types import UNKNOWN, ArrayType, ConstantType, ScalarType, TupleType, Type
 from graphmagic.primitives.inference import constant
 
 

@@ -8,28 +8,15 @@ from graphmagic.frontend.core.builder import Operands, StatementHandlers
 from graphmagic.frontend.core.operators import SPECIAL_NAMES, in_place
 from graphmagic.frontend.partial_eval.annotation_checks import checked
 from graphmagic.frontend.partial_eval.attributes import set_attribute
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-    as_data,
-    collect,
-)
+from graphmagic.frontend.partial_eval.containers import all_items, as_data, collect
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.subscripts import container_method, set_item
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    MadeList,
-    held,
-    is_virtual,
-)
-from graphmagic.frontend.source.syntax import (
-    at,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import MadeList, held, is_virtual
+from graphmagic.frontend.source.syntax import at
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ArrayType,
-)
+from graphmagic.ir.types import UNKNOWN, ArrayType
 
 
 def _assign(builder: Evaluator, node: ast.Assign) -> None:

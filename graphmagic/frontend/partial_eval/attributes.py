@@ -5,16 +5,10 @@ import types
 from typing import Any
 
 from graphmagic.frontend.core.arguments import Arguments
-from graphmagic.frontend.partial_eval.containers import (
-    lift,
-)
+from graphmagic.frontend.partial_eval.containers import lift
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import NoAttribute, fold
-from graphmagic.frontend.partial_eval.inputs import (
-    is_compared,
-    is_unchanging,
-    observe,
-)
+from graphmagic.frontend.partial_eval.inputs import is_compared, is_unchanging, observe
 from graphmagic.frontend.partial_eval.virtual_objects import (
     Closure,
     Instance,
@@ -27,20 +21,13 @@ from graphmagic.frontend.partial_eval.virtual_objects import (
     is_virtual,
     known,
 )
-from graphmagic.frontend.partial_eval.wrapping import (
-    Wrapper,
-)
+from graphmagic.frontend.partial_eval.wrapping import Wrapper
 from graphmagic.frontend.source.definitions import Transparent
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ConstantType,
-    TupleType,
-    is_numeric,
-)
+from graphmagic.ir.types import UNKNOWN, ConstantType, TupleType, is_numeric
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.table import ATTRIBUTES, METHODS
 

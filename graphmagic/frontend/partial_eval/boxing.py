@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.inputs import (
-    real_object,
-)
+from graphmagic.frontend.partial_eval.inputs import real_object
 from graphmagic.frontend.partial_eval.virtual_objects import (
     Lessons,
     Made,
@@ -18,19 +16,10 @@ from graphmagic.frontend.partial_eval.virtual_objects import (
     held,
     known,
 )
-from graphmagic.frontend.partial_eval.wrapping import (
-    boxer_for,
-    has_virtual,
-    is_ambiguous,
-    unite,
-)
+from graphmagic.frontend.partial_eval.wrapping import boxer_for, has_virtual, is_ambiguous, unite
 from graphmagic.ir.graph import Node, Operation, Region, Value
 from graphmagic.ir.nodes import Box
-from graphmagic.ir.types import (
-    UNKNOWN,
-    TupleType,
-    Type,
-)
+from graphmagic.ir.types import UNKNOWN, TupleType, Type
 
 
 def box_call(builder: Evaluator, function: Callable[..., object], *inputs: Value, stated: str | None = None) -> Value:

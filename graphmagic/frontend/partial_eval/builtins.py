@@ -20,21 +20,11 @@ from graphmagic.frontend.partial_eval.containers import (
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import NoAttribute, fold
 from graphmagic.frontend.partial_eval.operators import all_of, as_bool
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    MadeIterator,
-    Partial,
-    Super,
-    held,
-    known,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import MadeIterator, Partial, Super, held, known
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    BOOL,
-    ArrayType,
-    is_numeric,
-)
+from graphmagic.ir.types import BOOL, ArrayType, is_numeric
 from graphmagic.primitives.inference import constant
 
 

@@ -10,19 +10,11 @@ from graphmagic.frontend.core import call_table
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import ExpressionHandlers
 from graphmagic.frontend.partial_eval.attributes import from_class
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-)
+from graphmagic.frontend.partial_eval.containers import all_items
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.expressions import keywords_in, spread
-from graphmagic.frontend.partial_eval.inlining import (
-    call_closure,
-    call_function,
-)
-from graphmagic.frontend.partial_eval.inputs import (
-    is_unchanging,
-    observe,
-)
+from graphmagic.frontend.partial_eval.inlining import call_closure, call_function
+from graphmagic.frontend.partial_eval.inputs import is_unchanging, observe
 from graphmagic.frontend.partial_eval.library_calls import call_library, call_now, plain
 from graphmagic.frontend.partial_eval.subscripts import container_method
 from graphmagic.frontend.partial_eval.virtual_objects import (
@@ -39,9 +31,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ConstantType,
-)
+from graphmagic.ir.types import ConstantType
 from graphmagic.primitives.inference import constant
 
 

@@ -8,21 +8,13 @@ import numpy as np
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold
 from graphmagic.frontend.partial_eval.guards import Path, Test
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    MadeList,
-    held,
-    is_virtual,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    RETYPE,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import MadeList, held, is_virtual
+from graphmagic.frontend.partial_eval.wrapping import RETYPE
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Effect, Node, Value
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ArrayType,
-)
+from graphmagic.ir.types import ArrayType
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.table import Primitive
 

@@ -10,13 +10,7 @@ import numpy as np
 from graphmagic.frontend.partial_eval.boxing import real_dict, real_list
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold
-from graphmagic.frontend.partial_eval.inputs import (
-    LONGEST_SEQUENCE,
-    is_compared,
-    is_unchanging,
-    observe,
-    observe_items,
-)
+from graphmagic.frontend.partial_eval.inputs import LONGEST_SEQUENCE, is_compared, is_unchanging, observe, observe_items
 from graphmagic.frontend.partial_eval.virtual_objects import (
     Lessons,
     MadeDict,
@@ -27,20 +21,12 @@ from graphmagic.frontend.partial_eval.virtual_objects import (
     is_virtual,
     known,
 )
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-    has_virtual,
-)
+from graphmagic.frontend.partial_eval.wrapping import SequenceType, has_virtual
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    RANGE,
-    ArrayType,
-    RecordType,
-    TupleType,
-)
+from graphmagic.ir.types import RANGE, ArrayType, RecordType, TupleType
 from graphmagic.primitives.inference import constant
 
 DICTS = (dict, collections.OrderedDict)

@@ -19,19 +19,9 @@ from graphmagic.frontend.partial_eval.containers import (
 )
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.fallbacks import local_names_in
-from graphmagic.frontend.partial_eval.variables import (
-    open_variables,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Closure,
-    Invocation,
-    Lessons,
-    known,
-)
-from graphmagic.frontend.source.syntax import (
-    assigned_names,
-    contains,
-)
+from graphmagic.frontend.partial_eval.variables import open_variables
+from graphmagic.frontend.partial_eval.virtual_objects import Closure, Invocation, Lessons, known
+from graphmagic.frontend.source.syntax import assigned_names, contains
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported

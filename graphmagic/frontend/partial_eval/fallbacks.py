@@ -8,34 +8,15 @@ from graphmagic.frontend.core.builder import Operands
 from graphmagic.frontend.partial_eval.boxing import box, frozen
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.fragments import Fragment, is_bare_super
-from graphmagic.frontend.partial_eval.variables import (
-    boxed_variable,
-    is_surely_bound,
-    load,
-    path_of_function,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Lessons,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    boxer_for,
-    has_virtual,
-)
-from graphmagic.frontend.source.syntax import (
-    LOOPS,
-    assigned_names,
-    contains,
-    walk_scope,
-)
+from graphmagic.frontend.partial_eval.variables import boxed_variable, is_surely_bound, load, path_of_function
+from graphmagic.frontend.partial_eval.virtual_objects import Lessons
+from graphmagic.frontend.partial_eval.wrapping import boxer_for, has_virtual
+from graphmagic.frontend.source.syntax import LOOPS, assigned_names, contains, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value, Variable
 from graphmagic.ir.nodes import Python
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    Type,
-    leaves,
-)
+from graphmagic.ir.types import UNKNOWN, Type, leaves
 
 _HARMLESS = (reasons.OUTPUT, reasons.RAISE)  # These change nothing that a graph reads.
 

@@ -10,16 +10,11 @@ from typing import Any
 from graphmagic.frontend.core.arguments import Arguments, FindDefault, bind
 from graphmagic.frontend.core.flow import State, Unreachable
 from graphmagic.frontend.partial_eval.boxing import join_exits
-from graphmagic.frontend.partial_eval.containers import (
-    collect,
-    collect_dict,
-)
+from graphmagic.frontend.partial_eval.containers import collect, collect_dict
 from graphmagic.frontend.partial_eval.evaluator import STALE, Evaluator, Recursion
 from graphmagic.frontend.partial_eval.expressions import nested_call
 from graphmagic.frontend.partial_eval.fallbacks import needs_own_frame
-from graphmagic.frontend.partial_eval.inputs import (
-    observe,
-)
+from graphmagic.frontend.partial_eval.inputs import observe
 from graphmagic.frontend.partial_eval.variables import (
     is_surely_bound,
     load,
@@ -27,36 +22,16 @@ from graphmagic.frontend.partial_eval.variables import (
     path_of_function,
     type_of_variable,
 )
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Closure,
-    Extent,
-    Instance,
-    Invocation,
-    Outside,
-    held,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    Wrapper,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import Closure, Extent, Instance, Invocation, Outside, held
+from graphmagic.frontend.partial_eval.wrapping import Wrapper
 from graphmagic.frontend.source.definitions import definition_of
 from graphmagic.frontend.source.origins import is_own_file
-from graphmagic.frontend.source.syntax import (
-    assigned_names,
-    at,
-    walk_scope,
-)
+from graphmagic.frontend.source.syntax import assigned_names, at, walk_scope
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Region, Value
 from graphmagic.ir.nodes import Call, Inline
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    NONE,
-    UNKNOWN,
-    ArrayType,
-    ConstantType,
-    TupleType,
-    Type,
-)
+from graphmagic.ir.types import NONE, UNKNOWN, ArrayType, ConstantType, TupleType, Type
 
 DEEPEST_CALL = 32
 DEEPEST_UNROLLED_RECURSION = 8

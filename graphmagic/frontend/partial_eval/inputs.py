@@ -8,11 +8,7 @@ import numpy as np
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.guards import Path
 from graphmagic.frontend.partial_eval.specialisation import Input
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Method,
-    Outside,
-    known,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import Method, Outside, known
 from graphmagic.frontend.source.definitions import is_user_function
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
@@ -20,11 +16,7 @@ from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.observed import SCALAR_TYPES, is_unbound, plain_dtype
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ArrayType,
-    Type,
-)
+from graphmagic.ir.types import UNKNOWN, ArrayType, Type
 from graphmagic.primitives.inference import constant
 
 LONGEST_SEQUENCE = 1000

@@ -14,10 +14,7 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.operators import SPECIAL_NAMES
 from graphmagic.frontend.partial_eval.builtins import RULES
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import (
-    as_data,
-    lift,
-)
+from graphmagic.frontend.partial_eval.containers import as_data, lift
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold, is_pure
 from graphmagic.ir import reasons

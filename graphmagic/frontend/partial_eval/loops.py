@@ -10,40 +10,19 @@ from graphmagic.frontend.core.flow import AS_ON_ENTRY, Jumps, Unreachable, join_
 from graphmagic.frontend.core.loops import Pass, for_pass, iterate, jump, while_pass
 from graphmagic.frontend.partial_eval import fragments
 from graphmagic.frontend.partial_eval.boxing import made_since
-from graphmagic.frontend.partial_eval.containers import (
-    iterator_over,
-)
+from graphmagic.frontend.partial_eval.containers import iterator_over
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.fallbacks import local_names_in
-from graphmagic.frontend.partial_eval.inputs import (
-    LONGEST_SEQUENCE,
-)
+from graphmagic.frontend.partial_eval.inputs import LONGEST_SEQUENCE
 from graphmagic.frontend.partial_eval.statements import end_call, leave
-from graphmagic.frontend.partial_eval.variables import (
-    load,
-    temporary,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Extent,
-    Lessons,
-    MadeIterator,
-    Outside,
-    held,
-)
-from graphmagic.frontend.source.syntax import (
-    LOOPS,
-)
+from graphmagic.frontend.partial_eval.variables import load, temporary
+from graphmagic.frontend.partial_eval.virtual_objects import Extent, Lessons, MadeIterator, Outside, held
+from graphmagic.frontend.source.syntax import LOOPS
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value, Variable
 from graphmagic.ir.nodes import For
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    INT,
-    RANGE,
-    UNKNOWN,
-    ScalarType,
-    Type,
-)
+from graphmagic.ir.types import INT, RANGE, UNKNOWN, ScalarType, Type
 from graphmagic.primitives.inference import constant
 
 

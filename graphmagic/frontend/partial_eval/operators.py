@@ -7,38 +7,17 @@ from collections.abc import Callable
 
 from graphmagic.frontend.core.operators import PRIMITIVE_NAMES, SPECIAL_NAMES
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-    as_data,
-    collect,
-    key_of,
-    length_of,
-    lift,
-)
+from graphmagic.frontend.partial_eval.containers import all_items, as_data, collect, key_of, length_of, lift
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold
 from graphmagic.frontend.partial_eval.subscripts import entry, retype_sequence
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    MadeDict,
-    MadeIterator,
-    Outside,
-    held,
-    is_virtual,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import MadeDict, MadeIterator, Outside, held, is_virtual
+from graphmagic.frontend.partial_eval.wrapping import SequenceType
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    BOOL,
-    INT,
-    ConstantType,
-    TupleType,
-    is_numeric,
-)
+from graphmagic.ir.types import BOOL, INT, ConstantType, TupleType, is_numeric
 from graphmagic.primitives.inference import constant
 
 

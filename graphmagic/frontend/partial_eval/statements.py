@@ -16,14 +16,8 @@ from graphmagic.frontend.partial_eval.expressions import make_closure
 from graphmagic.frontend.partial_eval.fallbacks import fallback, local_names_in, needs_own_frame
 from graphmagic.frontend.partial_eval.journal import Line
 from graphmagic.frontend.partial_eval.specialisation import Piece
-from graphmagic.frontend.partial_eval.variables import (
-    boxed_variable,
-    type_of_variable,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Extent,
-    Lessons,
-)
+from graphmagic.frontend.partial_eval.variables import boxed_variable, type_of_variable
+from graphmagic.frontend.partial_eval.virtual_objects import Extent, Lessons
 from graphmagic.frontend.source.annotations import annotation_of
 from graphmagic.frontend.source.syntax import (
     LOOPS,
@@ -38,12 +32,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.nodes import Rest
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    INT,
-    UNKNOWN,
-    Type,
-    leaves,
-)
+from graphmagic.ir.types import INT, UNKNOWN, Type, leaves
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import FIELD
 

@@ -20,27 +20,14 @@ from graphmagic.frontend.partial_eval.containers import (
 )
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold
-from graphmagic.frontend.partial_eval.inputs import (
-    observe,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    MadeDict,
-    MadeList,
-    Outside,
-    held,
-    is_virtual,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-)
+from graphmagic.frontend.partial_eval.inputs import observe
+from graphmagic.frontend.partial_eval.virtual_objects import MadeDict, MadeList, Outside, held, is_virtual
+from graphmagic.frontend.partial_eval.wrapping import SequenceType
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ArrayType,
-    ScalarType,
-)
+from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.primitives.inference import constant, dtype_of, is_integer
 
 

@@ -8,32 +8,15 @@ from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.partial_eval.boxing import box, box_call
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.guards import Path
-from graphmagic.frontend.partial_eval.inputs import (
-    is_unchanging,
-    observe,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Invocation,
-    Lessons,
-    Outside,
-    held,
-    known,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    has_virtual,
-    is_ambiguous,
-    unite,
-)
+from graphmagic.frontend.partial_eval.inputs import is_unchanging, observe
+from graphmagic.frontend.partial_eval.virtual_objects import Invocation, Lessons, Outside, held, known
+from graphmagic.frontend.partial_eval.wrapping import has_virtual, is_ambiguous, unite
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value, Variable
 from graphmagic.ir.nodes import Load, Store
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ConstantType,
-    Type,
-)
+from graphmagic.ir.types import UNKNOWN, ConstantType, Type
 
 
 def open_variables(builder: Evaluator, call: Invocation) -> None:

@@ -14,14 +14,7 @@ from graphmagic.ir.locks import cached_property
 from graphmagic.ir.types import INT, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Register, kind_of
-from graphmagic.native.emitting.values import (
-    LoweredValue,
-    Memory,
-    Scalar,
-    contiguous_strides,
-    has_references,
-    owners,
-)
+from graphmagic.native.emitting.values import LoweredValue, Memory, Scalar, contiguous_strides, has_references, owners
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host.float_errors import flag_bits
 from graphmagic.native.runtime import memory

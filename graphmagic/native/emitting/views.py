@@ -9,15 +9,7 @@ from graphmagic.ir.types import TupleType
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, U64, Register
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import (
-    Items,
-    Known,
-    LoweredValue,
-    Memory,
-    Scalar,
-    contiguous_strides,
-    expect,
-)
+from graphmagic.native.emitting.values import Items, Known, LoweredValue, Memory, Scalar, contiguous_strides, expect
 from graphmagic.primitives.conversions import require_fit
 from graphmagic.primitives.indexing import Step
 

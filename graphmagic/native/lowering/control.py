@@ -16,13 +16,7 @@ from graphmagic.machine.registers import I64, U64, Register, choose
 from graphmagic.native.emitting import polling
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import (
-    Choice,
-    LoweredValue,
-    Scalar,
-    expect,
-    require_native,
-)
+from graphmagic.native.emitting.values import Choice, LoweredValue, Scalar, expect, require_native
 from graphmagic.native.lowering.exits import Cause, Exit
 from graphmagic.native.lowering.transactions import Findings, Transactions
 from graphmagic.native.ops import sequences

@@ -9,12 +9,7 @@ from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, U64, Number, Register, kind_of, parts
 from graphmagic.native.emitting import copying
 from graphmagic.native.emitting.emitter import MASK
-from graphmagic.native.emitting.values import (
-    Array,
-    Memory,
-    Scalar,
-    expect,
-)
+from graphmagic.native.emitting.values import Array, Memory, Scalar, expect
 from graphmagic.native.emitting.views import address_of
 from graphmagic.native.host.float_errors import clear_flags, read_flags
 from graphmagic.native.ops.arithmetic import Arithmetic

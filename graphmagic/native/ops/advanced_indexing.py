@@ -11,16 +11,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, TupleType, Type
 from graphmagic.machine import vectors
 from graphmagic.machine.function import Module, Slot
-from graphmagic.machine.registers import (
-    FLAG,
-    I64,
-    POINTER,
-    Number,
-    Register,
-    copy_bytes,
-    has_kind,
-    store_number,
-)
+from graphmagic.machine.registers import FLAG, I64, POINTER, Number, Register, copy_bytes, has_kind, store_number
 from graphmagic.native.codegen.deferred import user_shape
 from graphmagic.native.emitting.copying import may_overlap
 from graphmagic.native.emitting.emitter import Emitter

@@ -10,13 +10,7 @@ from graphmagic.ir.graph import Effect, Node, Operation
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.machine.registers import Register
 from graphmagic.native.emitting import boxing
-from graphmagic.native.emitting.values import (
-    Array,
-    LoweredValue,
-    Memory,
-    Scalar,
-    expect,
-)
+from graphmagic.native.emitting.values import Array, LoweredValue, Memory, Scalar, expect
 from graphmagic.native.host.guards import checker_for
 from graphmagic.native.ops import (
     add_at,

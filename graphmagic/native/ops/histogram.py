@@ -8,14 +8,7 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Kind, Register
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import THREADS
-from graphmagic.native.emitting.values import (
-    Array,
-    Items,
-    LoweredValue,
-    Memory,
-    Scalar,
-    expect,
-)
+from graphmagic.native.emitting.values import Array, Items, LoweredValue, Memory, Scalar, expect
 from graphmagic.native.emitting.views import as_word
 from graphmagic.native.linking.linker import support_library
 from graphmagic.native.ops.arithmetic import Arithmetic

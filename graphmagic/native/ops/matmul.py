@@ -14,13 +14,7 @@ from graphmagic.native.codegen.deferred import Lazy, Small
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.inner_loops import call_or_leave
-from graphmagic.native.emitting.values import (
-    Array,
-    Memory,
-    Scalar,
-    expect,
-    refine,
-)
+from graphmagic.native.emitting.values import Array, Memory, Scalar, expect, refine
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives import products

@@ -19,12 +19,7 @@ from graphmagic.machine.registers import Register, has_kind, kind_of, parts
 from graphmagic.native.codegen.deferred import Lazy, in_memory_order, user_shape
 from graphmagic.native.codegen.reduction_rules import SEARCHES, divide_total, fold, loop_for
 from graphmagic.native.emitting import boxing
-from graphmagic.native.emitting.values import (
-    Array,
-    LoweredValue,
-    Scalar,
-    expect,
-)
+from graphmagic.native.emitting.values import Array, LoweredValue, Scalar, expect
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives import reductions

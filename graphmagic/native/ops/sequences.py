@@ -11,15 +11,7 @@ from graphmagic.machine.registers import I64, U64, Register, load_number
 from graphmagic.native.emitting import views
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import (
-    Items,
-    LoweredValue,
-    Memory,
-    Reference,
-    Scalar,
-    expect,
-    refine,
-)
+from graphmagic.native.emitting.values import Items, LoweredValue, Memory, Reference, Scalar, expect, refine
 from graphmagic.native.ops import setitem
 
 

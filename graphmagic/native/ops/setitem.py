@@ -16,14 +16,7 @@ from graphmagic.native.codegen.in_place import Overwriting
 from graphmagic.native.codegen.scheduler import write_elements
 from graphmagic.native.emitting import boxing, copying
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import (
-    Array,
-    Known,
-    LoweredValue,
-    Memory,
-    Reference,
-    Scalar,
-)
+from graphmagic.native.emitting.values import Array, Known, LoweredValue, Memory, Reference, Scalar
 from graphmagic.native.emitting.views import checked_index
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.ops.arithmetic import Arithmetic, transposed

@@ -2,11 +2,7 @@
 
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import RANGE, RecordType, TupleType
-from graphmagic.native.emitting.values import (
-    Items,
-    LoweredValue,
-    Scalar,
-)
+from graphmagic.native.emitting.values import Items, LoweredValue, Scalar
 from graphmagic.native.ops import sequences
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules

@@ -5,20 +5,12 @@ from typing import Any
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import (
-    listed,
-)
+from graphmagic.frontend.partial_eval.containers import listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    known,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    erase,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import known
+from graphmagic.frontend.partial_eval.wrapping import erase
 from graphmagic.ir.graph import Region, Value
-from graphmagic.ir.types import (
-    Type,
-)
+from graphmagic.ir.types import Type
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.tensors.operators.arithmetic import astype
 from graphmagic.tensors.rules.subgraphs import (

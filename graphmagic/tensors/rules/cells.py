@@ -2,25 +2,17 @@
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Outside,
-    held,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import Outside, held
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    leaves,
-)
+from graphmagic.ir.types import UNKNOWN, leaves
 from graphmagic.tensors.intrinsics import GraphOnly, Intrinsic
 from graphmagic.tensors.rules.batching import call_vectorized
 from graphmagic.tensors.rules.gradients import call_differentiated
 from graphmagic.tensors.rules.loaded import call_loaded
 from graphmagic.tensors.rules.sharing import call_shared
-from graphmagic.tensors.rules.subgraphs import (
-    Rejected,
-)
+from graphmagic.tensors.rules.subgraphs import Rejected
 
 _TRANSFORMS = {Intrinsic.GRAD: call_differentiated, Intrinsic.VMAP: call_vectorized, Intrinsic.LOADED: call_loaded}
 

@@ -10,21 +10,14 @@ import numpy as np
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-    collect,
-)
+from graphmagic.frontend.partial_eval.containers import all_items, collect
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.library_calls import call_library, call_now, fits
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-)
+from graphmagic.frontend.partial_eval.wrapping import SequenceType
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ArrayType,
-)
+from graphmagic.ir.types import ArrayType
 from graphmagic.primitives import symbols
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.symbols import Symbol, parts

@@ -4,23 +4,13 @@ from typing import Any
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-    listed,
-)
+from graphmagic.frontend.partial_eval.containers import all_items, listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    held,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import held
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    BOOL,
-    INT,
-    TupleType,
-    leaves,
-)
+from graphmagic.ir.types import BOOL, INT, TupleType, leaves
 from graphmagic.tensors.intrinsics import EVERY_INPUT
 from graphmagic.tensors.operators.creation import zeros_like
 from graphmagic.tensors.rules.subgraphs import (

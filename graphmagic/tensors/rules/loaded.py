@@ -3,28 +3,13 @@
 import functools
 
 from graphmagic.frontend.core.arguments import Arguments
-from graphmagic.frontend.partial_eval.containers import (
-    collect,
-    listed,
-)
+from graphmagic.frontend.partial_eval.containers import collect, listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Outside,
-    held,
-    is_virtual,
-    known,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import Outside, held, is_virtual, known
 from graphmagic.ir.graph import Graph, Value
 from graphmagic.ir.spans import NOWHERE
-from graphmagic.ir.types import (
-    ConstantType,
-    TupleType,
-)
-from graphmagic.tensors.rules.subgraphs import (
-    Rejected,
-    call_value_form,
-    checked_transform,
-)
+from graphmagic.ir.types import ConstantType, TupleType
+from graphmagic.tensors.rules.subgraphs import Rejected, call_value_form, checked_transform
 from graphmagic.tensors.rules.tracing import as_operand, as_tensor, is_tensor
 
 

@@ -13,37 +13,16 @@ from graphmagic.frontend.core.operators import SPECIAL_NAMES
 from graphmagic.frontend.partial_eval.attributes import no_attribute
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.guards import Path
-from graphmagic.frontend.partial_eval.inputs import (
-    add_input,
-    alias_of,
-    array_type,
-    observe,
-    observe_items,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Instance,
-    Lessons,
-    Method,
-    Outside,
-    held,
-    is_virtual,
-    known,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-)
+from graphmagic.frontend.partial_eval.inputs import add_input, alias_of, array_type, observe, observe_items
+from graphmagic.frontend.partial_eval.virtual_objects import Instance, Lessons, Method, Outside, held, is_virtual, known
+from graphmagic.frontend.partial_eval.wrapping import SequenceType
 from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    ArrayType,
-    ScalarType,
-    is_numeric,
-    shape_of,
-)
+from graphmagic.ir.types import ArrayType, ScalarType, is_numeric, shape_of
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.symbols import to_value
 from graphmagic.primitives.table import primitive_for

@@ -3,28 +3,16 @@
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.builder import FunctionBuilder, specialise
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.inlining import (
-    thawed,
-)
-from graphmagic.frontend.partial_eval.inputs import (
-    observe,
-)
+from graphmagic.frontend.partial_eval.inlining import thawed
+from graphmagic.frontend.partial_eval.inputs import observe
 from graphmagic.frontend.partial_eval.specialisation import Request, Specialisation
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    Outside,
-    held,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    has_virtual,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import Outside, held
+from graphmagic.frontend.partial_eval.wrapping import has_virtual
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.nodes import Call, all_nodes
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    leaves,
-)
+from graphmagic.ir.types import UNKNOWN, leaves
 
 
 def call_shared(builder: Evaluator, cell: Outside, values: list[Value]) -> Value | None:

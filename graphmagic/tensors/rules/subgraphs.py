@@ -7,27 +7,15 @@ from typing import TypeVar
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.flow import Unreachable
 from graphmagic.frontend.partial_eval.closure_conversion import finish_graph
-from graphmagic.frontend.partial_eval.containers import (
-    collect,
-    collect_dict,
-    entries_of,
-    listed,
-)
+from graphmagic.frontend.partial_eval.containers import collect, collect_dict, entries_of, listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.inlining import (
-    separately,
-)
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    held,
-)
+from graphmagic.frontend.partial_eval.inlining import separately
+from graphmagic.frontend.partial_eval.virtual_objects import held
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Graph, Value
 from graphmagic.ir.nodes import Call, fallbacks_in, graphs_of
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    Type,
-    is_numeric,
-)
+from graphmagic.ir.types import Type, is_numeric
 from graphmagic.primitives.inference import constant
 from graphmagic.tensors.rules.tracing import as_tensor
 from graphmagic.tensors.types import TensorType

@@ -7,29 +7,14 @@ from typing import Any
 import numpy as np
 
 from graphmagic.frontend.core.arguments import Arguments
-from graphmagic.frontend.partial_eval.containers import (
-    all_items,
-    lift,
-    listed,
-)
+from graphmagic.frontend.partial_eval.containers import all_items, lift, listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
-from graphmagic.frontend.partial_eval.virtual_objects import (
-    is_virtual,
-)
-from graphmagic.frontend.partial_eval.wrapping import (
-    SequenceType,
-)
+from graphmagic.frontend.partial_eval.virtual_objects import is_virtual
+from graphmagic.frontend.partial_eval.wrapping import SequenceType
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import (
-    UNKNOWN,
-    ArrayType,
-    RecordType,
-    ScalarType,
-    is_numeric,
-    shape_of,
-)
+from graphmagic.ir.types import UNKNOWN, ArrayType, RecordType, ScalarType, is_numeric, shape_of
 from graphmagic.primitives import symbols
 from graphmagic.primitives.inference import constant, is_display, items_of
 from graphmagic.primitives.symbols import Symbol, to_value

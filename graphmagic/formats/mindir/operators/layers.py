@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.formats.mindir.operators.elementwise import add, multiply
-from graphmagic.formats.mindir.operators.operands import (
-    as_axis,
-    as_integers,
-    known_shape,
-    promoted,
-    require_tensor,
-)
+from graphmagic.formats.mindir.operators.operands import as_axis, as_integers, known_shape, promoted, require_tensor
 from graphmagic.formats.mindir.operators.shapes import filled, joined
 from graphmagic.formats.mindir.operators.table import reads
 from graphmagic.primitives.symbols import call

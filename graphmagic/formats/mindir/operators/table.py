@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.formats.mindir.operators.operands import (
-    without_0d,
-)
+from graphmagic.formats.mindir.operators.operands import without_0d
 from graphmagic.primitives.writer import GraphWriter
 
 Operator = Callable[..., Any]
