@@ -7,7 +7,6 @@ import itertools
 import pickle
 import sys
 from types import CodeType
-from typing import Any
 
 from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.failures import explain_failure, explain_refusal
@@ -160,7 +159,12 @@ class CellRun:
     """`text` is the source that `tree` was parsed from. Call `finish` when the cell has ended, however it did."""
 
     def __init__(
-        self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options, within: Execution | None = None
+        self,
+        text: str,
+        tree: ast.Module,
+        namespace: dict[str, object],
+        options: Options,
+        within: Execution | None = None,
     ) -> None:
         self.execution = execution = within or Execution(
             Source("<cell>", text.split("\n")), options.level, epoch=object()

@@ -10,17 +10,15 @@ from typing import Any, Protocol
 
 from graphmagic.executor.execution import Execution
 from graphmagic.executor.instrumenting import fragments
-from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.executor.instrumenting.tracebacks import entries_of, hide_the_compiler
-from graphmagic.executor.instrumenting.unbound import unbound_local
 from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.trace import Step
 from graphmagic.executor.tuning.policy import Plan, Reading
-from graphmagic.frontend.source.syntax import RESULT
+from graphmagic.frontend.source.syntax import RESULT, Jump
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition, is_cursor
-from graphmagic.ir.places import MISSING, cell_contents
+from graphmagic.ir.places import MISSING, cell_contents, unbound_local
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.availability import known_problem
 from graphmagic.native.host.observers import is_observed
@@ -46,7 +44,7 @@ class Frame(abc.ABC):
         self.temporaries: dict[str, Any] = {}
         self.take = self.temporaries.pop
         self.jumps: list[int] = []
-        self.unused: Any = None
+        self.unused: object = None
         self.done: list[ast.stmt] = []  # The statements after the current one that native code has run with it.
         self.running: Running | None = None  # The statement that Python is running.
         self.before: Reading | None = None  # The ledger as that statement began.
@@ -68,7 +66,7 @@ class Frame(abc.ABC):
         found = self.globals.get("__builtins__", builtins)
         return (found if type(found) is dict else vars(found)).get(name, MISSING)
 
-    def write(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: object) -> None:
         if name in self.cells:
             self.cells[name].cell_contents = value
         else:
@@ -117,7 +115,7 @@ class Frame(abc.ABC):
     ) -> "Frame":
         """Make the frame of a call that native code has begun."""
 
-    def child(self, definition: Definition, function: FunctionType, values: dict[str, Any], caller: Step) -> "Frame":
+    def child(self, definition: Definition, function: FunctionType, values: dict[str, object], caller: Step) -> "Frame":
         return self.of_call(definition, function, values, self.options, self.execution, caller)
 
     def run(
@@ -150,7 +148,7 @@ class Frame(abc.ABC):
         self.temporaries[RESULT] = result
         return Jump.RETURN
 
-    def _execute(self, code: CodeType) -> Any:
+    def _execute(self, code: CodeType) -> object:
         definition, ledger = self.program.definition, self.ledger
         ledger.resume()
         try:

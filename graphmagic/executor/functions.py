@@ -64,7 +64,7 @@ class Gate(Prologue):
         assert error
         hide_the_prologue(error)
 
-    def values_of(self, function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def values_of(self, function: FunctionType, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
         """Bind a call as a prologue would. Return None if Python refuses it."""
         binder = FunctionType(fragments.binder_for(self.code), {}, None, function.__defaults__)
         binder.__kwdefaults__ = function.__kwdefaults__
@@ -73,7 +73,7 @@ class Gate(Prologue):
         except TypeError:
             return None
 
-    def call_of(self, values: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def call_of(self, values: tuple[Any, ...]) -> tuple[tuple[object, ...], dict[str, object]]:
         """The inverse of `values_of`."""
         code = self.code
         if len(values) == code.co_argcount:
@@ -84,7 +84,7 @@ class Gate(Prologue):
         more = values[-1] if code.co_flags & inspect.CO_VARKEYWORDS else {}
         return values[: code.co_argcount] + rest, keywords | more
 
-    def dispatch(self, *values: Any) -> Any:
+    def dispatch(self, *values: object) -> object:
         __tracebackhide__ = True
         function, outer = self.function(), running_execution()
         if function is None or is_observed():
@@ -141,7 +141,9 @@ class Gate(Prologue):
             outer.current.fall_back(problem)
         self._sleep(None, Account(self._ledger), self._ledger.clock() + LONGEST_SLEEP, outer)
 
-    def _sleep(self, values: tuple[Any, ...] | None, account: Account, until: float, outer: Execution | None) -> None:
+    def _sleep(
+        self, values: tuple[object, ...] | None, account: Account, until: float, outer: Execution | None
+    ) -> None:
         """Until then, calls with values of these kinds and no larger go straight on."""
         tests = [_test_for(value) for value in values or ()]
         make = _sleeper(len(parameters_of(self.code)), tuple(test for test, _ in tests), outer is None)
@@ -153,7 +155,7 @@ class Gate(Prologue):
         self.enter = program.calls.through_entries(self.function, sleep, self.options) if program else sleep
 
 
-def _test_for(value: Any) -> tuple[str, tuple[Any, ...]]:
+def _test_for(value: Any) -> tuple[str, tuple[object, ...]]:
     """Return a test of `{value}`, and the `{cls}`, `{dtype}` and `{limit}` that it refers to."""
     cls, limit = type(value), 8 ** (magnitude(size_of(value)) + 1) // 2
     test = "type({value}) is {cls}"
@@ -169,7 +171,7 @@ def _test_for(value: Any) -> tuple[str, tuple[Any, ...]]:
 
 
 @functools.lru_cache(maxsize=256)
-def _sleeper(count: int, tests: tuple[str, ...], is_alone: bool) -> Callable[..., Callable[..., Any]]:
+def _sleeper(count: int, tests: tuple[str, ...], is_alone: bool) -> Callable[..., Callable[..., object]]:
     """Written out for each list of tests, a call that goes straight on costs a tenth of a loop over its values."""
     values = "".join(f"value{index}, " for index in range(count))
     names = [{name: f"{name}{index}" for name in ("value", "cls", "dtype", "limit")} for index in range(len(tests))]
@@ -191,7 +193,7 @@ def make(gate, clock, until, attention, execution, report, {bounds}):
     return namespace["make"]
 
 
-def call_once(function: FunctionType, options: Options, /, *arguments: Any, **keywords: Any) -> Any:
+def call_once(function: FunctionType, options: Options, /, *arguments: object, **keywords: object) -> Any:
     """Make one call through a gate of its own, which is sure to watch it."""
     __tracebackhide__ = True
     gate = Gate(function, options)

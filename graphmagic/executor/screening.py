@@ -38,7 +38,7 @@ class _MayGain(Exception):
     pass
 
 
-def may_gain(tree: ast.Module, namespace: dict[str, Any]) -> bool:
+def may_gain(tree: ast.Module, namespace: dict[str, object]) -> bool:
     """Say whether a cell could reach a loop, the user's own functions, or arithmetic on anything large."""
     screen = _Screen(namespace)
     try:
@@ -50,7 +50,7 @@ def may_gain(tree: ast.Module, namespace: dict[str, Any]) -> bool:
 
 
 class _Screen:
-    def __init__(self, namespace: dict[str, Any]) -> None:
+    def __init__(self, namespace: dict[str, object]) -> None:
         self.namespace = namespace
         self.sizes: dict[str, _Size] = {}
 
@@ -126,7 +126,7 @@ def _is_users_module(name: object) -> bool:
 class PlainRun:
     """Stands for the `CellRun` of such a cell. Its report is only filled in if it is asked for."""
 
-    def __init__(self, text: str, tree: ast.Module, namespace: dict[str, Any], options: Options) -> None:
+    def __init__(self, text: str, tree: ast.Module, namespace: dict[str, object], options: Options) -> None:
         self.tree, self.execution = tree, Execution(Source("<cell>", text.split("\n")), options.level)
         self.trace = self.execution.trace
         self.trace.unexamined.append(functools.partial(_list_statements, self.execution, tree.body, namespace, options))
@@ -139,7 +139,9 @@ class PlainRun:
         return self.trace
 
 
-def _list_statements(execution: Execution, body: list[ast.stmt], namespace: dict[str, Any], options: Options) -> None:
+def _list_statements(
+    execution: Execution, body: list[ast.stmt], namespace: dict[str, object], options: Options
+) -> None:
     """A statement can still be described if the cell has not gone on to rebind what it read."""
     frame = InstrumentedFrame(SitedProgram(execution.trace.source, ""), options, execution, namespace, {})
     for index, statement in enumerate(body):

@@ -7,11 +7,11 @@ from graphmagic.formats.portable import INDEX, ONE, TRUTH, ZERO, PortableWriter,
 from graphmagic.ir.graph import Constant, Value
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return isinstance(item, Value) and array_type(item).dtype == TRUTH
 
 
-def _is_whole(item: Any) -> bool:
+def _is_whole(item: object) -> bool:
     return item is ... or item == slice(None)
 
 

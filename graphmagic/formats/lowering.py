@@ -106,7 +106,7 @@ class _Lowering(Rewriter):
             return tensor(0)
         return result
 
-    def use(self, value: Value) -> Any:
+    def use(self, value: Value) -> object:
         if not isinstance(value, Constant):
             return self.values[value]
         return map_parts(lambda part: as_tensor(part) if _is_number(part) else part, value.value)
@@ -150,7 +150,7 @@ class _Lowering(Rewriter):
                 result.type = replace(array_type(result), shape=tuple(m if m is not None else n for m, n in sizes))
         self.values[node.output] = result
 
-    def follow(self, function: Callable[..., Any], inputs: Sequence[Value], options: dict[str, Any]) -> Any:
+    def follow(self, function: Callable[..., object], inputs: Sequence[Value], options: dict[str, object]) -> Any:
         """Lower what a NumPy function does to values of the graph."""
         scratch = GraphWriter(Graph(""))
         result = trace(scratch, function, *inputs, **options)
@@ -158,17 +158,17 @@ class _Lowering(Rewriter):
             self.primitive(node)
         return self.use(result)
 
-    def formula(self, function: Callable[..., Any], /, *operands: Value, **options: Any) -> Value:
+    def formula(self, function: Callable[..., object], /, *operands: Value, **options: object) -> Value:
         stand_ins = [Value(operand.type) for operand in operands]
         self.values.update(zip(stand_ins, operands, strict=True))
         return self.follow(function, stand_ins, options)
 
 
-def _is_number(part: Any) -> bool:
+def _is_number(part: object) -> bool:
     return isinstance(part, int | float | complex | np.generic | np.ndarray)
 
 
-def _stand_in(type_: Type) -> Any:
+def _stand_in(type_: Type) -> object:
     """Make something to go on with after a problem, so that the later lines are checked too."""
     if isinstance(type_, TupleType):
         return tuple(map(_stand_in, type_.items))

@@ -156,7 +156,7 @@ class _Writer:
         self.names.update(zip(region.parameters, arguments, strict=True))
         return self.run(region)
 
-    def subgraph(self, outer: list[Any], inputs: list[Any], results: list[str], like: Sequence[Value]) -> Any:
+    def subgraph(self, outer: list[Any], inputs: list[Any], results: list[str], like: Sequence[Value]) -> object:
         """End a subgraph that was begun by setting `outer` aside."""
         outputs = [self.describe(self.one("Identity", name), value) for name, value in zip(results, like, strict=True)]
         nodes, self.nodes = self.nodes, outer

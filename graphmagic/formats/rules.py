@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.formats import keys
 from graphmagic.formats.errors import Missing
@@ -21,6 +22,7 @@ from graphmagic.primitives.reductions import reduced_axes
 from graphmagic.primitives.scalar_functions import Conversion
 from graphmagic.primitives.scalar_operators import Operator
 from graphmagic.primitives.shapes import permutation
+from graphmagic.primitives.symbols import Axes
 from graphmagic.primitives.table import Primitive
 
 Rule = Callable[..., Any]
@@ -37,12 +39,12 @@ class Rewriter:
     file_format: str
     writer: PortableWriter
 
-    def formula(self, function: Callable[..., Any], /, *operands: Value, **options: Any) -> Value:
+    def formula(self, function: Callable[..., object], /, *operands: Value, **options: object) -> Value:
         """Write what a NumPy function does to portable values."""
         raise NotImplementedError
 
 
-def as_tensor(number: Any) -> Constant:
+def as_tensor(number: object) -> Constant:
     if type(number) is int and not -(2**63) <= number < 2**64:
         return tensor(float(number))
     return tensor(number)
@@ -127,7 +129,7 @@ def _elementwise(name: str, rewriter: Rewriter, node: Node, *operands: Value) ->
 
 
 @_rule("astype", "array")
-def _convert(rewriter: Rewriter, node: Node, x: Any, *imaginary: Value, dtype: Any = None) -> Value:
+def _convert(rewriter: Rewriter, node: Node, x: Value, *imaginary: Value, dtype: DTypeLike | None = None) -> Value:
     if imaginary:
         raise Missing("operation for `complex` of two parts")
     result = _array(rewriter.writer, x, _dtype(node))
@@ -141,7 +143,7 @@ def _where(rewriter: Rewriter, node: Node, condition: Value, *choices: Value) ->
 
 
 @_rule("copy", "ascontiguousarray", "capacity", "unpackable", "same_shape")
-def _unchanged(rewriter: Rewriter, node: Node, x: Value, *checked: Value, **options: Any) -> Value:
+def _unchanged(rewriter: Rewriter, node: Node, x: Value, *checked: Value, **options: object) -> Value:
     return rewriter.writer.expand(x, 0) if array_type(x).ndim < len(shape_of(node.output.type)) else x
 
 
@@ -171,17 +173,17 @@ def _flat_nonzero(rewriter: Rewriter, node: Node, x: Value) -> Value:
 
 
 @_rule("transpose")
-def _transpose(rewriter: Rewriter, node: Node, x: Value, axes: Any = None) -> Value:
+def _transpose(rewriter: Rewriter, node: Node, x: Value, axes: object = None) -> Value:
     return rewriter.writer.transpose(x, permutation(array_type(x).ndim, axes))
 
 
 @_rule("expand_dims")
-def _expand_dims(rewriter: Rewriter, node: Node, x: Value, axis: Any = ()) -> Value:
+def _expand_dims(rewriter: Rewriter, node: Node, x: Value, axis: Axes = ()) -> Value:
     return functools.reduce(rewriter.writer.expand, reduced_axes(len(shape_of(node.output.type)), axis), x)
 
 
 @_rule("squeeze")
-def _squeeze(rewriter: Rewriter, node: Node, x: Value, axis: Any = None) -> Value:
+def _squeeze(rewriter: Rewriter, node: Node, x: Value, axis: Axes = None) -> Value:
     shape = array_type(x).shape
     if axis is None and None in shape:
         raise Missing("`squeeze` of unknown sizes without an axis")
@@ -189,32 +191,34 @@ def _squeeze(rewriter: Rewriter, node: Node, x: Value, axis: Any = None) -> Valu
     return functools.reduce(rewriter.writer.squeeze, reversed(axes), x)
 
 
-def _parts(rewriter: Rewriter, node: Node, arrays: Any) -> list[Value]:
+def _parts(rewriter: Rewriter, node: Node, arrays: Value) -> list[Value]:
     if isinstance(arrays, Value):
         raise Missing(f"`{node.operation.name}` of the rows of one array")
     return [_array(rewriter.writer, part, _dtype(node)) for part in arrays]
 
 
 @_rule("concatenate")
-def _concatenate(rewriter: Rewriter, node: Node, arrays: Any, axis: int | None = 0) -> Value:
+def _concatenate(rewriter: Rewriter, node: Node, arrays: Value, axis: int | None = 0) -> Value:
     parts = [rewriter.writer.flatten(part) if axis is None else part for part in _parts(rewriter, node, arrays)]
     return rewriter.writer.concatenate(parts, _axis(parts[0], axis or 0))
 
 
 @_rule("stack")
-def _stack(rewriter: Rewriter, node: Node, arrays: Any, axis: int = 0) -> Value:
+def _stack(rewriter: Rewriter, node: Node, arrays: Value, axis: int = 0) -> Value:
     return rewriter.writer.stack(_parts(rewriter, node, arrays), axis % len(shape_of(node.output.type)))
 
 
 @_rule(*(kind + like for kind in ("zeros", "ones", "empty", "full") for like in ("", "_like")))
-def _filled(rewriter: Rewriter, node: Node, shape: Any, fill: Value | None = None, dtype: Any = None) -> Value:
+def _filled(
+    rewriter: Rewriter, node: Node, shape: Any, fill: Value | None = None, dtype: DTypeLike | None = None
+) -> Value:
     writer, name = rewriter.writer, node.operation.name
     fill = writer.cast(fill or tensor(name.startswith("ones")), _dtype(node))
     return writer.broadcast(fill, writer.sizes(shape) if name.endswith("_like") else _sizes(writer, shape))
 
 
 @_rule("arange")
-def _arange(rewriter: Rewriter, node: Node, *bounds: Value, dtype: Any = None) -> Value:
+def _arange(rewriter: Rewriter, node: Node, *bounds: Value, dtype: DTypeLike | None = None) -> Value:
     writer = rewriter.writer
     start, stop, step = [*([ZERO] if len(bounds) == 1 else []), *bounds, ONE][:3]
     if all(array_type(bound).dtype.kind in "biu" for bound in bounds):
@@ -226,7 +230,7 @@ def _arange(rewriter: Rewriter, node: Node, *bounds: Value, dtype: Any = None) -
 
 
 @_rule("eye", "identity")
-def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offset: Value = ZERO, **_: Any) -> Value:
+def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offset: Value = ZERO, **_: object) -> Value:
     writer = rewriter.writer
     down, across = (writer.arange(ZERO, writer.cast(size, INDEX), ONE) for size in (rows, columns or rows))
     return rewriter.formula(lambda down, across, offset: down[:, None] + offset == across, down, across, offset)
@@ -234,13 +238,13 @@ def _eye(rewriter: Rewriter, node: Node, rows: Value, columns: Any = None, offse
 
 @_rule("linspace")
 def _linspace(
-    rewriter: Rewriter, node: Node, start: Value, stop: Value, count: Any = None, endpoint: bool = True, **_: Any
+    rewriter: Rewriter, node: Node, start: Value, stop: Value, count: Any = None, endpoint: bool = True, **_: object
 ) -> Value:
     if array_type(start).ndim or array_type(stop).ndim or _dtype(node).kind != "f":
         raise Missing("`linspace` of anything but floats between two numbers")
     count = rewriter.writer.cast(count or tensor(50), INDEX)
 
-    def spaced(start: Any, stop: Any, count: Any, steps: Any) -> Any:
+    def spaced(start: object, stop: Any, count: Any, steps: object) -> object:
         gaps = np.maximum(count - int(endpoint), 1)
         return np.where(steps == gaps, stop, steps * ((stop - start) / gaps) + start)
 
@@ -258,7 +262,7 @@ def _round(rewriter: Rewriter, node: Node, x: Value, decimals: int = 0) -> Value
 
 @_rule(*REDUCTIONS)
 def _reduce(
-    rewriter: Rewriter, node: Node, x: Value, axis: Any = None, dtype: Any = None, keepdims: bool = False
+    rewriter: Rewriter, node: Node, x: Value, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Value:
     name, writer = node.operation.name, rewriter.writer
     x = writer.cast(x, _dtype(node))
@@ -287,28 +291,30 @@ def _position(rewriter: Rewriter, node: Node, x: Value, axis: int | None = None,
 
 
 @_rule("cumsum", "cumprod")
-def _cumulative(rewriter: Rewriter, node: Node, x: Value, axis: int | None = None, dtype: Any = None) -> Value:
+def _cumulative(
+    rewriter: Rewriter, node: Node, x: Value, axis: int | None = None, dtype: DTypeLike | None = None
+) -> Value:
     writer = rewriter.writer
     x = writer.cast(writer.flatten(x) if axis is None else x, _dtype(node))
     return writer.step(node.operation.name, [x], _dtype(node), array_type(x).shape, axis=_axis(x, axis or 0))
 
 
 @_rule("sort", "argsort")
-def _sort(rewriter: Rewriter, node: Node, x: Value, axis: int | None = -1, kind: Any = None) -> Value:
+def _sort(rewriter: Rewriter, node: Node, x: Value, axis: int | None = -1, kind: object = None) -> Value:
     x = rewriter.writer.flatten(x) if axis is None else x
     options = {"axis": _axis(x, axis or 0), "positions": node.operation.name == "argsort"}
     return rewriter.writer.step("sort", [x], _dtype(node), array_type(x).shape, **options)
 
 
 @_rule("searchsorted")
-def _searchsorted(rewriter: Rewriter, node: Node, edges: Any, points: Any, side: str = "left") -> Value:
+def _searchsorted(rewriter: Rewriter, node: Node, edges: object, points: object, side: str = "left") -> Value:
     is_before = np.less if side == "left" else np.less_equal
     operands = _array(rewriter.writer, edges), _array(rewriter.writer, points)
     return rewriter.formula(lambda edges, points: np.sum(is_before(edges, points[..., None]), axis=-1), *operands)
 
 
 @_rule("sum_to")
-def _sum_to(rewriter: Rewriter, node: Node, x: Value, shape: Any) -> Value:
+def _sum_to(rewriter: Rewriter, node: Node, x: Value, shape: object) -> Value:
     """An axis that only the run decides is folded to (n, 1) or (1, n), and the first of the two is summed."""
     writer = rewriter.writer
     for axis, size in enumerate(_sizes(writer, shape)):
@@ -328,17 +334,17 @@ def _matmul(rewriter: Rewriter, node: Node, a: Value, b: Value) -> Value:
     return rewriter.writer.step("matmul", operands, dtype, shape_of(node.output.type))
 
 
-def _key(writer: PortableWriter, key: Any) -> list[Any]:
+def _key(writer: PortableWriter, key: object) -> list[object]:
     items = key if type(key) is tuple else [key]
     return [_array(writer, item) if type(item) in (tuple, list) else item for item in items]
 
 
 @_rule("getitem")
-def _getitem(rewriter: Rewriter, node: Node, x: Any, key: Any) -> Value:
+def _getitem(rewriter: Rewriter, node: Node, x: Value, key: object) -> Value:
     return keys.read(rewriter.writer, _array(rewriter.writer, x), _key(rewriter.writer, key))
 
 
 @_rule("index_set", "index_add")
-def _scatter(rewriter: Rewriter, node: Node, x: Value, key: Any, value: Any) -> Value:
+def _scatter(rewriter: Rewriter, node: Node, x: Value, key: object, value: object) -> Value:
     writer, adds = rewriter.writer, node.operation.name == "index_add"
     return keys.write(writer, x, _key(writer, key), _array(writer, value, _dtype(node)), adds)

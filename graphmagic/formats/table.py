@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 
 
 @dataclass(frozen=True)
@@ -21,46 +21,46 @@ class Interchange:
     name: str
     mindir: str = ""
     onnx: str = ""
-    formula: Callable[..., Any] | None = None
-    on_bools: Callable[..., Any] | None = None  # Neither format does arithmetic on bools.
-    on_doubles: Callable[..., Any] | None = None  # For ONNX, where onnxruntime has no kernel for float64.
-    read_as: Callable[..., Any] | None = None  # An operator, which is quicker on scalars than the ufunc.
+    formula: Callable[..., object] | None = None
+    on_bools: Callable[..., object] | None = None  # Neither format does arithmetic on bools.
+    on_doubles: Callable[..., object] | None = None  # For ONNX, where onnxruntime has no kernel for float64.
+    read_as: Callable[..., object] | None = None  # An operator, which is quicker on scalars than the ufunc.
 
     def name_in(self, file_format: str) -> str:
         return self.onnx if file_format == "ONNX" else self.mindir.partition(" ")[0]
 
 
-def _log1p(x: Any) -> Any:
+def _log1p(x: Array) -> Array:
     """The quotient cancels the error of rounding `1 + x`."""
     u = 1 + x
     return np.where(u == 1, x, np.where(u - 1 == x, np.log(u), np.log(u) * (x / (u - 1))))
 
 
-def _expm1(x: Any) -> Any:
+def _expm1(x: Array) -> Array:
     u = np.exp(x)
     return np.where(u == 1, x, np.where(np.abs(x) > 0.5, u - 1, (u - 1) * (x / np.log(u))))
 
 
-def _is_negative(x: Any) -> Any:
+def _is_negative(x: Array) -> Any:
     return (x < 0) | (1 / x < 0)
 
 
-def _arctan2(y: Any, x: Any) -> Any:
+def _arctan2(y: Array, x: Any) -> Array:
     slope = np.where(y == 0, 0, np.where(np.abs(y) == np.abs(x), 1, np.abs(y) / np.abs(x)))
     angle = np.arctan(np.where(np.isnan(x), x, slope))
     return np.copysign(np.where(_is_negative(x), math.pi - angle, angle), y)
 
 
-def _hypot(x: Any, y: Any) -> Any:
+def _hypot(x: Array, y: Array) -> Array:
     large, small = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
     return large * np.sqrt(1 + np.square(np.where(small == large, 1, small / large)))
 
 
-def _logaddexp(x: Any, y: Any) -> Any:
+def _logaddexp(x: Array, y: Array) -> Array:
     return np.maximum(x, y) + np.log1p(np.exp(-np.abs(np.where(x == y, 0, x - y))))
 
 
-def _arctan(x: Any) -> Any:
+def _arctan(x: Array) -> Array:
     """One step of refinement triples the digits of float32's answer."""
     near = np.minimum(np.maximum(x, -1e30), 1e30)
     guess = np.arctan(near.astype(np.float32)).astype(float)
@@ -68,25 +68,25 @@ def _arctan(x: Any) -> Any:
     return guess + (near * cosine - sine) / (cosine + near * sine)
 
 
-def _other_side(x: Any) -> Any:
+def _other_side(x: Array) -> Array:
     return np.sqrt((1 - x) * (1 + x))
 
 
-def _sinh(x: Any) -> Any:
+def _sinh(x: Array) -> Array:
     return (np.expm1(x) - np.expm1(-x)) / 2
 
 
-def _arcsinh(x: Any) -> Any:
+def _arcsinh(x: Array) -> Array:
     size = np.abs(x)
     small = np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
     return np.sign(x) * np.where(size > 1e9, np.log(size) + math.log(2), small)
 
 
-def _arccosh(x: Any) -> Any:
+def _arccosh(x: Array) -> Array:
     return np.where(x > 1e9, np.log(x) + math.log(2), np.log1p(x - 1 + np.sqrt(x - 1) * np.sqrt(x + 1)))
 
 
-def _erf(x: Any) -> Any:
+def _erf(x: Array) -> Array:
     """A series with no terms that cancel. Past 6, the function rounds to 1."""
     near = np.minimum(np.maximum(x, -6), 6)
     square, total = near * near, 1.0
@@ -95,11 +95,11 @@ def _erf(x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * near * np.exp(-square) * total
 
 
-def _same(x: Any) -> Any:
+def _same(x: Array) -> Array:
     return x
 
 
-def _on_bytes(function: np.ufunc) -> Callable[..., Any]:
+def _on_bytes(function: np.ufunc) -> Callable[..., object]:
     return lambda *operands: function(*(operand.astype(np.int32) for operand in operands))
 
 

@@ -76,7 +76,7 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
     return ObjectType(cls, place, value.__code__ if cls is types.FunctionType else None)
 
 
-def _has_few_items(outermost: tuple[Any, ...]) -> bool:
+def _has_few_items(outermost: tuple[object, ...]) -> bool:
     items = list(outermost)
     for item in items:
         if type(item) is tuple and len(item) <= LONGEST_TUPLE:
@@ -97,7 +97,7 @@ def is_unbound(function: types.BuiltinFunctionType) -> bool:
     return function.__self__ is None or isinstance(function.__self__, types.ModuleType)
 
 
-def fields_of(value: Any) -> tuple[Any, ...] | None:
+def fields_of(value: Any) -> tuple[object, ...] | None:
     """Return the items of a value whose type is a RecordType."""
     cls = type(value)
     if cls is slice or cls is range:
@@ -105,12 +105,12 @@ def fields_of(value: Any) -> tuple[Any, ...] | None:
     return value.fields if cls is Enumerated or cls is Zipped or cls is Grid or cls is Reversed else None
 
 
-def build_record(cls: type, fields: tuple[Any, ...]) -> Any:
+def build_record(cls: type, fields: tuple[Any, ...]) -> object:
     """The inverse of `fields_of`."""
     return RECORDS[cls](fields) if cls in RECORDS else cls(*fields)
 
 
-def is_instance(value: Any, type_: Type) -> bool:
+def is_instance(value: object, type_: Type) -> bool:
     """Say whether a value has a type."""
     match type_:
         case ArrayType():
@@ -137,6 +137,11 @@ def is_instance(value: Any, type_: Type) -> bool:
         case ObjectType():
             return type(value) is type_.cls and (type_.code is None or cast(Any, value).__code__ == type_.code)
     return type_ == UNKNOWN or any(is_instance(value, member) for member in type_.members)
+
+
+def is_same_number(value: object, number: object) -> bool:
+    """For a number or a tuple of them. The text tells 0.0 from -0.0, and makes a NaN equal itself."""
+    return type(value) is type(number) and (value == number if type(number) is int else repr(value) == repr(number))
 
 
 def _are_instances(values: Any, items: tuple[Type, ...]) -> bool:

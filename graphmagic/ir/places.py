@@ -129,14 +129,18 @@ class Default(Derived):
         return defaults[self.key] if -self.key <= len(defaults) else MISSING
 
 
-def cell_contents(cell: Any) -> Any:
+def unbound_local(name: str) -> UnboundLocalError:
+    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+
+
+def cell_contents(cell: Any) -> object:
     try:
         return cell.cell_contents
     except ValueError:
         return MISSING
 
 
-def class_attribute(cls: type, name: str) -> Any:
+def class_attribute(cls: type, name: str) -> object:
     for base in cls.__mro__:
         if name in base.__dict__:
             return base.__dict__[name]
@@ -151,7 +155,7 @@ def has_plain_attributes(cls: type) -> bool:
     return is_usual and isinstance(class_attribute(cls, "__dict__"), descriptors)
 
 
-def own_attribute(owner: Any, name: str) -> Any:
+def own_attribute(owner: object, name: str) -> object:
     """Return what Python would find in an instance's `__dict__`, in place of its class's attribute.
 
     Asking for the `__dict__` itself would make Python read that instance's attributes at half the speed ever after.

@@ -1,7 +1,5 @@
 """The readable form of a graph, as `--ir` shows it."""
 
-from typing import Any
-
 import numpy as np
 
 from graphmagic.ir import operations
@@ -18,7 +16,7 @@ def format_graph(graph: Graph) -> str:
     return "\n".join(printer.lines)
 
 
-def format_constant(value: Any) -> str:
+def format_constant(value: object) -> str:
     if isinstance(value, np.ndarray) and value.size > 4:
         return f"<{value.dtype}{list(value.shape)}>"
     if isinstance(value, np.dtype):

@@ -47,11 +47,11 @@ class Resumed:
     sequence: Any
     taken: int
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return iterate_from(self.sequence, self.taken)
 
 
-def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
+def iterate_from(sequence: Any, position: int) -> Iterator[object]:
     """Return the iterator that Python would hold after `position` steps."""
     if type(sequence) is Enumerated:
         inner, start = sequence.fields
@@ -70,7 +70,7 @@ def iterate_from(sequence: Any, position: int) -> Iterator[Any]:
     return iterator
 
 
-def _rest_backwards(sequence: Any, index: int) -> Iterator[Any]:
+def _rest_backwards(sequence: Any, index: int) -> Iterator[object]:
     if not 0 <= index < len(sequence):
         return iter(())
     iterator: Any = reversed(sequence)
@@ -84,7 +84,7 @@ def may_end_early(sequence: Any) -> bool:
     return type(sequence) is Reversed or (is_nested and any(map(may_end_early, sequence.fields)))
 
 
-def _rest_of_grid(axes: tuple[range, ...], position: int) -> Iterator[Any]:
+def _rest_of_grid(axes: tuple[range, ...], position: int) -> Iterator[object]:
     """The rest of the current row, then the rest of the current plane, and so on."""
     rests: list[range] = []
     for axis in reversed(axes):

@@ -53,7 +53,7 @@ class ScalarType(Type):
             vars(type_).update(cls=number_class, dtype=np.dtype(number_class), is_python=is_python)
         return _SCALAR_TYPES.setdefault(number_class, type_)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ScalarType, (self.cls,)
 
     def __str__(self) -> str:

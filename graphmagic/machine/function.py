@@ -177,7 +177,7 @@ class Function:
         self.learn(key, result := write())
         return result
 
-    def learn(self, key: Hashable, value: Any) -> None:
+    def learn(self, key: Hashable, value: object) -> None:
         """Set what `once` finds from here on. None is nothing."""
         self._known.pop(key, None)
         if value is not None:

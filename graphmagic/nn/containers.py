@@ -59,7 +59,7 @@ def _renumber(cell: Cell, old: int, new: int) -> None:
             parameter.name = f"{parameter.name[: 1 - len(ending)]}{new}.{path}"
 
 
-def _require_cell(cell: Any) -> None:
+def _require_cell(cell: object) -> None:
     if not isinstance(cell, Cell):
         raise TypeError(f"expected a Cell, not {type(cell).__name__}")
 

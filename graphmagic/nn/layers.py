@@ -12,37 +12,37 @@ from graphmagic.tensors.sampling import initializer, uniform
 
 
 class Identity(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return x
 
 
 class ReLU(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.relu(x)
 
 
 class ReLU6(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.relu6(x)
 
 
 class Sigmoid(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.sigmoid(x)
 
 
 class Tanh(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.tanh(x)
 
 
 class GELU(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.gelu(x)
 
 
 class SiLU(Cell):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.silu(x)
 
 
@@ -50,7 +50,7 @@ class LeakyReLU(Cell):
     def __init__(self, alpha: float = 0.2) -> None:
         self.alpha = alpha
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.leaky_relu(x, self.alpha)
 
 
@@ -58,7 +58,7 @@ class ELU(Cell):
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.elu(x, self.alpha)
 
 
@@ -66,12 +66,12 @@ class Softmax(Cell):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.softmax(x, self.axis)
 
 
 class LogSoftmax(Softmax):
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.log_softmax(x, self.axis)
 
 
@@ -79,7 +79,7 @@ class Flatten(Cell):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         return ops.flatten(x, start_dim=self.start_dim, end_dim=self.end_dim)
 
 
@@ -95,8 +95,8 @@ class Dense(Cell):
         self,
         in_channels: int,
         out_channels: int,
-        weight_init: Any = None,
-        bias_init: Any = None,
+        weight_init: object = None,
+        bias_init: object = None,
         has_bias: bool = True,
         activation: Any = None,
         dtype: Any = float32,
@@ -106,7 +106,7 @@ class Dense(Cell):
         if isinstance(activation, str) and activation.lower() not in _ACTIVATIONS:
             raise ValueError(f"there is no activation {activation!r}; the names are {', '.join(_ACTIVATIONS)}")
 
-        def weights(init: Any, *shape: int) -> Parameter:
+        def weights(init: object, *shape: int) -> Parameter:
             return Parameter(
                 initializer(uniform(1 / math.sqrt(in_channels), shape) if init is None else init, shape, dtype)
             )
@@ -116,7 +116,7 @@ class Dense(Cell):
         self.bias = weights(bias_init, out_channels) if has_bias else None
         self.activation = _ACTIVATIONS[activation.lower()]() if isinstance(activation, str) else activation
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         x = ops.dense(x, self.weight, self.bias)
         return x if self.activation is None else self.activation(x)
 
@@ -126,7 +126,7 @@ class Dense(Cell):
 
 class Embedding(Cell):
     def __init__(
-        self, vocab_size: int, embedding_size: int, *, embedding_table: Any = "normal", dtype: Any = float32
+        self, vocab_size: int, embedding_size: int, *, embedding_table: object = "normal", dtype: Any = float32
     ) -> None:
         self.embedding_table = Parameter(initializer(embedding_table, (vocab_size, embedding_size), dtype))
 
@@ -142,6 +142,6 @@ class LayerNorm(Cell):
         self.beta = Parameter(initializer("zeros", normalized_shape, dtype))
         self.axes, self.epsilon = tuple(range(-self.gamma.ndim, 0)), epsilon
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: object) -> Any:
         centred = x - ops.mean(x, self.axes, True)
         return centred * ops.rsqrt(ops.mean(centred * centred, self.axes, True) + self.epsilon) * self.gamma + self.beta

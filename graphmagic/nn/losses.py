@@ -5,6 +5,7 @@ from typing import Any
 from graphmagic import ops
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.operators.neural import check_reduction
+from graphmagic.tensors.tensor import Tensor
 
 
 class _Loss(Cell):
@@ -14,12 +15,12 @@ class _Loss(Cell):
 
 
 class MSELoss(_Loss):
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: object, labels: object) -> Tensor:
         return ops.mse_loss(logits, labels, self.reduction)
 
 
 class L1Loss(_Loss):
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: object, labels: object) -> Tensor:
         return ops.l1_loss(logits, labels, self.reduction)
 
 
@@ -29,7 +30,7 @@ class CrossEntropyLoss(_Loss):
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__(reduction)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: object, labels: object) -> Tensor:
         return ops.cross_entropy(logits, labels, reduction=self.reduction)
 
 
@@ -40,7 +41,7 @@ class SoftmaxCrossEntropyWithLogits(_Loss):
         super().__init__(reduction)
         self.sparse = sparse
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Any, labels: Any) -> Tensor:
         return ops.cross_entropy(
             logits, labels if self.sparse else labels.astype(logits.dtype), reduction=self.reduction
         )

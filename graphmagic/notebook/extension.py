@@ -17,7 +17,7 @@ class GraphMagics(Magics):
         self.session = Session(shell)
 
     @line_cell_magic
-    def graphjit(self, line: str, cell: str | None = None) -> Any:
+    def graphjit(self, line: str, cell: str | None = None) -> object:
         """Compile a cell to native kernels, with the same answer to the last bit, and report on each line.
 
         Usage, on the first line of a cell::

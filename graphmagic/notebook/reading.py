@@ -52,7 +52,7 @@ def read_notebook(path: Path) -> Notebook:
     return Notebook(path, kernel.get("name", ""), cells)
 
 
-def _read_json(path: Path) -> Any:
+def _read_json(path: Path) -> object:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:

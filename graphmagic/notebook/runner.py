@@ -45,7 +45,7 @@ class _Tee:
 
 
 class _Publisher(DisplayPublisher):
-    def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def publish(self, data: dict[str, object], *_: object, **__: object) -> None:  # type: ignore[override]
         self.shell.runner.show(data)  # type: ignore[union-attr]
 
     def clear_output(self, wait: bool = False) -> None:
@@ -56,7 +56,7 @@ class _ValueHook(DisplayHook):
     def write_output_prompt(self) -> None:
         """The cell's heading already has its number."""
 
-    def write_format_data(self, format_dict: dict[str, Any], md_dict: object = None) -> None:
+    def write_format_data(self, format_dict: dict[str, object], md_dict: object = None) -> None:
         self.shell.runner.show(format_dict)  # type: ignore[union-attr]
 
 
@@ -118,7 +118,7 @@ class Runner:
         session.automatic, session.folds_reports = Flags() if self._compiles_all else None, False
         return shell
 
-    def _format_report(self, report: Report, **_: Any) -> dict[str, str]:
+    def _format_report(self, report: Report, **_: object) -> dict[str, str]:
         text = report.to_text(width=self.console.width, colour=self._has_colour)
         return {"text/plain": text.rstrip("\n"), _REPORT: report.to_html()}
 

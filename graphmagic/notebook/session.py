@@ -92,7 +92,7 @@ class Session(ast.NodeTransformer):
         if any(cell.run for cell in self._state.cells):
             self.shell.events.register("post_run_cell", self._end_last_cells)
 
-    def _hooks(self) -> list[tuple[list[Any], Any]]:
+    def _hooks(self) -> list[tuple[list[Any], object]]:
         shell = self.shell
         return [
             (shell.input_transformers_cleanup, header.mark),
@@ -197,7 +197,7 @@ class Session(ast.NodeTransformer):
             return False
         return magic.f_locals.get("local_ns") is self.shell.user_ns
 
-    def run_timed(self, text: str) -> Any:
+    def run_timed(self, text: str) -> object:
         __tracebackhide__ = True
         cells = self._state.cells
         if not cells or (outer := cells[-1].run) is None:
@@ -205,7 +205,7 @@ class Session(ast.NodeTransformer):
         tree, filename = self._parse(text)
         return self._execute(tree, filename, None if self._obstacle(tree, text) else outer.nested(text, tree))
 
-    def run_magic(self, line: str, body: str) -> Any:
+    def run_magic(self, line: str, body: str) -> object:
         """Run a cell for `run_cell_magic`, and return the value of its last expression."""
         __tracebackhide__ = True
         flags = parse_flags(line)
@@ -216,7 +216,7 @@ class Session(ast.NodeTransformer):
         text = _under_comment(line, blank_lines + self.shell.transform_cell(body))
         return self._run(text, flags, is_automatic=False)
 
-    def _run(self, text: str, flags: Flags, *, is_automatic: bool) -> Any:
+    def _run(self, text: str, flags: Flags, *, is_automatic: bool) -> object:
         __tracebackhide__ = True
         tree, filename = self._parse(text)
         run = self._start(text, tree, flags, is_automatic=is_automatic)
@@ -236,7 +236,7 @@ class Session(ast.NodeTransformer):
         filename = shell.compile.cache(text, number)
         return shell.compile.ast_parse(text, filename), filename
 
-    def _execute(self, tree: ast.Module, filename: str, run: "CellRun | PlainRun | None") -> Any:
+    def _execute(self, tree: ast.Module, filename: str, run: "CellRun | PlainRun | None") -> object:
         __tracebackhide__ = True
         shell, statements, value = self.shell, (run.tree if run else tree).body, None
         try:

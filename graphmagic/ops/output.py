@@ -1,9 +1,7 @@
 """Printing from a graph, in order with its other effects."""
 
-from typing import Any
 
-
-def print_(*values: Any) -> None:
+def print_(*values: object) -> None:
     """Print each value on a line of its own."""
     print(*(value if isinstance(value, str) else repr(value) for value in values), sep="\n")
 

@@ -6,34 +6,34 @@ from graphmagic.ops.output import print_
 from graphmagic.tensors.parameter import assign
 
 
-def assign_add(variable: Any, value: Any) -> Any:
+def assign_add(variable: object, value: Any) -> Any:
     return assign(variable, variable + value)
 
 
-def assign_sub(variable: Any, value: Any) -> Any:
+def assign_sub(variable: object, value: Any) -> Any:
     return assign(variable, variable - value)
 
 
-def depend(value: Any, expr: Any) -> Any:
+def depend(value: object, expr: object) -> Any:
     """Return `value`. Effects always happen in the order in which they are written."""
     return value
 
 
 class Assign:
-    def __call__(self, variable: Any, value: Any) -> Any:
+    def __call__(self, variable: object, value: object) -> Any:
         return assign(variable, value)
 
 
 class AssignAdd:
-    def __call__(self, variable: Any, value: Any) -> Any:
+    def __call__(self, variable: object, value: object) -> Any:
         return assign_add(variable, value)
 
 
 class AssignSub:
-    def __call__(self, variable: Any, value: Any) -> Any:
+    def __call__(self, variable: object, value: object) -> Any:
         return assign_sub(variable, value)
 
 
 class Print:
-    def __call__(self, *values: Any) -> None:
+    def __call__(self, *values: object) -> None:
         print_(*values)

@@ -17,6 +17,7 @@ from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant, dtype_of, is_integer, require_array, require_numbers
 from graphmagic.primitives.reductions import reduced_axes
+from graphmagic.primitives.symbols import Axes
 from graphmagic.primitives.writer import GraphWriter
 
 _WHOLE, _REVERSED = slice(None), slice(None, None, -1)
@@ -38,12 +39,12 @@ def _outer(writer: GraphWriter, a: Value, b: Value) -> Value | None:
     return writer.apply("multiply", writer.apply("getitem", a, constant((_WHOLE, None))), b)
 
 
-def _flip(writer: GraphWriter, m: Value, axis: Any = None) -> Value | None:
+def _flip(writer: GraphWriter, m: Value, axis: Axes = None) -> Value | None:
     array = _array(m)
     return _along(writer, m, array.ndim, reduced_axes(array.ndim, axis), _REVERSED) if array else None
 
 
-def _diff(writer: GraphWriter, a: Value, n: Any = 1, axis: Any = -1) -> Value | None:
+def _diff(writer: GraphWriter, a: Value, n: object = 1, axis: Axes = -1) -> Value | None:
     if not (array := _array(a, "iufc")) or n != 1 or type(axis) is not int:
         return None
     axes = reduced_axes(array.ndim, axis)
@@ -51,7 +52,7 @@ def _diff(writer: GraphWriter, a: Value, n: Any = 1, axis: Any = -1) -> Value | 
     return writer.apply("subtract", later, earlier)
 
 
-def _norm(writer: GraphWriter, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value | None:
+def _norm(writer: GraphWriter, x: Value, ord: object = None, axis: Axes = None, keepdims: bool = False) -> Value | None:
     if not (array := _array(x, "f")) or ord is not None:
         return None
     if type(axis) is int:
@@ -62,7 +63,7 @@ def _norm(writer: GraphWriter, x: Value, ord: Any = None, axis: Any = None, keep
     return writer.apply("sqrt", writer.apply("dot", flat, flat))
 
 
-def _var(writer: GraphWriter, a: Value, axis: Any = None, keepdims: Any = False, **others: Any) -> Value | None:
+def _var(writer: GraphWriter, a: Value, axis: Axes = None, keepdims: bool = False, **others: object) -> Value | None:
     if others or not (array := _array(a, "f")) or (keepdims and axis is None):
         return None
     options = {} if axis is None or array.ndim == 1 else {"axis": axis, "keepdims": True}

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from graphmagic.ir.types import Type, shape_of
 from graphmagic.primitives import elementwise as _ufuncs  # noqa: F401  (It defines the primitives that get rules here.)
 from graphmagic.primitives.batches import elementwise
 from graphmagic.primitives.inference import array_or_scalar, dtype_of, require_numbers
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -47,18 +46,18 @@ for _name in "rad2deg", "degrees":
     add_rules(_name, lambda g, *_: g * (180 / math.pi))
 
 
-def _each(function: Callable[[float], float], x: Any) -> Any:
+def _each(function: Callable[[float], float], x: Array) -> Array:
     array = np.asarray(x)
     values = np.fromiter(map(function, array.flat), np.result_type(array.dtype, np.float16), array.size)
     return values.reshape(array.shape)[()]
 
 
-def erf(x: Any) -> Any:
+def erf(x: Array) -> Array:
     """`math.erf` of each element, which NumPy lacks."""
     return _each(math.erf, x)
 
 
-def erfc(x: Any) -> Any:
+def erfc(x: Array) -> Array:
     """`math.erfc` of each element."""
     return _each(math.erfc, x)
 
@@ -68,7 +67,7 @@ def _infer_float(x: Value) -> Type:
     return array_or_scalar(np.result_type(dtype_of(x.type), np.float16), shape_of(x.type))
 
 
-def _bell(height: float, g: Any, out: Any, x: Any) -> Any:
+def _bell(height: float, g: Array, out: Array, x: Array) -> Array:
     return g * height * np.exp(-x * x)
 
 

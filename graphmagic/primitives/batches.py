@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.primitives.symbols import call, map_parts, parts
+from graphmagic.primitives.symbols import Array, Axes, call, map_parts, parts
 
 
 class NoRule(Exception):
@@ -36,11 +36,14 @@ class Batched:
         return call("dimension", self.array, axis=0)
 
 
+Operand = Array | Batched
+
+
 def first_batched(tree: Any) -> Batched | None:
     return next((part for part in parts(tree) if isinstance(part, Batched)), None)
 
 
-def rank_of(operand: Any) -> int:
+def rank_of(operand: object) -> int:
     return getattr(operand, "ndim", 0)
 
 
@@ -62,10 +65,10 @@ def repeated(operand: Any, others: Any) -> Any:
     return np.broadcast_to(array, (batched.count, *array.shape))
 
 
-def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+def elementwise(function: Callable[..., object]) -> Callable[..., object]:
     """Return the batching rule of a function that broadcasts its operands against each other."""
 
-    def batch(*operands: Any, **options: Any) -> Any:
+    def batch(*operands: object, **options: object) -> Any:
         rank = max(map(rank_of, operands))
         return function(*(with_rank(operand, rank) for operand in operands), **options)
 
@@ -76,7 +79,7 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(range(rank)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, rank)
 
 
-def shifted(axis: Any, rank: int) -> tuple[int, ...]:
+def shifted(axis: Axes, rank: int) -> tuple[int, ...]:
     """Return where an example's axes are in the batch."""
     return tuple(each + 1 for each in axes_of(axis, rank))
 
@@ -85,7 +88,7 @@ def flattened(operand: Batched) -> Batched:
     return operand if operand.ndim == 1 else Batched(operand.array.reshape((operand.count, product(operand.shape))))
 
 
-def along_axis(function: Callable[..., Any], default: int | None) -> Callable[..., Any]:
+def along_axis(function: Callable[..., object], default: int | None) -> Callable[..., Any]:
     """Return the batching rule of a function of one array, for which an `axis` of None means the flattened array."""
 
     def batch(a: Batched, axis: int | None = default, **options: Any) -> Any:
@@ -102,7 +105,7 @@ def product(sizes: Sequence[Any]) -> Any:
     return result
 
 
-def permuted(array: Any, order: Sequence[int]) -> Any:
+def permuted(array: Any, order: Sequence[int]) -> Array:
     return array if list(order) == sorted(order) else np.transpose(array, tuple(order))
 
 
@@ -134,11 +137,11 @@ def listed(given: Any) -> list[Any]:
     return list(given) if type(given) in (tuple, list) or np.ndim(given) else [given]
 
 
-def sizes_of(shape: Any) -> tuple[Any, ...]:
+def sizes_of(shape: object) -> tuple[Any, ...]:
     return tuple(shared(shape)) if type(shape) in (tuple, list) else (shared(shape),)
 
 
-def as_array(item: Any, like: Any) -> Any:
+def as_array(item: Any, like: object) -> Any:
     """Do what `np.asarray` does to a list, some of whose items may be `Batched`."""
     if isinstance(item, Batched):
         return item
@@ -147,14 +150,14 @@ def as_array(item: Any, like: Any) -> Any:
     return call(np.asarray, item, like=like.array if isinstance(like, Batched) else like)
 
 
-def arrays_in(sequence: Any, like: Any = None) -> list[Any]:
+def arrays_in(sequence: Any, like: object = None) -> list[Any]:
     """Return the arrays that a function such as `np.stack` takes, from a tuple or from the rows of an array."""
     if isinstance(sequence, Batched):
         return [Batched(sequence.array[:, row]) for row in range(sequence.shape[0])]
     return [as_array(item, first_batched(sequence) or [like, sequence]) for item in sequence]
 
 
-def take_along(array: Any, indices: Any, axis: int) -> Any:
+def take_along(array: Any, indices: Operand, axis: int) -> Array:
     """`np.take_along_axis`, as plain indexing."""
     rank = array.ndim
     grid = [call(np.arange, size, like=array)[(..., *[None] * (rank - 1 - at))] for at, size in enumerate(array.shape)]
@@ -162,6 +165,6 @@ def take_along(array: Any, indices: Any, axis: int) -> Any:
     return array[tuple(grid)]
 
 
-def along(axis: int, item: Any) -> tuple[Any, ...]:
+def along(axis: int, item: object) -> tuple[Any, ...]:
     """Return the key that indexes one axis, which is not negative."""
     return (*[slice(None)] * axis, item)

@@ -8,14 +8,14 @@ import numpy as np
 from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import INT, ArrayType, Type, shape_of
-from graphmagic.primitives.batches import Batched, repeated, sizes_of, with_rank
+from graphmagic.primitives.batches import Batched, Operand, repeated, sizes_of, with_rank
 from graphmagic.primitives.inference import require_array
 from graphmagic.primitives.shapes import BROADCAST_TO, requested_shape
-from graphmagic.primitives.symbols import Symbol, call
+from graphmagic.primitives.symbols import Array, Symbol, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
 
-def sum_to(array: Any, shape: tuple[int, ...]) -> Any:
+def sum_to(array: Array, shape: tuple[int, ...]) -> Array:
     """Sum over the axes for which `shape`, of the same rank, has length 1."""
     axes = tuple(axis for axis, size in enumerate(shape) if size == 1 and array.shape[axis] != 1)
     return array.sum(axes, array.dtype, keepdims=True) if axes else array
@@ -35,7 +35,7 @@ def _known_shape(operand: Any) -> tuple[int | None, ...]:
     return shape_of(operand.value.type) if isinstance(operand, Symbol) else np.shape(operand)
 
 
-def unbroadcast(g: Any, operand: Any, others: Sequence[Any] | None = None, whole_axes: int = 0) -> Any:
+def unbroadcast(g: Any, operand: Any, others: Sequence[object] | None = None, whole_axes: int = 0) -> Array:
     """Sum a cotangent down to the shape of `operand`, which may have been stretched to fit `others`, or anything.
 
     The last `whole_axes` axes are never stretched.
@@ -57,12 +57,12 @@ def unbroadcast(g: Any, operand: Any, others: Sequence[Any] | None = None, whole
     return np.sum(g, axis=axes, keepdims=True) if axes else g
 
 
-def _batch_broadcast_to(array: Any, shape: Any) -> Any:
+def _batch_broadcast_to(array: object, shape: Any) -> Array:
     batched, sizes = Batched(repeated(array, shape)), sizes_of(shape)
     return np.broadcast_to(with_rank(batched, len(sizes)), (batched.count, *sizes))
 
 
-def _batch_sum_to(array: Any, shape: Any) -> Any:
+def _batch_sum_to(array: Operand, shape: object) -> Array:
     batched = Batched(repeated(array, shape))
     return call(SUM_TO, batched.array, (batched.count, *sizes_of(shape)))
 
@@ -83,7 +83,7 @@ CAPACITY = define(
 add_rules(CAPACITY, batch=lambda count: call(CAPACITY, call(int, np.max(count.array))))
 
 
-def examples_where(tests: Any) -> Any:
+def examples_where(tests: Any) -> object:
     """Return the indices of the examples of a batch that pass a test."""
     return np.flatnonzero(tests)
 

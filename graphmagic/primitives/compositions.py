@@ -9,6 +9,7 @@ from graphmagic.primitives import library  # noqa: F401  (It defines the primiti
 from graphmagic.primitives.batches import (
     Batched,
     NoRule,
+    Operand,
     along,
     along_axis,
     arrays_in,
@@ -20,25 +21,25 @@ from graphmagic.primitives.batches import (
     with_rank,
 )
 from graphmagic.primitives.shapes import at_least
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import add_rules
 
 
-def _steps(count: Any, like: Any) -> Any:
+def _steps(count: object, like: object) -> Any:
     return call(np.arange, count, like=like)
 
 
-def _with_axis(a: Any, axis: int | None, like: Any = None) -> tuple[Any, int]:
+def _with_axis(a: Operand, axis: int | None, like: object = None) -> tuple[Any, int]:
     a = as_array(a, a if like is None else like)
     return (np.ravel(a), 0) if axis is None else (a, axis % a.ndim)
 
 
-def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
+def _sort(a: Operand, axis: int | None = -1, kind: object = None) -> object:
     a, axis = _with_axis(a, axis)
     return take_along(a, np.argsort(a, axis=axis, kind="stable"), axis)
 
 
-def _batch_searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+def _batch_searchsorted(a: Operand, v: object, side: Any = "left") -> Array:
     if not isinstance(a, Batched):
         return np.searchsorted(as_array(a, v), as_array(v, v).array, side=side)
     v = as_array(v, a)
@@ -46,20 +47,20 @@ def _batch_searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     return np.sum(edges < points if side == "left" else edges <= points, axis=-1)
 
 
-def _batch_digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def _batch_digitize(x: object, bins: Any, right: bool = False) -> Array:
     if not isinstance(x, Batched) or isinstance(as_array(bins, x), Batched):
         raise NoRule("`digitize` with bins that differ between examples")
     return np.digitize(x.array, bins, right)
 
 
-def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(x: Operand, weights: Operand | None = None, minlength: Any = 0) -> object:
     x = as_array(x, [x, weights])
     length = call("builtin.max", call(int, np.max(x)) + 1, minlength)
     counts = call(np.zeros, length, dtype=np.dtype(np.intp if weights is None else float), like=x)
     return call("index_add", counts, x, 1 if weights is None else as_array(weights, x))
 
 
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def _diff(a: Operand, n: int = 1, axis: int = -1) -> Array:
     a, axis = _with_axis(a, axis)
     for _ in range(n):
         later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
@@ -67,12 +68,12 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     return a
 
 
-def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+def _take(a: Operand, indices: Operand, axis: int | None = None) -> object:
     a, axis = _with_axis(a, axis, [a, indices])
     return a[along(axis, as_array(indices, a))]
 
 
-def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+def _repeat(a: Operand, repeats: Any, axis: int | None = None) -> object:
     a, axis = _with_axis(a, axis, [a, repeats])
     size = a.shape[axis]
     if type(repeats) not in (tuple, list) and not np.ndim(repeats):
@@ -81,7 +82,7 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     return a[along(axis, np.searchsorted(ends, _steps(ends[-1], a), side="right"))]
 
 
-def _tile(a: Any, reps: Any) -> Any:
+def _tile(a: Operand, reps: Any) -> object:
     counts = listed(reps)
     a = at_least(len(counts), as_array(a, [a, reps]))
     pairs = list(zip([1] * (a.ndim - len(counts)) + counts, a.shape, strict=True))
@@ -89,14 +90,14 @@ def _tile(a: Any, reps: Any) -> Any:
     return copies.reshape(tuple(count * size for count, size in pairs))
 
 
-def _widths(given: Any, rank: int) -> list[tuple[Any, Any]]:
+def _widths(given: object, rank: int) -> list[tuple[Any, object]]:
     """Return `np.pad`'s pair for each axis, from any of its short forms."""
     items = [each if type(each) in (tuple, list) or not np.ndim(each) else list(each) for each in listed(given)]
     pairs = items if type(items[0]) in (tuple, list) else [items]
     return [(pair[0], pair[-1]) for pair in (pairs * rank if len(pairs) == 1 else pairs)]
 
 
-def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+def _pad(a: Operand, widths: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise NoRule(f"`pad` with mode {mode!r}")
     a = as_array(a, [a, widths])
@@ -111,7 +112,7 @@ def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) 
     return a
 
 
-def _padded_indices(positions: Any, size: Any, mode: str) -> Any:
+def _padded_indices(positions: Any, size: Any, mode: str) -> object:
     if mode == "edge":
         return np.minimum(np.maximum(positions, 0), size - 1)
     if mode == "wrap":
@@ -120,13 +121,13 @@ def _padded_indices(positions: Any, size: Any, mode: str) -> Any:
     return np.minimum(positions % period, period - (mode == "symmetric") - positions % period)
 
 
-def _triangle(keeps: np.ufunc, m: Any, k: Any = 0) -> Any:
+def _triangle(keeps: np.ufunc, m: Operand, k: object = 0) -> object:
     m = as_array(m, [m, k])
     rows, columns = (m.shape * 2)[-2:]
     return np.where(keeps(_steps(columns, m) - _steps(rows, m)[:, None], k), m, m.dtype.type(0))
 
 
-def _diag(v: Any, k: Any = 0) -> Any:
+def _diag(v: Operand, k: Any = 0) -> object:
     v = as_array(v, [v, k])
     row, column = call("builtin.max", -k, 0), call("builtin.max", k, 0)
     if v.ndim == 2:
@@ -135,14 +136,14 @@ def _diag(v: Any, k: Any = 0) -> Any:
     return call("index_set", call(np.zeros, (size, size), dtype=v.dtype, like=v), (steps + row, steps + column), v)
 
 
-def _interp(*operands: Any) -> Any:
+def _interp(*operands: object) -> object:
     x, xp, fp = arrays_in(operands)
     right = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), xp.shape[0] - 1)
     inside = np.where(x < xp[0], xp[0], np.where(x > xp[-1], xp[-1], x))
     return fp[right - 1] + (inside - xp[right - 1]) * (fp[right] - fp[right - 1]) / (xp[right] - xp[right - 1])
 
 
-def _convolve(a: Any, v: Any, mode: str = "full", late: Any = False) -> Any:
+def _convolve(a: Array, v: Array, mode: str = "full", late: Any = False) -> Array:
     """One matrix product with the sliding windows of `a`."""
     a, v = arrays_in((a, v))
     n, m = a.shape[0], v.shape[0]
@@ -152,17 +153,17 @@ def _convolve(a: Any, v: Any, mode: str = "full", late: Any = False) -> Any:
     return _pad(a, m - 1)[_steps(count, a)[:, None] + (start + _steps(m, a))] @ v[::-1]
 
 
-def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def _correlate(a: Array, v: Array, mode: str = "valid") -> object:
     a, v = arrays_in((a, v))
     return _convolve(a, (np.conjugate(v) if v.dtype.kind == "c" else v)[::-1], mode, late=v.shape[0] > a.shape[0])
 
 
-def _polyval(*operands: Any) -> Any:
+def _polyval(*operands: object) -> object:
     p, x = arrays_in(operands)
     return np.expand_dims(x, -1) ** _steps(p.shape[0], p)[::-1] @ p
 
 
-def _sinc(x: Any) -> Any:
+def _sinc(x: Operand) -> Array:
     """Near zero the quotient cancels, so the first terms of the series stand in."""
     y = np.pi * as_array(x, x)
     is_small, square = np.abs(y) < 1e-2, y * y
@@ -171,7 +172,7 @@ def _sinc(x: Any) -> Any:
     )
 
 
-def _array_equal(*operands: Any) -> Any:
+def _array_equal(*operands: object) -> object:
     a, b = arrays_in(operands)
     if a.ndim != b.ndim:
         return False
@@ -180,13 +181,13 @@ def _array_equal(*operands: Any) -> Any:
     return np.all(a[common] == b[common]) & same_shape
 
 
-def _root(total: Any, order: Any) -> Any:
+def _root(total: Any, order: Any) -> object:
     """The norm of a zero vector gets a gradient of zero."""
     safe = np.where(total == 0, 1, total)
     return np.where(total == 0, 0, np.sqrt(safe) if order == 2 else safe ** (1 / order))
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Operand, ord: Any = None, axis: object = None, keepdims: bool = False) -> object:
     x = as_array(x, x)
     sizes, axes = np.abs(x if x.dtype.kind in "fc" else x.astype(float)), axes_of(axis, x.ndim)
     extreme = np.min if not isinstance(ord, str | None) and ord < 0 else np.max

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Effect, Value
@@ -20,12 +21,12 @@ from graphmagic.primitives.inference import (
     result_layout,
 )
 from graphmagic.primitives.shapes import requested_shape
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
 
-def _fill_dtype(default: np.dtype, dtype: Any, fill: tuple[Value, ...]) -> np.dtype:
+def _fill_dtype(default: np.dtype, dtype: DTypeLike, fill: tuple[Value, ...]) -> np.dtype:
     require_numbers(*fill)
     result = default if dtype is None else requested_dtype(dtype)
     if fill and dtype_of(fill[0].type).kind == "c" and result.kind != "c":
@@ -70,7 +71,7 @@ def _nested_shape(type_: Type) -> Shape:
     return (len(shapes) or None, *(sizes.pop() if sizes else None for sizes in inner))
 
 
-def _infer_array(data: Value, dtype: Any = None) -> Type:
+def _infer_array(data: Value, dtype: DTypeLike | None = None) -> Type:
     members = [member for leaf in leaves(data.type) for member in leaf.members]
     if not isinstance(data.type, TupleType | ScalarType) or len(members) > len(leaves(data.type)):
         raise Unsupported(reasons.UNSUPPORTED_TYPE, data.type)
@@ -82,7 +83,7 @@ def _infer_array(data: Value, dtype: Any = None) -> Type:
     return ArrayType(result, _nested_shape(data.type))
 
 
-def _copy_of_array(writer: GraphWriter, data: Value, dtype: Any = None) -> Value | None:
+def _copy_of_array(writer: GraphWriter, data: Value, dtype: DTypeLike | None = None) -> Value | None:
     if not isinstance(data.type, ArrayType):
         return None
     return writer.apply("astype", data, dtype=data.type.dtype if dtype is None else dtype)
@@ -96,7 +97,7 @@ ARRAY = define(
 )
 
 
-def _as_array(writer: GraphWriter, data: Value, dtype: Any = None) -> Value:
+def _as_array(writer: GraphWriter, data: Value, dtype: DTypeLike | None = None) -> Value:
     if isinstance(data.type, ArrayType) and (dtype is None or requested_dtype(dtype) == data.type.dtype):
         return data
     return writer.apply(ARRAY, data, dtype=dtype)
@@ -131,28 +132,28 @@ define(
 )
 
 
-def _batch_by_sizes(name: str, *sizes: Any, **options: Any) -> Any:
+def _batch_by_sizes(name: str, *sizes: object, **options: Any) -> object:
     batched = first_batched(sizes)
     assert batched
     return repeated(call(name, *shared(sizes), like=batched.array, **options), batched)
 
 
-def _like(name: str, a: Any, *fill: Any, dtype: Any = None) -> Any:
+def _like(name: str, a: Array, *fill: object, dtype: DTypeLike | None = None) -> Array:
     return call(name, a.shape, *fill, dtype=a.dtype if dtype is None else dtype, like=a)
 
 
-def _full(shape: Any, fill: Any, dtype: Any = None) -> Any:
+def _full(shape: Any, fill: object, dtype: DTypeLike | None = None) -> object:
     return np.broadcast_to(call(np.asarray, fill, dtype=dtype, like=shape), shape)
 
 
-def _batch_arange(*bounds: Any, dtype: Any = None) -> Any:
+def _batch_arange(*bounds: object, dtype: DTypeLike | None = None) -> Any:
     start, stop, step = (*([0] if len(bounds) == 1 else []), *bounds, 1)[:3]
     counts = np.ceil((repeated(stop, bounds) - with_rank(start, 0)) / with_rank(step, 0)).astype(int)
     steps = call(np.arange, shared(Batched(np.maximum(counts, 0))))
     return repeated(start, bounds)[:, None] + steps * with_rank(step, 1)
 
 
-def _linspace(start: Any, stop: Any, *count: Any, endpoint: bool = True, dtype: Any = None) -> Any:
+def _linspace(start: object, stop: object, *count: Any, endpoint: bool = True, dtype: DTypeLike | None = None) -> Any:
     span = as_array(stop, start) - as_array(start, stop)
     total = count[0] if count else 50
     fractions = call(np.arange, total, like=span) / call("builtin.max", total - endpoint, 1)

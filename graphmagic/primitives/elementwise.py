@@ -27,7 +27,7 @@ from graphmagic.primitives.inference import (
     require_numbers,
     result_layout,
 )
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define, primitive_for
 from graphmagic.primitives.writer import GraphWriter
 
@@ -53,7 +53,7 @@ class Elementwise(Primitive):
         self.infer = self.infer or self._infer
         self.batch = batches.elementwise(functools.partial(call, self))
 
-    def loop_dtypes(self, types: Sequence[Type], **attributes: Any) -> tuple[np.dtype, ...]:
+    def loop_dtypes(self, types: Sequence[Type], **attributes: object) -> tuple[np.dtype, ...]:
         """Return the dtype that each operand is converted to, then those of the results."""
         assert self.ufunc
         return _resolve(self.ufunc, promotion_keys(types))
@@ -68,7 +68,7 @@ class Elementwise(Primitive):
                 return None
         return next((rule for kinds, rule in self.rules.items() if dtypes[0].kind in kinds), None)
 
-    def _infer(self, *operands: Value, **attributes: Any) -> Type:
+    def _infer(self, *operands: Value, **attributes: object) -> Type:
         require_numbers(*operands)
         types = tuple([operand.type for operand in operands])
         if attributes or any(isinstance(each, ArrayType) and each.layout.order != "C" for each in types):
@@ -76,7 +76,7 @@ class Elementwise(Primitive):
             return self._result(types, result_layout(operands, rank), **attributes)
         return _usual_result(self, types, C_CONTIGUOUS)
 
-    def _result(self, types: tuple[Type, ...], layout: Layout, **attributes: Any) -> Type:
+    def _result(self, types: tuple[Type, ...], layout: Layout, **attributes: object) -> Type:
         shape = broadcast([shape_of(each) for each in types])
         dtypes = self.loop_dtypes(types, **attributes)[len(types) :]
         results = tuple(array_or_scalar(dtype, shape, layout) for dtype in dtypes)
@@ -93,7 +93,7 @@ def promotion_keys(types: Sequence[Type]) -> tuple[Any, ...]:
 
 
 @functools.cache
-def _resolve(ufunc: np.ufunc, keys: tuple[Any, ...]) -> tuple[np.dtype, ...]:
+def _resolve(ufunc: np.ufunc, keys: tuple[object, ...]) -> tuple[np.dtype, ...]:
     operands = [np.dtype(key) if isinstance(key, str) else key for key in keys]
     return tuple(map(requested_dtype, attempt(ufunc.resolve_dtypes, (*operands, *[None] * ufunc.nout))))
 
@@ -280,7 +280,7 @@ class _Where(Elementwise):
     def rule_for(self, dtypes: Sequence[np.dtype], integers: Sequence[int | None]) -> Rule | None:
         return choose
 
-    def _infer(self, *operands: Value, **attributes: Any) -> Type:
+    def _infer(self, *operands: Value, **attributes: object) -> Type:
         result = super()._infer(*operands)
         return result if isinstance(result, ArrayType) else ArrayType(dtype_of(result), ())
 
@@ -300,7 +300,7 @@ WHERE: Elementwise = define(
 class _Cast(Elementwise):
     """Converting the operand is all that there is to do."""
 
-    def loop_dtypes(self, types: Sequence[Type], **attributes: Any) -> tuple[np.dtype, ...]:
+    def loop_dtypes(self, types: Sequence[Type], **attributes: object) -> tuple[np.dtype, ...]:
         dtype = requested_dtype(attributes.get("dtype", dtype_of(types[0])))
         if dtype_of(types[0]).kind == "c" and dtype.kind not in "cb":
             raise Unsupported(reasons.WOULD_RAISE, "the cast discards imaginary parts")
@@ -309,7 +309,7 @@ class _Cast(Elementwise):
     def rule_for(self, dtypes: Sequence[np.dtype], integers: Sequence[int | None]) -> Rule | None:
         return lambda x: x
 
-    def _infer(self, *operands: Value, **attributes: Any) -> Type:
+    def _infer(self, *operands: Value, **attributes: object) -> Type:
         result = super()._infer(*operands, **attributes)
         if getattr(operands[0].type, "is_python", False) or (self is ASTYPE and not attributes):
             raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, self.name)
@@ -380,7 +380,7 @@ ARRAY_POWER: Elementwise = define(
 )
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: Array) -> Array:
     """Return `x`, which `grad` then treats as a constant."""
     return x
 
@@ -394,16 +394,16 @@ STOP_GRADIENT = define(
 add_rules(STOP_GRADIENT, None, batch=lambda x: call(STOP_GRADIENT, x.array))
 
 
-def _share(g: Any, wins: Any, ties: Any) -> Any:
+def _share(g: Array, wins: Any, ties: Any) -> Array:
     """Operands that tie for an extreme get half each."""
     return np.where(wins, np.where(ties, g * 0.5, g), 0)
 
 
-def _base_gradient(g: Any, out: Any, x: Any, y: Any) -> Any:
+def _base_gradient(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * y * x ** (y - 1 + (y == 0))
 
 
-def _exponent_gradient(g: Any, out: Any, x: Any, y: Any) -> Any:
+def _exponent_gradient(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * out * np.log(x + (x == 0))
 
 

@@ -16,7 +16,7 @@ def builtin_exception(name: str) -> type[Exception] | None:
     return found if isinstance(found, type) and issubclass(found, Exception) else None
 
 
-def require(condition: Any, *shown: Any, error: str, message: str) -> None:
+def require(condition: object, *shown: object, error: str, message: str) -> None:
     """Raise the built-in exception named `error` unless `condition`. Each of `shown` replaces a `{}` in the message."""
     if not condition:
         first, *rest = message.split("{}", len(shown))
@@ -24,7 +24,7 @@ def require(condition: Any, *shown: Any, error: str, message: str) -> None:
         raise (builtin_exception(error) or RuntimeError)(text)
 
 
-def _require_of_all(condition: Any, *shown: Any, **options: Any) -> None:
+def _require_of_all(condition: object, *shown: object, **options: Any) -> None:
     batched = first_batched([condition, shown])
     conditions = repeated(condition, batched)
     culprit = np.argmin(conditions)

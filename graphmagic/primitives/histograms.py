@@ -10,12 +10,13 @@ from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import FLOAT, INT, NONE, ArrayType, ScalarType, TupleType, Type
 from graphmagic.primitives.inference import constant, is_integer
+from graphmagic.primitives.symbols import Array
 from graphmagic.primitives.table import Primitive, Signature, define
 
 _LIMITS = (INT, FLOAT, ScalarType(np.float64))
 
 
-def _histogram(a: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:
+def _histogram(a: Array, bins: int, limits: Any, density: Any, weights: Array | None) -> object:
     return np.histogram(a, bins, limits, density, weights)
 
 

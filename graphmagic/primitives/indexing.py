@@ -37,6 +37,7 @@ from graphmagic.primitives.inference import (
     require_numbers,
 )
 from graphmagic.primitives.structures import item_type, unpack
+from graphmagic.primitives.symbols import Array
 from graphmagic.primitives.table import Primitive, Signature, define
 from graphmagic.primitives.writer import GraphWriter
 
@@ -174,7 +175,7 @@ def _infer_advanced(container: Value, key: Value) -> Type:
     return by_example(_index_example, [container, key], {})
 
 
-def _index_example(array: np.ndarray, key: Any) -> Any:
+def _index_example(array: np.ndarray, key: object) -> Array:
     """Index with zeros, since the example may be too short for the user's own integers."""
 
     def zeroed(item: Any) -> Any:

@@ -74,7 +74,7 @@ def dtype_of(type_: Type) -> np.dtype:
     return type_.dtype
 
 
-def requested_dtype(requested: Any) -> np.dtype:
+def requested_dtype(requested: object) -> np.dtype:
     dtype = attempt(np.dtype, requested)
     if (plain := plain_dtype(dtype)) is None:
         raise Unsupported(reasons.UNSUPPORTED_TYPE, dtype)
@@ -86,7 +86,7 @@ def array_or_scalar(dtype: np.dtype, shape: Shape, layout: Layout = C_CONTIGUOUS
     return ArrayType(dtype, shape, layout) if shape else ScalarType(dtype.type)
 
 
-def attempt(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def attempt(function: Callable[..., object], /, *arguments: object, **keywords: object) -> Any:
     """Ask NumPy something at compile time. An error or a warning is left for when the user's code reaches it."""
     try:
         with np.errstate(all="ignore"), OwnWarnings("error"):
@@ -153,12 +153,12 @@ def sample(value: Value, size: int) -> Any:
     raise Unsupported(reasons.UNSUPPORTED_TYPE, type_)
 
 
-def evaluate_example(evaluate: Callable[..., Any], inputs: Sequence[Value], attributes: dict[str, Any]) -> Any:
+def evaluate_example(evaluate: Callable[..., object], inputs: Sequence[Value], attributes: dict[str, object]) -> object:
     arrays = [leaf for value in inputs for leaf in leaves(value.type) if isinstance(leaf, ArrayType)]
     if "dtype" in attributes and any(array.dtype.kind == "c" for array in arrays):
         raise Unsupported(reasons.WOULD_RAISE, "a cast may discard imaginary parts")
 
-    def with_axes_of(size: int) -> Any:
+    def with_axes_of(size: int) -> object:
         # A product can pair every element of one array with every element of another.
         if math.prod(sorted(math.prod(_sample_shape(array, size)) for array in arrays)[-2:]) > LARGEST_EXAMPLE:
             raise Unsupported(reasons.LIMIT, "arrays with this many axes")
@@ -174,7 +174,7 @@ def evaluate_example(evaluate: Callable[..., Any], inputs: Sequence[Value], attr
     return with_axes_of(3)
 
 
-def by_example(evaluate: Callable[..., Any], inputs: Sequence[Value], attributes: dict[str, Any]) -> Type:
+def by_example(evaluate: Callable[..., object], inputs: Sequence[Value], attributes: dict[str, object]) -> Type:
     """Find the dtype and rank of a result by trying the operation. Native code checks the real result against it."""
     operands = [leaf for value in inputs for leaf in leaves(value.type) if isinstance(leaf, ArrayType)]
     return _generalise(type_of(evaluate_example(evaluate, inputs, attributes)), operands)

@@ -1,5 +1,6 @@
 """Joining arrays end to end, or along a new axis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, TupleType, Type
-from graphmagic.primitives.batches import along, arrays_in, repeated, shifted
+from graphmagic.primitives.batches import Operand, along, arrays_in, repeated, shifted
 from graphmagic.primitives.shapes import at_least
+from graphmagic.primitives.symbols import Array
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
 
@@ -42,7 +44,7 @@ for _join in np.vstack, np.hstack, np.dstack, np.column_stack:
     define(Primitive(_join.__name__, evaluate=_join, signature=Signature("tup")), _join)
 
 
-def _concatenate_gradient(g: Any, out: Any, arrays: Any, axis: int | None = 0) -> Any:
+def _concatenate_gradient(g: Any, out: Operand, arrays: object, axis: int | None = 0) -> object:
     start, pieces = 0, []
     for array in arrays_in(arrays, g):
         stop = start + (array.size if axis is None else array.shape[axis])
@@ -53,28 +55,28 @@ def _concatenate_gradient(g: Any, out: Any, arrays: Any, axis: int | None = 0) -
     return pieces if type(arrays) in (tuple, list) else np.stack(pieces)
 
 
-def _batch_concatenate(arrays: Any, axis: int | None = 0) -> Any:
+def _batch_concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     whole = [repeated(array, arrays) for array in arrays_in(arrays)]
     if axis is None:
         return np.concatenate([array.reshape((array.shape[0], -1)) for array in whole], axis=1)
     return np.concatenate(whole, axis=shifted(axis, whole[0].ndim - 1)[0])
 
 
-def _hstack(arrays: Any) -> Any:
+def _hstack(arrays: Sequence[Array]) -> Array:
     items = [at_least(1, array) for array in arrays_in(arrays)]
     return np.concatenate(items, axis=min(items[0].ndim - 1, 1))
 
 
-def _dstack(arrays: Any) -> Any:
+def _dstack(arrays: Sequence[Array]) -> Array:
     items = [at_least(2, array) for array in arrays_in(arrays)]
     return np.concatenate([item[..., None] if item.ndim == 2 else item for item in items], axis=2)
 
 
-def _column_stack(arrays: Any) -> Any:
+def _column_stack(arrays: Sequence[Array]) -> Array:
     return np.concatenate([at_least(2, array).T if array.ndim < 2 else array for array in arrays_in(arrays)], axis=1)
 
 
-def _stack(arrays: Any, axis: int = 0) -> Any:
+def _stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     return np.concatenate([np.expand_dims(array, axis) for array in arrays_in(arrays)], axis=axis)
 
 

@@ -12,6 +12,7 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.inference import by_example, constant, require_array
+from graphmagic.primitives.symbols import Array
 from graphmagic.primitives.table import Primitive, Signature, define
 from graphmagic.primitives.writer import GraphWriter
 
@@ -60,7 +61,7 @@ for _in_two_dimensions in np.fft.fft2, np.fft.ifft2:
 def _pure_on_a_matrix(function: Any, operands: str) -> None:
     """The usual example, a matrix of ones, is singular."""
 
-    def on_identity(a: np.ndarray, *others: Any) -> Any:
+    def on_identity(a: np.ndarray, *others: object) -> Array:
         return function(a * np.eye(np.shape(a)[-1], dtype=np.result_type(a)), *others)
 
     _pure(function, operands, infer=lambda *inputs: by_example(on_identity, inputs, {}))

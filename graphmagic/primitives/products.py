@@ -13,6 +13,7 @@ from graphmagic.ir.types import Type, shape_of
 from graphmagic.primitives.batches import Batched, NoRule, arrays_in, axes_of, permuted, product, with_rank
 from graphmagic.primitives.broadcasting import unbroadcast
 from graphmagic.primitives.inference import array_or_scalar, broadcast, by_example, require_array
+from graphmagic.primitives.symbols import Array
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
 
@@ -48,7 +49,7 @@ define(Primitive("tensordot", evaluate=np.tensordot, signature=Signature("a b", 
 define(Primitive("einsum", evaluate=np.einsum, makes_view=True), np.einsum)
 
 
-def _as_matrices(g: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
+def _as_matrices(g: Array, a: Array, b: Array) -> tuple[Any, Any, Any]:
     if b.ndim == 1:
         g, b = np.expand_dims(g, -1), b[:, None]
     if a.ndim == 1:
@@ -56,24 +57,24 @@ def _as_matrices(g: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
     return g, a, b
 
 
-def _summed_over_stack(g: Any, operand: Any, other: Any) -> Any:
+def _summed_over_stack(g: Array, operand: object, other: Array) -> Array:
     return unbroadcast(g, operand, [other], whole_axes=2)
 
 
-def _left_gradient(g: Any, out: Any, a: Any, b: Any) -> Any:
+def _left_gradient(g: Array, out: Array, a: Array, b: Any) -> Array:
     g, left, right = _as_matrices(g, a, b)
     result = _summed_over_stack(g @ np.swapaxes(right, -1, -2), left, right)
     return result[0] if a.ndim == 1 else result
 
 
-def _right_gradient(g: Any, out: Any, a: Any, b: Any) -> Any:
+def _right_gradient(g: Array, out: Array, a: Array, b: Any) -> object:
     g, left, right = _as_matrices(g, a, b)
     result = _summed_over_stack(np.swapaxes(left, -1, -2) @ g, right, left)
     return result[:, 0] if b.ndim == 1 else result
 
 
-def _batch_matmul(a: Any, b: Any) -> Any:
-    def indexed(operand: Any, key: Any) -> Any:
+def _batch_matmul(a: Any, b: Any) -> Array:
+    def indexed(operand: Any, key: object) -> Any:
         return Batched(operand.array[key]) if isinstance(operand, Batched) else operand[key]
 
     if not isinstance(b, Batched) and b.ndim <= 2:  # The batch is only more rows, for one call to BLAS.
@@ -87,12 +88,12 @@ def _batch_matmul(a: Any, b: Any) -> Any:
     return result[..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None)]
 
 
-def contract(a: Any, left: list[Any], b: Any, right: list[Any], stacked: list[Any]) -> tuple[Any, list[Any]]:
+def contract(a: Any, left: list[object], b: Any, right: list[Any], stacked: list[object]) -> tuple[Any, list[object]]:
     """Multiply two arrays with labelled axes, and sum over the shared labels, except the `stacked` ones."""
     summed = [label for label in left if label in right and label not in stacked]
     rows, columns = ([label for label in own if label not in (*summed, *stacked)] for own in (left, right))
 
-    def matrices(array: Any, labels: list[Any], first: list[Any], second: list[Any]) -> Any:
+    def matrices(array: Array, labels: list[Any], first: list[Any], second: list[Any]) -> Any:
         sizes = dict(zip(labels, array.shape, strict=True))
         array = permuted(array, [labels.index(label) for label in stacked + first + second])
         groups = [[label] for label in stacked] + [first, second]
@@ -103,36 +104,36 @@ def contract(a: Any, left: list[Any], b: Any, right: list[Any], stacked: list[An
     return result.reshape((*result.shape[:-2], *sizes)), stacked + rows + columns
 
 
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def _tensordot(a: object, b: Array, axes: Any = 2) -> Array:
     a, b = arrays_in((a, b))
     first, second = (range(a.ndim - axes, a.ndim), range(axes)) if isinstance(axes, int | np.integer) else axes
     pairs = dict(zip(axes_of(second, b.ndim), axes_of(first, a.ndim), strict=True))
     return contract(a, list(range(a.ndim)), b, [pairs.get(axis, a.ndim + axis) for axis in range(b.ndim)], [])[0]
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Array, b: Array) -> object:
     a, b = arrays_in((a, b))
     if not a.ndim or not b.ndim:
         return a * b
     return a @ b if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
 
 
-def _inner(a: Any, b: Any) -> Any:
+def _inner(a: Array, b: Array) -> object:
     a, b = arrays_in((a, b))
     return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
-def _outer(*operands: Any) -> Any:
+def _outer(*operands: object) -> object:
     a, b = map(np.ravel, arrays_in(operands))
     return a[:, None] * b
 
 
-def _vdot(*operands: Any) -> Any:
+def _vdot(*operands: object) -> object:
     a, b = map(np.ravel, arrays_in(operands))
     return (np.conjugate(a) if a.dtype.kind == "c" else a) @ b
 
 
-def _kron(*operands: Any) -> Any:
+def _kron(*operands: object) -> object:
     arrays = arrays_in(operands)
     rank = max(each.ndim for each in arrays)
     a, b = (each[(*[None] * (rank - each.ndim), ...)] for each in arrays)
@@ -149,13 +150,13 @@ add_rules("kron", composite=_kron)
 add_rules("tensordot", composite=_tensordot)
 
 
-def _labels(term: str, rank: int) -> list[Any]:
+def _labels(term: str, rank: int) -> list[object]:
     """The axes that `...` stands for are numbered from the end, as they broadcast."""
     before, _, after = term.partition("...")
     return [*before, *range(len(before) + len(after) - rank, 0), *after]
 
 
-def _without_repeats(array: Any, labels: list[Any]) -> tuple[Any, list[Any]]:
+def _without_repeats(array: Array, labels: list[object]) -> tuple[Any, list[Any]]:
     for label in dict.fromkeys(labels):
         while labels.count(label) > 1:
             first, second = [axis for axis, each in enumerate(labels) if each == label][:2]
@@ -164,7 +165,7 @@ def _without_repeats(array: Any, labels: list[Any]) -> tuple[Any, list[Any]]:
     return array, labels
 
 
-def _summed_except(array: Any, labels: list[Any], needed: list[Any]) -> tuple[Any, list[Any]]:
+def _summed_except(array: Array, labels: list[object], needed: list[object]) -> tuple[object, list[object]]:
     axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
     return np.sum(array, axis=axes) if axes else array, [label for label in labels if label in needed]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
@@ -13,7 +14,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type
 from graphmagic.primitives.batches import Batched, along, along_axis, axes_of, inverse, permuted, product, shifted
 from graphmagic.primitives.inference import array_or_scalar, attempt
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, Axes, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
@@ -34,10 +35,10 @@ class Reduction(Primitive):
         self.expand = self._expand
         self.batch = self._batch
 
-    def _batch(self, a: Batched, axis: Any = None, **options: Any) -> Any:
+    def _batch(self, a: Batched, axis: Axes = None, **options: object) -> Array:
         return call(self, a.array, axis=shifted(axis, a.ndim), **options)
 
-    def _expand(self, writer: GraphWriter, a: Value, **options: Any) -> Value | None:
+    def _expand(self, writer: GraphWriter, a: Value, **options: object) -> Value | None:
         return writer.apply(self, writer.apply("array", a), **options) if isinstance(a.type, TupleType) else None
 
     def _infer(self, a: Value, **options: Any) -> Type:
@@ -59,12 +60,12 @@ class Reduction(Primitive):
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _example(reduction: Reduction, element: np.dtype, rank: int, /, **options: Any) -> Any:
+def _example(reduction: Reduction, element: np.dtype, rank: int, /, **options: object) -> Any:
     quiet = {name: value for name, value in options.items() if name != "ddof"}
     return attempt(reduction.evaluate, np.ones((1,) * rank, element), **quiet)
 
 
-def _reduction(function: Any, options: str, keywords: str, *aliases: Any, **details: Any) -> Reduction:
+def _reduction(function: Any, options: str, keywords: str, *aliases: object, **details: Any) -> Reduction:
     name = function.__name__
     primitive = Reduction(name, evaluate=function, signature=Signature("a", options, keywords), **details)
     is_method = callable(getattr(np.ndarray, name, None))  # NumPy 2.0 keeps `ptp` as an attribute that raises.
@@ -93,16 +94,16 @@ CUMSUM = define(
 define(Primitive("cumprod", evaluate=np.cumprod, signature=Signature("a", "axis dtype")), np.cumprod, method="cumprod")
 
 
-def _restored(reduced: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+def _restored(reduced: Any, a: Array, axis: Axes, keepdims: bool) -> Array:
     """Give a reduction's result axes of length 1, so that it broadcasts against the operand."""
     return reduced if keepdims or not reduced.ndim else np.expand_dims(reduced, axes_of(axis, a.ndim))
 
 
-def _count(a: Any, axis: Any) -> Any:
+def _count(a: Array, axis: Axes) -> Any:
     return product([a.shape[each] for each in axes_of(axis, a.ndim)])
 
 
-def _in_rows(a: Any, axis: Any) -> tuple[Any, list[int]]:
+def _in_rows(a: Array, axis: Axes) -> tuple[Any, list[int]]:
     """Return `a` with the reduced axes as one last axis, and the order that the axes were first put in."""
     axes = axes_of(axis, a.ndim)
     others = [each for each in range(a.ndim) if each not in axes]
@@ -110,17 +111,21 @@ def _in_rows(a: Any, axis: Any) -> tuple[Any, list[int]]:
     return permuted(a, order).reshape((*(a.shape[each] for each in others), _count(a, axis))), order
 
 
-def _sum_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+def _sum_gradient(
+    g: Array, out: Array, a: Array, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
     return np.broadcast_to(_restored(g, a, axis, keepdims), a.shape)
 
 
-def _extreme_gradient(g: Any, out: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def _extreme_gradient(g: Array, out: Array, a: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """Elements that tie share it equally."""
     wins = (a == _restored(out, a, axis, keepdims)).astype(g.dtype)
     return wins * (_restored(g, a, axis, keepdims) / np.sum(wins, axis=axis, keepdims=True))
 
 
-def _prod_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+def _prod_gradient(
+    g: Array, out: Array, a: Any, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
     """The product of the other elements, without dividing, since one may be zero."""
 
     def of_earlier(rows: Any) -> Any:
@@ -131,17 +136,17 @@ def _prod_gradient(g: Any, out: Any, a: Any, axis: Any = None, dtype: Any = None
     return _restored(g, a, axis, keepdims) * permuted(others, inverse(order))
 
 
-def _variance(a: Any, axis: Any = None, ddof: int = 0, **options: Any) -> Any:
+def _variance(a: Array, axis: Axes = None, ddof: int = 0, **options: Any) -> Array:
     return np.sum(np.square(a - np.mean(a, axis=axis, keepdims=True)), axis=axis, **options) / (_count(a, axis) - ddof)
 
 
-def _median(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def _median(a: Array, axis: Axes = None, keepdims: bool = False) -> object:
     rows, count = np.sort(_in_rows(a, axis)[0]), _count(a, axis)
     middle = (rows[..., (count - 1) // 2] + rows[..., count // 2]) / 2
     return np.expand_dims(middle, axes_of(axis, a.ndim)) if keepdims else middle
 
 
-def _batch_position(function: Any, a: Batched, axis: int | None = None, keepdims: bool = False) -> Any:
+def _batch_position(function: Any, a: Batched, axis: int | None = None, keepdims: bool = False) -> object:
     found = along_axis(function, None)(a, axis)
     return np.expand_dims(found, shifted(axis, a.ndim)) if keepdims else found
 
@@ -151,7 +156,7 @@ def sums_from_the_end(a: Any, axis: int) -> Any:
     return np.cumsum(a[backwards], axis=axis)[backwards]
 
 
-def _cumsum_gradient(g: Any, out: Any, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+def _cumsum_gradient(g: Array, out: Array, a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     return sums_from_the_end(g, 0).reshape(a.shape) if axis is None else sums_from_the_end(g, axis)
 
 

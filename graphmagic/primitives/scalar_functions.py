@@ -197,7 +197,7 @@ for _target in (BOOL, INT, FLOAT, COMPLEX, *(ScalarType(dtype.type) for dtype in
 TRUTH = "to.bool"
 
 
-def _as_element(value: Any, dtype: np.dtype) -> Any:
+def _as_element(value: object, dtype: np.dtype) -> object:
     holder = np.empty((), dtype)
     holder[()] = value
     return holder[()]
@@ -257,7 +257,7 @@ def _element_type(*operands: Value) -> Type:
     return ScalarType(array.dtype.type)
 
 
-def _define_extreme(function: Callable[..., Any], comparison: str) -> None:
+def _define_extreme(function: Callable[..., object], comparison: str) -> None:
     name, expand = f"builtin.{function.__name__}", functools.partial(_extreme, comparison)
     define(Primitive(name, evaluate=function, infer=_element_type, expand=expand, expands_unions=True), function)
 

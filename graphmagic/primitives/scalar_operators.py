@@ -3,7 +3,7 @@
 import functools
 import operator
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -113,7 +113,7 @@ class Operator(ScalarPrimitive):
 
 
 @functools.cache
-def _result_of(evaluate: Callable[..., Any], *operands: ScalarType) -> Type:
+def _result_of(evaluate: Callable[..., object], *operands: ScalarType) -> Type:
     return type_of(attempt(evaluate, *(each.cls(1) for each in operands)))
 
 
@@ -236,7 +236,7 @@ def _divide_with_a_real(arithmetic: Arithmetic, a: Any, b: Any) -> Complex:
 
 # From 3.14, Python does not make a real operand complex first. That changes zeros' signs, and what infinities give.
 _KEEPS_REALS = repr((complex(1, -0.0) + 0.0).imag) == "-0.0"
-_WITH_A_REAL: dict[Any, Callable[..., Number]] = {
+_WITH_A_REAL: dict[Hashable, Callable[..., Number]] = {
     operator.add: _add_a_real,
     operator.sub: _subtract_with_a_real,
     operator.mul: _multiply_by_a_real,
@@ -393,14 +393,16 @@ def _plain(rule: Callable[..., Number]) -> Callable[..., Number]:
     return lambda arithmetic, *operands: rule(*operands)
 
 
-def _operator(function: Any, on_arrays: Elementwise, rules: dict[str, Callable[..., Number]], *also: Any) -> Operator:
+def _operator(
+    function: Any, on_arrays: Elementwise, rules: dict[str, Callable[..., Number]], *also: object
+) -> Operator:
     name = f"op.{function.__name__.strip('_')}"
     signature = Signature("x1 x2" if on_arrays.signature.operands != "x0" else "x")
     primitive = Operator(name, evaluate=function, on_arrays=on_arrays, rules=rules, signature=signature)
     return define(primitive, function, *also)
 
 
-def _comparison(function: Any, on_arrays: Elementwise, on_complex: Callable[..., Number] | None = None) -> Operator:
+def _comparison(function: object, on_arrays: Elementwise, on_complex: Callable[..., Number] | None = None) -> Operator:
     rules = {"biuf": _plain(on_arrays.rules["biuf"])} | ({"c": _plain(on_complex)} if on_complex else {})
     primitive = _operator(function, on_arrays, rules)
     primitive.compares = True

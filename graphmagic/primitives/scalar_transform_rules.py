@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphmagic.primitives import analytic  # noqa: F401  (The twins must have their own rules first.)
-from graphmagic.primitives.batches import elementwise
+from graphmagic.primitives.batches import Operand, elementwise
 from graphmagic.primitives.scalar_functions import CHOOSE, Conversion
 from graphmagic.primitives.scalar_operators import Operator
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import PRIMITIVES, Primitive, add_rules
 
 _RENAMED = {"pow": "float_power", "round": "rint", "not_": "logical_not"} | {
@@ -18,12 +18,12 @@ _RENAMED = {"pow": "float_power", "round": "rint", "not_": "logical_not"} | {
 _OWN_RULES = ("log", "hypot", "trunc", "min", "max", "sum", "divmod")
 
 
-def _in_float64(twin: Primitive, *operands: Any) -> Any:
+def _in_float64(twin: Primitive, *operands: object) -> object:
     """`math` computes in float64, whatever it is given."""
     return call(twin, *(each.astype(float, copy=False) if hasattr(each, "astype") else each for each in operands))
 
 
-def _convert(x: Any, *imaginary: Any) -> Any:
+def _convert(x: Operand, *imaginary: Any) -> object:
     """The caller casts a batch to the result's dtype."""
     return x + imaginary[0] * 1j if imaginary else x
 
@@ -41,12 +41,12 @@ for _primitive in PRIMITIVES.values():
         add_rules(_primitive, *_twin.gradient, batch=_batch)
 
 
-def _log(x: Any, *base: Any) -> Any:
+def _log(x: Array, *base: Any) -> Array:
     result = np.log(call(np.float64, x, like=base))
     return result / _log(*base) if base else result
 
 
-def _hypot(*sides: Any) -> Any:
+def _hypot(*sides: object) -> object:
     return functools.reduce(np.hypot, [call(np.float64, side) for side in sides], 0.0)
 
 

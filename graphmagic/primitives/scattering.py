@@ -27,18 +27,18 @@ from graphmagic.primitives.broadcasting import unbroadcast
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SAME_SHAPE, UNPACKABLE
 from graphmagic.primitives.inference import dtype_of, require_array, require_numbers
-from graphmagic.primitives.symbols import Symbol, call
+from graphmagic.primitives.symbols import Array, Symbol, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 
 
-def index_set(array: Any, key: Any, value: Any) -> Any:
+def index_set(array: Array, key: Any, value: object) -> Array:
     """Return a copy of `array` after `array[key] = value`."""
     result = array.copy()
     result[key] = value
     return result
 
 
-def index_add(array: Any, key: Any, value: Any) -> Any:
+def index_add(array: Array, key: Any, value: Any) -> Array:
     """Return a copy of `array` with `value` added at `key`, once for each time that an element is named."""
     result = array.copy()
     if any(isinstance(item, np.ndarray | list | tuple) for item in _items(key)):
@@ -85,23 +85,23 @@ ADD_AT = define(Primitive("add_at", effects=_WRITES, evaluate=np.add.at, infer=_
 INTO = define(Primitive("into", effects=_WRITES, evaluate=_into, infer=_infer_into))  # A ufunc with `out`.
 
 
-def _items(key: Any) -> list[Any]:
+def _items(key: object) -> list[Any]:
     return list(key) if type(key) is tuple else [key]
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return type(item) is bool or getattr(item, "dtype", None) == np.dtype(bool)
 
 
-def _picks(item: Any) -> bool:
+def _picks(item: object) -> bool:
     return item is not None and item is not ... and not isinstance(item, slice)
 
 
-def _may_repeat(key: Any) -> bool:
+def _may_repeat(key: object) -> bool:
     return any(type(item) in (list, tuple) or (rank_of(item) and not _is_mask(item)) for item in _items(key))
 
 
-def _assigned_gradient(g: Any, out: Any, array: Any, key: Any, value: Any) -> Any:
+def _assigned_gradient(g: Array, out: Array, array: Array, key: Any, value: Any) -> Array:
     taken = g[key]
     if _may_repeat(key):  # Of several assignments to one element, only the last counts.
         turns = call(np.arange, product(taken.shape), like=g).reshape(taken.shape)
@@ -118,7 +118,7 @@ class _BatchedKey:
     order: list[int]
 
 
-def _batched_key(rank: int, key: Any, batched: Batched, whole_batch: bool) -> _BatchedKey:
+def _batched_key(rank: int, key: object, batched: Batched, whole_batch: bool) -> _BatchedKey:
     """Index each example's array with its own key. With `whole_batch`, the array has a batch axis of its own."""
     items = [_index_array(item, batched) for item in _items(key)]
     if any(isinstance(item, Batched) and _is_mask(item) for item in items):
@@ -144,7 +144,7 @@ def _batched_key(rank: int, key: Any, batched: Batched, whole_batch: bool) -> _B
     return _BatchedKey(full, [found.index(axis) for axis in wanted])
 
 
-def _index_array(item: Any, batched: Batched) -> Any:
+def _index_array(item: object, batched: Batched) -> object:
     if type(item) in (list, tuple):
         return as_array(item, batched)
     return shared(item) if isinstance(item, slice) else item
@@ -164,7 +164,7 @@ def _windows(shape: tuple[Any, ...], key: Any) -> Any:
     return (*items[:place], Batched(start[:, None] + steps), *items[place + 1 :])
 
 
-def _batch_getitem(array: Any, key: Any) -> Any:
+def _batch_getitem(array: Any, key: object) -> object:
     batched = first_batched([array, key])
     assert batched
     key = _windows(array.shape, key)
@@ -174,7 +174,7 @@ def _batch_getitem(array: Any, key: Any) -> Any:
     return permuted((array.array if isinstance(array, Batched) else array)[found.key], found.order)
 
 
-def _batch_scatter(primitive: Primitive, array: Any, key: Any, value: Any) -> Any:
+def _batch_scatter(primitive: Primitive, array: Any, key: object, value: Any) -> Array:
     batched = first_batched([array, key, value])
     assert batched
     target, (mask, *others) = repeated(array, batched), _items(key) or [...]
@@ -214,7 +214,7 @@ add_rules(
 )
 
 
-def _batch_unpackable(array: Batched, count: int) -> Any:
+def _batch_unpackable(array: Batched, count: int) -> object:
     message = f"cannot unpack {{}} values into {count} names"
     call("require", array.shape[0] == count, array.shape[0], error="ValueError", message=message, like=array.array)
     return array.array

@@ -15,6 +15,7 @@ from graphmagic.ir.types import INT, ArrayType, ListType, ScalarType, Shape, Tup
 from graphmagic.primitives.batches import (
     Batched,
     NoRule,
+    Operand,
     along,
     as_array,
     axes_of,
@@ -37,7 +38,7 @@ from graphmagic.primitives.inference import (
     require_numbers,
     result_layout,
 )
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, Axes, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 from graphmagic.primitives.writer import GraphWriter
 
@@ -66,7 +67,7 @@ def _dimensions(writer: GraphWriter, array: Value) -> list[Value]:
     return [writer.apply(DIMENSION, array, axis=axis) for axis in range(len(shape_of(array.type)))]
 
 
-def _property(name: str, expand: Callable[[GraphWriter, Value], Value], *functions: Any) -> None:
+def _property(name: str, expand: Callable[[GraphWriter, Value], Value], *functions: object) -> None:
     def checked(writer: GraphWriter, array: Value) -> Value:
         require_numbers(array)
         if getattr(array.type, "is_python", False):
@@ -101,7 +102,7 @@ def _length(writer: GraphWriter, sized: Value) -> Value | None:
 LENGTH = define(Primitive("len", evaluate=len, signature=Signature("x0"), infer=lambda items: INT, expand=_length), len)
 
 
-def permutation(rank: int, axes: Any = None) -> tuple[int, ...]:
+def permutation(rank: int, axes: object = None) -> tuple[int, ...]:
     if axes is None:
         return tuple(reversed(range(rank)))
     order = attempt(np.lib.array_utils.normalize_axis_tuple, axes, rank)
@@ -110,7 +111,7 @@ def permutation(rank: int, axes: Any = None) -> tuple[int, ...]:
     return order
 
 
-def _infer_transpose(a: Value, axes: Any = None) -> Type:
+def _infer_transpose(a: Value, axes: object = None) -> Type:
     array = require_array(a)
     order = permutation(array.ndim, axes)
     layout = ANY_LAYOUT
@@ -226,7 +227,7 @@ define(
 )
 
 
-def _infer_expand_dims(a: Value, axis: Any = ()) -> Type:
+def _infer_expand_dims(a: Value, axis: Axes = ()) -> Type:
     array = require_array(a)
     marked = attempt(np.expand_dims, np.broadcast_to(0, (2,) * array.ndim), axis).shape
     sizes = iter(array.shape)
@@ -256,7 +257,7 @@ BROADCAST_TO = define(
 )
 
 
-def _infer_roll(a: Value, shift: Value, axis: Any = None) -> Type:
+def _infer_roll(a: Value, shift: Value, axis: Axes = None) -> Type:
     array = require_array(a)
     by_example(np.roll, [a, shift], {"axis": axis})
     return replace(array, layout=C_CONTIGUOUS if axis is None else result_layout([a], array.ndim))
@@ -290,7 +291,7 @@ def _complex_part(name: str) -> Primitive:
 REAL, IMAG = _complex_part("real"), _complex_part("imag")
 
 
-def _infer_squeeze(a: Value, axis: Any = None) -> Type:
+def _infer_squeeze(a: Value, axis: Axes = None) -> Type:
     """An axis of unknown length may be named, since NumPy refuses it later unless that length is 1."""
     array = require_array(a)
     if axis is None:
@@ -319,33 +320,33 @@ for _view, _signature, _method in (
     define(Primitive(_view.__name__, evaluate=_view, signature=_signature, makes_view=True), _view, method=_method)
 
 
-def _batch_reshape(a: Any, shape: Any) -> Any:
+def _batch_reshape(a: Operand, shape: object) -> Any:
     array = repeated(a, shape)
     return array.reshape((array.shape[0], *sizes_of(shape)))
 
 
-def _batch_expand_dims(a: Batched, axis: Any) -> Any:
+def _batch_expand_dims(a: Batched, axis: Any) -> Array:
     return np.expand_dims(a.array, shifted(axis, a.ndim + np.size(axis)))
 
 
-def _squeeze(a: Any, axis: Any = None) -> Any:
+def _squeeze(a: Array, axis: Axes = None) -> Array:
     if axis is None and not all(type(size) is int for size in a.shape):
         raise NoRule("`squeeze` without an `axis`, of an array whose sizes are only known at run time")
     axes = [each for each, size in enumerate(a.shape) if size == 1] if axis is None else axes_of(axis, a.ndim)
     return a.reshape(tuple(size for each, size in enumerate(a.shape) if each not in axes))
 
 
-def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+def _moveaxis(a: Array, source: Any, destination: object) -> Any:
     moved = dict(zip(axes_of(destination, a.ndim), axes_of(source, a.ndim), strict=True))
     others = (axis for axis in range(a.ndim) if axis not in moved.values())
     return permuted(a, [moved[axis] if axis in moved else next(others) for axis in range(a.ndim)])
 
 
-def _flip(a: Any, axis: Any = None) -> Any:
+def _flip(a: Array, axis: Axes = None) -> Array:
     return a[tuple(slice(None, None, -1 if each in axes_of(axis, a.ndim) else None) for each in range(a.ndim))]
 
 
-def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def _roll(a: Any, shift: object, axis: Axes = None) -> Array:
     if axis is None:
         return _roll(np.ravel(a), shift, 0).reshape(a.shape)
     shifts = listed(shift)
@@ -356,14 +357,14 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return a
 
 
-def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> object:
     a = _moveaxis(a, (axis1, axis2), (-2, -1))
     row, column = max(-offset, 0), max(offset, 0)
     steps = call(np.arange, call("builtin.min", a.shape[-2] - row, a.shape[-1] - column), like=a)
     return a[..., steps + row, steps + column]
 
 
-def at_least(rank: int, a: Any) -> Any:
+def at_least(rank: int, a: Operand) -> Array:
     a = as_array(a, a)
     return np.expand_dims(a, tuple(range(rank - a.ndim))) if a.ndim < rank else a
 

@@ -33,7 +33,7 @@ def _types(values: tuple[Value, ...]) -> tuple[Type, ...]:
     return tuple(value.type for value in values)
 
 
-def _structure(name: str, evaluate: Any, infer: Any, *functions: Any, **details: Any) -> Primitive:
+def _structure(name: str, evaluate: Any, infer: Any, *functions: object, **details: Any) -> Primitive:
     return define(Primitive(name, effects=Effect.NONE, evaluate=evaluate, infer=infer, **details), *functions)
 
 
@@ -129,7 +129,7 @@ def _expand_reversed(writer: GraphWriter, sequence: Value) -> Value:
 REVERSED: Primitive = _structure("reversed", reversed, None, signature=Signature("x0"), expand=_expand_reversed)
 
 
-def _expand_product(writer: GraphWriter, *axes: Value, repeat: Any = 1) -> Value | None:
+def _expand_product(writer: GraphWriter, *axes: Value, repeat: object = 1) -> Value | None:
     if type(repeat) is not int or not 0 < len(axes) * repeat <= MOST_GRID_AXES or {*_types(axes)} != {RANGE}:
         raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "product")
     return writer.emit(PRODUCT, axes * repeat, RecordType(itertools.product, _types(axes) * repeat)).output

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
@@ -16,12 +17,15 @@ from graphmagic.primitives.structures import unpack
 from graphmagic.primitives.table import ATTRIBUTES, METHODS, PRIMITIVES, Primitive, primitive_for
 from graphmagic.primitives.writer import GraphWriter
 
+# What a rule computes on. A Symbol stands in for an array, so it is checked as one, and a number counts as 0-d.
+Array: TypeAlias = np.ndarray
+Axes: TypeAlias = int | tuple[int, ...] | None
 _SIZED_BY_DATA = frozenset({"examples_where", "bincount", "arange"})
 _LARGEST_TRIAL = 2**22
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: "Symbol", *others: Any) -> Any:
+    def method(self: "Symbol", *others: object) -> object:
         if any(getattr(other, "__array_ufunc__", True) is None for other in others):
             return NotImplemented
         return call(name, *others, self) if reflected else call(name, self, *others)
@@ -29,7 +33,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _both_ways(name: str) -> tuple[Callable[..., object], Callable[..., object]]:
     return _operator(name), _operator(name, reflected=True)
 
 
@@ -61,7 +65,7 @@ class Symbol:
     def size(self) -> Any:
         return math.prod(self.shape)
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: Any, copy: bool = True) -> object:
         if isinstance(self.value.type, ScalarType):
             return call(f"to.{ScalarType(np.dtype(dtype).type)}", self)
         return self if not copy and self.dtype == dtype else call("astype", self, dtype=np.dtype(dtype))
@@ -73,10 +77,10 @@ class Symbol:
             return lambda *arguments, **keywords: call(METHODS[name], self, *arguments, **keywords)
         raise AttributeError(f"an array in a graph has no attribute {name!r}")
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> object:
         return call("getitem", self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Any) -> None:
         """Make this Symbol stand for a changed copy. Unlike NumPy's, earlier views of it do not change."""
         self.value = call("index_set", self, key, value).value
 
@@ -94,7 +98,7 @@ class Symbol:
     def __float__(self) -> float:
         return float(self._known("`float`"))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._known("`np.asarray`"), dtype, copy=copy)
 
     def __len__(self) -> int:
@@ -102,15 +106,15 @@ class Symbol:
             raise TypeError("len() of unsized object")
         return self.shape[0].__index__()
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return iter([self[index] for index in range(len(self))])
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **keywords: object) -> object:
         if method != "__call__":
             raise Unsupported(reasons.UNKNOWN_CALL, f"np.{ufunc.__name__}.{method}")
         return call(ufunc, *operands, **keywords)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    def __array_function__(self, function: Any, types: object, arguments: Any, keywords: dict[str, object]) -> object:
         if function in (np.shape, np.ndim, np.size) and len(arguments) == 1 and not keywords:
             return getattr(self, function.__name__)
         if function is np.result_type:
@@ -141,14 +145,14 @@ def _promoted_as(symbol: Symbol) -> Any:
     return type_.cls() if isinstance(type_, ScalarType) and type_.is_python else symbol.dtype
 
 
-def parts(tree: Any) -> list[Any]:
+def parts(tree: Any) -> list[object]:
     """Return what nested tuples, lists and slices hold, in order."""
     if isinstance(tree, slice):
         return [tree.start, tree.stop, tree.step]
     return [part for item in tree for part in parts(item)] if type(tree) in (tuple, list) else [tree]
 
 
-def map_parts(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_parts(function: Callable[[object], object], tree: Any) -> object:
     if isinstance(tree, slice):
         return slice(*map(function, parts(tree)))
     return type(tree)(map_parts(function, item) for item in tree) if type(tree) in (tuple, list) else function(tree)
@@ -164,7 +168,7 @@ def to_value(writer: GraphWriter, tree: Any) -> Value:
     return constant(tree)
 
 
-def to_symbol(writer: GraphWriter, value: Value) -> Any:
+def to_symbol(writer: GraphWriter, value: Value) -> object:
     """The inverse of `to_value`. Known ints and bools, and constants that are not numbers, come back as themselves."""
     type_ = value.type
     if isinstance(type_, TupleType):
@@ -178,7 +182,7 @@ def to_symbol(writer: GraphWriter, value: Value) -> Any:
     return Symbol(writer, value)
 
 
-def trace(writer: GraphWriter, function: Callable[..., Any], /, *inputs: Value, **options: Any) -> Value:
+def trace(writer: GraphWriter, function: Callable[..., object], /, *inputs: Value, **options: Any) -> Value:
     """Write what a NumPy function does to these values, and return its result."""
     return to_value(writer, function(*(to_symbol(writer, value) for value in inputs), **options))
 
@@ -204,13 +208,13 @@ def call(function: Any, /, *arguments: Any, like: Any = None, **keywords: Any) -
     return to_symbol(writer, write(writer, primitive, [to_value(writer, each) for each in operands], attributes))
 
 
-def _option(option: Any, primitive: Primitive) -> Any:
+def _option(option: Any, primitive: Primitive) -> object:
     if type(option) in (tuple, list):
         return tuple(_option(item, primitive) for item in option)
     return option._known(f"`{primitive.name}` with an option made") if isinstance(option, Symbol) else option
 
 
-def write(writer: GraphWriter, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, Any]) -> Value:
+def write(writer: GraphWriter, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, object]) -> Value:
     """Like `writer.apply`, but a number may stand for a 0-d array, and the result keeps every size that is known."""
     if primitive.infer_sizes and (exact := primitive.infer_sizes(*inputs, **attributes)):
         return writer.emit(primitive, inputs, exact, **attributes).output
@@ -244,7 +248,7 @@ def _find_sizes(result: Value) -> None:
     result.type = replace(type_, shape=shape)
 
 
-def _trial(value: Value, name: str, follows_data: bool) -> Any:
+def _trial(value: Value, name: str, follows_data: bool) -> object:
     type_ = value.type
     if isinstance(value, Constant):
         return value.value

@@ -14,7 +14,7 @@ from graphmagic.machine.registers import Register
 PRIMITIVES: dict[str, "Primitive"] = {}
 METHODS: dict[str, "Primitive"] = {}
 ATTRIBUTES: dict[str, "Primitive"] = {}
-_FUNCTIONS: dict[int, tuple[Any, "Primitive"]] = {}
+_FUNCTIONS: dict[int, tuple[object, "Primitive"]] = {}
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Checks(Protocol):
 P = TypeVar("P", bound=Primitive)
 
 
-def define(primitive: P, *functions: Any, method: str = "", attribute: str = "") -> P:
+def define(primitive: P, *functions: object, method: str = "", attribute: str = "") -> P:
     """Add a primitive to the table, under each way to write it."""
     if PRIMITIVES.setdefault(primitive.name, primitive) is not primitive:
         raise ValueError(f"two primitives are named {primitive.name}")
@@ -111,7 +111,7 @@ def define(primitive: P, *functions: Any, method: str = "", attribute: str = "")
     return primitive
 
 
-def primitive_for(function: Any) -> Primitive | None:
+def primitive_for(function: object) -> Primitive | None:
     return _FUNCTIONS.get(id(function), (None, None))[1]
 
 
@@ -121,8 +121,8 @@ def functions_of(primitive: Primitive) -> list[Any]:
 
 def add_rules(
     primitive: Primitive | str,
-    *gradient: Callable[..., Any] | None,
-    batch: Callable[..., Any] | None = None,
+    *gradient: Callable[..., object] | None,
+    batch: Callable[..., object] | None = None,
     composite: Callable[..., Any] | None = None,
 ) -> None:
     """Give a primitive its rules for `grad` and `vmap`."""

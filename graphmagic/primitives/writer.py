@@ -38,7 +38,7 @@ class GraphWriter:
         result: Type | None = None,
         regions: Sequence[Region] = (),
         /,
-        **attributes: Any,
+        **attributes: object,
     ) -> Node:
         return self.add(Node(operation, list(inputs), attributes, list(regions)), result)
 
@@ -94,7 +94,12 @@ class GraphWriter:
         return self.emit(primitive, inputs, result, **attributes).output
 
     def _apply_to(
-        self, primitive: Primitive, before: Sequence[Value], after: Sequence[Value], options: dict[str, Any], one: Value
+        self,
+        primitive: Primitive,
+        before: Sequence[Value],
+        after: Sequence[Value],
+        options: dict[str, object],
+        one: Value,
     ) -> Value:
         return self.apply(primitive, *before, one, *after, **options)
 
@@ -109,7 +114,7 @@ class GraphWriter:
         result = functools.reduce(join, [value.type for value in results])
         return self.emit(operations.DISPATCH, [union], result, regions).output
 
-    def _fold(self, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, Any]) -> Constant | None:
+    def _fold(self, primitive: Primitive, inputs: Sequence[Value], attributes: dict[str, object]) -> Constant | None:
         operands = [value.value for value in inputs if isinstance(value, Constant)]
         if Effect.WRITES in primitive.effects or not _is_cheap(primitive, operands):
             return None
@@ -138,7 +143,7 @@ def _has_unknown(value: Value) -> bool:
     return not is_numeric(type_) and UNKNOWN in (type_.members if isinstance(type_, UnionType) else leaves(type_))
 
 
-def _is_cheap(primitive: Primitive, operands: list[Any]) -> bool:
+def _is_cheap(primitive: Primitive, operands: list[object]) -> bool:
     """Say whether evaluating at compile time is quick and silent."""
     family = primitive.name.partition(".")[0]
     if primitive.name in _GROW_WITH_AN_OPERAND:

@@ -1,7 +1,7 @@
 """A graph, reduced to what is worth drawing: a card for each statement, in frames for regions and kernels."""
 
 import itertools
-from typing import Any
+from collections.abc import Hashable
 
 from graphmagic.executor.trace import NativeUnit
 from graphmagic.frontend.source.syntax import is_temporary
@@ -27,7 +27,7 @@ class Diagram:
 
     def __init__(self, graph: Graph, layout: Layout) -> None:
         self._layout = layout
-        self._drawn: set[Any] = {graph}  # A function is drawn once, however often it is called.
+        self._drawn: set[Hashable] = {graph}  # A function is drawn once, however often it is called.
         self._called: list[Graph] = []
         self._wiring = Wiring()
         self.inputs = self._wiring.inputs

@@ -19,7 +19,7 @@ from graphmagic.passes.cleanup import remove_dead_stores
 from graphmagic.report.record import Report
 
 
-def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Report:
+def explain(fn: Callable[..., object], /, *arguments: object, **keywords: object) -> Report:
     """Call a function, a jit function or a Cell once, and return the report. Its `result` is what the call returned.
 
     A plain function is compiled at level O2, so that the report shows what can be native however small the input is.
@@ -50,7 +50,7 @@ def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Repo
     return report
 
 
-def _graph_of(function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Graph | None:
+def _graph_of(function: FunctionType, arguments: tuple[object, ...], keywords: dict[str, object]) -> Graph | None:
     """Build the whole body for these arguments. The call has shown what its fallbacks give."""
     try:
         definition = definition_of(function.__code__)

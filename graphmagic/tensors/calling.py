@@ -12,14 +12,14 @@ from graphmagic.tensors.signatures import DynamicAxes
 
 
 @functools.lru_cache(maxsize=1024)
-def compiler_for(key: Any, count: int, keywords: tuple[str, ...], config: JitConfig, axes: DynamicAxes) -> Any:
+def compiler_for(key: object, count: int, keywords: tuple[str, ...], config: JitConfig, axes: DynamicAxes) -> Any:
     """Callables with one key share a compiler, so a new closure or Cell of a known structure needs no compiling."""
     from graphmagic.tensors.compiling import Compiler
 
     return Compiler(config, keywords, axes)
 
 
-def key_of(callee: Any) -> Any:
+def key_of(callee: object) -> Any:
     function = getattr(callee, "__func__", callee)
     if isinstance(function, GraphCallable):
         return type(function), key_of(vars(function).get("function"))
@@ -28,9 +28,9 @@ def key_of(callee: Any) -> Any:
 
 
 def run_in_graph(
-    callee: Any,
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
+    callee: object,
+    arguments: tuple[object, ...],
+    keywords: dict[str, object],
     config: JitConfig = DEFAULT_CONFIG,
     axes: DynamicAxes = (),
     is_explained: bool = False,
@@ -42,11 +42,11 @@ def run_in_graph(
 
 class GraphCallable(GraphOnly):
     @intrinsic(Intrinsic.CALL_GRAPH)
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         __tracebackhide__ = True
         return run_in_graph(self, arguments, keywords)
 
-    def _run_explained(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def _run_explained(self, /, *arguments: object, **keywords: object) -> Any:
         return run_in_graph(self, arguments, keywords, is_explained=True)
 
 

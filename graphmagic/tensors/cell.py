@@ -22,14 +22,14 @@ class Cell(Network):
     _jit_config = context.DEFAULT_CONFIG
 
     @intrinsic(Intrinsic.MAKE_CELL)
-    def __init__(self, auto_prefix: bool = True, flags: Any = None) -> None:
+    def __init__(self, auto_prefix: bool = True, flags: object = None) -> None:
         """There is nothing to set up: Parameters and Cells are found among the attributes."""
 
     def construct(self, *arguments: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `construct`")
 
     @intrinsic(Intrinsic.CALL_CELL)
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         __tracebackhide__ = True
         if self._declared_inputs is not None:
             check_inputs(self._declared_inputs, arguments)
@@ -41,16 +41,16 @@ class Cell(Network):
             return self.construct(*arguments, **keywords)
         return self._run(arguments, keywords, is_explained=False)
 
-    def _run_explained(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def _run_explained(self, /, *arguments: object, **keywords: object) -> Any:
         return self._run(arguments, keywords, is_explained=True)
 
-    def _run(self, arguments: tuple[Any, ...], keywords: dict[str, Any], is_explained: bool) -> Any:
+    def _run(self, arguments: tuple[object, ...], keywords: dict[str, object], is_explained: bool) -> Any:
         __tracebackhide__ = True
         axes = dynamic_axes(self._declared_inputs) if self._declared_inputs else ()
         return run_in_graph(self.construct, arguments, keywords, self._jit_config, axes, is_explained)
 
     @intrinsic(Intrinsic.ASSIGN_IN_CELL)
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         current = vars(self).get(name)
         is_data = isinstance(value, Tensor | np.ndarray | np.generic | int | float) and not isinstance(value, Parameter)
         if isinstance(current, Parameter) and is_data:
@@ -119,7 +119,7 @@ class Cell(Network):
         """Any Cell can be differentiated, so this changes nothing."""
         return self
 
-    def set_inputs(self, *inputs: Any) -> None:
+    def set_inputs(self, *inputs: object) -> None:
         """Declare the inputs. One graph serves every size of an axis that is declared as None."""
         self._declared_inputs = inputs or None
 
@@ -139,7 +139,7 @@ class Cell(Network):
         return f"{type(self).__name__}({self._summary()}{inner}{inner and chr(10)})"
 
 
-def lazy_inline(fn: Callable[..., Any] | None = None, attrs: Any = None, policy: Any = None) -> Any:
+def lazy_inline(fn: Callable[..., object] | None = None, attrs: object = None, policy: object = None) -> Any:
     """Decorate a Cell's `__init__`, so that instances of the same structure share one compiled subgraph."""
     if fn is None:
         return lazy_inline

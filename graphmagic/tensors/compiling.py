@@ -65,11 +65,11 @@ class Compiler:
         self.varying: dict[Path, frozenset[int]] = {}
         self.changes: collections.Counter[Path] = collections.Counter()
 
-    def __call__(self, *roots: Any) -> Any:
+    def __call__(self, *roots: object) -> Any:
         __tracebackhide__ = True
         return self.run(roots, False)
 
-    def run(self, roots: tuple[Any, ...], is_explained: bool) -> Any:
+    def run(self, roots: tuple[object, ...], is_explained: bool) -> Any:
         __tracebackhide__ = True
         for version in self.versions:
             if type(inputs := version.enter(roots)) is tuple:
@@ -87,7 +87,7 @@ class Compiler:
         result = version.runner.run(inputs, self.config.jit_level or settings["jit_level"])
         return version.box(result) if version.box else result
 
-    def _compile(self, roots: tuple[Any, ...]) -> Version | Unsupported:
+    def _compile(self, roots: tuple[object, ...]) -> Version | Unsupported:
         __tracebackhide__ = True
         started = perf_counter()
         with COMPILING:
@@ -106,7 +106,7 @@ class Compiler:
         version.runner.compile_seconds = perf_counter() - started
         return version
 
-    def _build(self, roots: tuple[Any, ...]) -> Specialisation:
+    def _build(self, roots: tuple[object, ...]) -> Specialisation:
         def build(builder: FunctionBuilder) -> Specialisation:
             return builder.build_piece(self.piece) if self.piece else builder.build_call(self.keywords)
 

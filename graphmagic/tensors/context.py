@@ -65,7 +65,9 @@ class JitConfig:
     jit_level: str
     jit_syntax_level: int | None
 
-    def __init__(self, jit_level: str = "", exc_mode: str = "auto", jit_syntax_level: Any = "", **backend: Any) -> None:
+    def __init__(
+        self, jit_level: str = "", exc_mode: str = "auto", jit_syntax_level: object = "", **backend: object
+    ) -> None:
         syntax = None if jit_syntax_level in ("", None) else _checked("jit_syntax_level", jit_syntax_level)
         vars(self).update(jit_level=jit_level and _checked("jit_level", jit_level), jit_syntax_level=syntax)
 

@@ -21,7 +21,7 @@ _TENSOR_MODULES = ("graphmagic.ops", "graphmagic.nn", "mindspore")
 _TENSOR_NAMES = frozenset({"Tensor", "tensor", "Parameter", "ops", "nn", "mutable"})
 
 
-def holds_tensors(value: Any, depth: int = 2) -> bool:
+def holds_tensors(value: object, depth: int = 2) -> bool:
     if isinstance(value, _TENSOR_OBJECTS) or (type(value) is FunctionType and hasattr(value, "operator")):
         return True
     if not depth or type(value) in PLAIN:
@@ -34,7 +34,7 @@ def holds_tensors(value: Any, depth: int = 2) -> bool:
     return any(holds_tensors(item, depth - 1) for item in itertools.islice(items, ITEMS_LOOKED_AT))
 
 
-def _attributes(instance: Any) -> Any:
+def _attributes(instance: object) -> Any:
     """`vars` would give the instance a dict, which slows down every later read of its attributes."""
     held = [each for each in gc.get_referents(instance) if each is not type(instance)]
     return held[0].values() if len(held) == 1 and type(held[0]) is dict else held

@@ -38,7 +38,7 @@ def kind_of(operand: Any) -> Any:
     return operand.dtype
 
 
-def dtype_of(operand: Any) -> np.dtype:
+def dtype_of(operand: object) -> np.dtype:
     kind = kind_of(operand)
     return _DEFAULTS[kind] if type(kind) is type else kind
 
@@ -61,7 +61,7 @@ def cast(operand: Any, dtype: np.dtype) -> Any:
     return operand if type(kind) is not type and kind == dtype else operand.astype(dtype)
 
 
-def promote(*operands: Any, floating: bool = False) -> list[Any]:
+def promote(*operands: object, floating: bool = False) -> list[Any]:
     """Cast operands to one dtype, which `floating` makes a float at least."""
     kinds = [*map(kind_of, operands)]
     dtype = _common(*kinds, float) if floating else _common(*kinds)
@@ -72,5 +72,5 @@ def promote(*operands: Any, floating: bool = False) -> list[Any]:
     ]
 
 
-def as_float(operand: Any) -> Any:
+def as_float(operand: object) -> Any:
     return promote(operand, floating=True)[0]

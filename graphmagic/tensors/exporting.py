@@ -22,8 +22,8 @@ from graphmagic.transforms.value_form.errors import TransformError
 
 
 def export(
-    net: Callable[..., Any],
-    *inputs: Any,
+    net: Callable[..., object],
+    *inputs: object,
     file_name: str | os.PathLike[str],
     file_format: str = "MINDIR",
     dynamic_axes: Mapping[str | int, Iterable[int]] | None = None,
@@ -50,7 +50,7 @@ def export(
     export_graph(built.graph, _roles(net, built.inputs, examples, names), with_suffix(file_name, kind), kind)
 
 
-def _as_declared(net: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+def _as_declared(net: object, inputs: tuple[object, ...]) -> tuple[Any, ...]:
     declared = net.get_inputs() if isinstance(net, Cell) else None
     if not declared or any(isinstance(each, Placeholder) for each in inputs):
         return inputs
@@ -60,14 +60,14 @@ def _as_declared(net: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(wanted if isinstance(wanted, Tensor | Mutable) else given for wanted, given in pairs)
 
 
-def _input_names(net: Callable[..., Any], inputs: Sequence[Any]) -> list[str]:
+def _input_names(net: Callable[..., object], inputs: Sequence[object]) -> list[str]:
     signature = inspect.signature(net.construct if isinstance(net, Cell) else net)
     signature.bind(*inputs)
     names = [each.name for each in signature.parameters.values() if each.kind < each.VAR_POSITIONAL]
     return [names[place] if place < len(names) else f"input_{place}" for place in range(len(inputs))]
 
 
-def _example(given: Any, is_item: bool = False) -> Any:
+def _example(given: object, is_item: bool = False) -> Any:
     """Copy an input, since one array that is passed twice would become one input of the graph."""
     if isinstance(given, tuple | list | dict):
         if is_item or isinstance(given, dict):
@@ -90,7 +90,7 @@ class _ArrayPlaceholder(Placeholder):
     is_array = True
 
 
-def _with_dynamic_axes(examples: list[Any], names: list[str], axes: Mapping[str | int, Iterable[int]]) -> list[Any]:
+def _with_dynamic_axes(examples: list[object], names: list[str], axes: Mapping[str | int, Iterable[int]]) -> list[Any]:
     places: dict[str | int, int] = {key: place for place, name in enumerate(names) for key in (place, name)}
     for key, varying in axes.items():
         if key not in places or not isinstance(example := examples[places[key]], Tensor | np.ndarray):
@@ -119,22 +119,22 @@ class _Rows:
 
 
 class _OnRows(Cell):
-    def __init__(self, net: Callable[..., Any], places: tuple[bool, ...]) -> None:
+    def __init__(self, net: Callable[..., object], places: tuple[bool, ...]) -> None:
         self.nets, self.places = {0: net}, places  # As an attribute, a Cell would get a prefix on its names.
 
     def construct(self, *inputs: Any) -> Any:
         return self.nets[0](*[_Rows(each) if self.places[place] else each for place, each in enumerate(inputs)])
 
 
-def _is_sequence(example: Any) -> bool:
+def _is_sequence(example: object) -> bool:
     return getattr(example, "has_dynamic_length", False)
 
 
-def _holds_tensors(example: Any) -> bool:
+def _holds_tensors(example: object) -> bool:
     return _is_sequence(example) and not holds_numbers(example)
 
 
-def _build(net: Callable[..., Any], examples: Sequence[Any]) -> BuiltGraph:
+def _build(net: Callable[..., object], examples: Sequence[Any]) -> BuiltGraph:
     places = tuple(map(_holds_tensors, examples))
     if not any(places):
         return build_graph(net, *examples)
@@ -146,7 +146,7 @@ def _build(net: Callable[..., Any], examples: Sequence[Any]) -> BuiltGraph:
 
 
 def _roles(
-    net: Any, sources: Sequence[GraphInput], examples: Sequence[Any], names: Sequence[str]
+    net: object, sources: Sequence[GraphInput], examples: Sequence[object], names: Sequence[str]
 ) -> list[Input | Weight | np.ndarray]:
     paths = {id(parameter): path for path, parameter in net.parameters_and_names()} if isinstance(net, Cell) else {}
     taken: set[str] = set()

@@ -30,7 +30,9 @@ class _Graphs:
         self.config, self.signature, self.axes = config, signature, dynamic_axes(signature or ())
         self.compilers: dict[int, Any] = {}  # By the number of arguments.
 
-    def run(self, callee: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], is_explained: bool = False) -> Any:
+    def run(
+        self, callee: object, arguments: tuple[Any, ...], keywords: dict[str, Any], is_explained: bool = False
+    ) -> Any:
         __tracebackhide__ = True
         if not (keywords or self.signature or is_explained):
             if (count := len(arguments)) not in self.compilers:
@@ -56,13 +58,13 @@ class JitGate(Gate):
         self.graphs = _Graphs(config, signature)
         self._mentions_tensors: bool | None = None
 
-    def takes_tensors(self, values: tuple[Any, ...]) -> bool:
+    def takes_tensors(self, values: tuple[object, ...]) -> bool:
         if self._mentions_tensors is None:
             function = self.function()
             self._mentions_tensors = function is not None and mentions_tensors(function)
         return self._mentions_tensors or any(type(each) not in PLAIN and holds_tensors(each) for each in values)
 
-    def dispatch(self, *values: Any) -> Any:
+    def dispatch(self, *values: object) -> Any:
         __tracebackhide__ = True
         function = self.function()
         if function is None:
@@ -85,7 +87,7 @@ def _restore_gate(function: FunctionType, config: JitConfig, signature: Signatur
 
 
 def _without_defaults(
-    function: FunctionType, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    function: FunctionType, arguments: tuple[object, ...], keywords: dict[str, object]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """A default is no input of the graph, and `input_signature` does not count it."""
     defaults, named = list(function.__defaults__ or ()), function.__kwdefaults__ or {}
@@ -95,12 +97,12 @@ def _without_defaults(
     return arguments, {name: value for name, value in keywords.items() if name not in named or named[name] is not value}
 
 
-def gate_of(function: Any) -> JitGate | None:
+def gate_of(function: object) -> JitGate | None:
     gate = prologue_of(function.__code__) if type(function) is FunctionType else None
     return gate if isinstance(gate, JitGate) else None
 
 
-def _found_under_name(thing: Any) -> Any:
+def _found_under_name(thing: object) -> Any:
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
     return functools.reduce(
         lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module or "")
@@ -112,7 +114,7 @@ class Jitted(Transparent):
 
     function: Any
 
-    def __new__(cls, function: Any = None, *settings: Any) -> "Jitted":
+    def __new__(cls, function: object = None, *settings: object) -> "Jitted":
         return super().__new__(_JittedFunction if type(function) is FunctionType else cls)
 
     def __init__(self, function: Any, config: JitConfig, signature: Signature) -> None:
@@ -122,11 +124,11 @@ class Jitted(Transparent):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         __tracebackhide__ = True
         return self._graphs.run(self.function, arguments, keywords)
 
-    def _run_explained(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def _run_explained(self, /, *arguments: object, **keywords: object) -> Any:
         return self._graphs.run(self.function, arguments, keywords, is_explained=True)
 
     def __reduce__(self) -> Any:
@@ -172,7 +174,7 @@ class _JittedFunction(Jitted):
         self._gated = self._gated or self._gate.gated()  # Whoever rebuilds a function from its code gets a `jit` one.
         return (self._gated or self.function).__code__
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         __tracebackhide__ = True
         function, gate = self.function, self._gate
         if function.__code__ is not gate.code:  # It has been reloaded.
@@ -186,7 +188,7 @@ class _JittedFunction(Jitted):
         result = gate if values is None else gate.enter(*values)
         return function(*arguments, **keywords) if result is gate else result
 
-    def _run_explained(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def _run_explained(self, /, *arguments: object, **keywords: object) -> Any:
         if self._gate.takes_tensors((*arguments, *keywords.values())):
             return super()._run_explained(*arguments, **keywords)
         return call_once(self.function, _array_options(self._graphs.config, keeps_graph=True), *arguments, **keywords)
@@ -208,7 +210,7 @@ def _undecorated(fn: Any) -> Any:
 
 @intrinsic(Intrinsic.JIT)
 def jit(
-    fn: Callable[..., Any] | None = None,
+    fn: Callable[..., object] | None = None,
     jit_level: str = "",
     *,
     jit_config: JitConfig | None = None,
@@ -241,7 +243,7 @@ def jit(
 ms_function = jit
 
 
-def explain(fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> report.Report:
+def explain(fn: Callable[..., object], /, *arguments: object, **keywords: object) -> report.Report:
     """Run a function or a Cell once through the compiler, and return the report of that run."""
     if isinstance(fn, MethodType):
         arguments = (fn.__self__, *arguments)

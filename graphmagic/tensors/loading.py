@@ -23,7 +23,7 @@ def load(file_name: str | os.PathLike[str]) -> LoadedGraph:
 class GraphCell(Cell):
     """Runs a loaded graph. It has its own Parameters, and `params_init` gives some of them other values by name."""
 
-    def __init__(self, graph: LoadedGraph, params_init: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, graph: LoadedGraph, params_init: Mapping[str, object] | None = None) -> None:
         super().__init__()
         if not isinstance(graph, LoadedGraph):
             raise TypeError(f"GraphCell takes what `load` gives, not {type(graph).__name__}")
@@ -40,7 +40,7 @@ class GraphCell(Cell):
             old.set_data(new)
 
     @jit
-    def construct(self, *inputs: Any) -> Any:
+    def construct(self, *inputs: object) -> Any:
         if not self._assigns:
             return self._call(*inputs, *self._weights)
         result, values = self._call(*inputs, *self._weights)

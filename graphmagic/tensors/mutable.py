@@ -41,7 +41,7 @@ def holds_numbers(sequence: Any) -> bool:
     return all(isinstance(item, int | float) and type(item) is not bool for item in sequence)
 
 
-def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
+def mutable(input_data: object, dynamic_len: bool = False) -> Any:
     """Return an equal value for which one compiled graph serves every number, and with `dynamic_len` every length."""
     if isinstance(input_data, tuple | list):
         items = [mutable(item) for item in input_data]

@@ -19,7 +19,7 @@ _BY_ARRAY: "weakref.WeakValueDictionary[int, Parameter]" = weakref.WeakValueDict
 class Parameter(Tensor):
     """A weight of a network. It copies `default_input`, and keeps that shape and dtype."""
 
-    def __init__(self, default_input: Any, name: str | None = None, requires_grad: bool = True) -> None:
+    def __init__(self, default_input: object, name: str | None = None, requires_grad: bool = True) -> None:
         self._data = new_data(default_input)
         self.name, self.requires_grad = name or UNNAMED, requires_grad
         _BY_ARRAY[id(self._data)] = self
@@ -56,7 +56,7 @@ class ParameterTuple(tuple[Parameter, ...]):
         return parameters
 
 
-def assign(variable: Any, value: Any) -> Any:
+def assign(variable: object, value: object) -> Any:
     """Write a value, cast to the Parameter's dtype, into a Parameter, and return the Parameter."""
     if not isinstance(variable, Tensor):
         raise TypeError(f"assign updates a Parameter, not {type(variable).__name__}")

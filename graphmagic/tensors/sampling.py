@@ -18,11 +18,11 @@ def set_seed(seed: int) -> None:
     _generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
 
 
-def rand(*size: Any, dtype: Any = None) -> Tensor:
+def rand(*size: object, dtype: object = None) -> Tensor:
     return Tensor(_generator.random(as_shape(*size), float32), dtype)
 
 
-def randn(*size: Any, dtype: Any = None) -> Tensor:
+def randn(*size: object, dtype: object = None) -> Tensor:
     return Tensor(_generator.standard_normal(as_shape(*size)), float32 if dtype is None else dtype)
 
 
@@ -34,7 +34,7 @@ def uniform(bound: float, shape: Sequence[int]) -> np.ndarray:
     return _generator.uniform(-bound, bound, shape)
 
 
-def initializer(init: Any, shape: int | Sequence[int], dtype: Any = float32) -> Tensor:
+def initializer(init: Any, shape: int | Sequence[int], dtype: object = float32) -> Tensor:
     """Return initial weights, from a number, a Tensor, or the name of a scheme such as "normal" or "he_uniform"."""
     shape = as_shape(shape)
     if not isinstance(init, str):

@@ -1,7 +1,6 @@
 """The inputs that `set_inputs` and `input_signature` declare."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from graphmagic.tensors.tensor import DYNAMIC_RANK, DYNAMIC_SIZE, Tensor
 
@@ -10,7 +9,7 @@ EVERY_AXIS = frozenset(range(64))
 DynamicAxes = tuple[frozenset[int], ...]  # By argument.
 
 
-def dynamic_axes(declared: Sequence[Any]) -> DynamicAxes:
+def dynamic_axes(declared: Sequence[object]) -> DynamicAxes:
     shapes = [each.shape if isinstance(each, Tensor) else () for each in declared]
     return tuple(
         EVERY_AXIS
@@ -20,7 +19,7 @@ def dynamic_axes(declared: Sequence[Any]) -> DynamicAxes:
     )
 
 
-def check_inputs(declared: Sequence[Any], arguments: Sequence[Any]) -> None:
+def check_inputs(declared: Sequence[object], arguments: Sequence[object]) -> None:
     if len(declared) != len(arguments):
         raise ValueError(f"{len(declared)} inputs were declared, but {len(arguments)} were passed by position")
     for index, (wanted, given) in enumerate(zip(declared, arguments, strict=True)):

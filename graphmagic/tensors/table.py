@@ -20,7 +20,7 @@ _ARRAYS = (np.ndarray, np.generic)
 Compute = TypeVar("Compute", bound=Callable[..., Any])
 
 
-def unwrap(value: Any) -> Any:
+def unwrap(value: object) -> Any:
     """Return an argument as operators take it. A NumPy scalar counts as a Python number."""
     if isinstance(value, Tensor):
         return value._data
@@ -33,7 +33,7 @@ def unwrap(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def wrap(result: Any) -> Any:
+def wrap(result: object) -> Any:
     if isinstance(result, _ARRAYS):
         return from_data(result if result.ndim else np.array(result))  # type: ignore[arg-type]
     return tuple(map(wrap, result)) if isinstance(result, tuple | list) else result
@@ -53,7 +53,7 @@ class Primitive:
             name: tuple(value) if type(value) is list else value for name, value in (options | named).items()
         }
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Any:
         named = {name: unwrap(value) for name, value in keywords.items()}
         return wrap(type(self).compute(*map(unwrap, arguments), **named, **self.options))
 
@@ -67,7 +67,7 @@ class Primitive:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"
 
 
-def eager(compute: Callable[..., Any]) -> Callable[..., Any]:
+def eager(compute: Callable[..., object]) -> Callable[..., Any]:
     @functools.wraps(compute)
     def function(*arguments: Any, **keywords: Any) -> Any:
         named = {name: unwrap(value) for name, value in keywords.items()} if keywords else keywords
@@ -77,7 +77,7 @@ def eager(compute: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _special(compute: Callable[..., Any]) -> Callable[..., Any]:
+def _special(compute: Callable[..., object]) -> Callable[..., Any]:
     def method(self: Tensor, other: Any) -> Any:
         return wrap(compute(self._data, unwrap(other))) if isinstance(other, OPERANDS) else NotImplemented
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.tensors.dtypes import as_dtype, complex64, float32
 
@@ -20,11 +21,11 @@ class Tensor:
     __array_priority__ = 1000.0  # So that `array + tensor` is a Tensor.
     _data: np.ndarray
 
-    def __new__(cls, /, *arguments: Any, **keywords: Any) -> "Tensor":
+    def __new__(cls, /, *arguments: object, **keywords: object) -> "Tensor":
         has_data = (arguments[0] if arguments else keywords.get("input_data")) is not None
         return object.__new__(Placeholder if cls is Tensor and not has_data else cls)
 
-    def __init__(self, input_data: Any = None, dtype: Any = None, shape: Any = None) -> None:
+    def __init__(self, input_data: object = None, dtype: Any = None, shape: Any = None) -> None:
         if shape is not None:
             raise ValueError("a Tensor takes data or a shape, not both")
         if isinstance(input_data, Tensor) and (dtype is None or as_dtype(dtype) == input_data.dtype):
@@ -104,7 +105,7 @@ class Tensor:
             raise TypeError("only an integer Tensor with one element can be an index")
         return int(self.item())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.asnumpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -130,8 +131,8 @@ class Tensor:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-        def __mul__(self, other: Any) -> Any: ...
-        def __rmul__(self, other: Any) -> Any: ...
+        def __mul__(self, other: object) -> Any: ...
+        def __rmul__(self, other: object) -> Any: ...
 
 
 class Placeholder(Tensor):
@@ -181,7 +182,7 @@ def default_dtype(found: np.dtype, first: Any) -> np.dtype:
     return {"f": float32, "c": complex64}.get(found.kind, found) if is_python else as_dtype(found)
 
 
-def new_data(data: Any, dtype: Any = None) -> np.ndarray:
+def new_data(data: object, dtype: DTypeLike | None = None) -> np.ndarray:
     first = data
     while isinstance(first, tuple | list):
         first = first[0] if first else None
@@ -192,6 +193,6 @@ def new_data(data: Any, dtype: Any = None) -> np.ndarray:
     return np.array(array, wanted, order="C")
 
 
-def tensor(input_data: Any = None, dtype: Any = None, shape: Any = None) -> Tensor:
+def tensor(input_data: Any = None, dtype: DTypeLike | None = None, shape: object = None) -> Tensor:
     """The same as `Tensor(...)`."""
     return Tensor(input_data, dtype, shape)

@@ -13,7 +13,7 @@ class Differentiated(GraphCallable):
     kind = Intrinsic.GRAD
 
     def __init__(
-        self, function: Any, positions: Any, weights: Any, has_aux: bool, with_value: bool, seeded: bool
+        self, function: Any, positions: object, weights: Any, has_aux: bool, with_value: bool, seeded: bool
     ) -> None:
         if not callable(function):
             raise TypeError(f"only a function or a Cell can be differentiated, not {type(function).__name__}")
@@ -26,13 +26,15 @@ class Differentiated(GraphCallable):
 class Vectorized(GraphCallable):
     kind = Intrinsic.VMAP
 
-    def __init__(self, function: Any, in_axes: Any, out_axes: Any) -> None:
+    def __init__(self, function: Any, in_axes: object, out_axes: Any) -> None:
         if not callable(function):
             raise TypeError(f"vmap takes a function or a Cell, not {type(function).__name__}")
         self.function, self.in_axes, self.out_axes = function, in_axes, out_axes
 
 
-def grad(fn: Callable[..., Any], grad_position: Any = 0, weights: Any = None, has_aux: bool = False) -> Differentiated:
+def grad(
+    fn: Callable[..., object], grad_position: object = 0, weights: object = None, has_aux: bool = False
+) -> Differentiated:
     """Return a function that gives the gradient of the sum of `fn`'s outputs.
 
     It is for the arguments at `grad_position`, for the Parameters in `weights`, or a pair of both. With `has_aux`,
@@ -42,7 +44,7 @@ def grad(fn: Callable[..., Any], grad_position: Any = 0, weights: Any = None, ha
 
 
 def value_and_grad(
-    fn: Callable[..., Any], grad_position: Any = 0, weights: Any = None, has_aux: bool = False
+    fn: Callable[..., object], grad_position: object = 0, weights: object = None, has_aux: bool = False
 ) -> Differentiated:
     """As `grad`, but the function gives `(outputs, gradient)`."""
     return Differentiated(fn, grad_position, weights, has_aux, True, False)
@@ -54,7 +56,7 @@ class GradOperation:
     def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
 
-    def __call__(self, fn: Callable[..., Any], weights: Any = None) -> Differentiated:
+    def __call__(self, fn: Callable[..., object], weights: object = None) -> Differentiated:
         if not self.get_by_list:
             return Differentiated(fn, EVERY_INPUT if self.get_all else 0, None, False, False, self.sens_param)
         if weights is None:
@@ -62,7 +64,7 @@ class GradOperation:
         return Differentiated(fn, EVERY_INPUT if self.get_all else None, weights, False, False, self.sens_param)
 
 
-def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Vectorized:
+def vmap(fn: Callable[..., object], in_axes: object = 0, out_axes: object = 0) -> Vectorized:
     """Return a function that maps `fn` over an axis of its arguments, in whole-array operations.
 
     Each of `in_axes` and `out_axes` is an axis, None for no axis, or a tuple with one of those for each item.

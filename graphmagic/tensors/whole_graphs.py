@@ -37,7 +37,7 @@ class BuiltGraph:
     inputs: list[GraphInput]
 
 
-def build_graph(callee: Any, /, *arguments: Any, **keywords: Any) -> BuiltGraph:
+def build_graph(callee: Any, /, *arguments: object, **keywords: object) -> BuiltGraph:
     """Return the whole graph of a call, with Tensors erased to arrays and any fallback as a `python` node."""
     declared = _declared_inputs(callee)
     if declared and not any(isinstance(each, Placeholder) for each in arguments):
@@ -64,13 +64,13 @@ def build_graph(callee: Any, /, *arguments: Any, **keywords: Any) -> BuiltGraph:
     return BuiltGraph(built.graph, inputs)
 
 
-def _declared_inputs(callee: Any) -> tuple[Any, ...] | None:
+def _declared_inputs(callee: object) -> tuple[Any, ...] | None:
     if isinstance(callee, Cell):
         return callee.get_inputs()
     return vars(callee).get("_signature") if is_jitted(callee) else None
 
 
-def _with_data(argument: Any) -> Any:
+def _with_data(argument: object) -> Any:
     if not isinstance(argument, Placeholder):
         return argument
     if argument.shape == DYNAMIC_RANK:

@@ -67,7 +67,7 @@ def vectorize(graph: Graph, in_axes: Sequence[int | None], parameter_types: Sequ
     return remove_dead_code(new)
 
 
-def _common_count(counts: list[Any]) -> Any:
+def _common_count(counts: list[object]) -> object:
     if not counts:
         raise ValueError("vmap needs at least one argument to map over, but every in_axes entry is None")
     first, *others = sorted(counts, key=lambda count: isinstance(count, Symbol))
@@ -118,7 +118,7 @@ class _Batcher(Replay):
     count: Any
     varying: Dependence
 
-    def enter(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
+    def enter(self, region: Region, arguments: Sequence[Any]) -> list[object]:
         self.varying = Dependence(_reaches, lambda value: True, by_control=True)
         self.varying.mark(
             [each for each, given in zip(region.parameters, arguments, strict=True) if type(given) is Batched]
@@ -129,17 +129,17 @@ class _Batcher(Replay):
             return self._one_at_a_time(region, arguments)
         return self.run(region, *arguments)
 
-    def _one_at_a_time(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
+    def _one_at_a_time(self, region: Region, arguments: Sequence[Any]) -> list[object]:
         """Loop over the examples, where their shapes may rightly differ on the way. An inner `vmap` stays batched."""
         plain = Replay(self.writer)
         leaves = dict.fromkeys(leaf for result in results_of(region) for leaf in leaf_values(result))
         wanted = [leaf for leaf in leaves if is_numeric(leaf.type) and not isinstance(leaf, Constant)]
 
-        def step(row: Any, *stacks: Any) -> list[Any]:
+        def step(row: Any, *stacks: Any) -> list[object]:
             plain.run(region, *(each.array[row] if isinstance(each, Batched) else each for each in arguments))
             results = [self.on(np.asarray, plain.read(leaf)) for leaf in wanted]
 
-            def allocate() -> list[Any]:
+            def allocate() -> list[object]:
                 return [self.on(np.zeros, (self.count, *each.shape), dtype=each.dtype) for each in results]
 
             pairs = list(zip(write_if(self.writer, row == 0, allocate, lambda: stacks), results, strict=True))
@@ -151,7 +151,7 @@ class _Batcher(Replay):
         self.known.update({leaf: self._as_batch(stack, leaf.type) for leaf, stack in zip(wanted, stacks, strict=True)})
         return self.read_all(results_of(region))
 
-    def on(self, function: Any, *arguments: Any, **options: Any) -> Any:
+    def on(self, function: object, *arguments: object, **options: object) -> Any:
         return call(function, *arguments, like=Symbol(self.writer, constant(0)), **options)
 
     def stacked(self, item: Any) -> Any:
@@ -180,7 +180,7 @@ class _Batcher(Replay):
         maker = array.value.node.operation if array.value.node else None
         return array if isinstance(maker, Primitive) and not maker.makes_view else array.copy()
 
-    def on_primitive(self, node: Node, *operands: Any) -> list[Any]:
+    def on_primitive(self, node: Node, *operands: Any) -> list[object]:
         primitive = node.operation
         assert isinstance(primitive, Primitive)
         if not first_batched(operands):
@@ -209,12 +209,12 @@ class _Batcher(Replay):
         # A Python number takes the dtype of the array that it meets, but a batch of them does not.
         return Batched(result.astype(dtype_of(example), copy=False))
 
-    def _lower(self, values: Sequence[Value], items: Sequence[Any]) -> list[Any]:
+    def _lower(self, values: Sequence[Value], items: Sequence[object]) -> list[object]:
         return [
             self.stacked(item) if value in self.varying else item for value, item in zip(values, items, strict=True)
         ]
 
-    def _lift(self, values: Sequence[Value], items: Sequence[Any]) -> list[Any]:
+    def _lift(self, values: Sequence[Value], items: Sequence[object]) -> list[object]:
         return [Batched(item) if value in self.varying else item for value, item in zip(values, items, strict=True)]
 
     def restricted(self, regions: Sequence[Region], chosen: Any) -> Self:
@@ -227,31 +227,31 @@ class _Batcher(Replay):
             )
         return other
 
-    def _no_examples(self, values: Sequence[Value]) -> list[Any]:
+    def _no_examples(self, values: Sequence[Value]) -> list[object]:
         shapes = [(0, *(size or 0 for size in shape_of(value.type))) for value in values]
         return [
             self.on(np.zeros, shape, dtype=dtype_of(value.type)) for shape, value in zip(shapes, values, strict=True)
         ]
 
-    def _appended(self, first: list[Any], second: list[Any]) -> list[Any]:
+    def _appended(self, first: list[Any], second: list[Any]) -> list[object]:
         """Join two groups of examples. The arrays of an empty group may have any shape."""
 
-        def both() -> list[Any]:
+        def both() -> list[object]:
             pairs = list(zip(first, second, strict=True))
             for pair in pairs:
                 _require_one_shape(*pair)
             return [np.concatenate(pair) for pair in pairs]
 
-        def not_only_second() -> list[Any]:
+        def not_only_second() -> list[object]:
             return write_if(self.writer, second[0].shape[0] == 0, lambda: first, both)
 
         return write_if(self.writer, first[0].shape[0] == 0, lambda: second, not_only_second)
 
-    def _in_order(self, node: Node, examples: Any, *arrays: Any) -> list[Any]:
+    def _in_order(self, node: Node, examples: object, *arrays: Any) -> list[object]:
         order = call("index_set", examples, examples, self.on(np.arange, self.count))
         return [self._as_batch(array[order], output.type) for array, output in zip(arrays, node.outputs, strict=True)]
 
-    def on_if(self, node: Node, test: Any) -> list[Any]:
+    def on_if(self, node: Node, test: Any) -> list[object]:
         if not isinstance(test, Batched):
             branches = [lambda each=region: self._lower(node.outputs, self.run(each)) for region in node.regions]
             return self._lift(node.outputs, write_if(self.writer, test, *branches))
@@ -260,8 +260,8 @@ class _Batcher(Replay):
             rows = zip(node.outputs, *map(self.run, node.regions), strict=True)
             return [self._select(test, *row) for row in rows]
 
-        def part(region: Region, chosen: Any) -> list[Any]:
-            def run() -> list[Any]:
+        def part(region: Region, chosen: Any) -> list[object]:
+            def run() -> list[object]:
                 inner = self.restricted([region], chosen)
                 return [inner.stacked(result) for result in inner.run(region)]
 
@@ -273,21 +273,21 @@ class _Batcher(Replay):
         )
         return self._in_order(node, *self._appended(then, otherwise))
 
-    def _select(self, test: Batched, output: Value, *choices: Any) -> Any:
+    def _select(self, test: Batched, output: Value, *choices: object) -> Any:
         rank = len(shape_of(output.type))
         return self._as_batch(np.where(*(with_rank(each, rank) for each in (test, *choices))), output.type)
 
-    def _state_types(self, body: Region, count: Any) -> list[Type]:
+    def _state_types(self, body: Region, count: object) -> list[Type]:
         size = count if type(count) is int else None
         return [_batch_type(each.type, size) if each in self.varying else each.type for each in body.parameters]
 
-    def _step(self, body: Region, *state: Any) -> list[Any]:
+    def _step(self, body: Region, *state: object) -> list[object]:
         return self._lower(body.parameters, self.run(body, *self._lift(body.parameters, state)))
 
-    def _ask(self, test: Region, *state: Any) -> Any:
+    def _ask(self, test: Region, *state: object) -> object:
         return self.run(test, *self._lift(test.parameters, state))[0]
 
-    def on_loop(self, node: Node, *first: Any) -> list[Any]:
+    def on_loop(self, node: Node, *first: object) -> list[object]:
         test, body = node.regions
         state = self._lower(body.parameters, first)
         if results_of(test)[0] in self.varying:
@@ -300,10 +300,10 @@ class _Batcher(Replay):
         (test, body), own = node.regions, len(first)
         indices, active = _batch_type(INT), [_batch_type(BOOL), *self._state_types(body, None)]
 
-        def stretch(running: Any, going: Any, *carried: Any) -> list[Any]:
+        def stretch(running: Any, going: Any, *carried: object) -> list[object]:
             inner = self.restricted(node.regions, running)
 
-            def step(going: Any, *state: Any) -> list[Any]:
+            def step(going: object, *state: object) -> list[object]:
                 following = inner._step(body, *state)
                 return [inner.stacked(inner._ask(test, *following)), *following]
 
@@ -332,7 +332,7 @@ class _Batcher(Replay):
         last = write_loop(self.writer, start, lambda running, *_: running.shape[0] > 0, stretch, types)
         return self._in_order(node, *last[2 + own :])
 
-    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
+    def on_call(self, node: Call, *arguments: Any) -> list[object]:
         if not first_batched(arguments):
             return super().on_call(node, *arguments)
         callee, mapped = node.graph, tuple(isinstance(each, Batched) for each in arguments)

@@ -1,7 +1,7 @@
 """Reverse-mode differentiation. The result is a value-form graph again, so gradients nest to any order."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,7 @@ def _cotangent_type(type_: Type) -> Type:
 class _Reverse:
     """Writes the backward pass of a region that `forward` has just written."""
 
-    def __init__(self, forward: Replay, region: Region, sources: list[Value], callees: dict[Any, Graph]) -> None:
+    def __init__(self, forward: Replay, region: Region, sources: list[Value], callees: dict[Hashable, Graph]) -> None:
         self.writer, self.callees = forward.writer, callees
         # Branches, loop bodies and callees are computed again on the way back, but must not print again.
         self.replay = Replay(forward.writer, effects=False)
@@ -125,7 +125,7 @@ class _Reverse:
             return anchor
         return call(np.ones if number else np.zeros, self.replay.read(value).shape, dtype=dtype, like=anchor)
 
-    def total(self, cotangents: Cotangents, value: Value) -> Any:
+    def total(self, cotangents: Cotangents, value: Value) -> object:
         return cotangents[value] if value in cotangents else self.filled(value, 0)
 
     def final(self, cotangents: Cotangents, parameter: Value) -> Value:
@@ -170,7 +170,9 @@ class _Reverse:
                     getattr(self, f"on_{kind}")(node, cotangents)
         self.writer.span = span
 
-    def through(self, region: Region, arguments: Sequence[Any], seeds: Sequence[Any], cotangents: Cotangents) -> None:
+    def through(
+        self, region: Region, arguments: Sequence[Any], seeds: Sequence[object], cotangents: Cotangents
+    ) -> None:
         """Compute a region again, and pull the cotangents of its results back through it."""
         self.replay.run(region, *arguments)
         for result, seed in zip(results_of(region), seeds, strict=True):
@@ -205,7 +207,7 @@ class _Reverse:
     def on_if(self, node: Node, cotangents: Cotangents) -> None:
         captured, seeds = self._captured(*node.regions), [cotangents.get(output) for output in node.outputs]
 
-        def branch(region: Region) -> list[Any]:
+        def branch(region: Region) -> list[object]:
             inner = {value: cotangents[value] for value in captured if value in cotangents}
             self.through(region, (), seeds, inner)
             return [self.total(inner, value) for value in captured]

@@ -36,13 +36,13 @@ class Tape:
         self.rows = call("capacity", self.count)
         self.tapes = self._record(first, [call("capacity", size) for size in longest])
 
-    def _lengths(self, state: Sequence[Any]) -> list[Any]:
+    def _lengths(self, state: Sequence[object]) -> list[object]:
         return [call("dimension", state[index], axis=axis) for index, axis in self.varying]
 
-    def _measure(self, first: list[Any]) -> list[Any]:
+    def _measure(self, first: list[object]) -> list[object]:
         own = len(first)
 
-        def step(*carried: Any) -> list[Any]:
+        def step(*carried: Any) -> list[object]:
             state, (count, *longest) = carried[:own], carried[own:]
             longest = [call("builtin.max", *pair) for pair in zip(longest, self._lengths(state), strict=True)]
             return [*self.replay.run(self.body, *state), count + 1, *longest]
@@ -51,7 +51,7 @@ class Tape:
         types = self.types + [INT] * (len(start) - own)
         return write_loop(self.writer, start, lambda *now: self.replay.run(self.test, *now[:own])[0], step, types)[own:]
 
-    def _keys(self, row: Any, lengths: Sequence[Any]) -> list[Any]:
+    def _keys(self, row: object, lengths: Sequence[object]) -> list[object]:
         used = dict(zip(self.varying, lengths, strict=True))
         keys = [
             (row, *(slice(used.get((index, axis))) for axis in range(len(shape_of(type_)))))
@@ -59,7 +59,7 @@ class Tape:
         ]
         return [key if None in shape_of(type_) else row for key, type_ in zip(keys, self.types, strict=True)]
 
-    def _record(self, first: list[Any], longest: list[Any]) -> list[Any]:
+    def _record(self, first: list[object], longest: list[object]) -> list[Any]:
         own, widths, anchor = len(first), iter(longest), Symbol(self.writer, constant(0))
         shapes = [[next(widths) if size is None else size for size in shape_of(type_)] for type_ in self.types]
         blanks = [
@@ -68,7 +68,7 @@ class Tape:
         ]
         blanks += [call(np.zeros, (self.rows,), dtype=np.dtype(np.int64), like=anchor) for _ in self.varying]
 
-        def step(row: Any, *carried: Any) -> list[Any]:
+        def step(row: Any, *carried: Any) -> list[object]:
             state, tapes = carried[:own], carried[own:]
             lengths = self._lengths(state)
             entries = zip(tapes, self._keys(row, lengths) + [row] * len(lengths), [*state, *lengths], strict=True)
@@ -78,7 +78,7 @@ class Tape:
         types = [INT, *self.types, *(blank.value.type for blank in blanks)]
         return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step, types)[1 + own :]
 
-    def _state_at(self, row: Any) -> list[Any]:
+    def _state_at(self, row: object) -> list[object]:
         lengths = [call("capacity", call(int, tape[row])) for tape in self.tapes[len(self.types) :]]
         entries = zip(self.tapes, self._keys(row, lengths), self.types, strict=False)
         return [
@@ -87,11 +87,11 @@ class Tape:
         ]
 
     def rewind(
-        self, carried: list[Any], types: list[Type], step: Callable[[list[Any], Sequence[Any]], list[Any]]
-    ) -> list[Any]:
+        self, carried: list[object], types: list[Type], step: Callable[[list[Any], Sequence[object]], list[object]]
+    ) -> list[object]:
         """Write a loop that calls `step(state, carried)` for each iteration, from the last to the first."""
 
-        def back(remaining: Any, *now: Any) -> list[Any]:
+        def back(remaining: Any, *now: object) -> list[object]:
             row = remaining - 1
             state = self._state_at(row)
             if not self.varying:

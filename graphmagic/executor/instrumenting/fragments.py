@@ -1,7 +1,6 @@
 """Compiles instrumented code for functions, and for pieces of a cell or a function that are run on their own."""
 
 import ast
-import enum
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,22 +9,13 @@ from typing import Any
 
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter, rewritten
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, Prologue, nested_code, quietly_compile, requalified
-from graphmagic.frontend.source.syntax import RESULT, at, walk_scope
+from graphmagic.frontend.source.syntax import RESULT, Jump, at, walk_scope
 from graphmagic.ir.activations import Definition, parameters_of
 
 FRAME = "__graphmagic__"
 OPENER = "__graphmagic_open__"
 _WRAPPER = "__graphmagic_scope__"
 _STAND_IN, _GATE = "__graphmagic_for_", "<the gate of graphmagic>"
-
-
-class Jump(enum.IntEnum):
-    """How a piece of code ended."""
-
-    BREAK = 0
-    NEXT = 1
-    CONTINUE = 2
-    RETURN = 3
 
 
 def is_docstring(statement: ast.stmt) -> bool:
@@ -71,7 +61,9 @@ def compile_function_fragment(body: list[ast.stmt], definition: Definition) -> C
     return code.replace(co_varnames=tuple(name.removeprefix(_STAND_IN) for name in code.co_varnames))
 
 
-def call_fragment(code: CodeType, globals_: dict[str, Any], cells: dict[str, CellType], frame: object) -> FunctionType:
+def call_fragment(
+    code: CodeType, globals_: dict[str, object], cells: dict[str, CellType], frame: object
+) -> FunctionType:
     closure = tuple([CellType(frame) if name == FRAME else cells[name] for name in code.co_freevars])
     function = FunctionType(code, globals_, None, (None,) * code.co_argcount, closure)
     if code.co_kwonlyargcount:

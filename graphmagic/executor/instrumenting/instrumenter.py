@@ -44,7 +44,7 @@ class Sites(Protocol):
     def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
 
-def rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
+def rewritten(node: Any, change: Callable[[Any], object]) -> Any:
     """Apply `change` from the leaves up, copying only what it changes. Nested scopes are left alone."""
     cls: type = type(node)
     if cls is list:
@@ -67,7 +67,7 @@ def _fields_to_rewrite(cls: type) -> tuple[str, ...] | None:
     return tuple(name for name in cls._fields if name not in ("id", "attr", "ctx", "op"))
 
 
-def _is_formula(node: Any) -> bool:
+def _is_formula(node: object) -> bool:
     """Say quickly that there is nothing to rewrite in a statement, as in most of a long stencil."""
     if isinstance(node, list):
         return all(map(_is_formula, node))
@@ -90,7 +90,7 @@ class Instrumenter:
             self.frame(method), [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments], []
         )
 
-    def plain(self, node: Any) -> Any:
+    def plain(self, node: object) -> Any:
         """Return code that runs as the user wrote it, but can read the compiler's temporaries."""
         return node if _is_formula(node) else rewritten(node, self._make_plain)
 
@@ -113,7 +113,7 @@ class Instrumenter:
                 )
         return node
 
-    def watched(self, node: Any) -> Any:
+    def watched(self, node: object) -> Any:
         """As `plain`, and calls to the user's functions go to their instrumented twins."""
         return node if _is_formula(node) else rewritten(node, lambda each: self._make_plain(self._route_call(each)))
 
@@ -154,7 +154,7 @@ class Instrumenter:
         verify = self.ask("verify", number, ast.Name(name, ast.Load()))
         return [at(node, ast.If(enter, [in_python], [])), at(node, ast.Assign([ast.Name(name, ast.Store())], verify))]
 
-    def _with_blocks(self, node: Any) -> ast.stmt:
+    def _with_blocks(self, node: object) -> ast.stmt:
         if not isinstance(node, ast.With | ast.AsyncWith | ast.Try | ast.TryStar | ast.Match | ast.AsyncFor):
             return self.watched(node)
         node = copy.copy(node)
@@ -167,7 +167,7 @@ class Instrumenter:
                 setattr(node, name, self.plain(value))
         return node
 
-    def _clause(self, clause: Any) -> Any:
+    def _clause(self, clause: Any) -> object:
         clause = copy.copy(clause)
         clause.body = self.block(clause.body)
         return clause

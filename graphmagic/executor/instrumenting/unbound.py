@@ -13,10 +13,6 @@ from graphmagic.frontend.source.syntax import at, walk_scope
 _CATCHING = (ast.Try, ast.TryStar, ast.With)
 
 
-def unbound_local(name: str) -> UnboundLocalError:
-    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
-
-
 def names_under_handlers(statements: list[ast.stmt], local_names: Collection[str]) -> dict[str, bool]:
     """Return the locals that are used where an error can be caught, each with whether these statements unbind it."""
     nodes = list(walk_scope(statements))

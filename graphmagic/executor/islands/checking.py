@@ -26,7 +26,7 @@ WORTH_REPEATING = 0.5
 
 
 def run_checked(
-    frame: Frame, compiled: CompiledIsland, inputs: list[Any], run: Callable[[], Outcome]
+    frame: Frame, compiled: CompiledIsland, inputs: list[object], run: Callable[[], Outcome]
 ) -> tuple[Outcome, Check]:
     island, execution = compiled.island, frame.execution
     has_fallbacks = any(each.reason is not reasons.RAISE for each in fallbacks_in(island.graph))
@@ -37,7 +37,7 @@ def run_checked(
     names = [variable.name for variable in compiled.lowered.members if variable.place]
     names = [name for name in names if name == RESULT or not is_temporary(name)]
 
-    def observe() -> dict[str, Any]:
+    def observe() -> dict[str, object]:
         changed = {labels.get(key, f"item {number}"): each for number, (key, each) in enumerate(mutable.items())}
         return {name: _copied(value) for name, value in (changed | {name: frame.read(name) for name in names}).items()}
 
@@ -57,8 +57,8 @@ def run_checked(
 
 
 def _rehearse(
-    frame: Frame, compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, Any]]
-) -> tuple[dict[str, Any] | None, float]:
+    frame: Frame, compiled: CompiledIsland, mutable: list[Any], observe: Callable[[], dict[str, object]]
+) -> tuple[dict[str, object] | None, float]:
     """An island changes only its variables, and the arrays and lists that it is given, so all of it can be undone."""
     statements = [node.syntax for node in compiled.island.statements]
     bound = {name: frame.read(name) for name in compiled.island.root.variables}
@@ -87,14 +87,14 @@ def _rehearse(
         frame.temporaries.update(temporaries)
 
 
-def _mutable_parts(value: Any) -> Iterator[Any]:
+def _mutable_parts(value: Any) -> Iterator[object]:
     if type(value) is list or (type(value) is np.ndarray and value.flags.writeable):
         yield value
     for item in value if type(value) in (list, tuple) else fields_of(value) or ():
         yield from _mutable_parts(item)
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Any) -> object:
     if type(value) in (list, tuple):
         return type(value)(map(_copied, value))
     return value.copy("K") if type(value) is np.ndarray else value

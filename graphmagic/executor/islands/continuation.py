@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.frontend.islands.splitting import with_operands
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import RESULT, at, top_call
+from graphmagic.frontend.source.syntax import RESULT, Jump, at, top_call
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Activation, Position, cursor_names
 from graphmagic.ir.places import MISSING
@@ -94,7 +93,7 @@ class _Continuation:
         return run_with_call(frame, statement, rest_of_call)
 
 
-def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], Any]) -> Jump:
+def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], object]) -> Jump:
     """Run a statement whose call native code has begun or made, with a function that finishes it in its place."""
 
     def changed_statement() -> list[ast.stmt]:

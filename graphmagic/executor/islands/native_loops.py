@@ -5,13 +5,12 @@ import enum
 from typing import Any
 
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.instrumenting.fragments import Jump
 from graphmagic.executor.islands.continuation import resume
 from graphmagic.executor.islands.profiling import learn_types
 from graphmagic.executor.islands.statement_analysis import builder_for
 from graphmagic.executor.islands.versions import Version, Versions
 from graphmagic.executor.tuning.policy import UNLIMITED
-from graphmagic.frontend.source.syntax import assigned_names, suspends
+from graphmagic.frontend.source.syntax import Jump, assigned_names, suspends
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.nodes import Statement
@@ -72,7 +71,9 @@ def lower_loop(frame: Frame, island: Island, dead_after_return: frozenset[str] =
     return lowered
 
 
-def run(frame: Frame, versions: Versions, version: Version, inputs: list[Any], stretch: int) -> tuple[Ending, Outcome]:
+def run(
+    frame: Frame, versions: Versions, version: Version, inputs: list[object], stretch: int
+) -> tuple[Ending, Outcome]:
     """Run natively until the loop ends, Python has had to finish a step of it, or its race is due for a verdict.
 
     The outcome counts the steps and the work of the whole stretch.

@@ -42,7 +42,7 @@ class _Share:
     def read(self, name: str) -> Any:
         return self.assigned[name] if name in self.assigned else self.frame.read(name)
 
-    def write(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: object) -> None:
         self.assigned[name] = value
 
 
@@ -158,7 +158,7 @@ class ParallelRun:
             raise
         return True
 
-    def _keep(self, arrays: list[np.ndarray], assigned: dict[str, Any]) -> None:
+    def _keep(self, arrays: list[np.ndarray], assigned: dict[str, object]) -> None:
         for array, copy in zip(arrays, self.copies, strict=True):
             copy.write_back(array)
         for name, value in (assigned | {self.names[0]: self.steps}).items():

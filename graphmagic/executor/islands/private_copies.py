@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -22,7 +21,7 @@ class PrivateCopy:
         self.axis, self._room = axis, np.empty(0, np.uint8)
         with contextlib.suppress(IndexError):
             self._room = _spare.pop()
-        self.__array_interface__: dict[str, Any] = {}
+        self.__array_interface__: dict[str, object] = {}
 
     def open(self, array: np.ndarray, low: int, high: int) -> np.ndarray:
         """Copy the indices from `low` to `high` along the axis, and return the stand-in."""

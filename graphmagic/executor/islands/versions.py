@@ -131,7 +131,7 @@ class Version:
             self.recorder.record(frame, unit, count)
 
     def run(
-        self, frame: Frame, unit: NativeUnit, inputs: list[Any], entry: int = 0, most_steps: int = UNLIMITED
+        self, frame: Frame, unit: NativeUnit, inputs: list[object], entry: int = 0, most_steps: int = UNLIMITED
     ) -> Outcome:
         if frame.options.checks and unit.check is None:
             outcome, unit.check = run_checked(

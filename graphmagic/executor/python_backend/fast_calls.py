@@ -48,7 +48,7 @@ class Unrecorded(threading.local):
             generated.function, options, Execution(generated.definitions[0].source, options.level), None
         )
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: object) -> object:
         __tracebackhide__ = True
         return self.twin(*inputs)
 
@@ -78,7 +78,7 @@ class OneUnit:
         self.threads = 1 if options.level == "O1" else thread_count()
         self.is_reliable = True
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: object) -> object:
         __tracebackhide__ = True
         variables: Any = _Variables(self.known)
         variables.update(zip(self.names, inputs, strict=True))

@@ -12,10 +12,10 @@ from graphmagic.executor.python_backend.recording import record
 from graphmagic.executor.sites.frames import twin_of
 from graphmagic.executor.trace import Trace, latest
 from graphmagic.frontend.partial_eval.journal import Journal
-from graphmagic.frontend.partial_eval.variables import unbound_error
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node
 from graphmagic.ir.nodes import Call, all_nodes, graphs_of
+from graphmagic.ir.places import unbound_local
 from graphmagic.primitives.table import Primitive
 
 WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
@@ -57,10 +57,10 @@ class GraphRunner:
         self.calls = self.skips = self.patience = 0
         self._watched_seconds = 0.0  # Of the last call through the executor, while a plain call is yet to be timed.
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: object) -> object:
         return self.run(inputs, self.options.level)
 
-    def run(self, inputs: tuple[Any, ...], level: str) -> Any:
+    def run(self, inputs: tuple[object, ...], level: str) -> Any:
         __tracebackhide__ = True
         outer = active_execution.get() and running_execution()
         try:
@@ -79,13 +79,13 @@ class GraphRunner:
         except UnboundLocalError as error:
             name = str(error).partition("'")[2].partition("'")[0]
             if name in self.generated.variables:
-                error.args = unbound_error(self.generated.variables[name]).args
+                error.args = unbound_local(self.generated.variables[name]).args
             raise
 
     def watch_next_call(self) -> None:
         self.skips, self._watched_seconds = 0, 0.0
 
-    def _run_timed(self, inputs: tuple[Any, ...], outer: Execution | None) -> Any:
+    def _run_timed(self, inputs: tuple[object, ...], outer: Execution | None) -> object:
         __tracebackhide__ = True
         watched, self._watched_seconds, started = self._watched_seconds, 0.0, perf_counter()
         try:
@@ -98,7 +98,7 @@ class GraphRunner:
             if outer is None and not self.is_part:
                 latest.trace = self.trace
 
-    def _run_watched(self, inputs: tuple[Any, ...], level: str, outer: Execution | None) -> Any:
+    def _run_watched(self, inputs: tuple[object, ...], level: str, outer: Execution | None) -> object:
         __tracebackhide__ = True
         if level != self.level:
             self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
@@ -140,7 +140,7 @@ class GraphRunner:
             if self.repeats and options.level == "auto":
                 self.function = self._run_plain_loops
 
-    def _run_plain_loops(self, *inputs: Any) -> Any:
+    def _run_plain_loops(self, *inputs: object) -> object:
         """Short loops are quickest as they are, but the executor must get its turn if they grow or keep running."""
         __tracebackhide__ = True
         started = perf_counter()

@@ -1,7 +1,6 @@
 """Checks a `# @jit.typing` comment against the value that its statement gave. It never changes that value."""
 
 import ast
-from typing import Any
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting.claims import claim_of, claimed_name
@@ -9,7 +8,7 @@ from graphmagic.executor.trace import TypeNote
 from graphmagic.frontend.source.annotations import real_type
 
 
-def check_claim(frame: Frame, statement: ast.stmt, value: Any) -> None:
+def check_claim(frame: Frame, statement: ast.stmt, value: object) -> None:
     claim, name = claim_of(frame.program.source, statement), claimed_name(statement)
     assert claim and name
     claim, types = claim.resolved(frame.read), frame.step_of(statement).types

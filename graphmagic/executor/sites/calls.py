@@ -3,11 +3,10 @@
 import ast
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.frame import Frame
-from graphmagic.executor.instrumenting.fragments import Jump, is_docstring
+from graphmagic.executor.instrumenting.fragments import is_docstring
 from graphmagic.executor.islands import native_loops, tiers
 from graphmagic.executor.islands.tiers import Tiers
 from graphmagic.executor.islands.versions import Version, Versions
@@ -19,7 +18,7 @@ from graphmagic.executor.tuning.kinds import kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger, Plan, Reading
 from graphmagic.frontend.source.definitions import rebinds_outer_names
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import at, walk_scope
+from graphmagic.frontend.source.syntax import Jump, at, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
@@ -53,7 +52,9 @@ class CallSite:
             account = self.accounts[key] = Account(ledger)
         return account
 
-    def through_entries(self, owner: object, otherwise: Callable[..., Any], options: Options) -> Callable[..., Any]:
+    def through_entries(
+        self, owner: object, otherwise: Callable[..., object], options: Options
+    ) -> Callable[..., object]:
         """Return what tries each native entry first. `owner` is the function, or a weak reference to it."""
         for entry in list(self.entries.values()) if options.level != "O0" and options.is_measured else ():
             if entry and entry.is_armed:
@@ -83,7 +84,7 @@ class CallSite:
             return 0.0
         return max(0.0, account.saving(0.0) - routing)
 
-    def find(self, frame: Frame, account: Account, outer: policy.Outlook) -> tuple[Version, list[Any]] | None:
+    def find(self, frame: Frame, account: Account, outer: policy.Outlook) -> tuple[Version, list[object]] | None:
         options, ledger = frame.options, frame.ledger
         if options.level == "O0" or not options.is_measured or is_observed():
             return None
@@ -115,7 +116,7 @@ class CallSite:
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered
 
-    def run(self, frame: Frame, version: Version, inputs: list[Any], before: Reading) -> None:
+    def run(self, frame: Frame, version: Version, inputs: list[object], before: Reading) -> None:
         """Make the call, and leave its value in `$result`. The calls after it can then take the entry."""
         unit = version.unit_in(frame, is_loop=True)
         try:

@@ -97,14 +97,14 @@ class Entry:
             self.code.remember(error_state().get(), settings)
         return settings
 
-    def _frame(self, inputs: list[Any], execution: Execution | None = None) -> Frame:
+    def _frame(self, inputs: list[object], execution: Execution | None = None) -> Frame:
         function, values = self.code.call_in(inputs)
         caller = execution.current if execution is running_execution() and execution else None
         return self.open_frame(
             self.site.definition, function, values, self.options, execution or self.execution, caller
         )
 
-    def _read(self, place: Place, inputs: list[Any]) -> Any:
+    def _read(self, place: Place, inputs: list[Any]) -> object:
         return place.read(self._frame(inputs))
 
     def _poll(self, inputs: list[Any]) -> bool | None:
@@ -112,7 +112,7 @@ class Entry:
         is_long = len(inputs) > self.code.size + POLLS_IN_ONE_CALL and not self.compiled.lowered.function_names
         return is_long or self.compiled.was_rebound(self._frame(inputs), inputs) or None
 
-    def _finish(self, inputs: list[Any], outputs: list[Any], error: BaseException | None) -> Any:
+    def _finish(self, inputs: list[Any], outputs: list[object], error: BaseException | None) -> object:
         """Its frame is taken out of a traceback, in which the fragment that raised stands for the function."""
         __tracebackhide__ = True
         compiled, outer = self.compiled, running_execution()

@@ -36,7 +36,7 @@ class InstrumentedFrame(Frame):
         program: SitedProgram,
         options: Options,
         execution: Execution,
-        globals_: dict[str, Any],
+        globals_: dict[str, object],
         cells: dict[str, CellType],
         caller: Step | None = None,
     ) -> None:
@@ -64,7 +64,7 @@ class InstrumentedFrame(Frame):
         finally:
             ledger.resume()
 
-    def verify(self, number: int, value: Any) -> Any:
+    def verify(self, number: int, value: object) -> object:
         with self.ledger:
             self.settle()
             check_claim(self, self.program.sites[number].statement, value)
@@ -76,7 +76,7 @@ class InstrumentedFrame(Frame):
             self._loop_site(number).announce(self)
         return number
 
-    def loop(self, number: int, iterable: Any = MISSING) -> LoopRun:
+    def loop(self, number: int, iterable: object = MISSING) -> LoopRun:
         with self.ledger:
             return LoopRun(self._loop_site(number), self, iterable)
 
@@ -199,7 +199,7 @@ def _open(
     return call
 
 
-def _route(function: FunctionType, options: Options, execution: Execution) -> Callable[..., Any]:
+def _route(function: FunctionType, options: Options, execution: Execution) -> Callable[..., object]:
     """Each place that calls a function has an account of its own with it."""
     ledger, caller = execution.ledger, execution.current
     if is_observed() or (

@@ -32,11 +32,11 @@ def is_sequence(value: Any) -> bool:
     return cls in _SEQUENCES or (cls is np.ndarray and value.ndim > 0)
 
 
-def _is_range_or_array(value: Any) -> bool:
+def _is_range_or_array(value: object) -> bool:
     return is_sequence(value) and type(value) in (range, np.ndarray)
 
 
-def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def open_iterable(function: Any, /, *arguments: Any, **keywords: object) -> object:
     """Call one of the usual iterators for a `for` statement, and give a sequence where that is the same."""
     if function is enumerate and len(arguments) + len(keywords) <= 2 and keywords.keys() <= {"start"} and arguments:
         start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
@@ -57,13 +57,13 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return function(*map(_as_in_python, arguments), **keywords)
 
 
-def _as_in_python(opened: Any) -> Any:
+def _as_in_python(opened: object) -> object:
     if type(opened) is _EnumeratedBarCursor:
         return opened.items
     return sequences.iterate_from(opened, 0) if type(opened) in _RECORDS else opened
 
 
-def _grid(function: Any, axes: tuple[Any, ...], keywords: dict[str, Any]) -> Grid | None:
+def _grid(function: object, axes: tuple[Any, ...], keywords: dict[str, object]) -> Grid | None:
     if function is np.ndindex and not keywords:
         sizes = axes[0] if len(axes) == 1 and type(axes[0]) is tuple else axes
         axes = tuple(range(size) if type(size) is int and size >= 0 else None for size in sizes)
@@ -95,7 +95,7 @@ class Cursor:
         """How many steps are known to be left."""
         return 0
 
-    def for_native_code(self) -> tuple[Any, ...]:
+    def for_native_code(self) -> tuple[object, ...]:
         """Return the values of the loop's cursor variables."""
         return ()
 
@@ -112,7 +112,7 @@ class Cursor:
 
 
 class _SequenceCursor(Cursor):
-    def __init__(self, sequence: Any, taken: int) -> None:
+    def __init__(self, sequence: object, taken: int) -> None:
         self.sequence = sequence
         self.ended: list[None] = []
         self.catch_up(taken, 0.0)
@@ -125,7 +125,7 @@ class _SequenceCursor(Cursor):
     def remaining(self) -> int:
         return 0 if self.ended else sequences.length(self.sequence) - self.taken
 
-    def for_native_code(self) -> tuple[Any, ...]:
+    def for_native_code(self) -> tuple[object, ...]:
         return self.sequence, self.taken
 
     def catch_up(self, taken: int, seconds: float) -> None:
@@ -134,7 +134,7 @@ class _SequenceCursor(Cursor):
             self.items = _noting_the_end(self.items, self.ended)
 
 
-def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[Any]:
+def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[object]:
     """No reference leads back to the cursor, so a generator is closed as soon as the loop drops it."""
     return itertools.chain(iterable, iter(functools.partial(ended.append, None), None))
 
@@ -142,7 +142,7 @@ def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[Any]:
 class _IteratorCursor(Cursor):
     can_be_native = False
 
-    def __init__(self, iterable: Any) -> None:
+    def __init__(self, iterable: object) -> None:
         self.ended: list[None] = []
         self.items, self.taken = _noting_the_end(iterable, self.ended), 0
 
@@ -168,7 +168,7 @@ class _ProgressBarCursor(_IteratorCursor):
     def ends_with_native_code(self) -> bool:
         return False
 
-    def for_native_code(self) -> tuple[Any, ...]:
+    def for_native_code(self) -> tuple[object, ...]:
         """Threads would take all of a range at once. A view of an array would dangle if that were resized."""
         is_range = type(self.sequence) is range
         return self.sequence[: self.taken + self.stretch] if is_range else self.sequence, self.taken
@@ -179,21 +179,21 @@ class _ProgressBarCursor(_IteratorCursor):
 
 
 class _EnumeratedBarCursor(_ProgressBarCursor):
-    def __init__(self, bar: Any, start: int) -> None:
+    def __init__(self, bar: object, start: int) -> None:
         super().__init__(bar)
         self.items, self.start = enumerate(self.items, start), start
 
-    def for_native_code(self) -> tuple[Any, ...]:
+    def for_native_code(self) -> tuple[object, ...]:
         stretch, taken = super().for_native_code()
         return Enumerated((stretch, self.start)), taken
 
 
-def is_progress_bar(value: Any) -> bool:
+def is_progress_bar(value: object) -> bool:
     module = getattr(class_attribute(type(value), "__iter__"), "__module__", None)
     return module in ("tqdm.std", "tqdm.notebook") and _is_range_or_array(vars(value).get("iterable"))
 
 
-def cursor_over(iterable: Any) -> Cursor:
+def cursor_over(iterable: object) -> Cursor:
     if iterable is MISSING:
         return Cursor()
     if type(iterable) is _EnumeratedBarCursor:

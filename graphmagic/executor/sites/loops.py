@@ -91,7 +91,7 @@ class LoopRun:
     A watched chunk is one step through the instrumented body. Any other runs through an untouched copy of it.
     """
 
-    def __init__(self, site: LoopSite, frame: Frame, iterable: Any) -> None:
+    def __init__(self, site: LoopSite, frame: Frame, iterable: object) -> None:
         self.site, self.frame, self.execution, self.ledger = site, frame, frame.execution, frame.ledger
         self.step, self.cursor = frame.step_of(site.statement), cursor_over(iterable)
         self.account = site.account_in(frame)
@@ -274,7 +274,7 @@ class LoopRun:
         self.must_step = ending is Ending.STUCK
         return True
 
-    def _find(self, is_due: bool) -> tuple[Version, list[Any]] | None:
+    def _find(self, is_due: bool) -> tuple[Version, list[object]] | None:
         frame, account, versions = self.frame, self.account, self.site.versions
         may_go_on, generation = not frame.eager_plan, self.ledger.generation
         found = versions.find(frame, waits=not may_go_on)

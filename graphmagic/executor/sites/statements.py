@@ -5,7 +5,6 @@ import functools
 import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import tiers
@@ -253,7 +252,7 @@ class StatementSite:
             lowered.skip_optimising()
         return lowered
 
-    def _run_version(self, frame: Frame, step: Step, version: Version, inputs: list[Any], before: Reading) -> bool:
+    def _run_version(self, frame: Frame, step: Step, version: Version, inputs: list[object], before: Reading) -> bool:
         """Return whether Python must still run the statement."""
         execution, statements = frame.execution, version.compiled.island.statements
         if frame.options.is_measured and not version.race.is_natives_turn:

@@ -42,11 +42,11 @@ def magnitude(size: int) -> int:
     return size.bit_length() // 3
 
 
-def sized_kind_of(value: Any) -> Hashable:
+def sized_kind_of(value: object) -> Hashable:
     return kind_of(value), magnitude(size_of(value))
 
 
-def array_kind_of(value: Any) -> Hashable:
+def array_kind_of(value: object) -> Hashable:
     return sized_kind_of(value) if type(value) is np.ndarray else id(type(value))
 
 
@@ -86,7 +86,7 @@ class Reads:
             return False
         return all(map(_is_small_operand, self._values(scope)))
 
-    def _values(self, scope: Scope) -> Iterator[Any]:
+    def _values(self, scope: Scope) -> Iterator[object]:
         yield from map(scope.read, self.names)
         for name, attribute in self.attributes:
             if has_plain_attributes(type(owner := scope.read(name))):

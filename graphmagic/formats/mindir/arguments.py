@@ -26,7 +26,7 @@ def example_type(declared: Declared) -> Type | None:
     return ArrayType(declared.dtype, declared.shape, ANY_LAYOUT)
 
 
-def accept(writer: GraphWriter, place: int, declared: Declared, given: Any) -> Any:
+def accept(writer: GraphWriter, place: int, declared: Declared, given: Any) -> object:
     """Convert an argument to what the file expects. A sequence of any length becomes one array."""
 
     def refuse(wanted: str) -> TypeError:

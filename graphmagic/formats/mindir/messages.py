@@ -56,16 +56,16 @@ def abstract_of(type_: Type) -> Any:
     return AttributeMessage(type=kind, tensors=[{"dims": dims, "data_type": TENSOR_CODES[type_.dtype]}])
 
 
-def tuple_abstract(items: Sequence[Any]) -> Any:
+def tuple_abstract(items: Sequence[Any]) -> object:
     return AttributeMessage(type=Kind.TUPLE, values=items, seq_info={"is_dyn_len": False})
 
 
-def tensor_fields(array: np.ndarray) -> dict[str, Any]:
+def tensor_fields(array: np.ndarray) -> dict[str, object]:
     data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     return {"dims": array.shape, "data_type": TENSOR_CODES[array.dtype], "raw_data": data}
 
 
-def literal_fields(data: Any) -> dict[str, Any]:
+def literal_fields(data: Any) -> dict[str, object]:
     if isinstance(data, np.ndarray):
         return {"type": Kind.TENSORS, "tensors": [tensor_fields(data) | {"name": "value0"}]}
     if isinstance(data, Kind):
@@ -111,13 +111,13 @@ class MessageWriter:
         _describe(self.function.input.add(), value)
         return value
 
-    def literal(self, data: Any, abstract: Any = None) -> Named:
+    def literal(self, data: Any, abstract: object = None) -> Named:
         name = self.fresh("constant")
         attribute = literal_fields(data) | {"name": "value"}
         self.function.node.add(name=name, output=[name], op_type="Constant", attribute=[attribute])
         return Named(name, abstract)
 
-    def use(self, operand: Any) -> Named:
+    def use(self, operand: object) -> Named:
         if isinstance(operand, Constant):
             if isinstance(operand.value, tuple):
                 return self.tuple_of([Constant(ArrayType(x.dtype, x.shape), None, x) for x in operand.value])
@@ -148,11 +148,11 @@ class MessageWriter:
             )
         return self.call(self.primitives[key], result, operands)
 
-    def tuple_of(self, items: Sequence[Any]) -> Named:
+    def tuple_of(self, items: Sequence[object]) -> Named:
         named = [self.use(item) for item in items]
         return self.operator("MakeTuple", tuple_abstract([item.abstract for item in named]), *named)
 
-    def finish(self, results: Sequence[Any]) -> None:
+    def finish(self, results: Sequence[object]) -> None:
         _describe(self.function.output.add(), self.use(results[0]) if len(results) == 1 else self.tuple_of(results))
 
     def name_for(self, purpose: str) -> str:
@@ -166,7 +166,7 @@ class MessageWriter:
         yield
         self.function, self.values = outer
 
-    def switch(self, condition: Any, result: Any, *branches: tuple[str, Sequence[Value]]) -> Named:
+    def switch(self, condition: Any, result: object, *branches: tuple[str, Sequence[Value]]) -> Named:
         closures = []
         for name, bound in branches:
             closure = Named(name, None)

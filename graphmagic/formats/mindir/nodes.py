@@ -19,7 +19,7 @@ from graphmagic.ir.types import INT, ArrayType, TupleType
 _LONGEST_RANGE = 2**31 - 1
 
 
-def _results_abstract(values: Sequence[Value]) -> Any:
+def _results_abstract(values: Sequence[Value]) -> object:
     return abstract_of(values[0].type if len(values) == 1 else TupleType(tuple(value.type for value in values)))
 
 
@@ -89,7 +89,7 @@ class NodeWriter(MessageWriter):
             return int(size.value)
         return size if isinstance(size, int) else self.operator("TensorToScalar", INT, size)
 
-    def numbers_of(self, sizes: Sequence[Value | int]) -> Any:
+    def numbers_of(self, sizes: Sequence[Value | int]) -> object:
         items = tuple(map(self.number, sizes))
         return items if all(isinstance(item, int) for item in items) else self.tuple_of(items)
 

@@ -159,18 +159,18 @@ def _text(value: str | bytes) -> str:
     return value
 
 
-def _operators(primitives: Any) -> dict[str, tuple[str, dict[str, Any]]]:
+def _operators(primitives: Any) -> dict[str, tuple[str, dict[str, object]]]:
     return {each.name: _operator(_text(each.op_type), each.attribute) for each in primitives}
 
 
-def _operator(name: str, attributes: Any) -> tuple[str, dict[str, Any]]:
+def _operator(name: str, attributes: Any) -> tuple[str, dict[str, object]]:
     if not name:
         raise FormatError("the file is damaged: an operator has no name")
     wanted = options_of(name)
     return name, {each.name: _literal(each) for each in attributes if each.name in wanted}
 
 
-def _function(source: Any, operators: dict[str, tuple[str, dict[str, Any]]]) -> Function:
+def _function(source: Any, operators: dict[str, tuple[str, dict[str, object]]]) -> Function:
     if len(source.output) != 1:
         raise FormatError(f"the file is damaged: the function {quoted(source.name)} does not have one output")
     function = Function([info.name for info in source.input], [], source.output[0].name, {})
@@ -246,7 +246,7 @@ def _weight(stored: Any) -> Weight:
     return Weight(name, _array(stored), stored.doc_string != FROZEN)
 
 
-def _literal(attribute: Any) -> Any:
+def _literal(attribute: Any) -> object:
     kind = attribute.type
     if kind in (Kind.TUPLE, Kind.LIST):
         return tuple(map(_literal, attribute.values))

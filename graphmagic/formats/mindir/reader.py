@@ -80,7 +80,7 @@ class _Reader(StepReader):
         self.flows: dict[Function, Flow] = {}
         self.inlining: list[Function] = []
         self.recursive: set[Function] = set()
-        self.graphs: dict[tuple[Any, ...], Graph] = {}
+        self.graphs: dict[tuple[object, ...], Graph] = {}
         self.results: dict[tuple[Any, ...], Slots] = {}  # The types of what recursive calls give, as known so far.
 
     def attempt(self, types: Sequence[Type]) -> Graph | None:
@@ -107,7 +107,7 @@ class _Reader(StepReader):
         writer.emit(operations.RETURN, [to_value(writer, map_parts(_fresh, result))])
         return graph
 
-    def leave(self, target: int, payload: Any) -> Slots:
+    def leave(self, target: int, payload: object) -> Slots:
         pack = self.writer.pack
         return {_NEXT: target} | pack((target,), payload) | pack(_WEIGHTS, tuple(self.weights))
 
@@ -115,7 +115,7 @@ class _Reader(StepReader):
         self.weights = list(self.writer.unpack(_WEIGHTS, slots))
         return self.writer.unpack((target,), slots)
 
-    def branch(self, condition: Any, *routes: Callable[[], Slots]) -> Slots:
+    def branch(self, condition: object, *routes: Callable[[], Slots]) -> Slots:
         weights = list(self.weights)
 
         def follow(route: Callable[[], Slots]) -> Slots:
@@ -129,7 +129,7 @@ class _Reader(StepReader):
 
     # Blocks
 
-    def inline(self, function: Function, arguments: tuple[Any, ...]) -> Slots:
+    def inline(self, function: Function, arguments: tuple[object, ...]) -> Slots:
         if function in self.inlining:
             self.recursive.add(function)
             raise _Recursive
@@ -188,7 +188,7 @@ class _Reader(StepReader):
 
         return self.branch(callee.condition, *(functools.partial(route, closure) for closure in callee.closures))
 
-    def jump(self, scope: _Scope, block: int, callee: Any, arguments: tuple[Any, ...]) -> Slots:
+    def jump(self, scope: _Scope, block: int, callee: object, arguments: tuple[object, ...]) -> Slots:
         closure = bind(callee, arguments)
         if closure.function not in scope.flow.blocks[block].successors:
             raise FormatError("the file is damaged: a function has the name of a value")
@@ -210,7 +210,7 @@ class _Reader(StepReader):
             choice, arguments = choose(slots)
             return self.jump(scope, header, choice.closures[side], arguments)
 
-        def test(slots: Slots) -> Any:
+        def test(slots: Slots) -> object:
             condition = to_value(self.writer, choose(slots)[0].condition)
             return self.writer.apply("builtin.not_", condition) if staying else condition
 
@@ -238,7 +238,7 @@ class _Reader(StepReader):
             raise _NoResult
         return self.arrive(_RETURN, end)
 
-    def invoke(self, callee: Any, arguments: tuple[Any, ...]) -> Slots:
+    def invoke(self, callee: object, arguments: tuple[object, ...]) -> Slots:
         if isinstance(callee, Choice):
             return self.branch(
                 callee.condition, *(functools.partial(self.invoke, each, arguments) for each in callee.closures)
@@ -272,13 +272,13 @@ class _Reader(StepReader):
         node = writer.add(Call(writer.passed(slots, kinds), graph=self.graphs[key]))
         return _without(slots, 0) | writer.received(self.results[key], node.add_output)
 
-    def run(self, function: Function, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    def run(self, function: Function, arguments: tuple[object, ...]) -> tuple[Any, Any]:
         """Write a function's steps. Return what it then calls and the arguments, or None and its result."""
         if len(arguments) != len(function.inputs):
             raise FormatError(f"the file is damaged: a function of {len(function.inputs)} inputs gets {len(arguments)}")
         values = dict(zip(function.inputs, arguments, strict=True))
 
-        def find(name: str) -> Any:
+        def find(name: str) -> object:
             if name in values:
                 return values[name]
             if name not in function.constants and name not in self.program.names:
@@ -298,14 +298,14 @@ class _Reader(StepReader):
         return None, find(function.output)
 
 
-def _any_size(kind: Any) -> Any:
+def _any_size(kind: object) -> object:
     """Forget sizes, so that a function that calls itself on ever shorter arrays needs only one graph."""
     if not isinstance(kind, ArrayType):
         return kind
     return replace(kind, shape=tuple(size if size == 1 else None for size in kind.shape))
 
 
-def _fresh(leaf: Any) -> Any:
+def _fresh(leaf: Any) -> object:
     """The caller may change a result, and the file's own arrays must stay as they are."""
     source = getattr(leaf, "value", None)
     while isinstance(source, Value) and source.node and getattr(source.node.operation, "makes_view", False):

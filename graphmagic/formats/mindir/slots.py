@@ -30,11 +30,11 @@ class _Items:
     count: int
 
 
-def is_number(leaf: Any) -> bool:
+def is_number(leaf: object) -> bool:
     return type(leaf) in (Symbol, bool, int, float)
 
 
-def _join(a: Any, b: Any) -> Any:
+def _join(a: object, b: object) -> object:
     """Each is a type, or a leaf that is not a number."""
     if isinstance(a, ScalarType) and isinstance(b, ScalarType) and a != b:
         common = np.result_type(*(each.cls() if each.is_python else each.dtype for each in (a, b)))
@@ -82,7 +82,7 @@ class SlotWriter(GraphWriter):
         finally:
             self.depth -= 1
 
-    def pack(self, path: Path, tree: Any) -> Slots:
+    def pack(self, path: Path, tree: object) -> Slots:
         self.spend()
         if type(tree) is not tuple:
             return {path: tree}
@@ -143,7 +143,7 @@ class SlotWriter(GraphWriter):
                 self.emit(operations.YIELD, self.passed(end, kinds))
         return unchanged | self.received(kinds, self.emit(operations.IF, [condition.value], None, regions).add_output)
 
-    def loop(self, first: Slots, test: Callable[[Slots], Any], step: Callable[[Slots], Slots]) -> Slots:
+    def loop(self, first: Slots, test: Callable[[Slots], object], step: Callable[[Slots], Slots]) -> Slots:
         """The body is written again until the types of its state hold for every round."""
         kinds = self.kinds(first)
         while True:
@@ -169,7 +169,7 @@ class SlotWriter(GraphWriter):
         }
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def _is_same(a: object, b: object) -> bool:
     return a.value is b.value if type(a) is type(b) is Symbol else a is b or (type(a) is type(b) is int and a == b)
 
 

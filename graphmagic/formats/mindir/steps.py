@@ -23,13 +23,13 @@ from graphmagic.primitives.symbols import Symbol
 @dataclass(eq=False)
 class Closure:
     function: Function
-    bound: tuple[Any, ...]
+    bound: tuple[object, ...]
 
 
 @dataclass(eq=False)
 class Choice:
-    condition: Any
-    closures: tuple[Any, Any]
+    condition: object
+    closures: tuple[object, object]
 
 
 class StepReader:
@@ -39,13 +39,13 @@ class StepReader:
         self.places = {weight: place for place, weight in enumerate(program.weights)}
         self.weights: list[Any] = []
 
-    def symbolic(self, found: Any) -> Any:
+    def symbolic(self, found: object) -> object:
         self.writer.spend()
         if isinstance(found, np.ndarray):
             return Symbol(self.writer, constant(found if found.ndim else found[()]))
         return tuple(map(self.symbolic, found)) if type(found) is tuple else found
 
-    def loaded(self, tree: Any) -> Any:
+    def loaded(self, tree: object) -> object:
         """Put each weight's present value in its place."""
         self.writer.spend()
         if type(tree) is tuple:
@@ -70,7 +70,7 @@ class StepReader:
             raise FormatError(f"its operator {step.operator} cannot take ({given}): {cause[:200]}") from error
         return result
 
-    def structural(self, step: Step, operands: tuple[Any, ...]) -> Any:
+    def structural(self, step: Step, operands: tuple[Any, ...]) -> object:
         match step.operator, operands:
             case "UpdateState", _:
                 return ORDER
@@ -102,7 +102,7 @@ class StepReader:
         return NotImplemented
 
 
-def bind(callee: Any, arguments: tuple[Any, ...]) -> Closure:
+def bind(callee: object, arguments: tuple[object, ...]) -> Closure:
     if isinstance(callee, Function):
         return Closure(callee, arguments)
     if not isinstance(callee, Closure):
@@ -110,7 +110,7 @@ def bind(callee: Any, arguments: tuple[Any, ...]) -> Closure:
     return Closure(callee.function, callee.bound + arguments)
 
 
-def _describe(operand: Any) -> str:
+def _describe(operand: object) -> str:
     if isinstance(operand, Symbol):
         return str(operand.value.type)
     return repr(operand) if operand is None or is_number(operand) else type(operand).__name__.strip("_").lower()

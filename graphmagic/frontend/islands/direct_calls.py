@@ -3,7 +3,6 @@
 import random
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -72,7 +71,7 @@ def _draws(cls: type | None) -> dict[str, tuple[Type, int]]:
     return {}
 
 
-def generator_of(function: Any) -> Any:
+def generator_of(function: object) -> object:
     """Return the hidden generator of a function such as `random.random` or `np.random.rand`, or None."""
     for name in "random", "numpy.random":
         module = vars(sys.modules[name]) if name in sys.modules else {}
@@ -81,5 +80,5 @@ def generator_of(function: Any) -> Any:
     return None
 
 
-def is_patched(generator: Any) -> bool:
+def is_patched(generator: object) -> bool:
     return not METHOD_NAMES.isdisjoint(getattr(generator, "__dict__", ()))

@@ -38,6 +38,6 @@ def _spelling(node: Any) -> Hashable:
 
 
 @functools.lru_cache(maxsize=1024)
-def _index(spellings: tuple[Any, ...], is_tuple: bool) -> Constant:
+def _index(spellings: tuple[object, ...], is_tuple: bool) -> Constant:
     items = tuple(slice(*each) if type(each) is tuple else each for each in spellings)
     return constant(items if is_tuple else items[0])

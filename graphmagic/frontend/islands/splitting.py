@@ -266,7 +266,7 @@ class _Splitter:
         is_statement = is_user_function(function) or direct_calls.generator_of(function)
         return _Kind.STATEMENT if is_statement else _Kind.FALLBACK
 
-    def guess(self, node: ast.expr) -> Any:
+    def guess(self, node: ast.expr) -> object:
         """Return what a name or a chain of attributes holds now, or MISSING."""
         if isinstance(node, ast.Name):
             return self.scope.read(node.id)
@@ -275,7 +275,7 @@ class _Splitter:
         return own_attribute(owner, node.attr) if is_readable and isinstance(node, ast.Attribute) else MISSING
 
 
-def _is_foreign(value: Any) -> bool:
+def _is_foreign(value: object) -> bool:
     return value is not MISSING and type(value) is not np.ndarray and isinstance(type_of(value), ObjectType)
 
 

@@ -30,12 +30,12 @@ class _Watcher:
     annotation: Annotation | None
     is_strict: Callable[[], bool]
 
-    def __call__(self, value: Any, *dtype: Any) -> Any:
+    def __call__(self, value: object, *dtype: object) -> Any:
         if (wrong := self.note(value, real_type(value), *dtype)) and self.is_strict():
             raise wrong.refusal(value)
         return value
 
-    def note(self, value: Any, text: str, *dtype: Any) -> Annotation | None:
+    def note(self, value: object, text: str, *dtype: object) -> Annotation | None:
         """Return the claim if it is wrong. `dtype` is the value of the variable that it names, if it names one."""
         if self.annotation is None:
             self.line.types[self.name] = text, "seen", None
@@ -46,7 +46,7 @@ class _Watcher:
         return None if holds else claim
 
 
-def _example_of(type_: Type) -> Any:
+def _example_of(type_: Type) -> object:
     """Return a small object of a type, for checking a claim at compile time."""
     if isinstance(type_, Wrapper):
         return type_.boxer()(_example_of(type_.data))

@@ -2,7 +2,6 @@
 
 import sys
 import types
-from typing import Any
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.containers import lift
@@ -34,7 +33,7 @@ from graphmagic.primitives.table import ATTRIBUTES, METHODS
 _LIBRARIES = frozenset({"numpy", "graphmagic", "mindspore", *sys.stdlib_module_names}) - {"__main__", "sys"}
 
 
-def _is_library(module_name: Any) -> bool:
+def _is_library(module_name: object) -> bool:
     """Say whether what a module defines can be taken never to change."""
     return type(module_name) is str and module_name.partition(".")[0] in _LIBRARIES
 

@@ -1,8 +1,7 @@
 """Turns the graph's values into real objects for Python."""
 
 import types
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.inputs import real_object
@@ -59,7 +58,7 @@ def real_list(
 
 
 def real_dict(
-    builder: Evaluator, entries: dict[Any, Value], unshared: Callable[[Made], bool] = lambda made: False
+    builder: Evaluator, entries: dict[Hashable, Value], unshared: Callable[[Made], bool] = lambda made: False
 ) -> Value:
     keys = tuple(entries)
     values = [box(builder, value, unshared) for value in entries.values()]

@@ -55,7 +55,7 @@ def _is_as_made(builder: Evaluator, array: ArrayType, node: Node) -> bool:
     return is_small and not builder.has_written and not is_repeated and "empty" not in node.operation.name
 
 
-def _computed(builder: Evaluator, node: Node) -> Any:
+def _computed(builder: Evaluator, node: Node) -> object:
     assert isinstance(node.operation, Primitive)
     compute = functools.partial(
         node.operation.evaluate, *map(functools.partial(evaluate, builder), node.inputs), **node.attributes
@@ -63,7 +63,7 @@ def _computed(builder: Evaluator, node: Node) -> Any:
     return fold(compute)
 
 
-def _pinned(builder: Evaluator, path: Path, test: Test) -> Any:
+def _pinned(builder: Evaluator, path: Path, test: Test) -> object:
     if not builder.request.may_pin:
         raise Unsupported(reasons.NOT_CONSTANT, "A size or a number that was declared to vary")
     builder.require(path, test, builder.read_path(path))

@@ -73,7 +73,7 @@ def as_data(builder: Evaluator, value: Value) -> Value:
     return builder.apply("tuple", *all_items(builder, value)) if isinstance(value.type, SequenceType) else value
 
 
-def entries_of(builder: Evaluator, value: Value) -> dict[Any, Value] | None:
+def entries_of(builder: Evaluator, value: Value) -> dict[object, Value] | None:
     thing = held(value)
     if isinstance(thing, MadeDict):
         return dict(thing.entries)

@@ -155,7 +155,7 @@ def _passes(builder: Evaluator, test: ast.expr) -> bool:
     return truth.value
 
 
-def nested_call(builder: Evaluator, syntax: Any, outer: Invocation, names: frozenset[str]) -> Invocation:
+def nested_call(builder: Evaluator, syntax: object, outer: Invocation, names: frozenset[str]) -> Invocation:
     site = builder.span if outer.site else None
     return Invocation(
         outer.source,

@@ -106,7 +106,7 @@ def _without(node: ast.AST, parts: Sequence[ast.AST]) -> Iterator[ast.AST]:
             yield from _without(child, parts)
 
 
-def _is_assigned_after(name: str, code: Any, function: Any) -> bool:
+def _is_assigned_after(name: str, code: Any, function: object) -> bool:
     if not isinstance(function, ast.FunctionDef):
         return not isinstance(function, ast.Lambda)
     for node in walk_scope(function.body):

@@ -9,26 +9,24 @@ from typing import Any
 
 from graphmagic.frontend.partial_eval.virtual_objects import Invocation
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, nested_code, quietly_compile, requalified
-from graphmagic.frontend.source.syntax import at
+from graphmagic.frontend.source.syntax import Jump, at
 from graphmagic.ir.places import MISSING
-
-NEXT, BREAK, CONTINUE, RETURN = range(4)  # How statements ended.
 
 _TEMPLATE = f"""
 def scope():
     def piece():
         for __once__ in (None,):
-            return __ended__({NEXT}, __locals__())
+            return __ended__({Jump.NEXT.value}, __locals__())
         else:
-            return __ended__({CONTINUE}, __locals__())
-        return __ended__({BREAK}, __locals__())
+            return __ended__({Jump.CONTINUE.value}, __locals__())
+        return __ended__({Jump.BREAK.value}, __locals__())
 """
 
 
 @dataclass
 class _Ended:
     jump: int
-    variables: dict[str, Any]
+    variables: dict[str, object]
 
 
 class Fragment:
@@ -45,16 +43,16 @@ class Fragment:
         names: Sequence[str],
         results: Sequence[str],
         call: Invocation,
-        boxers: Sequence[Callable[[Any], Any] | None],
+        boxers: Sequence[Callable[[object], object] | None],
     ) -> None:
         self.syntax, self.operands, self.names, self.results = syntax, operands, names, results
         assert call.definition
         self.original, self.anchor, self.declarations = call.definition.code, call.syntax, call.declarations
         self.boxers = boxers
-        self.globals: dict[str, Any] | None = None
+        self.globals: dict[str, object] | None = None
         self._code: CodeType | None = None
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Any) -> object:
         __tracebackhide__ = True
         code = self._code = self._code or self._compile()
         closure = tuple(values[-1].__closure__[self.original.co_freevars.index(name)] for name in code.co_freevars)
@@ -64,7 +62,7 @@ class Fragment:
         if isinstance(self.syntax, ast.expr):
             return result
         if type(result) is not _Ended:
-            return RETURN, result, *[MISSING] * len(self.results)
+            return Jump.RETURN.value, result, *[MISSING] * len(self.results)
         return result.jump, None, *(result.variables.get(name, MISSING) for name in self.results)
 
     def _compile(self) -> CodeType:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from graphmagic.ir.observed import is_same_number
 from graphmagic.ir.places import MISSING, cell_contents
 
 Move = Literal["root", "held", "item", "field", "entry", "applied"]
 
-_MOVES: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
+_MOVES: dict[str, tuple[str, Callable[[Any, Any], object]]] = {
     "held": ("{key}", lambda parent, key: key),
     "item": ("{parent}[{key}]", operator.getitem),
     "field": ("{parent}.{name}", getattr),
@@ -63,7 +64,7 @@ _FAILS = {
     "alias": "{value} is not {expected}",
     "class": "type({value}) is not {expected}",
     "equals": "type({value}) is not type({expected}) or {value} != {expected}",
-    "same_number": "{value} is not {expected} and differs({value}, {expected})",
+    "same_number": "{value} is not {expected} and not is_same_number({value}, {expected})",
     "array": "{value}.dtype is not {expected} and {value}.dtype != {expected}",
     "sizes": "{value}.shape != {expected}",
 }
@@ -76,16 +77,11 @@ class Guard:
     expected: Any
 
 
-def _differs(value: Any, number: Any) -> bool:
-    """The text tells 0.0 from -0.0, and makes a NaN equal itself."""
-    return type(value) is not type(number) or (value != number if type(number) is int else repr(value) != repr(number))
-
-
 def compile_entry(
     guards: Sequence[Guard], inputs: Sequence[Path], distinct: Sequence[Path] = ()
-) -> Callable[[tuple[Any, ...]], tuple[Any, ...] | int]:
+) -> Callable[[tuple[Any, ...]], tuple[object, ...] | int]:
     """Return a function of the roots that gives the graph's inputs, or the index of the first guard that fails."""
-    namespace: dict[str, Any] = {"MISSING": MISSING, "differs": _differs}
+    namespace: dict[str, Any] = {"MISSING": MISSING, "is_same_number": is_same_number}
     names: dict[Path, str] = {}
     lines = ["def enter(roots):"]
 

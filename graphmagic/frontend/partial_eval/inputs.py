@@ -24,7 +24,7 @@ _UNCHANGING = (type, types.ModuleType, np.ufunc, type(np.sum), types.NoneType, t
 _COMPARED = (str, bytes, range, np.dtype)
 
 
-def is_unchanging(value: Any) -> bool:
+def is_unchanging(value: object) -> bool:
     """Say whether an object can stand for itself in a graph."""
     if type(value) is types.FunctionType:
         return not is_user_function(value)
@@ -93,7 +93,7 @@ def _adopt(builder: Evaluator, path: Path, value: Any) -> Value:
     return known(Outside(path, value))
 
 
-def alias_of(builder: Evaluator, path: Path, value: Any) -> Value | None:
+def alias_of(builder: Evaluator, path: Path, value: object) -> Value | None:
     """Return the value of an object that was already found elsewhere."""
     home = builder.homes.setdefault(id(value), path)
     if home is path or home not in builder.observed:
@@ -130,5 +130,5 @@ def real_object(builder: Evaluator, path: Path) -> Value:
     return builder.observed[key]
 
 
-def _itself(value: Any) -> Any:
+def _itself(value: object) -> object:
     return value

@@ -5,7 +5,6 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -63,7 +62,7 @@ def plain(builder: Evaluator, arguments: Arguments) -> Arguments:
     return Arguments([*map(functools.partial(as_data, builder), arguments.positional)], named)
 
 
-def call_now(builder: Evaluator, function: Callable[..., Any], arguments: Arguments) -> Value:
+def call_now(builder: Evaluator, function: Callable[..., object], arguments: Arguments) -> Value:
     """Fold a call of a pure function."""
     try:
         positional = [*map(functools.partial(evaluate, builder), arguments.positional)]

@@ -8,7 +8,6 @@ from graphmagic.frontend.core.builder import StatementHandlers
 from graphmagic.frontend.core.expressions import condition
 from graphmagic.frontend.core.flow import AS_ON_ENTRY, Jumps, Unreachable, join_states
 from graphmagic.frontend.core.loops import Pass, for_pass, iterate, jump, while_pass
-from graphmagic.frontend.partial_eval import fragments
 from graphmagic.frontend.partial_eval.boxing import made_since
 from graphmagic.frontend.partial_eval.containers import iterator_over
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
@@ -17,7 +16,7 @@ from graphmagic.frontend.partial_eval.inputs import LONGEST_SEQUENCE
 from graphmagic.frontend.partial_eval.statements import end_call, leave
 from graphmagic.frontend.partial_eval.variables import load, temporary
 from graphmagic.frontend.partial_eval.virtual_objects import Extent, Lessons, MadeIterator, Outside, held
-from graphmagic.frontend.source.syntax import LOOPS
+from graphmagic.frontend.source.syntax import LOOPS, Jump
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Region, Value, Variable
 from graphmagic.ir.nodes import For
@@ -30,9 +29,7 @@ def _jump(builder: Evaluator, node: ast.Break | ast.Continue) -> None:
     is_break = isinstance(node, ast.Break)
     loop = next((each for each in reversed(builder.extents) if isinstance(each.syntax, LOOPS)), None)
     if loop is None or loop.born < builder.activation.born:
-        end_call(
-            builder, fragments.BREAK if is_break else fragments.CONTINUE, constant(None)
-        )  # The loop is around this piece.
+        end_call(builder, Jump.BREAK if is_break else Jump.CONTINUE, constant(None))  # The loop is around this piece.
         return
     leave(builder, loop)
     if loop.broke and is_break:

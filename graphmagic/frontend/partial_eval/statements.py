@@ -8,7 +8,6 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import Operands, StatementHandlers
 from graphmagic.frontend.core.flow import Unreachable
 from graphmagic.frontend.core.statements import in_python
-from graphmagic.frontend.partial_eval import fragments
 from graphmagic.frontend.partial_eval.annotation_checks import checked
 from graphmagic.frontend.partial_eval.boxing import box, frozen
 from graphmagic.frontend.partial_eval.evaluator import Evaluator, Returned
@@ -22,6 +21,7 @@ from graphmagic.frontend.source.annotations import annotation_of
 from graphmagic.frontend.source.syntax import (
     LOOPS,
     NEW_SCOPES,
+    Jump,
     assigned_names,
     at,
     contains,
@@ -43,7 +43,7 @@ def function_body(builder: Evaluator, body: list[ast.stmt]) -> None:
     else:
         block(builder, body, is_last=True)
     if builder.flow is not None:
-        end_call(builder, fragments.NEXT, constant(None))
+        end_call(builder, Jump.NEXT, constant(None))
 
 
 def _leave_piece_to_python(builder: Evaluator, body: list[ast.stmt]) -> None:
@@ -101,7 +101,7 @@ def _defer(builder: Evaluator, statements: list[ast.stmt], is_last: bool) -> Non
     ending = builder.add(Rest(inputs, function=builder.resume(piece)), UNKNOWN).output
     builder.make_stale()
     if is_last:
-        end_call(builder, fragments.RETURN, _field(builder, ending, 1))
+        end_call(builder, Jump.RETURN, _field(builder, ending, 1))
     else:
         _take_ending(builder, ending, statements, results)
     builder.span, builder.line = outer, line
@@ -120,18 +120,18 @@ def _field(builder: Evaluator, ending: Value, index: int, type_: Type = UNKNOWN)
 def _take_ending(builder: Evaluator, ending: Value, statements: list[ast.stmt], results: list[str]) -> None:
     """Go on as Python's statements, or a piece, ended."""
 
-    def when(jump: int, go: Callable[[], None]) -> None:
-        builder.branch(builder.apply("op.eq", _field(builder, ending, 0, INT), constant(jump)), go, lambda: None)
+    def when(jump: Jump, go: Callable[[], None]) -> None:
+        builder.branch(builder.apply("op.eq", _field(builder, ending, 0, INT), constant(jump.value)), go, lambda: None)
 
     if contains(statements, ast.Return):
-        when(fragments.RETURN, lambda: end_call(builder, fragments.RETURN, _field(builder, ending, 1)))
+        when(Jump.RETURN, lambda: end_call(builder, Jump.RETURN, _field(builder, ending, 1)))
     for index, name in enumerate(results):
         builder.maybe_unbound.add(value := _field(builder, ending, 2 + index))
         builder.store(builder.variable_named(name), value)
     if _jumps_out(statements, ast.Break):
-        when(fragments.BREAK, lambda: builder.handle(ast.Break()))
+        when(Jump.BREAK, lambda: builder.handle(ast.Break()))
     if _jumps_out(statements, ast.Continue):
-        when(fragments.CONTINUE, lambda: builder.handle(ast.Continue()))
+        when(Jump.CONTINUE, lambda: builder.handle(ast.Continue()))
 
 
 def _statement(builder: Evaluator, syntax: ast.stmt) -> None:
@@ -183,7 +183,7 @@ def _expression(builder: Evaluator, node: ast.Expr) -> None:
 def _return(builder: Evaluator, node: ast.Return) -> None:
     end_call(
         builder,
-        fragments.RETURN,
+        Jump.RETURN,
         checked(builder, node, builder.expression(node.value), []) if node.value else constant(None),
     )
 
@@ -196,13 +196,13 @@ def leave(builder: Evaluator, target: Extent) -> None:
             raise Lessons.add(builder.lessons.real, made.origin)
 
 
-def end_call(builder: Evaluator, jump: int, value: Value) -> None:
+def end_call(builder: Evaluator, jump: Jump, value: Value) -> None:
     call = builder.activation
     if call is builder.piece_call and builder.piece:
         results = [builder.variable_named(name) for name in builder.piece.results]
-        outputs = [constant(None) if jump == fragments.RETURN else boxed_variable(builder, each) for each in results]
+        outputs = [constant(None) if jump == Jump.RETURN else boxed_variable(builder, each) for each in results]
         result = box(builder, value, lambda made: True)
-        value = builder.retype(builder.apply("tuple", constant(jump), result, *outputs), UNKNOWN)
+        value = builder.retype(builder.apply("tuple", constant(jump.value), result, *outputs), UNKNOWN)
     extent = next(each for each in builder.extents if each.born == call.born)
     leave(builder, extent)
     extent.stales |= builder.is_stale

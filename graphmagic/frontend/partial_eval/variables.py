@@ -2,7 +2,6 @@
 
 import builtins
 import functools
-from typing import Any
 
 from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.partial_eval.boxing import box, box_call
@@ -14,7 +13,7 @@ from graphmagic.frontend.partial_eval.wrapping import has_virtual, is_ambiguous,
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value, Variable
 from graphmagic.ir.nodes import Load, Store
-from graphmagic.ir.places import MISSING
+from graphmagic.ir.places import MISSING, unbound_local
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, Type
 
@@ -119,11 +118,7 @@ def boxed_variable(builder: Evaluator, variable: Variable) -> Value:
     return box(builder, load(builder, variable))
 
 
-def _bound(name: str, value: Any) -> Any:
+def _bound(name: str, value: object) -> object:
     if value is MISSING:
-        raise unbound_error(name)
+        raise unbound_local(name)
     return value
-
-
-def unbound_error(name: str) -> UnboundLocalError:
-    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")

@@ -158,12 +158,12 @@ class Outside:
     value: Any
 
 
-def is_virtual(value: Any) -> bool:
+def is_virtual(value: object) -> bool:
     """Say whether an object only exists at compile time."""
     return isinstance(value, Made | Outside)
 
 
-def known(value: Any) -> Constant:
+def known(value: object) -> Constant:
     return Constant(ConstantType(value), None, value)
 
 

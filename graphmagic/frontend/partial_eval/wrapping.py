@@ -43,7 +43,7 @@ class Wrapper(Type):
     def python_class(self) -> type:
         raise NotImplementedError
 
-    def boxer(self) -> Callable[[Any], Any]:
+    def boxer(self) -> Callable[[object], object]:
         raise NotImplementedError
 
 
@@ -57,7 +57,7 @@ class SequenceType(Wrapper):
     def python_class(self) -> type:
         return self.cls
 
-    def boxer(self) -> Callable[[Any], Any]:
+    def boxer(self) -> Callable[[Any], object]:
         return lambda data: self.cls(data.tolist())
 
     def __str__(self) -> str:
@@ -111,14 +111,14 @@ def is_ambiguous(type_: Type) -> bool:
     return any(_mark(a) == _mark(b) for a, b in itertools.combinations(members, 2))
 
 
-def has_virtual(type_: Type, counts: Callable[[Any], bool] = is_virtual) -> bool:
+def has_virtual(type_: Type, counts: Callable[[object], bool] = is_virtual) -> bool:
     """Say whether a type holds an object that only exists at compile time, or one of those that `counts` picks."""
     if isinstance(type_, TupleType | UnionType):
         return any(has_virtual(each, counts) for each in getattr(type_, "items", type_.members))
     return isinstance(type_, ConstantType) and counts(type_.value)
 
 
-def has_shape_of(member: Type, value: Any) -> bool:
+def has_shape_of(member: Type, value: object) -> bool:
     """Say whether a value of a union that is not ambiguous is this member of it."""
     if isinstance(member, Wrapper):
         return has_shape_of(member.data, value)
@@ -131,7 +131,7 @@ def has_shape_of(member: Type, value: Any) -> bool:
     return ConstantType(value) == member
 
 
-def boxer_for(type_: Type) -> Callable[[Any], Any] | None:
+def boxer_for(type_: Type) -> Callable[[Any], object] | None:
     """Return what makes the real object from the data, or None if the data is the object."""
     if isinstance(type_, Wrapper):
         return type_.boxer()

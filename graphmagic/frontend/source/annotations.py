@@ -63,14 +63,14 @@ class Annotation:
             return inner
         return self.kind if self.element is None and self.variable is None else f"{self.kind}[{inner}]"
 
-    def resolved(self, read: Callable[[str], Any]) -> "Annotation":
+    def resolved(self, read: Callable[[str], object]) -> "Annotation":
         """Replace `{variable}` by the dtype that it holds. `read` gives a variable's value."""
         if self.variable is None:
             return self
         name, *attributes = self.variable.split(".")
         return self.with_dtype(functools.reduce(lambda owner, each: getattr(owner, each, None), attributes, read(name)))
 
-    def with_dtype(self, value: Any) -> "Annotation":
+    def with_dtype(self, value: object) -> "Annotation":
         """Replace `{variable}` by this value of it."""
         element = value.type if isinstance(value, np.dtype) else value
         if not isinstance(element, type) or element not in _CLASSES.values():
@@ -107,11 +107,11 @@ class Annotation:
         kinds = _PYTHON_KINDS.get(self.element, "")
         return value.dtype.kind in kinds if kinds else value.dtype == self.element
 
-    def refusal(self, value: Any) -> WrongAnnotation:
+    def refusal(self, value: object) -> WrongAnnotation:
         return WrongAnnotation(f"line {self.line}: @jit.typing states {self}, but the value is {real_type(value)}")
 
 
-def _has_dtype(value: Any) -> bool:
+def _has_dtype(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic) or hasattr(type(value), "asnumpy")
 
 

@@ -64,7 +64,7 @@ def is_jitted(callee: Any) -> bool:
     return issubclass(cls, Transparent) or (cls is FunctionType and prologue_of(callee.__code__) is not None)
 
 
-def sources_to_send(first: Any) -> dict[_Home, _File]:
+def sources_to_send(first: object) -> dict[_Home, _File]:
     """Return a function's sources for a pickle. Another process has no copy of a notebook's cells."""
     functions, sources = [first] if is_user_function(first) else [], {}
     for function in functions:
@@ -90,7 +90,7 @@ def rebinds_outer_names(definition: Definition) -> bool:
     return contains(definition.body, (ast.Global, ast.Nonlocal))
 
 
-def is_user_function(function: Any) -> TypeGuard[FunctionType]:
+def is_user_function(function: object) -> TypeGuard[FunctionType]:
     if type(function) is not FunctionType:
         return False
     return is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
@@ -239,7 +239,7 @@ def in_file(code: CodeType, filename: str) -> CodeType:
     return code.replace(co_filename=filename, co_consts=constants)
 
 
-def requalified(item: Any, old: str, new: str) -> Any:
+def requalified(item: object, old: str, new: str) -> Any:
     """Give nested functions and classes the qualified names that they have in the user's function."""
     if isinstance(item, CodeType):
         constants = tuple(requalified(each, old, new) for each in item.co_consts)

@@ -1,6 +1,7 @@
 """Facts that can be read off a syntax tree."""
 
 import ast
+import enum
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -16,6 +17,15 @@ _NOT_ENTERED = _CHILDLESS.union(NEW_SCOPES)
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 Located = TypeVar("Located", bound=ast.AST)
+
+
+class Jump(enum.IntEnum):
+    """How statements that were run out of their place ended."""
+
+    NEXT = 0
+    BREAK = 1
+    CONTINUE = 2
+    RETURN = 3
 
 
 def is_temporary(name: str) -> bool:

@@ -35,16 +35,16 @@ _RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, 
 
 
 class WritableScope(Scope, Protocol):
-    def write(self, name: str, value: Any) -> None: ...
+    def write(self, name: str, value: object) -> None: ...
 
 
 @dataclass
 class Outcome:
     exit: Exit
-    inlined: dict[Variable, Any]  # The variables of the calls that were under way.
+    inlined: dict[Variable, object]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
     steps: int = 0  # That its loop began.
-    surprise: Any = MISSING  # What the call in the exit's statement has already returned.
+    surprise: object = MISSING  # What the call in the exit's statement has already returned.
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class _StandIns:
         self._views: dict[int, np.ndarray] = {}
         self._arrays: dict[int, np.ndarray] = {}
 
-    def put_in(self, value: Any) -> Any:
+    def put_in(self, value: object) -> object:
         if type(value) is np.ndarray:
             view = self._views.setdefault(id(value), self._copies.get(id(value), value).view())
             self._arrays[id(view)] = value
             return view
         return tuple(map(self.put_in, value)) if isinstance(value, tuple) else value
 
-    def take_out(self, value: Any) -> Any:
+    def take_out(self, value: object) -> object:
         return tuple(map(self.take_out, value)) if type(value) is tuple else self._arrays.get(id(value), value)
 
 
@@ -157,7 +157,7 @@ class CompiledIsland:
     def suits_error_state(self) -> bool:
         return current_error_state().is_supported and all(holds() for holds in self.lowered.conditions)
 
-    def obstacle(self, inputs: list[Any]) -> Unsupported | None:
+    def obstacle(self, inputs: list[object]) -> Unsupported | None:
         """Say why it must not run here and now, although the types fit."""
         if not self.suits_error_state():
             return Unsupported(reasons.NOT_EXACT, "this error state")
@@ -171,7 +171,7 @@ class CompiledIsland:
         failing = (g.place for g in self.entries[0] if not any(check(g.place.read(scope)) for _, check in g.checkers))
         return next(failing, None)
 
-    def settings(self) -> tuple[int, int, Any]:
+    def settings(self) -> tuple[int, int, object]:
         """Return the mask of faults, the depth to which it may recurse, and the error state for its calls to NumPy."""
         state = current_error_state()
         mask = state.mask | WARNINGS_RAISE * (self.lowered.writes_early and warnings_raise())
@@ -236,7 +236,7 @@ class CompiledIsland:
         is_fault = outputs[EXIT] is not MISSING and self.lowered.exits[outputs[EXIT]].cause is Cause.FAULT
         return is_fault and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
 
-    def was_rebound(self, scope: Scope, inputs: list[Any], entry: int = 0) -> bool:
+    def was_rebound(self, scope: Scope, inputs: list[object], entry: int = 0) -> bool:
         """A signal handler or another thread may have assigned a variable that native code has read."""
         for guard in self.entries[entry]:
             value = guard.place.read(scope)
@@ -245,7 +245,7 @@ class CompiledIsland:
                 return True
         return False
 
-    def _publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, Any]:
+    def _publish(self, scope: WritableScope, outputs: list[Any]) -> dict[Variable, object]:
         inlined = {}
         for variable, slot, types in self._outputs:
             if (value := outputs[slot]) is not MISSING:

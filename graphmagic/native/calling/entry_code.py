@@ -54,9 +54,9 @@ class Helpers(NamedTuple):
 
     read: Callable[[Place, list[Any]], Any]
     renew: Callable[[], bool]
-    settings: Callable[[], tuple[Any, ...] | None]
-    poll: Callable[[list[Any]], bool | None]
-    finish: Callable[[list[Any], list[Any], BaseException | None], Any]
+    settings: Callable[[], tuple[object, ...] | None]
+    poll: Callable[[list[object]], bool | None]
+    finish: Callable[[list[object], list[object], BaseException | None], object]
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -77,7 +77,7 @@ class EntryCode:
     ) -> None:
         memory = bytearray(8 * (ISLAND + 1))
         self.words = memoryview(memory).cast("q")
-        self._objects: list[Any] = [memory, None, None, None, MISSING, None]
+        self._objects: list[object] = [memory, None, None, None, MISSING, None]
         self._first, self._parameters = compiled.slots, definition.parameters
         writer = _Writer(compiled, definition, helpers, self._objects)
         writer.write(active_execution, latest)
@@ -95,10 +95,10 @@ class EntryCode:
         """Calls may come under this execution or under none. Each makes `report` the latest, unless that is None."""
         self._objects[_EXPECTED_EXECUTION : _REPORT + 1] = execution, report
 
-    def remember(self, error_state: object, settings: tuple[Any, ...]) -> None:
+    def remember(self, error_state: object, settings: tuple[object, ...]) -> None:
         self._objects[_ERROR_STATE : _SETTINGS + 1] = error_state, settings
 
-    def call_in(self, inputs: list[Any]) -> tuple[FunctionType, dict[str, Any]]:
+    def call_in(self, inputs: list[Any]) -> tuple[FunctionType, dict[str, object]]:
         return inputs[self._first], dict(zip(self._parameters, inputs[self._first + 1 :], strict=False))
 
 
@@ -125,7 +125,7 @@ class _Writer:
     def item(self, index: int) -> Register:
         return (self.shared + 8 * index).load(POINTER)
 
-    def held(self, value: Any) -> Register:
+    def held(self, value: object) -> Register:
         index = next((at for at in range(_SETTINGS + 1, len(self.objects)) if self.objects[at] is value), None)
         if index is None:
             index = len(self.objects)
@@ -154,7 +154,7 @@ class _Writer:
         packed = self.function.pack(arguments) if arguments else self.function.null
         return self.api("PyObject_Vectorcall", self.held(callee), packed, len(arguments), self.function.null)
 
-    def answers(self, expected: bool | None, callee: Any, *arguments: Register) -> Register:
+    def answers(self, expected: bool | None, callee: object, *arguments: Register) -> Register:
         answer = self.call(callee, *arguments)
         self.function.jump_if(self.is_null(answer), self.failed, rarely=True)
         return self.release(answer).equals(self.held(expected))
@@ -171,7 +171,7 @@ class _Writer:
         self.function.call("py.PyContextVar_Get", I32, self.held(variable), self.function.null, found)
         return self.release(found.load(POINTER))
 
-    def write(self, active_execution: contextvars.ContextVar[Any], latest: object) -> None:
+    def write(self, active_execution: contextvars.ContextVar[object], latest: object) -> None:
         function = self.function
         _, arguments, count, keywords = function.parameters
         self.words = self.api("PyByteArray_AsString", self.item(_WORDS))
@@ -408,6 +408,6 @@ class _Writer:
                 function.finish(value)
 
 
-def _fails(check: Callable[[Any], bool], value: Any) -> bool:
+def _fails(check: Callable[[object], bool], value: object) -> bool:
     """A check may give NumPy's own bool."""
     return not check(value)

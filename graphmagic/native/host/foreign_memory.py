@@ -3,14 +3,13 @@
 import array
 import mmap
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 _PRIVATE = (np.ndarray, bytes, bytearray, array.array)
 
 
-def arrays_among(values: Iterable[Any]) -> Iterator[np.ndarray]:
+def arrays_among(values: Iterable[object]) -> Iterator[np.ndarray]:
     for value in values:
         if type(value) is np.ndarray:
             yield value
@@ -18,7 +17,7 @@ def arrays_among(values: Iterable[Any]) -> Iterator[np.ndarray]:
             yield from arrays_among(value)
 
 
-def owner_of(view: Any) -> Any:
+def owner_of(view: object) -> object:
     """Return the object at the end of an array's chain of bases."""
     while True:
         base = view.obj if type(view) is memoryview else np.ndarray.base.__get__(view) if _is_array(view) else None  # type: ignore[attr-defined]
@@ -27,11 +26,11 @@ def owner_of(view: Any) -> Any:
         view = base
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return issubclass(type(value), np.ndarray)
 
 
-def may_map_a_file_twice(values: Iterable[Any]) -> bool:
+def may_map_a_file_twice(values: Iterable[object]) -> bool:
     """Say whether a write through one of these arrays could show in another that has other addresses."""
     views = [(each, owner_of(each)) for each in arrays_among(values) if each.base is not None]
     foreign = [(view, owner) for view, owner in views if not issubclass(type(owner), _PRIVATE)]

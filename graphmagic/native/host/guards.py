@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.layouts import has_unusual_unit_axis
-from graphmagic.ir.observed import fields_of, is_instance
+from graphmagic.ir.observed import fields_of, is_instance, is_same_number
 from graphmagic.ir.types import INT, RANGE, ArrayType, ConstantType, RecordType, ScalarType, TupleType, Type
 
 Checker = Callable[[Any], bool]
@@ -39,7 +39,7 @@ def _contiguous_array_checker(type_: ArrayType) -> Checker:
     dtype, rank = type_.dtype, type_.ndim
     known = [(axis, size) for axis, size in enumerate(type_.shape) if size is not None]
 
-    def check(value: Any) -> bool:
+    def check(value: object) -> bool:
         if type(value) is not np.ndarray or value.ndim != rank:
             return False
         if value.dtype is not dtype or not value.flags.carray:
@@ -52,8 +52,7 @@ def _contiguous_array_checker(type_: ArrayType) -> Checker:
     return check
 
 
-def same_value_checker(expected: Any) -> Checker:
+def same_value_checker(expected: object) -> Checker:
     if type(expected) is tuple or isinstance(expected, int | float | complex | np.generic):
-        text = repr(expected)  # It tells 0.0 from -0.0, and 1 from True.
-        return lambda value: value is expected or (type(value) is type(expected) and repr(value) == text)
+        return lambda value: value is expected or is_same_number(value, expected)
     return lambda value: value is expected

@@ -25,7 +25,7 @@ _C_API |= {"PyDataType_GetArrFuncs": 365}
 _DOT_FUNCTION = 27 * 8  # In a dtype's table of functions.
 
 _addresses: dict[str, int] = {}
-_kept_alive: list[Any] = []
+_kept_alive: list[object] = []
 
 
 def has_known_layouts() -> bool:

@@ -24,7 +24,7 @@ _support: dict[str, Callable[[], "Library"]] = {}
 _needs: dict[str, "Needs"] = {}
 _common: list[Callable[[], "Library"]] = []
 _serial_numbers = itertools.count()
-_unused: list[tuple[Any, Any]] = []  # Libraries to unload, each with the engine that must outlive it.
+_unused: list[tuple[Any, object]] = []  # Libraries to unload, each with the engine that must outlive it.
 
 
 class Needs(enum.Flag):

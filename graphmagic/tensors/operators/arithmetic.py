@@ -1,12 +1,14 @@
 """Element-wise arithmetic, comparisons and matrix products."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphmagic.primitives import elementwise
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.tensors.dtypes import as_dtype, as_float, cast, dtype_of, promote
 from graphmagic.tensors.table import operator
 
@@ -14,10 +16,10 @@ from graphmagic.tensors.table import operator
 def _from_ufunc(ufunc: np.ufunc, functions: str, classes: str, special: str = "", floating: bool = False) -> None:
     kinds = "f" if floating else "fiu"
 
-    def unary(input: Any) -> Any:
+    def unary(input: Array) -> Array:
         return ufunc(*promote(input, floating=floating))
 
-    def binary(input: Any, other: Any) -> Any:
+    def binary(input: Array, other: Array) -> Array:
         if type(input) is np.ndarray and (kind := input.dtype.kind) in kinds:
             cls = type(other)
             if cls is int or (cls is float and kind == "f") or (cls is np.ndarray and other.dtype is input.dtype):
@@ -73,32 +75,32 @@ for _name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]:
     )
 
 
-def _rounded(ufunc: np.ufunc, input: Any) -> Any:
+def _rounded(ufunc: np.ufunc, input: Array) -> Array:
     return ufunc(as_float(input)) if dtype_of(input).kind == "f" else astype(input, dtype_of(input))
 
 
 @operator("Floor")
-def floor(input: Any) -> Any:
+def floor(input: Array) -> Array:
     return _rounded(np.floor, input)
 
 
 @operator("Ceil")
-def ceil(input: Any) -> Any:
+def ceil(input: Array) -> Array:
     return _rounded(np.ceil, input)
 
 
 @operator("Round", special="round")
-def round_(input: Any) -> Any:
+def round_(input: Array) -> Array:
     return _rounded(np.rint, input)
 
 
 @operator("Rsqrt")
-def rsqrt(input: Any) -> Any:
+def rsqrt(input: Array) -> Array:
     return np.reciprocal(np.sqrt(as_float(input)))
 
 
 @operator("Cast", functions="cast", methods="astype to")
-def astype(input: Any, dtype: Any) -> Any:
+def astype(input: Array, dtype: DTypeLike) -> Array:
     return input.astype(as_dtype(dtype)) if hasattr(input, "astype") else cast(input, as_dtype(dtype))
 
 
@@ -114,33 +116,33 @@ for _method, _dtype in {
 
 
 @operator("Identity", functions="identity", methods="copy clone value")
-def copy(input: Any) -> Any:
+def copy(input: Array) -> Any:
     return astype(input, dtype_of(input))
 
 
 @operator("StopGradient", methods="")
-def stop_gradient(value: Any) -> Any:
+def stop_gradient(value: object) -> object:
     """Return the same values, through which no gradient flows."""
     return tuple(map(stop_gradient, value)) if type(value) is tuple else call(elementwise.stop_gradient, value)
 
 
 @operator("AddN", methods="")
-def addn(x: Any) -> Any:
+def addn(x: Sequence[Array]) -> Array:
     return functools.reduce(np.add, promote(*x)) if len(x) > 1 else copy(x[0])
 
 
 @operator("Select", functions="where select", methods="")
-def where(condition: Any, input: Any, other: Any) -> Any:
+def where(condition: Array, input: Any, other: object) -> Array:
     return np.where(condition, *promote(input, other))
 
 
 @operator("MaskedFill")
-def masked_fill(input_x: Any, mask: Any, value: Any) -> Any:
+def masked_fill(input_x: Array, mask: Array, value: object) -> Array:
     return np.where(mask, cast(value, input_x.dtype), input_x)
 
 
 @operator(functions="clamp clip clip_by_value", methods="clamp clip")
-def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
+def clamp(input: Array, min: object = None, max: object = None) -> Array:
     if min is None and max is None:
         raise ValueError("clamp needs a min or a max")
     input = input if min is None else np.maximum(*promote(input, min))
@@ -148,25 +150,25 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
 
 
 @operator(functions="matmul mm bmm", special="matmul")
-def matmul(input: Any, other: Any) -> Any:
+def matmul(input: Array, other: Array) -> Array:
     return np.matmul(*promote(input, other))
 
 
 @operator("MatMul BatchMatMul", functions="", options="transpose_a transpose_b")
-def _transposed_product(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+def _transposed_product(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     return matmul(np.swapaxes(a, -1, -2) if transpose_a else a, np.swapaxes(b, -1, -2) if transpose_b else b)
 
 
 @operator()
-def dot(input: Any, other: Any) -> Any:
+def dot(input: Array, other: Array) -> Array:
     return np.dot(*promote(input, other))
 
 
 @operator()
-def outer(input: Any, vec2: Any) -> Any:
+def outer(input: Array, vec2: object) -> Array:
     return np.outer(*promote(input, vec2))
 
 
 @operator(methods="")
-def einsum(equation: str, *operands: Any) -> Any:
+def einsum(equation: str, *operands: object) -> object:
     return np.einsum(equation, *promote(*operands))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from graphmagic.primitives.scattering import index_add, index_set
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.tensors.dtypes import cast
 from graphmagic.tensors.operators.shapes import as_int, axis_of, like
 from graphmagic.tensors.table import operator, unwrap
 from graphmagic.tensors.tensor import Tensor
 
 
-def as_key(key: Any) -> Any:
+def as_key(key: object) -> Any:
     """A 0-d integer tensor indexes as an int does."""
     if type(key) is tuple:
         return tuple(map(as_key, key))
@@ -22,18 +22,18 @@ def as_key(key: Any) -> Any:
 
 
 @operator(functions="", methods="__getitem__")
-def getitem(input: Any, key: Any) -> Any:
+def getitem(input: object, key: Any) -> Any:
     return call("getitem", input, as_key(key))
 
 
-def setitem(self: Tensor, key: Any, value: Any) -> None:
+def setitem(self: Tensor, key: object, value: Any) -> None:
     self._data[as_key(unwrap(key))] = unwrap(value)
 
 
 Tensor.__setitem__ = setitem  # type: ignore[index]
 
 
-def not_wrapped(indices: Any, length: Any) -> Any:
+def not_wrapped(indices: Array, length: object) -> Array:
     """Move negative indices out of range, where NumPy would count them from the end."""
     if indices.dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {indices.dtype}")
@@ -42,17 +42,17 @@ def not_wrapped(indices: Any, length: Any) -> Any:
 
 
 @operator("Gather", methods="gather")
-def gather(input_params: Any, input_indices: Any, axis: int = 0) -> Any:
+def gather(input_params: Any, input_indices: Any, axis: int = 0) -> object:
     before = [slice(None)] * axis_of(input_params.ndim, axis)
     return getitem(input_params, (*before, not_wrapped(input_indices, input_params.shape[axis])))
 
 
 @operator()
-def index_select(input: Any, axis: int, index: Any) -> Any:
+def index_select(input: Array, axis: int, index: object) -> object:
     return gather(input, index, axis)
 
 
-def _coordinates(input: Any, indices: Any) -> tuple[Any, ...]:
+def _coordinates(input: Array, indices: Array) -> tuple[object, ...]:
     count = indices.shape[-1].__index__()
     if count > input.ndim:
         raise ValueError(f"indices with {count} coordinates do not fit a tensor of rank {input.ndim}")
@@ -60,12 +60,12 @@ def _coordinates(input: Any, indices: Any) -> tuple[Any, ...]:
 
 
 @operator("GatherNd")
-def gather_nd(input_x: Any, indices: Any) -> Any:
+def gather_nd(input_x: Array, indices: Array) -> object:
     """The last axis of `indices` holds coordinates along the first axes of `input_x`."""
     return getitem(input_x, _coordinates(input_x, indices))
 
 
-def _element_key(input: Any, dim: int, index: Any) -> tuple[Any, ...]:
+def _element_key(input: Array, dim: int, index: Any) -> tuple[object, ...]:
     if index.ndim != input.ndim:
         raise ValueError(f"the index must have the input's rank, {input.ndim}, not {index.ndim}")
     key = [
@@ -79,28 +79,28 @@ def _element_key(input: Any, dim: int, index: Any) -> tuple[Any, ...]:
 
 
 @operator("GatherD", functions="gather_elements gather_d")
-def gather_elements(input: Any, dim: int, index: Any) -> Any:
+def gather_elements(input: Array, dim: int, index: object) -> Any:
     return getitem(input, _element_key(input, dim, index))
 
 
 @operator()
-def scatter(input: Any, axis: int, index: Any, src: Any) -> Any:
+def scatter(input: Array, axis: int, index: Any, src: object) -> Array:
     """The inverse of `gather_elements`, on a copy."""
     return call(index_set, input, _element_key(input, axis, index), cast(src, input.dtype))
 
 
 @operator("TensorScatterUpdate", methods="")
-def tensor_scatter_update(input_x: Any, indices: Any, updates: Any) -> Any:
+def tensor_scatter_update(input_x: Array, indices: Array, updates: Array) -> Array:
     return call(index_set, input_x, _coordinates(input_x, indices), cast(updates, input_x.dtype))
 
 
 @operator("TensorScatterAdd", methods="scatter_add")
-def tensor_scatter_add(input_x: Any, indices: Any, updates: Any) -> Any:
+def tensor_scatter_add(input_x: Array, indices: Array, updates: Array) -> Array:
     return call(index_add, input_x, _coordinates(input_x, indices), cast(updates, input_x.dtype))
 
 
 @operator("ScatterNd", methods="")
-def scatter_nd(indices: Any, updates: Any, shape: Any) -> Any:
+def scatter_nd(indices: Array, updates: Array, shape: Any) -> Array:
     """Add updates into zeros."""
     return tensor_scatter_add(
         call(np.zeros, tuple(shape), dtype=updates.dtype, like=like(indices, updates)), indices, updates
@@ -108,21 +108,21 @@ def scatter_nd(indices: Any, updates: Any, shape: Any) -> Any:
 
 
 @operator("MaskedSelect")
-def masked_select(input: Any, mask: Any) -> Any:
+def masked_select(input: Array, mask: Array) -> object:
     if mask.dtype.kind != "b":
         raise TypeError(f"a mask must be boolean, not {mask.dtype}")
     return getitem(input, call(np.broadcast_to, mask, input.shape))
 
 
 @operator("NonZero")
-def nonzero(input: Any) -> Any:
+def nonzero(input: Array) -> Array:
     """Return one row of coordinates for each element that is not zero."""
     found = np.argwhere(input)
     return found.reshape((found.shape[0], input.ndim))
 
 
 @operator("Unique")
-def unique(input: Any) -> Any:
+def unique(input: Array) -> object:
     """Return the distinct values in order of first occurrence, and each element's index among them."""
     flat = input.reshape(-1)
     order = np.argsort(flat, kind="stable")

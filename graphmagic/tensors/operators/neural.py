@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 from graphmagic.tensors.dtypes import as_float, promote
 from graphmagic.tensors.operators.indexing import gather_elements, not_wrapped
 from graphmagic.tensors.table import operator
@@ -14,45 +14,45 @@ REDUCTIONS = ("mean", "sum", "none")
 
 
 @operator("ReLU")
-def relu(input: Any) -> Any:
+def relu(input: Array) -> Array:
     return np.where(input <= 0, 0, input)
 
 
 @operator("ReLU6", methods="")
-def relu6(x: Any) -> Any:
+def relu6(x: Array) -> Array:
     return np.where(x >= 6, 6, relu(x))
 
 
 @operator(methods="")
-def leaky_relu(input: Any, alpha: float = 0.2) -> Any:
+def leaky_relu(input: Array, alpha: float = 0.2) -> Array:
     input = as_float(input)
     return np.where(input <= 0, input * alpha, input)
 
 
 @operator("Elu", methods="", options="alpha")
-def elu(input_x: Any, alpha: float = 1.0) -> Any:
+def elu(input_x: Array, alpha: float = 1.0) -> Array:
     x = as_float(input_x)
     is_positive = x > 0
     return np.where(is_positive, x, np.expm1(np.where(is_positive, 0, x)) * alpha)
 
 
 @operator("Softplus", methods="")
-def softplus(input: Any) -> Any:
+def softplus(input: Array) -> Array:
     return np.logaddexp(as_float(input), 0)
 
 
 @operator("Sigmoid")
-def sigmoid(input: Any) -> Any:
+def sigmoid(input: Array) -> Array:
     return np.exp(-softplus(-as_float(input)))
 
 
 @operator("SiLU", methods="")
-def silu(x: Any) -> Any:
+def silu(x: Array) -> Array:
     return as_float(x) * sigmoid(x)
 
 
 @operator("GeLU", methods="")
-def gelu(input: Any, approximate: str = "tanh") -> Any:
+def gelu(input: Array, approximate: str = "tanh") -> Array:
     """The form with tanh."""
     if approximate != "tanh":
         raise NotImplementedError("gelu only has its tanh form: pass approximate='tanh'")
@@ -60,31 +60,31 @@ def gelu(input: Any, approximate: str = "tanh") -> Any:
     return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
 
 
-def _shifted(logits: Any, axis: int) -> Any:
+def _shifted(logits: Array, axis: int) -> Array:
     logits = as_float(logits)
     return logits - call("stop_gradient", np.max(logits, axis=axis, keepdims=True))
 
 
 @operator("Softmax", options="axis")
-def softmax(input: Any, axis: int = -1) -> Any:
+def softmax(input: Array, axis: int = -1) -> Array:
     powers = np.exp(_shifted(input, axis))
     return powers / np.sum(powers, axis=axis, keepdims=True)
 
 
 @operator("LogSoftmax", options="axis")
-def log_softmax(logits: Any, axis: int = -1) -> Any:
+def log_softmax(logits: Array, axis: int = -1) -> Array:
     shifted = _shifted(logits, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
 @operator("BiasAdd", methods="")
-def bias_add(input_x: Any, bias: Any) -> Any:
+def bias_add(input_x: Array, bias: Array) -> Array:
     """Add a bias along axis 1."""
     return np.add(*promote(input_x, bias.reshape((-1, *[1] * (input_x.ndim - 2)))))
 
 
 @operator("Dense", methods="")
-def dense(input: Any, weight: Any, bias: Any = None) -> Any:
+def dense(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
     input, weight = promote(input, weight)
     product = np.matmul(input, weight.T)
@@ -96,23 +96,23 @@ def check_reduction(reduction: str) -> None:
         raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
 
 
-def _reduced(losses: Any, reduction: str) -> Any:
+def _reduced(losses: Any, reduction: str) -> object:
     check_reduction(reduction)
     return losses if reduction == "none" else np.mean(losses) if reduction == "mean" else np.sum(losses)
 
 
 @operator(methods="")
-def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Any:
+def mse_loss(input: Array, target: Array, reduction: str = "mean") -> object:
     return _reduced(np.square(np.subtract(*promote(input, target, floating=True))), reduction)
 
 
 @operator(methods="")
-def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Any:
+def l1_loss(input: Array, target: Array, reduction: str = "mean") -> object:
     return _reduced(np.absolute(np.subtract(*promote(input, target, floating=True))), reduction)
 
 
 @operator(methods="")
-def cross_entropy(input: Any, target: Any, *, reduction: str = "mean") -> Any:
+def cross_entropy(input: Array, target: Array, *, reduction: str = "mean") -> Any:
     """Classes lie along axis 1, or axis 0 of a single example. `target` holds class indices or probabilities."""
     axis = min(1, input.ndim - 1)
     scores = log_softmax(input, axis)

@@ -1,17 +1,18 @@
 """Shapes, and the operators that only move elements."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from graphmagic.primitives.batches import along
-from graphmagic.primitives.symbols import Symbol, call
+from graphmagic.primitives.symbols import Array, Axes, Symbol, call
 from graphmagic.tensors.dtypes import promote
 from graphmagic.tensors.table import operator
 
 
-def as_int(number: Any) -> Any:
+def as_int(number: Any) -> object:
     """Return a Python int, or a Symbol for one, from an integer or an integer tensor of one element."""
     if type(number) is int:
         return number
@@ -37,7 +38,7 @@ def shape(input_x: Any) -> Any:
 
 
 @operator("Rank", functions="rank", methods="dim ndimension")
-def rank(input_x: Any) -> Any:
+def rank(input_x: Array) -> Any:
     return input_x.ndim
 
 
@@ -57,7 +58,7 @@ def reshape(input: Any, *sizes: Any, shape: Any = None) -> Any:
 
 
 @operator("Flatten", methods="")
-def flatten(input: Any, *, start_dim: int = 1, end_dim: int = -1) -> Any:
+def flatten(input: Array, *, start_dim: int = 1, end_dim: int = -1) -> Array:
     if input.ndim < 2:
         return input.reshape(-1)
     first, last = axis_of(input.ndim, start_dim), axis_of(input.ndim, end_dim)
@@ -68,7 +69,7 @@ def flatten(input: Any, *, start_dim: int = 1, end_dim: int = -1) -> Any:
 
 
 @operator(functions="ravel", methods="flatten ravel")
-def _flatten_method(input: Any, *, start_dim: int = 0, end_dim: int = -1) -> Any:
+def _flatten_method(input: Array, *, start_dim: int = 0, end_dim: int = -1) -> Array:
     return flatten(input, start_dim=start_dim, end_dim=end_dim)
 
 
@@ -78,24 +79,24 @@ def expand_dims(input_x: Any, axis: int) -> Any:
 
 
 @operator("Squeeze", options="axis")
-def squeeze(input: Any, axis: Any = None) -> Any:
+def squeeze(input: Array, axis: Axes = None) -> Array:
     if axis is None or axis == ():  # The rank of the result depends on the sizes.
         axis = tuple(index for index, size in enumerate(input.shape) if size.__index__() == 1)
     return np.squeeze(input, axis=axis)
 
 
 @operator("Transpose", functions="transpose permute")
-def transpose(input: Any, *axes: Any) -> Any:
+def transpose(input: Array, *axes: Any) -> Array:
     return np.transpose(input, as_shape(*axes) if axes and axes[0] is not None else None)
 
 
 @operator()
-def swapaxes(input: Any, axis0: int, axis1: int) -> Any:
+def swapaxes(input: Array, axis0: int, axis1: int) -> object:
     return np.swapaxes(input, axis0, axis1)
 
 
 @operator("BroadcastTo", options="shape")
-def broadcast_to(input: Any, shape: Any) -> Any:
+def broadcast_to(input: Array, shape: Any) -> Array:
     """A size of -1 keeps the input's."""
     sizes = as_shape(shape)
     kept = [
@@ -105,31 +106,31 @@ def broadcast_to(input: Any, shape: Any) -> Any:
 
 
 @operator("Tile")
-def tile(input: Any, dims: Any) -> Any:
+def tile(input: Array, dims: object) -> Array:
     return call(np.tile, input, as_shape(dims))
 
 
 @operator(functions="repeat_interleave", methods="repeat_interleave repeat")
-def repeat_interleave(input: Any, repeats: Any, axis: int | None = None) -> Any:
+def repeat_interleave(input: Array, repeats: Any, axis: int | None = None) -> Array:
     return np.repeat(input, repeats, axis=axis)
 
 
 @operator("Concat", functions="concat cat", methods="", options="axis")
-def concat(tensors: Any, axis: int = 0) -> Any:
+def concat(tensors: Sequence[Array], axis: int = 0) -> Array:
     return np.concatenate(tuple(promote(*tensors)), axis=axis)
 
 
 @operator("Stack", methods="", options="axis")
-def stack(tensors: Any, axis: int = 0) -> Any:
+def stack(tensors: Sequence[Array], axis: int = 0) -> Array:
     return np.stack(tuple(promote(*tensors)), axis=axis)
 
 
-def _along(input: Any, axis: int, key: Any) -> Any:
+def _along(input: Array, axis: int, key: Any) -> Array:
     return input[along(axis_of(input.ndim, axis), key)]
 
 
 @operator("Unstack", functions="unstack unbind", options="axis")
-def unstack(input_x: Any, axis: int = 0) -> Any:
+def unstack(input_x: Array, axis: int = 0) -> object:
     return tuple(_along(input_x, axis, index) for index in range(input_x.shape[axis]))
 
 
@@ -147,35 +148,35 @@ def split(tensor: Any, split_size_or_sections: Any, axis: int = 0) -> Any:
 
 
 @operator()
-def chunk(input: Any, chunks: int, axis: int = 0) -> Any:
+def chunk(input: Array, chunks: int, axis: int = 0) -> object:
     return split(input, -(-input.shape[axis].__index__() // chunks), axis)
 
 
 @operator("Split", functions="", options="axis output_num")
-def _split_evenly(input_x: Any, axis: int = 0, output_num: int = 1) -> Any:
+def _split_evenly(input_x: Array, axis: int = 0, output_num: int = 1) -> object:
     return split(input_x, [input_x.shape[axis].__index__() // output_num] * output_num, axis)
 
 
 @operator()
-def flip(input: Any, dims: Any) -> Any:
+def flip(input: Array, dims: Any) -> Array:
     return np.flip(input, tuple(dims) if isinstance(dims, list) else dims)
 
 
 @operator()
-def roll(input: Any, shifts: Any, dims: Any = None) -> Any:
+def roll(input: Array, shifts: Any, dims: Any = None) -> Array:
     return np.roll(input, shifts, axis=dims)
 
 
 @operator()
-def tril(input: Any, diagonal: int = 0) -> Any:
+def tril(input: Array, diagonal: int = 0) -> Array:
     return np.tril(input, diagonal)
 
 
 @operator()
-def triu(input: Any, diagonal: int = 0) -> Any:
+def triu(input: Array, diagonal: int = 0) -> Array:
     return np.triu(input, diagonal)
 
 
-def like(*operands: Any) -> Any:
+def like(*operands: object) -> object:
     """Return an operand that is a Symbol, if any is, for making a new array beside it."""
     return next((each for each in operands if isinstance(each, Symbol)), None)

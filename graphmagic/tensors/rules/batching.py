@@ -28,7 +28,7 @@ from graphmagic.tensors.types import TensorType
 from graphmagic.transforms.batching import example_type, vectorize
 
 
-def _axes_of(builder: Evaluator, value: Value, axes: Any) -> list[int | None]:
+def _axes_of(builder: Evaluator, value: Value, axes: object) -> list[int | None]:
     """Return one axis for each of a value's numbers and arrays."""
     if not isinstance(axes, tuple | list):
         if axes is not None and type(axes) is not int:

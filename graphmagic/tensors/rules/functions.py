@@ -65,7 +65,7 @@ def _require_known_kind(builder: Evaluator, value: Value, classes: Value) -> Non
         raise Unsupported(reasons.UNSUPPORTED_TYPE, "Parameter | Tensor")
 
 
-def _call_on_tensor(builder: Evaluator, function: Any, value: Value) -> Value:
+def _call_on_tensor(builder: Evaluator, function: object, value: Value) -> Value:
     if is_tensor(value) and function is abs:
         return trace(builder, vars(Tensor)["__abs__"].operator, Arguments([value]))
     takes_number = function in (int, float, complex) or getattr(function, "__self__", None) is math
@@ -90,7 +90,7 @@ def _new_tensor(builder: Evaluator, input_data: Value, dtype: Value | None = Non
     return trace(builder, functools.partial(_traced_data, dtype=wanted), Arguments([input_data]), as_number=False)
 
 
-def _traced_data(data: Any, dtype: Any) -> Any:
+def _traced_data(data: Any, dtype: Any) -> object:
     items = parts(data)
     if not any(isinstance(item, Symbol) for item in items):
         return new_data(data, dtype)[()] if not np.ndim(data) else new_data(data, dtype)

@@ -132,7 +132,7 @@ def _differentiated_count(builder: Evaluator, result: Value) -> int:
 
 
 def _seed(builder: Evaluator, seed: Value, wanted: Any) -> Value:
-    def fitted(x: Any) -> Any:
+    def fitted(x: object) -> object:
         return (x if hasattr(x, "astype") else wanted.dtype.type(x)).astype(wanted.dtype)
 
     data = builder.data_of(trace(builder, fitted, Arguments([seed])))

@@ -44,7 +44,7 @@ _INLINED = (
     "graphmagic.tensors.loading",
 )
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+_PROPERTIES: dict[str, Callable[[Any], object]] = {
     **{name: operator.attrgetter(name) for name in ("shape", "dtype", "ndim", "size")},
     "T": lambda x: x.T if x.ndim else x,
     "itemsize": lambda x: x.dtype.itemsize,
@@ -60,7 +60,7 @@ def inlines(builder: Evaluator, function: types.FunctionType) -> bool:
     return is_wanted and primitive_for(function) is None
 
 
-def adopt(builder: Evaluator, path: Path, value: Any) -> Value | None:
+def adopt(builder: Evaluator, path: Path, value: object) -> Value | None:
     if isinstance(value, Mutable):
         return _adopt_mutable(builder, path, value)
     if type(value) not in (Tensor, Parameter):
@@ -203,5 +203,5 @@ def _assigns_as_a_cell(cls: type) -> bool:
     return INTRINSICS.get(class_attribute(cls, "__setattr__")) is Intrinsic.ASSIGN_IN_CELL
 
 
-def _numbers(sequence: Any) -> np.ndarray:
+def _numbers(sequence: object) -> np.ndarray:
     return np.array(sequence, None if sequence else np.int64)

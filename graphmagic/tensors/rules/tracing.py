@@ -98,7 +98,7 @@ def trace(builder: Evaluator, compute: Callable[..., Any], arguments: Arguments,
         raise
 
 
-def _with_known_sizes(builder: Evaluator, operand: Any) -> Any:
+def _with_known_sizes(builder: Evaluator, operand: Any) -> object:
     if not isinstance(operand, Symbol) or None not in shape_of(operand.value.type):
         return operand
     sizes = [builder.pin(to_value(builder, size)) for size in operand.shape]

@@ -66,12 +66,12 @@ class Reference:
     first_read: tuple[Value, Value] | None = None  # What the buffer held when the view was made, and the view then.
 
 
-def _reshape_back(base: Any, view: Any, *shape: Any, **options: Any) -> Any:
+def _reshape_back(base: Any, view: Any, *shape: object, **options: object) -> object:
     return view.reshape(base.shape)
 
 
 # For each kind of view: the base's new value, from its old one, the view's new value and the view's other operands.
-_WRITE_BACK: dict[str, Callable[..., Any]] = {
+_WRITE_BACK: dict[str, Callable[..., object]] = {
     "getitem": lambda base, view, key: call("index_set", base, key, view),
     "transpose": lambda base, view, axes=None: np.transpose(view, inverse(permutation(base.ndim, axes))),
     "moveaxis": lambda base, view, source, destination: np.moveaxis(view, destination, source),
@@ -96,7 +96,7 @@ class Memory:
         self.contents[buffer] = value
         return Reference(buffer)
 
-    def hold(self, node: Node, operands: list[Any], inputs: list[Value], result: Value) -> Reference:
+    def hold(self, node: Node, operands: list[object], inputs: list[Value], result: Value) -> Reference:
         """Return the reference to the array that a primitive has made."""
         primitive, first = node.operation, operands[0] if operands else None
         assert isinstance(primitive, Primitive)

@@ -95,7 +95,7 @@ def _common_types(writer: GraphWriter, first: Sequence[Type], second: Sequence[T
     return types
 
 
-def write_if(writer: GraphWriter, test: Any, *branches: Callable[[], Sequence[Any]]) -> list[Any]:
+def write_if(writer: GraphWriter, test: object, *branches: Callable[[], Sequence[object]]) -> list[object]:
     """Write a branch on Symbols. Each of the two functions gives the same number of results."""
     condition = writer.apply("to.bool", to_value(writer, test))
     if isinstance(condition, Constant):
@@ -115,11 +115,11 @@ def write_if(writer: GraphWriter, test: Any, *branches: Callable[[], Sequence[An
 
 def write_loop(
     writer: GraphWriter,
-    state: Sequence[Any],
-    test: Callable[..., Any],
-    body: Callable[..., Sequence[Any]],
+    state: Sequence[object],
+    test: Callable[..., object],
+    body: Callable[..., Sequence[object]],
     likely: Sequence[Type] = (),
-) -> list[Any]:
+) -> list[object]:
     """Write a loop on Symbols. `test` and `body` take the state, and are called again if it outgrows `likely`."""
     span, first = writer.span, [to_value(writer, each) for each in state]
     types = [value.type for value in first]

@@ -6,7 +6,7 @@ It has pure primitives, `if`, `loop` and `call`. Only numbers and arrays pass th
 import collections
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +32,7 @@ from graphmagic.transforms.value_form.dead_code import remove_dead_code
 from graphmagic.transforms.value_form.errors import TransformError
 from graphmagic.transforms.value_form.items import numeric_leaves
 from graphmagic.transforms.value_form.iteration import Iteration
-from graphmagic.transforms.value_form.paths import Group, Status
+from graphmagic.transforms.value_form.paths import Group, Item, Status
 from graphmagic.transforms.value_form.raising import describe_raise
 from graphmagic.transforms.value_form.replay import blaming, blank_copy
 
@@ -95,7 +95,7 @@ class _Callee:
 class _Rewriter(Iteration):
     """Runs the old graph abstractly, and writes the new one as it goes."""
 
-    def __init__(self, old: Graph, new: Graph, keep_output: bool, callees: dict[Any, _Callee]) -> None:
+    def __init__(self, old: Graph, new: Graph, keep_output: bool, callees: dict[Hashable, _Callee]) -> None:
         super().__init__(GraphWriter(new))
         self.old, self.keep_output, self.callees = old, keep_output, callees
         self.items: dict[Value, Any] = {}
@@ -141,7 +141,7 @@ class _Rewriter(Iteration):
         self.fork(self.value(self.item(node.inputs[0])), *(functools.partial(self.block, each) for each in blocks))
         return True
 
-    def yielding(self, owner: Node, region: Region, *arguments: Any) -> None:
+    def yielding(self, owner: Node, region: Region, *arguments: Item) -> None:
         """Run a region, and leave what it yields in the owner's slot."""
         outer, self.owner = self.owner, owner
         self.items.update(zip(region.parameters, arguments, strict=True))
@@ -151,10 +151,10 @@ class _Rewriter(Iteration):
     def taken(self, key: Any) -> Sequence[Any]:
         return self.usable(self.path.slots.pop(key, Group(tuple, ()))).items
 
-    def on_yield(self, node: Node, *items: Any) -> None:
+    def on_yield(self, node: Node, *items: Item) -> None:
         self.path.slots[self.owner] = Group(tuple, items)
 
-    def on_load(self, node: Load) -> list[Any]:
+    def on_load(self, node: Load) -> list[Item]:
         variable, type_ = node.variable, node.output.type
         if isinstance(type_, ConstantType):
             return [Constant(type_, None, type_.value)]
@@ -164,16 +164,16 @@ class _Rewriter(Iteration):
             self.writer.apply(REQUIRE, self.value(is_bound), error="UnboundLocalError", message=message)
         return [self.path.slots.get(variable, Unusable(f"`{variable.name}` has no value inside the function."))]
 
-    def on_store(self, node: Store, item: Any) -> None:
+    def on_store(self, node: Store, item: Item) -> None:
         if (variable := node.variable) in self.loads:
             # Where this joins a path without the variable, the flag gets a placeholder, which is False.
             self.path.slots |= {variable: item, (variable, BOOL): constant(True)}
 
-    def on_if(self, node: Node, test: Any) -> Sequence[Any]:
+    def on_if(self, node: Node, test: Item) -> Sequence[Item]:
         self.fork(self.value(test), *(functools.partial(self.yielding, node, region) for region in node.regions))
         return self.taken(node)
 
-    def on_dispatch(self, node: Node, item: Any) -> Sequence[Any]:
+    def on_dispatch(self, node: Node, item: Item) -> Sequence[Item]:
         actual = self.value(item).type
 
         def likeness(region: Region) -> tuple[bool, ...]:
@@ -195,12 +195,12 @@ class _Rewriter(Iteration):
     def on_continue(self, node: Node) -> None:
         self.path.narrow(Status.CONTINUING)
 
-    def on_return(self, node: Node, *items: Any) -> None:
+    def on_return(self, node: Node, *items: Item) -> None:
         self.path.slots = {key: item for key, item in self.path.slots.items() if key not in self.locals}
         self.path.slots[self.function_region] = Group(tuple, items)
         self.path.narrow(Status.RETURNING)
 
-    def on_inline(self, node: Node) -> Sequence[Any]:
+    def on_inline(self, node: Node) -> Sequence[object]:
         (region,), outer = node.regions, (self.function_region, self.locals)
         self.function_region = region
         self.locals = {variable for variable, count in _loads(region).items() if count == self.loads[variable]}
@@ -228,7 +228,7 @@ class _Rewriter(Iteration):
             self.repeat(lambda: self._condition(node), iteration)
         self._otherwise(node)
 
-    def on_loop(self, node: Node, *first: Any) -> Sequence[Any]:
+    def on_loop(self, node: Node, *first: Item) -> Sequence[Any]:
         body = node.regions[1]
 
         def iteration() -> None:
@@ -242,7 +242,7 @@ class _Rewriter(Iteration):
         self.repeat(lambda: self._condition(node, *self.path.slots[body].items), iteration, likely)
         return self.taken(body)
 
-    def on_for(self, node: Node, sequence: Any, first: Any = None) -> None:
+    def on_for(self, node: Node, sequence: Item, first: Item | None = None) -> None:
         body, length = node.regions[0], self.length(sequence)
 
         def iteration(index: Any) -> None:
@@ -264,14 +264,14 @@ class _Rewriter(Iteration):
             del self.path.slots[body]
         self._otherwise(node)
 
-    def on_choose(self, node: Node, test: Any, *choices: Any) -> list[Any]:
+    def on_choose(self, node: Node, test: Item, *choices: Item) -> list[Item]:
         common = common_type(*(self.value(choice).type for choice in choices))
         if not isinstance(common, ScalarType):
             return [self.either(self.value(test), lambda: choices[0], lambda: choices[1])]
         values = [convert(self.writer, self.value(choice), common) for choice in choices]
         return [self.writer.apply("choose", self.value(test), *values)]
 
-    def on_field(self, node: Node, group: Any) -> list[Any]:
+    def on_field(self, node: Node, group: Item) -> list[Any]:
         return [self.usable(group).items[node.attributes["index"]]]
 
     def _target(self, item: Any) -> Reference:
@@ -279,35 +279,35 @@ class _Rewriter(Iteration):
             raise self.refuse("Only an array can be changed in place here.")
         return item
 
-    def _scatter(self, name: str, node: Node, target: Any, key: Any, new: Any) -> list[Any]:
+    def _scatter(self, name: str, node: Node, target: Any, key: Item, new: Item) -> list[Item]:
         changed = self.writer.apply(name, *map(self.value, (self._target(target), key, new)))
-        self.path.memory.overwrite(target, changed, node.span)
+        self.path.memory.overwrite(self._target(target), changed, node.span)
         return [constant(None)]
 
     on_setitem = functools.partialmethod(_scatter, "index_set")
     on_add_at = functools.partialmethod(_scatter, "index_add")
 
-    def on_into(self, node: Node, target: Any, *operands: Any) -> list[Any]:
+    def on_into(self, node: Node, target: Item, *operands: Item) -> list[Item]:
         result = self.writer.apply(node.attributes["ufunc"], *map(self.value, operands))
         return self._scatter("index_set", node, target, constant(...), result)
 
-    def on_update(self, node: Node, target: Any, new: Any) -> list[Any]:
+    def on_update(self, node: Node, target: Item, new: Item) -> list[Item]:
         old = self.value(self._target(target))
         changed = convert(self.writer, self.value(new), old.type)
         if shape_of(changed.type) != shape_of(old.type) or None in shape_of(old.type):
             changed = self.writer.apply("same_shape", changed, old)
             keep_sizes(self.writer, changed, shape_of(old.type))
-        self.path.memory.overwrite(target, changed, node.span)
+        self.path.memory.overwrite(self._target(target), changed, node.span)
         return [constant(None)]
 
-    def on_primitive(self, node: Node, *operands: Any) -> list[Any]:
+    def on_primitive(self, node: Node, *operands: Item) -> list[Item]:
         if node.operation.name in _GROUPS:
             return [Group(_GROUPS[node.operation.name], operands)]
         if Effect.WRITES in node.operation.effects:
             raise self.refuse(f"`{node.operation.name}` changes its operand, and has no form that gives a new value.")
         return [self.apply(node, *operands)]
 
-    def on_box(self, node: Node, *operands: Any) -> list[Any]:
+    def on_box(self, node: Node, *operands: Item) -> list[Item]:
         """Only Python may use the result. Were a primitive to, its gradient would be lost without a word."""
         sentence = "This needs an object that only Python holds."
         if not self.keep_output:
@@ -315,7 +315,7 @@ class _Rewriter(Iteration):
         inputs = [each.held if isinstance(each, PythonObject) else self.value(each) for each in operands]
         return [PythonObject(sentence, output) for output in add_again(self.writer, node, inputs)]
 
-    def on_python(self, node: Python, *operands: Any) -> list[Any]:
+    def on_python(self, node: Python, *operands: Item) -> list[Item]:
         outputs = self.on_box(node, *operands)
         if not self.keep_output:
             numbers = [self._number_in(each) for each in operands]
@@ -325,12 +325,12 @@ class _Rewriter(Iteration):
             self.path.narrow()
         return outputs
 
-    def _number_in(self, item: Any) -> Value | None:
+    def _number_in(self, item: object) -> Value | None:
         item = item.held if isinstance(item, PythonObject) else item
         found = self.path.memory.read(item) if isinstance(item, Reference) else item
         return found if isinstance(found, Value) and is_numeric(found.type) else None
 
-    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
+    def on_call(self, node: Call, *arguments: Item) -> list[Any]:
         old, passed = node.graph, Group(tuple, arguments)
         taken, given = (self.signature(old.name, values) for values in (old.body.parameters, node.outputs))
         callee = self.callees.get((old, given)) or self._rewrite_callee(old, taken, given)

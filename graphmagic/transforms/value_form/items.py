@@ -15,7 +15,7 @@ from graphmagic.transforms.value_form.aliases import Reference, Unusable
 from graphmagic.transforms.value_form.control import common_type, convert, keep_sizes
 from graphmagic.transforms.value_form.errors import TransformError
 from graphmagic.transforms.value_form.flow import Flow
-from graphmagic.transforms.value_form.paths import Group
+from graphmagic.transforms.value_form.paths import Group, Item
 
 
 def _settled(type_: Type) -> Type | None:
@@ -41,7 +41,7 @@ class Items(Flow):
     def refuse(self, sentence: str) -> TransformError:
         return TransformError((self.writer.span, sentence))
 
-    def adopt(self, value: Value, **memory: Any) -> Any:
+    def adopt(self, value: Value, **memory: Any) -> Item:
         if isinstance(value.type, TupleType):
             items = tuple(self.adopt(item, **memory) for item in unpack(self.writer, value))
             return Group(list if value.type.is_list else tuple, items)
@@ -49,7 +49,7 @@ class Items(Flow):
             return Group(type(value.value), tuple(map(constant, fields_of(value.value) or ())))
         return self.path.memory.allocate(value, **memory) if isinstance(value.type, ArrayType) else value
 
-    def usable(self, item: Any) -> Any:
+    def usable(self, item: Item) -> Any:
         if isinstance(item, Unusable):
             raise self.refuse(item.sentence)
         return item
@@ -59,10 +59,10 @@ class Items(Flow):
             return self.writer.apply(item.cls.__name__, *map(self.value, item.items))
         return self.usable(self.path.memory.read(item) if isinstance(item, Reference) else item)
 
-    def symbol(self, item: Any) -> Any:
+    def symbol(self, item: Item) -> Any:
         return to_symbol(self.writer, self.value(item))
 
-    def apply(self, node: Node, *operands: Any) -> Any:
+    def apply(self, node: Node, *operands: Any) -> Item:
         assert isinstance(node.operation, Primitive)
         inputs = [self.value(operand) for operand in operands]
         result = write(self.writer, node.operation, inputs, node.attributes)
@@ -72,7 +72,7 @@ class Items(Flow):
             keep_sizes(self.writer, result, shape_of(node.output.type))
         return self.path.memory.hold(node, list(operands), inputs, result)
 
-    def either(self, test: Value, *choices: Any) -> Any:
+    def either(self, test: Value, *choices: object) -> Any:
         def give(choice: Any) -> None:
             item = choice()
             self.path.slots[test] = item
@@ -87,18 +87,18 @@ class Items(Flow):
                 raise self.refuse(f"`{name}` takes or gives {value.type}. Give it one type and rank on every path.")
         return TupleType(tuple(filter(None, types)))
 
-    def numeric_items(self, type_: Type, item: Any) -> list[Any]:
+    def numeric_items(self, type_: Type, item: Item) -> list[Any]:
         """Return the item for each of `numeric_leaves(type_)`."""
         if isinstance(type_, TupleType):
             pairs = zip(type_.items, self.usable(item).items, strict=True)
             return [each for pair in pairs for each in self.numeric_items(*pair)]
         return [item] if is_numeric(type_) else []
 
-    def ungroup(self, type_: Type, item: Any) -> list[Value]:
+    def ungroup(self, type_: Type, item: Item) -> list[Value]:
         pairs = zip(self.numeric_items(type_, item), numeric_leaves(type_), strict=True)
         return [convert(self.writer, self.value(each), leaf) for each, leaf in pairs]
 
-    def regroup(self, type_: Type, values: Iterator[Value], **memory: Any) -> Any:
+    def regroup(self, type_: Type, values: Iterator[Value], **memory: object) -> Any:
         if isinstance(type_, TupleType):
             items = tuple(self.regroup(each, values, **memory) for each in type_.items)
             return Group(list if type_.is_list else tuple, items)

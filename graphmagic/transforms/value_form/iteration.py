@@ -13,19 +13,19 @@ from graphmagic.primitives.inference import known_integer
 from graphmagic.primitives.symbols import Symbol, call, to_value
 from graphmagic.transforms.value_form.aliases import Reference
 from graphmagic.transforms.value_form.items import Items
-from graphmagic.transforms.value_form.paths import Group
+from graphmagic.transforms.value_form.paths import Group, Item
 
 
-def _offset(number: Any, amount: Any) -> Any:
+def _offset(number: Item, amount: Any) -> object:
     return number if type(amount) is int and amount == 0 else number + amount
 
 
-def _is_one(step: Any) -> bool:
+def _is_one(step: Item) -> bool:
     return type(step) is int and step == 1
 
 
 class Iteration(Items):
-    def has_tuple(self, sequence: Any) -> bool:
+    def has_tuple(self, sequence: object) -> bool:
         return isinstance(sequence, Group) and (
             sequence.cls in (tuple, list) or any(map(self.has_tuple, sequence.items))
         )
@@ -44,7 +44,7 @@ class Iteration(Items):
             return math.prod(call("builtin.max", self.length(axis), 0) for axis in sequence.items)
         return self.length(sequence.items[0]) if sequence.cls in (enumerate, reversed) else len(sequence.items)
 
-    def element(self, sequence: Any, index: Any) -> Any:
+    def element(self, sequence: Any, index: Any) -> object:
         if isinstance(sequence, Reference):
             node = Node(GETITEM, [self.value(sequence)], span=self.writer.span)
             return self.apply(node, sequence, to_value(self.writer, index))
@@ -71,7 +71,7 @@ class Iteration(Items):
         call(REQUIRE, (index >= -count) & (index < count), error="IndexError", message="tuple index out of range")
         position = call(int, index) % count
 
-        def pick(items: Sequence[Any], first: int) -> Any:
+        def pick(items: Sequence[object], first: int) -> object:
             if len(items) == 1:
                 return items[0]
             half = len(items) // 2
@@ -80,7 +80,7 @@ class Iteration(Items):
 
         return pick(sequence.items, 0)
 
-    def on_getitem(self, node: Node, container: Any, key: Any) -> list[Any]:
+    def on_getitem(self, node: Node, container: Any, key: object) -> list[object]:
         if not isinstance(container, Group):
             return [self.apply(node, container, key)]
         if container.cls is not range:

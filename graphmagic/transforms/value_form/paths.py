@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,9 @@ class Group:
     items: tuple[Any, ...]
 
 
+Item = Value | Reference | Group | Unusable  # What is known of a value of the old graph.
+
+
 @dataclass
 class Path:
     """`slots` holds the variables: each is a Value, a Reference, a Group or Unusable.
@@ -52,7 +56,7 @@ class Path:
             self.status = constant(int(statuses[0]))
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
     if isinstance(a, Constant) and isinstance(b, Constant):
         return a.value is b.value or (a.type == b.type and not isinstance(a.type, ArrayType) and repr(a) == repr(b))
     if isinstance(a, Reference) and isinstance(b, Reference) and not a.base and not b.base:
@@ -77,9 +81,11 @@ class Join:
         self.writer, self.before = writer, before
         self.regions = [region for _, region in ends]
         self.paths = {side: path for side, (path, _) in enumerate(ends) if path.statuses}
-        self.channels: dict[Any, tuple[Value, dict[int, Value]]] = {}
-        self.outline: dict[Any, Any] = {}  # Equal for two joins that differ only in the identity of their channels.
-        self.new_buffers: dict[Any, tuple[Buffer, dict[int, Buffer]]] = {}
+        self.channels: dict[Hashable, tuple[Value, dict[int, Value]]] = {}
+        self.outline: dict[
+            object, object
+        ] = {}  # Equal for two joins that differ only in the identity of their channels.
+        self.new_buffers: dict[Hashable, tuple[Buffer, dict[int, Buffer]]] = {}
         self.joined = Path(Memory(writer, {}))
         self._join_status()
         for buffer, held in before.memory.contents.items():
@@ -98,7 +104,7 @@ class Join:
             self.joined.status = Value(INT)
             self.channels[Status] = self.joined.status, {side: path.status for side, path in self.paths.items()}
 
-    def _channel(self, key: Any, found: dict[int, Any]) -> Value | Unusable:
+    def _channel(self, key: object, found: dict[int, Any]) -> Value | Unusable:
         unusable = next((each for each in found.values() if isinstance(each, Unusable)), None)
         common = None if unusable else common_type(*(value.type for value in found.values()))
         self.outline[key] = common
@@ -115,7 +121,7 @@ class Join:
             f"This uses a value that is {' or '.join(kinds)} {where}. Give it one type and rank on every path."
         )
 
-    def _item(self, key: tuple[Any, ...], found: dict[int, Any], earlier: Any) -> Any:
+    def _item(self, key: tuple[object, ...], found: dict[int, Any], earlier: object) -> object:
         first, *others = items = list(found.values())
         if all(
             isinstance(item, Group) and (item.cls, len(item.items)) == (first.cls, len(first.items)) for item in items
@@ -144,7 +150,7 @@ class Join:
         self.new_buffers[key] = reference.buffer, sources
         return reference
 
-    def _read(self, side: int, item: Any) -> Any:
+    def _read(self, side: int, item: object) -> object:
         with self.writer.inside(self.regions[side]):
             return self.paths[side].memory.read(item) if isinstance(item, Reference) else item
 
@@ -152,7 +158,7 @@ class Join:
         """Two arrays may share memory after the join if they may on one of the paths."""
         for key, (buffer, sources) in self.new_buffers.items():
             reached = {each for source in sources.values() for each in (source, *source.overlaps)}
-            related: dict[Any, Buffer] = {old: old for old in reached & self.before.memory.contents.keys()}
+            related: dict[Hashable, Buffer] = {old: old for old in reached & self.before.memory.contents.keys()}
             for other_key, (other, others) in self.new_buffers.items():
                 if other is not buffer and any(
                     side in others and sources[side].may_be(others[side]) for side in sources
@@ -162,7 +168,7 @@ class Join:
             for other in related.values():
                 buffer.overlap(other)
 
-    def passed(self, side: int, keys: list[Any]) -> list[Value]:
+    def passed(self, side: int, keys: list[object]) -> list[Value]:
         """Write, in one side's region, the values that it gives to these channels."""
         with self.writer.inside(self.regions[side]):
             return [

@@ -78,8 +78,8 @@ class Replay:
 
     def __init__(self, writer: GraphWriter, effects: bool = True) -> None:
         self.writer, self.effects = writer, effects
-        self.known: dict[Value, Any] = {}
-        self.copies: dict[Any, Graph] = {}
+        self.known: dict[Value, object] = {}
+        self.copies: dict[object, Graph] = {}
 
     def for_graph(self, graph: Graph) -> Self:
         other = copy.copy(self)
@@ -121,28 +121,28 @@ class Replay:
     def symbols(self, values: Sequence[Value]) -> list[Any]:
         return [to_symbol(self.writer, each) for each in values]
 
-    def on_primitive(self, node: Node, *operands: Any) -> list[Any]:
+    def on_primitive(self, node: Node, *operands: Any) -> list[object]:
         assert isinstance(node.operation, Primitive)
         with blaming(node, "transform"):
             result = write(self.writer, node.operation, self.values(operands), node.attributes)
         keep_sizes(self.writer, result, shape_of(node.output.type))
         return self.symbols([result])
 
-    def on_python(self, node: Node, *operands: Any) -> list[Any]:
+    def on_python(self, node: Node, *operands: object) -> list[Any]:
         return add_again(self.writer, node, self.values(operands))
 
     on_box = on_python
 
-    def on_if(self, node: Node, test: Any) -> list[Any]:
+    def on_if(self, node: Node, test: object) -> list[object]:
         then, otherwise = node.regions
         return write_if(self.writer, test, lambda: self.run(then), lambda: self.run(otherwise))
 
-    def on_loop(self, node: Node, *state: Any) -> list[Any]:
+    def on_loop(self, node: Node, *state: object) -> list[object]:
         test, body = node.regions
         ask, step = lambda *now: self.run(test, *now)[0], lambda *now: self.run(body, *now)
         return write_loop(self.writer, state, ask, step, [output.type for output in node.outputs])
 
-    def on_call(self, node: Call, *arguments: Any) -> list[Any]:
+    def on_call(self, node: Call, *arguments: Any) -> list[object]:
         return self.call(self.callee(node.graph), arguments, [output.type for output in node.outputs])
 
     def call(self, graph: Graph, arguments: Sequence[Any], types: Sequence[Any]) -> list[Any]:
@@ -178,7 +178,7 @@ class _Decomposition(Replay):
     def callee(self, graph: Graph) -> Graph:
         return self.copy_of(graph)
 
-    def on_primitive(self, node: Node, *operands: Any) -> list[Any]:
+    def on_primitive(self, node: Node, *operands: Any) -> list[object]:
         if getattr(node.operation, "composite", None) is None or not self.wanted(node):
             return super().on_primitive(node, *operands)
         with blaming(node, "rewrite"):

@@ -8,6 +8,7 @@ import numpy as np
 from graphmagic.formats.mindir.operators.elementwise import add, multiply, subtract
 from graphmagic.formats.mindir.operators.operands import as_tensor, known_shape, require_tensor
 from graphmagic.formats.mindir.operators.table import OPERATORS, Operator
+from graphmagic.primitives.symbols import Array
 
 # Each gives the new value of its first operand.
 ASSIGNMENTS: dict[str, Operator] = {
@@ -23,7 +24,7 @@ ASSIGNMENTS: dict[str, Operator] = {
 }
 
 
-def assigned(name: str, target: Any, operands: Sequence[Any]) -> Any:
+def assigned(name: str, target: Any, operands: Sequence[Any]) -> Array:
     value = as_tensor(require_tensor(target).writer, ASSIGNMENTS[name](target, *operands), target.dtype)
     if known_shape(value) == known_shape(target):
         return value

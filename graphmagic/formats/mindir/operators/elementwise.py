@@ -19,7 +19,7 @@ from graphmagic.formats.mindir.operators.operands import (
 )
 from graphmagic.formats.mindir.operators.table import OPERATORS, Operator, reads
 from graphmagic.formats.table import ELEMENTWISE, Interchange
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 
 
 def _elementwise(row: Interchange) -> Operator:
@@ -27,7 +27,7 @@ def _elementwise(row: Interchange) -> Operator:
     takes_integers = any(loop[0] in "?lq" for loop in ufunc.types) if ufunc else row.name == "stop_gradient"
     is_inexact = not takes_integers or row.name in ("divide", "reciprocal")
 
-    def compute(*operands: Any) -> Any:
+    def compute(*operands: object) -> Any:
         if len(operands) != (ufunc.nin if ufunc else 1):
             raise TypeError("that is the wrong number of operands")
         same = promoted(*operands, inexact=is_inexact)
@@ -44,18 +44,18 @@ for _row in ELEMENTWISE.values():
 add, subtract, multiply = OPERATORS["Add"], OPERATORS["Sub"], OPERATORS["Mul"]
 
 
-def _scaled(other: Any, alpha: Any) -> Any:
+def _scaled(other: Array, alpha: Any) -> Array:
     if type(alpha) in (int, float) and alpha == 1:
         return other
     return multiply(other, alpha) if is_tensor(other) else as_number(other) * as_number(alpha)
 
 
-def _sigmoid(x: Any) -> Any:
+def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
 
 
-def _gelu(x: Any) -> Any:
+def _gelu(x: Array) -> Array:
     return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
@@ -85,13 +85,13 @@ reads("MaskedFill MaskedFillScalar")(
 
 
 @reads("RealDiv")
-def _real_divide(x: Any, y: Any) -> Any:
+def _real_divide(x: Array, y: object) -> Array:
     x, y = promoted(x, y)
     return x / y if x.dtype.kind in "fc" else (x - np.fmod(x, y)) // y
 
 
 @reads("Round")
-def _round(x: Any, decimals: int = 0) -> Any:
+def _round(x: Array, decimals: int = 0) -> Array:
     if require_tensor(x).dtype.kind != "f":
         return x
     scale = 10.0 ** operator.index(decimals)
@@ -99,6 +99,6 @@ def _round(x: Any, decimals: int = 0) -> Any:
 
 
 @reads("ClampScalar ClampTensor Hardtanh")
-def _clamp(x: Any, low: Any, high: Any) -> Any:
+def _clamp(x: Array, low: Any, high: object) -> object:
     x = require_tensor(x) if low is None else np.maximum(*promoted(x, low))
     return x if high is None else np.minimum(*promoted(x, high))

@@ -11,22 +11,22 @@ from graphmagic.formats.mindir.operators.elementwise import add, multiply
 from graphmagic.formats.mindir.operators.operands import as_axis, as_integers, known_shape, promoted, require_tensor
 from graphmagic.formats.mindir.operators.shapes import filled, joined
 from graphmagic.formats.mindir.operators.table import reads
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, call
 
 
 @reads("MatMul BatchMatMul MatMulExt BatchMatMulExt Mm Mv Dot")
-def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+def _matmul(a: Array, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     a, b = promoted(require_tensor(a), require_tensor(b))
     return (np.swapaxes(a, -1, -2) if transpose_a else a) @ (np.swapaxes(b, -1, -2) if transpose_b else b)
 
 
 @reads("Dense")
-def _dense(x: Any, weight: Any, bias: Any) -> Any:
+def _dense(x: Array, weight: Array, bias: Array) -> Array:
     product = _matmul(x, weight, transpose_b=require_tensor(weight).ndim > 1)
     return product if bias is None else add(product, bias)
 
 
-def _by_channel(values: Any, x: Any, layout: Any) -> Any:
+def _by_channel(values: Any, x: Array, layout: object) -> object:
     if layout not in (0, "NCHW") and require_tensor(x).ndim > 2:
         raise ValueError("its channels are not on axis 1")
     return require_tensor(values)[(slice(None), *[None] * (x.ndim - 2))] if x.ndim > 2 else require_tensor(values)
@@ -36,7 +36,7 @@ reads("BiasAdd")(lambda x, bias, layout=0: add(x, _by_channel(bias, x, layout)))
 
 
 @reads("LayerNorm")
-def _layer_norm(x: Any, gamma: Any, beta: Any, first_axis: int, _: int, epsilon: float) -> tuple[Any, ...]:
+def _layer_norm(x: Array, gamma: object, beta: object, first_axis: int, _: int, epsilon: float) -> tuple[object, ...]:
     axes = tuple(range(as_axis(first_axis, require_tensor(x).ndim), x.ndim))
     mean = np.mean(x, axis=axes, keepdims=True)
     variance = np.mean(np.square(x - mean), axis=axes, keepdims=True)
@@ -45,8 +45,16 @@ def _layer_norm(x: Any, gamma: Any, beta: Any, first_axis: int, _: int, epsilon:
 
 @reads("BatchNorm")
 def _batch_norm(
-    x: Any, scale: Any, bias: Any, mean: Any, variance: Any, is_training: bool, epsilon: float, _: float, layout: int
-) -> tuple[Any, ...]:
+    x: Array,
+    scale: object,
+    bias: Array,
+    mean: object,
+    variance: object,
+    is_training: bool,
+    epsilon: float,
+    _: float,
+    layout: int,
+) -> tuple[object, ...]:
     if is_training:
         raise ValueError("it was exported in training mode")
     factor = _by_channel(require_tensor(scale) / np.sqrt(add(variance, epsilon)), x, layout)
@@ -79,8 +87,8 @@ def _windows(x: Any, kernel: Any, stride: Any, dilation: Any, pad_mode: str, pad
 
 @reads("Conv2D")
 def _convolution(
-    x: Any, weight: Any, stride: Any, dilation: Any, pad_mode: str, pad: Any, group: int, format: str
-) -> Any:
+    x: Array, weight: Array, stride: object, dilation: object, pad_mode: str, pad: object, group: int, format: str
+) -> Array:
     if group != 1 or format != "NCHW":
         raise ValueError("it has groups, or its channels are not on axis 1")
     kernel, stride, dilation = (as_integers(each)[-2:] for each in (known_shape(weight), stride, dilation))
@@ -90,7 +98,7 @@ def _convolution(
 
 
 @reads("MaxPool")
-def _max_pool(x: Any, kernel_size: Any, strides: Any, pad_mode: str, format: str) -> Any:
+def _max_pool(x: Array, kernel_size: object, strides: object, pad_mode: str, format: str) -> Array:
     if format != "NCHW":
         raise ValueError("its channels are not on axis 1")
     windows = _windows(x, as_integers(kernel_size)[-2:], as_integers(strides)[-2:], (1, 1), pad_mode, (), -math.inf)

@@ -20,15 +20,15 @@ from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value
 from graphmagic.primitives.writer import GraphWriter
 
 
-def _on_numbers(function: Callable[..., Any]) -> Operator:
-    def compute(*operands: Any, writer: GraphWriter) -> Any:
+def _on_numbers(function: Callable[..., object]) -> Operator:
+    def compute(*operands: Any, writer: GraphWriter) -> object:
         first, *others = map(as_number, operands)
         return function(Symbol(writer, to_value(writer, first)), *others)
 
     return compute
 
 
-_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+_ON_NUMBERS: dict[str, Callable[..., object]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
@@ -62,7 +62,7 @@ reads("sequence_len")(lambda items: len(items) if type(items) is tuple else requ
 
 
 @reads("TupleGetItem RealTupleGetItem ListGetItem list_getitem")
-def _item(items: Any, place: Any) -> Any:
+def _item(items: Any, place: Any) -> object:
     """A tuple of any length is an array already."""
     if type(items) is not tuple:
         return require_tensor(items)[as_integer(place)]
@@ -72,7 +72,7 @@ def _item(items: Any, place: Any) -> Any:
 
 
 @reads("TupleToTensor ListToTensor")
-def _tuple_to_tensor(items: Any, dtype: Any, *, writer: GraphWriter) -> Any:
+def _tuple_to_tensor(items: Any, dtype: object, *, writer: GraphWriter) -> object:
     if type(items) is tuple:
         items = to_symbol(writer, writer.apply("array", to_value(writer, tuple(map(as_number, items)))))
     return as_tensor(writer, items, as_dtype(dtype, require_tensor(items).dtype))

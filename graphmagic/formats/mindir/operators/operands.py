@@ -13,19 +13,19 @@ from graphmagic.formats.portable import INDEX
 from graphmagic.ir.layouts import ANY_LAYOUT
 from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.primitives.inference import constant
-from graphmagic.primitives.symbols import Symbol, call, to_value
+from graphmagic.primitives.symbols import Array, Axes, Symbol, call, to_value
 from graphmagic.primitives.table import PRIMITIVES
 from graphmagic.primitives.writer import GraphWriter
 
 
-def without_0d(x: Any) -> Any:
+def without_0d(x: object) -> Any:
     """Make a 0-d array a scalar."""
     if type(x) not in (Symbol, bool, int, float, tuple):
         raise TypeError("it needs a Tensor")
     return x[()] if isinstance(x, Symbol) and isinstance(x.value.type, ArrayType) and not x.ndim else x
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     return isinstance(x, Symbol) and not getattr(x.value.type, "is_python", False)
 
 
@@ -48,7 +48,7 @@ def as_number(x: Any) -> Any:
     return call(f"to.{ScalarType(type(x.dtype.type().item()))}", only)
 
 
-def truth(x: Any) -> Any:
+def truth(x: Any) -> object:
     x = as_number(x)
     return call(bool, x)
 
@@ -60,7 +60,7 @@ def as_integer(x: Any) -> Any:
     return x
 
 
-def as_integers(items: Any) -> tuple[Any, ...]:
+def as_integers(items: object) -> tuple[Any, ...]:
     if isinstance(items, Symbol) and items.ndim == 1 and len(items) <= limits.HIGHEST_RANK:
         items = tuple(items)
     items = items if type(items) is tuple else (items,)
@@ -69,7 +69,7 @@ def as_integers(items: Any) -> tuple[Any, ...]:
     return tuple(map(as_integer, items))
 
 
-def as_shape(sizes: Any) -> tuple[Any, ...]:
+def as_shape(sizes: object) -> tuple[Any, ...]:
     known = [size for size in as_integers(sizes) if type(size) is int]
     if min(known, default=0) < 0 or math.prod(max(size, 1) for size in known) > 2**48:
         raise ValueError("no Tensor can have that shape")
@@ -80,14 +80,14 @@ def as_axis(axis: Any, rank: int) -> int:
     return range(rank)[operator.index(as_integer(axis))]
 
 
-def as_axes(x: Any, axis: Any) -> tuple[int, ...] | None:
+def as_axes(x: Array, axis: Axes) -> tuple[int, ...] | None:
     """No axes means all of them."""
     if axis is None or (type(axis) is tuple and not axis) or not require_tensor(x).ndim:
         return None
     return tuple(as_axis(each, x.ndim) for each in as_integers(axis))
 
 
-def as_dtype(code: Any, default: np.dtype | None = None) -> np.dtype:
+def as_dtype(code: object, default: np.dtype | None = None) -> np.dtype:
     if code is None and default is not None:
         return default
     if type(code) is not int or code not in ARGUMENT_DTYPES:
@@ -109,17 +109,19 @@ def promoted(*operands: Any, inexact: bool = False) -> list[Any]:
     return [as_tensor(tensors[0].writer, each, dtype) for each in operands]
 
 
-def promoted_tuple(items: Any) -> list[Any]:
+def promoted_tuple(items: object) -> list[Any]:
     if type(items) is not tuple or not items:
         raise TypeError("it needs a tuple of Tensors")
     return promoted(*map(require_tensor, items))
 
 
-def as_float(x: Any) -> Any:
+def as_float(x: Array) -> Any:
     return promoted(x, inexact=True)[0]
 
 
-def write_typed(name: str, operands: Sequence[Any], dtype: np.dtype, shape: Sequence[Any], /, **options: Any) -> Any:
+def write_typed(
+    name: str, operands: Sequence[object], dtype: np.dtype, shape: Sequence[object], /, **options: object
+) -> Any:
     """Write a primitive whose type is otherwise found by running it, on sizes that a file must not choose."""
     writer = next(each for operand in operands for each in _flat(operand) if isinstance(each, Symbol)).writer
     sizes = tuple(size if type(size) is int else None for size in shape)
@@ -129,9 +131,9 @@ def write_typed(name: str, operands: Sequence[Any], dtype: np.dtype, shape: Sequ
     )
 
 
-def _flat(operand: Any) -> tuple[Any, ...]:
+def _flat(operand: object) -> tuple[object, ...]:
     return operand if type(operand) is tuple else (operand,)
 
 
-def known_shape(x: Any) -> tuple[int | None, ...]:
+def known_shape(x: Array) -> tuple[int | None, ...]:
     return getattr(require_tensor(x).value.type, "shape", ())

@@ -17,11 +17,11 @@ from graphmagic.formats.mindir.operators.operands import (
 from graphmagic.formats.mindir.operators.table import OPERATORS, Operator, reads
 from graphmagic.formats.portable import INDEX
 from graphmagic.formats.table import REDUCTIONS
-from graphmagic.primitives.symbols import call
+from graphmagic.primitives.symbols import Array, Axes, call
 
 
 def _reduction(name: str) -> Operator:
-    def compute(x: Any, axis: Any = None, keep_dims: bool = False, skip_mode: bool = False) -> Any:
+    def compute(x: Array, axis: Axes = None, keep_dims: bool = False, skip_mode: bool = False) -> Array:
         if skip_mode and axis == ():
             return x
         options = {"dtype": x.dtype} if name in ("sum", "prod", "mean") and x.dtype.kind in "iu" else {}
@@ -31,7 +31,7 @@ def _reduction(name: str) -> Operator:
 
 
 def _widening(name: str) -> Operator:
-    def compute(x: Any, axis: Any, keep_dims: bool, dtype: Any) -> Any:
+    def compute(x: Any, axis: Axes, keep_dims: bool, dtype: object) -> object:
         wide = as_dtype(dtype, INDEX if require_tensor(x).dtype.kind in "biu" else x.dtype)
         return _reduction(name)(as_tensor(x.writer, x, wide), axis, keep_dims)
 
@@ -45,11 +45,11 @@ OPERATORS.update({"Max": _reduction("max"), "Min": _reduction("min")})
 
 
 def _register_extreme(name: str) -> None:
-    def position(x: Any, axis: Any, keep_dims: bool = False) -> Any:
+    def position(x: Any, axis: object, keep_dims: bool = False) -> Array:
         axis = None if axis is None or not require_tensor(x).ndim else as_axis(axis, x.ndim)
         return call(f"arg{name.lower()}", require_tensor(x), axis=axis, keepdims=bool(keep_dims))
 
-    def with_value(x: Any, axis: Any, keep_dims: bool) -> tuple[Any, Any]:
+    def with_value(x: Any, axis: Any, keep_dims: bool) -> tuple[Array, Array]:
         return position(x, axis, keep_dims), OPERATORS[name](x, axis, keep_dims)
 
     OPERATORS[f"Arg{name}Ext"], OPERATORS[f"Arg{name}WithValue"] = position, with_value
@@ -62,7 +62,7 @@ _register_extreme("Min")
 
 
 def _cumulative(name: str) -> Operator:
-    def compute(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
+    def compute(x: Array, axis: Axes, exclusive: bool, reverse: bool) -> Array:
         if exclusive or reverse:
             raise ValueError("it is exclusive or reversed")
         return write_typed(name, [x], x.dtype, known_shape(x), axis=as_axis(axis, x.ndim), dtype=x.dtype)
@@ -74,7 +74,7 @@ OPERATORS.update({"CumSum": _cumulative("cumsum"), "CumProd": _cumulative("cumpr
 
 
 @reads("Sort")
-def _sort(x: Any, axis: int, descending: bool) -> tuple[Any, Any]:
+def _sort(x: Array, axis: int, descending: bool) -> tuple[Array, Array]:
     if descending:
         raise ValueError("it is descending")
     shape, options = known_shape(x), {"axis": as_axis(axis, x.ndim), "kind": "stable"}
@@ -84,12 +84,12 @@ def _sort(x: Any, axis: int, descending: bool) -> tuple[Any, Any]:
 
 
 @reads("Softmax")
-def _softmax(x: Any, axis: Any) -> Any:
+def _softmax(x: Array, axis: Axes) -> Array:
     weights = np.exp(as_float(x) - np.max(x, axis=as_axes(x, axis), keepdims=True))
     return weights / np.sum(weights, axis=as_axes(x, axis), keepdims=True)
 
 
 @reads("LogSoftmax")
-def _log_softmax(x: Any, axis: Any) -> Any:
+def _log_softmax(x: Array, axis: Axes) -> Array:
     shifted = as_float(x) - np.max(x, axis=as_axes(x, axis), keepdims=True)
     return shifted - np.log(np.sum(np.exp(shifted), axis=as_axes(x, axis), keepdims=True))

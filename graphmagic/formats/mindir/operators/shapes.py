@@ -26,7 +26,7 @@ from graphmagic.formats.portable import INDEX, concatenated_shape
 from graphmagic.ir.types import ScalarType
 from graphmagic.primitives.batches import along
 from graphmagic.primitives.inference import broadcast
-from graphmagic.primitives.symbols import Symbol, call, to_value
+from graphmagic.primitives.symbols import Array, Axes, Symbol, call, to_value
 from graphmagic.primitives.writer import GraphWriter
 
 _FLOAT32 = np.dtype(np.float32)
@@ -53,12 +53,12 @@ reads("FillV2")(lambda shape, value: filled(shape, value, require_tensor(value).
 reads("NonZero")(lambda x: write_typed("argwhere", [require_tensor(x)], INDEX, (None, x.ndim)))
 
 
-def filled(shape: Any, value: Any, dtype: np.dtype, writer: GraphWriter) -> Any:
+def filled(shape: object, value: Any, dtype: np.dtype, writer: GraphWriter) -> object:
     return call(np.full, as_shape(shape), as_tensor(writer, value, dtype), dtype=dtype)
 
 
 @reads("Reshape View")
-def _reshape(x: Any, shape: Any) -> Any:
+def _reshape(x: Array, shape: Any) -> object:
     sizes = as_integers(shape)
     as_shape(tuple(size for size in sizes if type(size) is not int or size != -1))
     count = math.prod(known_shape(x)) if None not in known_shape(x) else None  # type: ignore[arg-type]
@@ -68,7 +68,7 @@ def _reshape(x: Any, shape: Any) -> Any:
 
 
 @reads("BroadcastTo BroadcastToView")
-def _broadcast_to(x: Any, shape: Any) -> Any:
+def _broadcast_to(x: Any, shape: Any) -> object:
     sizes = list(as_integers(shape))
     for axis in range(-require_tensor(x).ndim, 0):
         if type(sizes[axis]) is int and sizes[axis] == -1:
@@ -79,7 +79,7 @@ def _broadcast_to(x: Any, shape: Any) -> Any:
 
 
 @reads("Squeeze")
-def _squeeze(x: Any, axis: Any) -> Any:
+def _squeeze(x: Array, axis: Axes) -> Array:
     axes, shape = as_axes(x, axis), known_shape(x)
     if axes is None and None in shape:
         raise ValueError("which axes have length 1 is not known")
@@ -88,7 +88,7 @@ def _squeeze(x: Any, axis: Any) -> Any:
 
 
 @reads("Stack StackExt SequenceStack")
-def stacked(tensors: Any, axis: int = 0) -> Any:
+def stacked(tensors: object, axis: int = 0) -> Any:
     if isinstance(tensors, Symbol) and axis == 0:
         return require_tensor(tensors)
     axis = as_axis(axis, promoted_tuple(tensors)[0].ndim + 1)
@@ -96,20 +96,20 @@ def stacked(tensors: Any, axis: int = 0) -> Any:
 
 
 @reads("Unstack")
-def _unstack(x: Any, axis: int) -> tuple[Any, ...]:
+def _unstack(x: Array, axis: int) -> tuple[Any, ...]:
     axis = as_axis(axis, require_tensor(x).ndim)
     return tuple(x[along(axis, place)] for place in range(x.shape[axis]))
 
 
 @reads("Split")
-def _split(x: Any, axis: int, output_num: int) -> tuple[Any, ...]:
+def _split(x: Any, axis: int, output_num: int) -> tuple[object, ...]:
     axis = as_axis(axis, require_tensor(x).ndim)
     size = x.shape[axis] // as_integer(output_num)
     return tuple(x[along(axis, slice(place * size, (place + 1) * size))] for place in range(output_num))
 
 
 @reads("Tile")
-def _tile(x: Any, counts: Any) -> Any:
+def _tile(x: Array, counts: Any) -> Array:
     counts = (1,) * (require_tensor(x).ndim - len(as_shape(counts))) + as_shape(counts)
     sizes = (1,) * (len(counts) - x.ndim) + x.shape
     spread = x.reshape(tuple(each for size in sizes for each in (1, size)))
@@ -118,7 +118,7 @@ def _tile(x: Any, counts: Any) -> Any:
 
 
 @reads("Range")
-def _range(start: Any, stop: Any, step: Any, longest: int = 0, *, writer: GraphWriter) -> Any:
+def _range(start: Any, stop: Any, step: Any, longest: int = 0, *, writer: GraphWriter) -> object:
     bounds = [to_value(writer, as_number(bound)) for bound in (start, stop, step)]
     dtype = INDEX if all(bound.type == ScalarType(int) for bound in bounds) else _FLOAT32
     length = len(range(start, stop, step)) if type(start) is type(stop) is type(step) is int else None

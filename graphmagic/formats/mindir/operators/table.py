@@ -33,7 +33,7 @@ def options_of(name: str) -> list[str]:
     return [each for each in _parameters(OPERATORS[name]) if each != "writer"] if name in OPERATORS else []
 
 
-def apply_operator(writer: GraphWriter, name: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def apply_operator(writer: GraphWriter, name: str, operands: tuple[object, ...], options: dict[str, object]) -> object:
     function = OPERATORS[name]
     if any(isinstance(option, np.ndarray) for option in options.values()):
         raise TypeError("an option is a Tensor")
