@@ -111,7 +111,7 @@ def _setitem(
 ) -> Write:
     emitter = arithmetic.emitter
     if isinstance(container, Reference):
-        return setitem.assign_list_item(emitter, container, expect(Scalar, key), expect(Scalar, value))
+        return setitem.assign_list_item(emitter, container, expect(Scalar, key), value)
     steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
     if steps is None:
         return advanced_indexing.write(arithmetic, node, container, key, value)

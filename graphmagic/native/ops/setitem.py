@@ -104,7 +104,7 @@ def list_item(emitter: Emitter, items: Reference, position: Register, expected: 
     return Scalar(INT, value)
 
 
-def assign_list_item(emitter: Emitter, items: Reference, index: Scalar, value: Scalar) -> Write:
+def assign_list_item(emitter: Emitter, items: Reference, index: Scalar, value: LoweredValue) -> Write:
     assert isinstance(items.type, ListType)
     position = checked_index(emitter, index, list_length(items))
     list_item(emitter, items, position, items.type.item)  # Dropping a number runs no `__del__`.
