@@ -5,6 +5,7 @@ import re
 import sys
 import zlib
 from collections import deque
+from inspect import ismemberdescriptor
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,10 @@ def parts_of(value: Any) -> list[Any] | None:
         entries = value.tocoo()
         return [value.shape, entries.row, entries.col, entries.data]
     if type(value).__module__ == "__main__":
-        return [getattr(value, "__dict__", None)]
+        slots = [
+            name for base in type(value).__mro__ for name, member in vars(base).items() if ismemberdescriptor(member)
+        ]
+        return [getattr(value, name, None) for name in ("__dict__", *slots)]
     return None
 
 
