@@ -14,6 +14,7 @@ import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 
 from benchmarks.catalogue import Workload
+from benchmarks.parity import disagreement
 
 
 class Refusal(Exception):
@@ -47,6 +48,10 @@ class Engine:
     def after_first_run(self) -> None:
         """Note anything that later runs would overwrite."""
 
+    def check_result(self, result: Any) -> str | None:
+        """Say what is wrong with the result of a peer's call, or return None."""
+        return None
+
     def run_cell(self, code: str) -> None:
         self.shell.run_cell(code).raise_error()
 
@@ -76,6 +81,11 @@ class Peer(Engine):
 
     def compile_seconds(self, first: float, warm: float) -> float | None:
         return max(first - warm, 0.0)
+
+    def check_result(self, result: Any) -> str | None:
+        self.run_cell(self.workload.setup)
+        self.run_cell(self.workload.cell)
+        return disagreement(self.shell.ev(self.workload.result), result)
 
     def bind(self, function: Callable[..., Any], convert: Callable[[Any], Any] = lambda value: value) -> partial[Any]:
         return partial(

@@ -9,15 +9,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from benchmarks.catalogue import WORKLOADS, Workload
 from benchmarks.engines import ENGINES, Engine, Refusal
-from benchmarks.parity import disagreement, fingerprints
+from benchmarks.parity import fingerprints
 
 TIMEOUT_SECONDS = 180
 TRIVIAL_REPEATS = 50
@@ -49,12 +51,14 @@ def peak_memory() -> int:
     return int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
 
 
-def visible_state(shell: InteractiveShell, output: str) -> dict[str, str]:
+def visible_state(shell: InteractiveShell, output: str) -> dict[str, Any]:
     names = {n: v for n, v in shell.user_ns.items() if not n.startswith("_") and n not in shell.user_ns_hidden}
-    return fingerprints({**names, "printed output": output})
+    return {**names, "printed output": output}
 
 
-def measure(engine: Engine, repeats: int) -> Sample:
+def measure(
+    engine: Engine, repeats: int, describe: Callable[[dict[str, Any]], dict[str, str]] = fingerprints
+) -> Sample:
     shell, workload = engine.shell, engine.workload
     start = time.perf_counter()
     engine.load()
@@ -72,14 +76,11 @@ def measure(engine: Engine, repeats: int) -> Sample:
         if run == 0:
             engine.after_first_run()
         if run in (0, repeats) and not engine.is_peer:
-            sample.fingerprints.append(visible_state(shell, output.getvalue()))
+            sample.fingerprints.append(describe(visible_state(shell, output.getvalue())))
     sample.first, sample.warm, sample.peak_bytes = times[0], min(times[1:]), peak or None
     sample.compile = engine.compile_seconds(times[0], min(times[1:]))
-    if engine.is_peer:
-        engine.run_cell(workload.setup)
-        engine.run_cell(workload.cell)
-        if difference := disagreement(shell.ev(workload.result), result):
-            sample.status, sample.detail = "wrong", difference
+    if difference := engine.check_result(result):
+        sample.status, sample.detail = "wrong", difference
     return sample
 
 
@@ -101,10 +102,13 @@ def measure_in_new_process(workload: Workload, engine: str, repeats: int, flags:
         return Sample(**json.loads(answer.read_text(encoding="utf-8")))
 
 
+def new_shell() -> InteractiveShell:
+    return InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+
+
 def main(workload: str, engine: str, repeats: str, flags: str, answer: str) -> None:
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     try:
-        sample = measure(ENGINES[engine](shell, WORKLOADS[workload], flags), int(repeats))
+        sample = measure(ENGINES[engine](new_shell(), WORKLOADS[workload], flags), int(repeats))
     except Refusal as refusal:
         sample = Sample("refused", str(refusal))
     Path(answer).write_text(json.dumps(asdict(sample)), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Timing of cells of everyday Python, beside plain Python, PyPy and Numba."""
