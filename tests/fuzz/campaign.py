@@ -25,7 +25,7 @@ from worker import Worker, new_processes
 BATCH = 50
 LONGEST_CANDIDATE = 5  # Seconds. Shrinking often takes the way out of a `while` loop away.
 SECONDS_BETWEEN_TOTALS = 60
-USUAL_MIX = ("free", "free", "free", "free", "edges", "edges", "layouts", "layouts", "threads")
+USUAL_MIX = ("free", "free", "free", "free", "edges", "edges", "layouts", "layouts", "threads", *["everyday"] * 4)
 
 
 def draw_programs(seed, count, kinds=USUAL_MIX):
@@ -63,7 +63,8 @@ def minimal(worker, program, fault, seconds):
     levels = re.findall(r"\(at level (\w+)\)$", fault) or LEVELS
 
     def still_fails(candidate):
-        return kind_of(worker.compare(candidate, levels, LONGEST_CANDIDATE).fault or "") == kind_of(fault)
+        verdict = worker.compare(candidate, levels, LONGEST_CANDIDATE, limits_memory=True)  # A cut may give `xs += xs`.
+        return kind_of(verdict.fault or "") == kind_of(fault)
 
     program = shrink(program, still_fails, seconds)
     return program, worker.compare(program, levels).fault or f"{fault}, but not when it is run again"

@@ -10,14 +10,17 @@ import io
 import itertools
 import linecache
 import logging
-import re
+import os
+import sys
 import traceback
-import types
 import warnings
 import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
+from descriptions import aliasing, describe, without_addresses
+from leaks import leak, steady_growth
+from random_states import global_states, seeded_globals
 
 from graphmagic.executor.cells import CellRun
 from graphmagic.executor.functions import Gate
@@ -32,57 +35,13 @@ DRAFTS = ("O0", "auto", "O1_draft", "O2_draft")
 # Both tiers are made from one text, and optimising it takes longer than all the rest of a comparison.
 OPTIMISED_ONE_IN = 4
 PLAIN = "# plain\n"  # A cell that starts with this runs without the compiler, though it may call a `@jit` function.
+RESET = "# reset\n"  # After PLAIN: this cell sets all the data anew, so the program can be repeated from here.
+GROWTH_LEVEL = "O1_draft"
 SEPARATOR = "# %%\n"
 
 
 def levels_for(program):
     return DRAFTS if zlib.crc32(program.encode()) % OPTIMISED_ONE_IN else LEVELS
-
-
-def describe(value, depth=0):
-    """Return a copy of a value that keeps its type, layout and contents."""
-    kind = type(value).__name__
-    if isinstance(value, np.ma.MaskedArray):
-        return kind, describe(np.asarray(value.filled())), describe(np.ma.getmaskarray(value))
-    if isinstance(value, np.ndarray):
-        strides = tuple(step for step, size in zip(value.strides, value.shape, strict=True) if size > 1 and value.size)
-        layout = str(value.dtype), value.shape, strides, not value.__array_interface__["data"][1]
-        return kind, layout, np.array(value) if value.dtype.kind in "biufc" else without_addresses(value.tolist())
-    if isinstance(value, np.number | np.bool_):
-        return kind, np.array(value)
-    if isinstance(value, int):
-        return kind, hex(value)
-    if isinstance(value, float | complex | str | bytes | range | slice | np.generic | np.dtype | None):
-        return kind, repr(value)
-    if isinstance(value, set | frozenset):
-        return kind, *sorted(map(without_addresses, value))
-    if isinstance(value, types.SimpleNamespace):
-        return kind, describe(vars(value), depth + 1)
-    if isinstance(value, np.random.Generator):
-        return kind, repr(value.bit_generator.state)
-    if isinstance(value, list | tuple | dict) and depth < 5:
-        return kind, *(describe(item, depth + 1) for item in (value.items() if isinstance(value, dict) else value))
-    if type(value).__module__ == "__main__" and getattr(value, "__dict__", None):
-        return kind, describe(vars(value), depth + 1)
-    return (kind,)
-
-
-def without_addresses(value):
-    return re.sub(r"0x[0-9a-fA-F]{8,}", "0x", value if isinstance(value, str) else repr(value))
-
-
-def aliasing(names):
-    """Return the pairs of arrays and lists that are one object, or may share memory."""
-    places = dict(names)
-    for name, value in names.items():
-        if isinstance(value, list | tuple):
-            places.update((f"{name}[{index}]", item) for index, item in enumerate(value[:20]))
-    mutable = [(name, places[name]) for name in sorted(places) if isinstance(places[name], np.ndarray | list)]
-    return ", ".join(
-        f"{first} {'is' if a is b else 'overlaps'} {second}"
-        for (first, a), (second, b) in itertools.combinations(mutable, 2)
-        if a is b or (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b))
-    )
 
 
 def mismatch(a, b):
@@ -157,7 +116,11 @@ def new_namespace(level):
     return {"__name__": "__main__", "jit": jit}
 
 
-def observe_cell(text, namespace, level):
+def _variables(namespace):
+    return {name: value for name, value in namespace.items() if not name.startswith("__")}
+
+
+def observe_cell(text, namespace, level, opens_instances=True):
     output, failure = io.StringIO(), None
     with contextlib.redirect_stdout(output), warnings.catch_warnings(record=True, action="always") as caught:
         try:
@@ -166,14 +129,15 @@ def observe_cell(text, namespace, level):
             frames = traceback.extract_tb(error.__traceback__)
             lines = tuple((frame.name, frame.lineno) for frame in frames if frame.filename.startswith("<cell-"))
             failure = type(error).__name__, without_addresses(str(error)), lines
-    names = {name: value for name, value in namespace.items() if not name.startswith("__")}
+    names = _variables(namespace)
     kinds = {f"{each.category.__name__}: {str(each.message).split(' encountered in')[0]}" for each in caught}
     return {
         "exception": failure,
         "output": without_addresses(output.getvalue()),
         "warnings": ", ".join(sorted(kinds)),
-        **{f"variable {name}": describe(value) for name, value in names.items()},
-        "aliasing": aliasing(names),
+        **{f"variable {name}": describe(value, opens_instances) for name, value in names.items()},
+        "aliasing": aliasing(names, opens_instances),
+        "global random state": global_states(),
         "error state": repr(np.geterr()),
     }
 
@@ -183,6 +147,7 @@ class Run:
     seen: list = field(default_factory=list)
     bugs: list = field(default_factory=list)
     native_lines: set = field(default_factory=set)
+    namespace: dict = field(default_factory=dict)
 
 
 class _BugListener(logging.Handler):
@@ -199,15 +164,17 @@ class _BugListener(logging.Handler):
 
 def observe(program, level):
     """`program` is the text of some cells, with `SEPARATOR` between them."""
-    run, namespace = Run(), new_namespace(level)
+    run, cells = Run(namespace=new_namespace(level)), program.split(SEPARATOR)
+    # Reading `__dict__` changes how CPython stores an instance, and the compiler should meet it as it was made.
+    setup = len(list(itertools.takewhile(lambda cell: cell.startswith(PLAIN), cells[:-1])))
     logger, listener = logging.getLogger("graphmagic"), _BugListener(run.bugs)
     logger.setLevel(logging.DEBUG)
     logger.addHandler(listener)
     try:
-        with np.errstate(), np.printoptions():
-            for cell in program.split(SEPARATOR):
+        with np.errstate(), np.printoptions(), seeded_globals():
+            for index, cell in enumerate(cells):
                 latest.trace = None
-                run.seen.append(observe_cell(cell, namespace, level))
+                run.seen.append(observe_cell(cell, run.namespace, level, opens_instances=index >= setup))
                 steps = latest.trace.steps.values() if latest.trace else ()
                 run.native_lines |= {
                     step.span.source.line(step.span.line).strip() for step in steps if "native" in step.ran
@@ -225,6 +192,33 @@ def differences(plain, other):
                 yield f"{key} in cell {number}", " ".join(found.split())
 
 
+def _growth(program, run, level):
+    def repeat():
+        for cell in cells:
+            with contextlib.suppress(Exception):
+                run_cell(cell, run.namespace, level)
+
+    cells = program[program.index(PLAIN + RESET) :].split(SEPARATOR)
+    with (
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        warnings.catch_warnings(action="ignore"),
+        seeded_globals(),
+    ):
+        return steady_growth(repeat)
+
+
+def _faults(program, plain, run, level):
+    yield from run.bugs
+    yield from map(": ".join, differences(plain, run))
+    if found := leak(_variables(plain.namespace), _variables(run.namespace)):
+        yield f"leak: {found}"
+    if level == GROWTH_LEVEL and PLAIN + RESET in program:
+        blocks = _growth(program, run, level)
+        if blocks and not _growth(program, observe(program, None), None):
+            yield f"growth: each run keeps {blocks} more blocks of memory"
+
+
 @dataclass
 class Verdict:
     fault: str | None = None
@@ -233,12 +227,14 @@ class Verdict:
 
 
 def compare(program, levels=LEVELS):
-    plain = observe(program, None)
+    modules, plain = len(sys.modules), observe(program, None)
+    if len(sys.modules) != modules:  # A library may draw random numbers when it is first imported.
+        plain = observe(program, None)
     verdict = Verdict(exceptions=[cell["exception"] for cell in plain.seen if cell["exception"]])
     for level in levels:
         run = observe(program, level)
         verdict.native_lines |= run.native_lines
-        if fault := next(itertools.chain(run.bugs, map(": ".join, differences(plain, run))), None):
+        if fault := next(_faults(program, plain, run, level), None):
             verdict.fault = f"{fault} (at level {level})"
             break
     return verdict

@@ -7,6 +7,7 @@ from random import Random
 from hypothesis import strategies
 from parity import PLAIN, SEPARATOR
 from random_chains import chain_sweep
+from random_everyday import everyday
 from random_expressions import OPERATORS, ExpressionWriter, is_array, is_value
 from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
@@ -247,6 +248,7 @@ KINDS = {
     "updates": update_sweep,
     "chains": chain_sweep,
     "threads": thread_sweep,
+    "everyday": everyday,
 }
 
 

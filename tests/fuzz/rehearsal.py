@@ -4,17 +4,15 @@ import ast
 import contextlib
 import functools
 import io
-import resource
 import warnings
 
 import numpy as np
-import psutil
+from memory_limit import limited_memory
 from random_inputs import PRELUDE
 
 MOST_ELEMENTS = 400_000
 MOST_BITS = 2_000
 MOST_WORK = 20_000_000  # In elements. Any other value counts as a hundred.
-SPARE_MEMORY = 2**30
 
 
 class TooLarge(BaseException):
@@ -90,13 +88,9 @@ class Rehearsal:
 @contextlib.contextmanager
 def backstage():
     """Keep rehearsals silent, and have an accidental outer product fail before it fills the memory."""
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + SPARE_MEMORY, limits[1]))
-    try:
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"), np.errstate():
-            yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, limits)
+    silence = contextlib.redirect_stdout(io.StringIO())
+    with limited_memory(), silence, warnings.catch_warnings(action="ignore"), np.errstate():
+        yield
 
 
 def is_affordable(cells):

@@ -3,7 +3,7 @@
 import ast
 import time
 
-from parity import PLAIN, SEPARATOR
+from parity import PLAIN, RESET, SEPARATOR
 from random_inputs import PRELUDE
 
 
@@ -11,7 +11,7 @@ def _replacements(node, is_in_list):
     """Yield the lists of nodes that could stand in a node's place."""
     if isinstance(node, ast.stmt):
         yield []
-        if not isinstance(node, ast.FunctionDef):
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield from filter(None, (getattr(node, name, None) for name in ("body", "orelse")))
     elif isinstance(node, ast.keyword):
         yield []
@@ -26,7 +26,7 @@ def _replacements(node, is_in_list):
 
 
 def _smaller_cells(cell, kind):
-    head = next(each for each in (PLAIN + PRELUDE, PLAIN, "") if cell.startswith(each))
+    head = next(each for each in (PLAIN + PRELUDE, PLAIN + RESET, PLAIN, "") if cell.startswith(each))
     tree = ast.parse(cell.removeprefix(head))
     for parent in ast.walk(tree):
         for name, old in () if isinstance(parent, ast.JoinedStr) else ast.iter_fields(parent):

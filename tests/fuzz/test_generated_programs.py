@@ -14,7 +14,8 @@ from worker import Worker
 
 
 @pytest.mark.parametrize(
-    ("kind", "count"), [("free", 90), ("layouts", 50), ("edges", 30), ("updates", 30), ("chains", 40), ("threads", 20)]
+    ("kind", "count"),
+    [("free", 90), ("layouts", 50), ("edges", 30), ("updates", 30), ("chains", 40), ("threads", 20), ("everyday", 40)],
 )
 def test_generated_programs_give_the_same_at_every_level(kind, count):
     totals = Campaign("suite", count, shrinking_seconds=5, kinds=[kind]).run()
@@ -25,7 +26,7 @@ def test_generated_programs_give_the_same_at_every_level(kind, count):
 
 
 def test_a_campaign_prints_its_totals_and_its_failures(monkeypatch, capsys):
-    def compare(worker, program, levels=None, seconds=None):
+    def compare(worker, program, levels=None, seconds=None, limits_memory=False):
         return parity.Verdict("output in cell 2: made up")
 
     monkeypatch.setattr("campaign.SECONDS_BETWEEN_TOTALS", 0.05)
