@@ -10,12 +10,13 @@ from types import CodeType
 
 from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.failures import explain_failure, explain_refusal
-from graphmagic.executor.islands.statement_analysis import build_run, builder_for
+from graphmagic.executor.islands.statement_analysis import build_run, context_of
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.frames import InstrumentedFrame
 from graphmagic.executor.sites.statements import fusible_run
 from graphmagic.executor.sites.table import SitedProgram
 from graphmagic.executor.trace import Step, Trace, latest
+from graphmagic.frontend.islands.builder import built
 from graphmagic.frontend.source.annotations import check_annotations
 from graphmagic.frontend.source.definitions import quietly_compile
 from graphmagic.frontend.source.syntax import at, suspends
@@ -144,10 +145,9 @@ class _CellFrame(InstrumentedFrame):
         """Add a statement to the cell's graph, with those that native code may run before they start."""
         try:
             run = fusible_run(self.program.body, index)
-            count = max(1, len(build_run(builder_for(self, Sizes.ALL, run), allow_direct=True)))
+            count = max(1, len(build_run(self, Sizes.ALL, run).region.nodes))
             self._outlined = index + count
-            builder = builder_for(self, Sizes.ALL, run[:count])
-            builder.block(builder.code)
+            builder = built(context_of(self), run[:count], Sizes.ALL, lambda each: each.block(each.code))
             remove_dead_stores(builder.finish().graph)
             verify(builder.graph)
             graph.body.nodes += builder.graph.body.nodes

@@ -8,6 +8,7 @@ from types import CodeType
 from graphmagic.executor.instrumenting import fragments, unbound
 from graphmagic.executor.instrumenting.claims import claim_of
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter
+from graphmagic.frontend.source.comprehensions import Comprehension, unconsumed_generators
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
 from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
 from graphmagic.ir.activations import Definition
@@ -21,7 +22,7 @@ class Program(abc.ABC):
         self.source, self.frame_name, self.definition = source, frame_name, definition
         self.function_name = definition.name if definition else None
         self.variable_names = fragments.variable_names(definition) if definition else []
-        self.profile: Profile = {}
+        self.profile = Profile()
         self.flags, self.code_name = 0, "<module>"
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}
@@ -40,6 +41,9 @@ class Program(abc.ABC):
     @abc.abstractmethod
     def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
+    @abc.abstractmethod
+    def comprehension_site(self, owner: ast.stmt, comprehension: Comprehension) -> int: ...
+
     def has_claim(self, statement: ast.stmt) -> bool:
         return claim_of(self.source, statement) is not None
 
@@ -48,7 +52,8 @@ class Program(abc.ABC):
         """The locals that no closure can read once the function has returned."""
         if self.definition is None or any(isinstance(node, NEW_SCOPES) for node in walk_scope(self.definition.body)):
             return frozenset()
-        return self.definition.local_names - set(self.definition.code.co_cellvars)
+        has_generators = bool(unconsumed_generators(self.definition.body))
+        return self.definition.local_names - set(self.definition.code.co_cellvars if has_generators else ())
 
     def compile_fragment(
         self, key: Hashable, statements: list[ast.stmt], is_watched: bool, checked_names: Collection[str] = ()

@@ -3,8 +3,7 @@
 import ast
 import enum
 import functools
-import sys
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from graphmagic.executor.sites.frames import InstrumentedFrame
 from graphmagic.executor.sites.table import SitedProgram
 from graphmagic.executor.trace import Trace, latest
 from graphmagic.executor.tuning.kinds import LONG_AXIS, is_power_of_a_number, reads_of, size_of
-from graphmagic.frontend.source.definitions import is_jitted, is_user_function
-from graphmagic.frontend.source.origins import is_user_file
+from graphmagic.frontend.source.definitions import is_jitted, is_users, module_of
+from graphmagic.frontend.source.origins import is_user_module
 from graphmagic.frontend.source.syntax import COMPREHENSIONS, SIMPLE_STATEMENTS, assigned_names, children
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Fallback
@@ -98,29 +97,17 @@ def _size_of(value: Any, depth: int = 2) -> _Size:
         return (
             _Size.LARGE if len(value) >= LARGE_NUMBER else max([_Size.SMALL, *(_size_of(x, depth - 1) for x in items)])
         )
-    if _is_users(value):
+    if is_users(value) or _is_ours(value):
         raise _MayGain
     return _Size.SMALL if cls is ModuleType or cls is FunctionType or issubclass(cls, type) else _Size.LARGE
 
 
-def _is_users(value: Any) -> bool:
-    cls = type(value)
-    if cls is MethodType:
-        return _is_users(value.__func__)
-    if cls is ModuleType:
-        return _is_users_module(vars(value).get("__name__"))
-    if cls is FunctionType or is_jitted(value):
-        return is_user_function(value) or is_jitted(value)
-    return _is_users_module(type.__dict__["__module__"].__get__(value if issubclass(cls, type) else cls))
+def _is_ours(value: object) -> bool:
+    return is_jitted(value) or str(module_of(value)).startswith("graphmagic")
 
 
 def _is_users_module(name: object) -> bool:
-    """Before it is imported, any module may be the user's."""
-    module = sys.modules.get(name) if type(name) is str else None
-    if module is None or name == "__main__":
-        return True
-    filename = vars(module).get("__file__") if issubclass(type(module), ModuleType) else None
-    return type(filename) is str and (is_user_file(filename) or str(name).startswith("graphmagic"))
+    return is_user_module(name) or str(name).startswith("graphmagic")
 
 
 class PlainRun:

@@ -11,6 +11,8 @@ from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import Place
 from graphmagic.ir.spans import Source
 
+INSTANCE = "$$instance"
+
 
 def parameters_of(code: CodeType) -> tuple[str, ...]:
     starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
@@ -26,6 +28,7 @@ class Definition:
     arguments: ast.arguments
     body: list[ast.stmt]
     syntax: ast.FunctionDef | ast.Lambda
+    is_comprehension: bool = False  # Its free variables are those of its caller.
 
     @property
     def name(self) -> str:
@@ -52,6 +55,7 @@ class Activation:
     function: Place | None = None
     caller: "Activation | None" = None
     resumable: bool = True
+    makes_instance: bool = False  # It is an `__init__`, whose call gives the object in INSTANCE.
     variables: dict[str, Variable] = field(default_factory=dict)
     callees: dict[Hashable, "Activation"] = field(default_factory=dict)
 

@@ -34,6 +34,7 @@ class Statement(Node):
     position: Position
     after: dict[Variable, Type] | None
     assigned: dict[str, Type]
+    is_rare: bool = False  # It has a fallback, and only leaves.
 
     @property
     def syntax(self) -> ast.stmt:
@@ -62,14 +63,7 @@ class Inline(Node):
 class Call(Node):
     operation: Operation = operations.CALL
     graph: Graph
-
-
-@dataclass(frozen=True)
-class DirectCall:
-    """A call that native code can make without publishing its variables. The last inputs have the `keywords`."""
-
-    method: str | None  # Of the first input. With none, that input is what is called.
-    keywords: tuple[str, ...]
+    activation: Activation | None = None  # In an island.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -82,7 +76,6 @@ class Python(Node):
     operation: Operation = operations.PYTHON
     fallback: Fallback
     syntax: ast.AST
-    direct: DirectCall | None = None
     function: Callable[..., object] | None = None
     names: Sequence[str] = field(default_factory=tuple)
 

@@ -14,8 +14,10 @@ from graphmagic.ir.types import (
     NONE,
     RANGE,
     UNKNOWN,
+    AnyType,
     ArrayType,
     ConstantType,
+    ContainerType,
     ListType,
     ObjectType,
     RecordType,
@@ -93,6 +95,11 @@ def _list_type(items: list[Any], depth: int) -> ListType:
     return ListType(SCALAR_TYPES.get(cls, UNKNOWN) if cls and type(cls) is type else UNKNOWN)
 
 
+def is_namespace(value: Any) -> bool:
+    """Native code keeps variables to itself while it runs, so it must not reach them through their dict."""
+    return type(value) is dict and ("__builtins__" in value or "__spec__" in value)
+
+
 def is_unbound(function: types.BuiltinFunctionType) -> bool:
     return function.__self__ is None or isinstance(function.__self__, types.ModuleType)
 
@@ -132,6 +139,13 @@ def is_instance(value: object, type_: Type) -> bool:
             return fields is not None and stands_for is type_.cls and _are_instances(fields, type_.items)
         case ListType():
             return type(value) is list and (not value or is_instance(value[0], type_.item))
+        case ContainerType():
+            first = value[:1] if type(value) is list else []
+            return (
+                type(value) is type_.cls and not is_namespace(value) and all(is_instance(x, type_.item) for x in first)
+            )
+        case AnyType():
+            return value is not MISSING
         case ConstantType():
             return ConstantType(value) == type_
         case ObjectType():

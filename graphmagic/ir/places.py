@@ -1,5 +1,6 @@
 """Where a value that the graph reads from outside lives. Reading a place never runs the user's code."""
 
+import collections
 from dataclasses import dataclass, field
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ class _Missing:
 
 
 MISSING = _Missing()
+TupleField = type(vars(collections.namedtuple("Sample", "first"))["first"])
 
 
 class Scope(Protocol):
@@ -42,17 +44,23 @@ class Named(Place):
         return self.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fixed(Place):
-    """A module."""
+    """A module, a class or a function that the graph is specialised on."""
 
-    module: Any
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
 
     def read(self, scope: Scope) -> Any:
-        return self.module
+        return self.value
 
     def __str__(self) -> str:
-        return self.module.__name__
+        return self.value.__name__
 
 
 @dataclass(frozen=True)
@@ -81,11 +89,25 @@ class Attribute(Derived):
         return own_attribute(parent, self.key)
 
 
-class ClassAttribute(Derived):
-    """What the class of an instance defines under a name."""
+class Inherited(Derived):
+    """What a class or one of its bases defines under a name."""
 
     def step(self, parent: Any) -> Any:
-        return class_attribute(type(parent), self.key)
+        return class_attribute(parent, self.key)
+
+
+class Member(Derived):
+    """A field of a built-in object, such as the `__self__` of a method or the `fget` of a property."""
+
+    def step(self, parent: Any) -> Any:
+        return getattr(parent, self.key)
+
+
+class Keys(Derived):
+    """Those of a dict, as a tuple."""
+
+    def step(self, parent: Any) -> Any:
+        return tuple(parent)
 
 
 class Entry(Derived):
@@ -153,6 +175,17 @@ def has_plain_attributes(cls: type) -> bool:
     is_usual = lookup is object.__getattribute__ or cls is SimpleNamespace
     descriptors = (GetSetDescriptorType, MemberDescriptorType)
     return is_usual and isinstance(class_attribute(cls, "__dict__"), descriptors)
+
+
+def stored_attribute(owner: object, name: str) -> object:
+    """As `own_attribute`, but it also finds a slot, or a field of a named tuple."""
+    shared: Any = class_attribute(type(owner), name)
+    if type(shared) is not MemberDescriptorType and type(shared) is not TupleField:
+        return own_attribute(owner, name)
+    try:
+        return shared.__get__(owner)
+    except (AttributeError, TypeError, IndexError):
+        return MISSING
 
 
 def own_attribute(owner: object, name: str) -> object:

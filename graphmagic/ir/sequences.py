@@ -11,26 +11,31 @@ LONGEST_GRID_AXIS = 1 << 24  # `product` makes a tuple of each range, and may ru
 LARGEST_GRID = (1 << 63) - 1  # Native code counts the steps in one word.
 
 
+class _Record:
+    def __iter__(self) -> Iterator[object]:
+        return iterate_from(self, 0)
+
+
 @dataclass(frozen=True, eq=False)
-class Enumerated:
+class Enumerated(_Record):
     stands_for: ClassVar[type] = enumerate
     fields: tuple[Any, ...]  # The sequence and the first number.
 
 
 @dataclass(frozen=True, eq=False)
-class Zipped:
+class Zipped(_Record):
     stands_for: ClassVar[type] = zip
     fields: tuple[Any, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Grid(_Record):
     stands_for: ClassVar[type] = itertools.product
     fields: tuple[range, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Reversed:
+class Reversed(_Record):
     """It is no view, which would dangle if its array were resized. It ends early if its next item has gone."""
 
     stands_for: ClassVar[type] = reversed
@@ -65,7 +70,7 @@ def iterate_from(sequence: Any, position: int) -> Iterator[object]:
     if type(sequence) is range:
         return iter(sequence[position:])
     iterator = iter(sequence)
-    if position:
+    if position and iterator is not sequence:
         iterator.__setstate__(position)
     return iterator
 

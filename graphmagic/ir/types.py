@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any, cast
@@ -163,9 +163,45 @@ class ObjectType(Type):
         return self.cls.__name__
 
 
+STR, BYTES = ObjectType(str), ObjectType(bytes)
+HeapKey = tuple[Hashable, str]  # The origin of some containers or the class of some instances, and a part of them.
+
+
+@dataclass(frozen=True)
+class AnyType(Type):
+    """A reference to any object. It is expected to be like those that the heap holds under `keys`."""
+
+    keys: frozenset[HeapKey] = frozenset()
+
+    def __str__(self) -> str:
+        return "object"
+
+
+ANY = AnyType()
+
+
+@dataclass(frozen=True)
+class ContainerType(Type):
+    """A built-in container of exactly this class, or a view or an iterator of one, in an island.
+
+    Its `origins` say where it may have come from, and so under which keys the heap describes its items.
+    """
+
+    cls: type
+    origins: frozenset[Hashable]
+    place: Place | None = None
+    item: Type = field(default=ANY, compare=False)  # Only filled in when the graph is finished.
+
+    def __str__(self) -> str:
+        return self.cls.__name__ if self.item == ANY else f"{self.cls.__name__}[{self.item}]"
+
+
+ReferenceType = ObjectType | ContainerType | AnyType
+
+
 @dataclass(frozen=True)
 class ListType(Type):
-    """A real list. `item` is the type of its first item, and every access checks that it holds for that one too."""
+    """A real list outside an island. `item` is the type of its first item."""
 
     item: Type
 
@@ -200,6 +236,12 @@ def merge(a: Type, b: Type) -> Type | None:
         return ArrayType(a.dtype, shape, a.layout.join(b.layout))
     if isinstance(a, ListType) and isinstance(b, ListType):
         return ListType(UNKNOWN)
+    if isinstance(a, ContainerType) and isinstance(b, ContainerType) and a.cls is b.cls:
+        return ContainerType(a.cls, a.origins | b.origins)
+    if isinstance(a, AnyType) and isinstance(b, AnyType):
+        return AnyType(a.keys | b.keys)
+    if isinstance(a, ObjectType) and isinstance(b, ObjectType) and a.cls is b.cls and not (a.code or b.code):
+        return ObjectType(a.cls)
     if isinstance(a, TupleType) and isinstance(b, TupleType) and (len(a.items), a.is_list) == (len(b.items), b.is_list):
         items = [merge(x, y) for x, y in zip(a.items, b.items, strict=True)]
         return None if None in items else replace(a, items=cast(tuple[Type, ...], tuple(items)))

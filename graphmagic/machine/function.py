@@ -50,9 +50,10 @@ class Module:
 
     def finish(self) -> Code:
         declared = {name: text for name, text in self.declarations.items() if name not in self.functions}
+        copies = [name for name, function in self.functions.items() if function.is_copy]
         text = "\n".join([*declared.values(), *map(str, self.functions.values()), _METADATA])
-        exports = [name for name, function in self.functions.items() if function.exported]
-        return Code(text, [name for name in declared if not name.startswith("llvm.")], exports)
+        exports = [name for name, function in self.functions.items() if function.exported and not function.is_copy]
+        return Code(text, [name for name in [*declared, *copies] if not name.startswith("llvm.")], exports)
 
 
 class Slot:
@@ -116,8 +117,9 @@ class Function:
         self.parameters = [Register(self, kind, f"%p{index}") for index, kind in enumerate(parameters)]
         self.compares_quietly = False  # Ordering a NaN would set the processor's flag for an invalid operation.
         self.hints = hints
+        self.is_copy = False  # Of a function that is compiled elsewhere. It is only there to be inlined.
         self._header = (
-            f'define {"" if exported else "internal "}{result.llvm if result else "void"} @"{name}"'
+            f'{result.llvm if result else "void"} @"{name}"'
             f"({', '.join(parameter.typed for parameter in self.parameters)}) nounwind"
         )
         self.symbols: set[str] = set()  # Those that it calls. A writer may strike out those of a rare path.
@@ -134,7 +136,10 @@ class Function:
 
     def __str__(self) -> str:
         ending = ["unreachable"] if self.is_open else []
-        return "\n".join([f"{self._header} {self.hints} {{", *itertools.chain(*self._stretches), *ending, "}"])
+        linkage = "available_externally " if self.is_copy else "" if self.exported else "internal "
+        return "\n".join(
+            [f"define {linkage}{self._header} {self.hints} {{", *itertools.chain(*self._stretches), *ending, "}"]
+        )
 
     @property
     def size(self) -> int:
@@ -304,6 +309,17 @@ class Function:
             self.branch(condition, label, following, rarely=rarely)
             self.place(following)
             self.learn(is_false, True if condition.known is None else None)
+
+    def jump_around(self, label: str, after: str, write: Callable[[], object]) -> None:
+        """Write a rare block that earlier code jumps to, and that does not come back. What is known stays so."""
+        known = dict(self._known)
+        self.jump(after)
+        self.place(label)
+        write()
+        self.unreachable()
+        self.place(after)
+        self._known.clear()
+        self._known.update(known)
 
     def switch(self, value: Register, labels: dict[int, str], default: str) -> None:
         cases = " ".join(f"{value.kind.llvm} {number}, label %{label}" for number, label in labels.items())

@@ -27,14 +27,14 @@ def fallbacks_of(statement: Statement) -> list[Fallback]:
     return [each for each in found if each.reason is not reasons.RAISE or only_raises]
 
 
-def needs_python(statement: Statement, *, allow_direct: bool) -> bool:
+def needs_python(statement: Statement) -> bool:
     """Say whether a statement has a fallback of its own or in a function that it calls. Its blocks do not count."""
     for node in own_nodes(statement.body):
         inner = list(node.walk()) if isinstance(node, Inline) else [node]
         inner += [each for call in inner if isinstance(call, Call) for each in all_nodes(call.graph)]
         for each in inner:
             if isinstance(each, Python):
-                if each.fallback.reason is not reasons.RAISE and not (allow_direct and each.direct):
+                if each.fallback.reason is not reasons.RAISE:
                     return True
             elif not all(is_typed(value.type) for value in each.outputs):
                 return True

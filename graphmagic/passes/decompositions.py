@@ -12,9 +12,8 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import NONE, UNKNOWN, ArrayType, ListType, ScalarType, is_numeric, shape_of
+from graphmagic.ir.types import UNKNOWN, ArrayType, ScalarType, is_numeric, shape_of
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant, dtype_of, is_integer, require_array, require_numbers
 from graphmagic.primitives.reductions import reduced_axes
 from graphmagic.primitives.symbols import Axes
@@ -85,8 +84,6 @@ def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) ->
         return None
     if isinstance(container.type, ArrayType):
         return writer.apply("setitem", container, key, writer.apply("as_element", value, dtype=container.type.dtype))
-    if isinstance(container.type, ListType) and isinstance(container.type.item, ScalarType) and is_integer(key.type):
-        return writer.emit(SETITEM, [container, key, value], NONE).output
     return None
 
 

@@ -92,8 +92,6 @@ _property("T", lambda writer, array: writer.apply(TRANSPOSE, array))
 def _length(writer: GraphWriter, sized: Value) -> Value | None:
     if isinstance(sized.type, TupleType):
         return constant(len(sized.type.items))
-    if isinstance(sized.type, ListType):
-        return None
     if not require_array(sized).ndim:
         raise Unsupported(reasons.WOULD_RAISE, "len() of unsized object")
     return writer.apply(DIMENSION, sized, axis=0)

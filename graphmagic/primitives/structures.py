@@ -8,16 +8,24 @@ import numpy as np
 
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Effect, Value
+from graphmagic.ir.heap import keys_of
 from graphmagic.ir.layouts import Layout
+from graphmagic.ir.places import class_attribute
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import MOST_GRID_AXES
 from graphmagic.ir.types import (
+    BYTES,
     INT,
     NONE,
     RANGE,
+    STR,
     UNKNOWN,
+    AnyType,
     ArrayType,
+    ConstantType,
+    ContainerType,
     ListType,
+    ObjectType,
     RecordType,
     ScalarType,
     TupleType,
@@ -92,6 +100,10 @@ def item_type(sequence: Type) -> Type:
         return item_type(sequence.items[0])
     if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
         return sequence.item
+    if isinstance(sequence, ContainerType) and sequence.cls in (list, tuple):
+        return AnyType(keys_of(sequence))
+    if sequence in (BYTES, STR) or (isinstance(sequence, ConstantType) and type(sequence.value) is str):
+        return INT if sequence == BYTES else STR
     if isinstance(sequence, TupleType) and sequence.items:
         return functools.reduce(join, sequence.items)
     raise Unsupported(reasons.UNSUPPORTED_TYPE, sequence)
@@ -119,7 +131,7 @@ ZIP = _structure("zip", zip, functools.partial(_infer_record, zip))
 def _expand_reversed(writer: GraphWriter, sequence: Value) -> Value:
     if sequence.type == RANGE:
         return writer.apply("getitem", sequence, constant(slice(None, None, -1)))
-    if not isinstance(sequence.type, ArrayType | ListType):
+    if not isinstance(sequence.type, ArrayType | ListType) and getattr(sequence.type, "cls", None) not in (list, str):
         raise Unsupported(reasons.UNSUPPORTED_TYPE, sequence.type)
     record = RecordType(reversed, (sequence.type, INT))
     item_type(record)
@@ -158,10 +170,12 @@ def _class_of(type_: Type) -> type:
         return np.ndarray
     if isinstance(type_, TupleType | ListType):
         return tuple if isinstance(type_, TupleType) and not type_.is_list else list
-    if isinstance(type_, ScalarType | RecordType):
+    if isinstance(type_, ScalarType | RecordType | ContainerType):
         return type_.cls
-    if type_ == NONE:
-        return type(None)
+    if isinstance(type_, ObjectType) and class_attribute(type_.cls, "__class__") is vars(object)["__class__"]:
+        return type_.cls
+    if isinstance(type_, ConstantType) and type(type_.value) in (str, type(None)):
+        return type(type_.value)
     raise Unsupported(reasons.UNSUPPORTED_TYPE, type_)
 
 

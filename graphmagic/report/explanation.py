@@ -8,10 +8,11 @@ from typing import Any
 from graphmagic.executor.execution import Execution, active_execution
 from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.functions import call_once
-from graphmagic.executor.islands.statement_analysis import builder_for
+from graphmagic.executor.islands.statement_analysis import context_of
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.frames import InstrumentedFrame
 from graphmagic.executor.trace import latest
+from graphmagic.frontend.islands.builder import built
 from graphmagic.frontend.source.definitions import definition_of
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.observed import Sizes
@@ -58,8 +59,7 @@ def _graph_of(function: FunctionType, arguments: tuple[object, ...], keywords: d
         bound.apply_defaults()
         execution = Execution(definition.source, "O0")
         frame = InstrumentedFrame.of_call(definition, function, bound.arguments, Options("O0"), execution, None)
-        builder = builder_for(frame, Sizes.ALL, definition.body)
-        builder.block(builder.code)
+        builder = built(context_of(frame), definition.body, Sizes.ALL, lambda each: each.block(each.code))
         graph = builder.finish().graph
         remove_dead_stores(graph)
     except Exception as error:

@@ -158,6 +158,7 @@ def test_arguments_are_bound_as_python_binds_them(parameters):
 
 
 def test_no_class_has_more_than_four_ancestors_of_our_own():
+    pytest.importorskip("onnx")
     names = [each.name for each in pkgutil.walk_packages(gm.__path__, "graphmagic.") if "__main__" not in each.name]
     classes = {cls for name in names for _, cls in inspect.getmembers(importlib.import_module(name), inspect.isclass)}
     depths = {cls: sum(base.__module__.startswith("graphmagic") for base in cls.__mro__[1:]) for cls in classes}

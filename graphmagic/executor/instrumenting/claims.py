@@ -4,7 +4,7 @@ import ast
 import contextlib
 
 from graphmagic.frontend.source.annotations import Annotation, AnnotationError, annotation_of
-from graphmagic.frontend.source.derived import is_part
+from graphmagic.frontend.source.derived import has_own_comments
 from graphmagic.ir.spans import Source
 
 
@@ -20,5 +20,5 @@ def claimed_name(statement: ast.stmt) -> str | None:
 def claim_of(source: Source, statement: ast.stmt) -> Annotation | None:
     """A malformed one is refused when its cell or its `jit` function starts. In a mere callee it is only a comment."""
     with contextlib.suppress(AnnotationError):
-        return annotation_of(source, statement) if claimed_name(statement) and not is_part(statement) else None
+        return annotation_of(source, statement) if claimed_name(statement) and has_own_comments(statement) else None
     return None

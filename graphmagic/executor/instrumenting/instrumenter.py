@@ -18,6 +18,7 @@ import numpy as np
 from graphmagic.executor.instrumenting.claims import claimed_name
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.splitting import is_kept
+from graphmagic.frontend.source.comprehensions import Comprehension, consumed_generator
 from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
@@ -28,10 +29,11 @@ from graphmagic.frontend.source.syntax import (
     contains,
     is_temporary,
     may_be_iterator,
+    suspends,
 )
 
 DEEPEST_LOOP = 4  # Each takes three of the twenty blocks that Python can nest. Native code compiles deeper ones too.
-_LEFT_ALONE = (*NEW_SCOPES, *COMPREHENSIONS, ast.Constant, ast.expr_context, ast.operator)
+_LEFT_ALONE = (*NEW_SCOPES, ast.Constant, ast.expr_context, ast.operator)
 
 
 class Sites(Protocol):
@@ -43,6 +45,8 @@ class Sites(Protocol):
 
     def loop_site(self, loop: ast.For | ast.While) -> int: ...
 
+    def comprehension_site(self, owner: ast.stmt, comprehension: Comprehension) -> int: ...
+
 
 def rewritten(node: Any, change: Callable[[Any], object]) -> Any:
     """Apply `change` from the leaves up, copying only what it changes. Nested scopes are left alone."""
@@ -53,6 +57,8 @@ def rewritten(node: Any, change: Callable[[Any], object]) -> Any:
     if (fields := _fields_to_rewrite(cls)) is None:
         return node
     original = node
+    if isinstance(node, COMPREHENSIONS):  # Only what it runs over belongs to this scope.
+        node = _running_over(node, rewritten(node.generators[0].iter, change))
     for name in fields:
         if (old := getattr(original, name, None)) and (new := rewritten(old, change)) is not old:
             node = copy.copy(original) if node is original else node
@@ -60,8 +66,19 @@ def rewritten(node: Any, change: Callable[[Any], object]) -> Any:
     return change(node)
 
 
+def _running_over(node: Comprehension, iterable: ast.expr) -> Comprehension:
+    first = node.generators[0]
+    if iterable is first.iter:
+        return node
+    changed = copy.copy(node)
+    changed.generators = [ast.comprehension(first.target, iterable, first.ifs, first.is_async), *node.generators[1:]]
+    return changed
+
+
 @functools.cache
 def _fields_to_rewrite(cls: type) -> tuple[str, ...] | None:
+    if issubclass(cls, COMPREHENSIONS):
+        return ()
     if not issubclass(cls, ast.AST) or issubclass(cls, _LEFT_ALONE):
         return None
     return tuple(name for name in cls._fields if name not in ("id", "attr", "ctx", "op"))
@@ -81,6 +98,7 @@ class Instrumenter:
         self.sites, self.frame_name = sites, frame
         self.in_function, self.first_argument = in_function, first_argument
         self.loop_depth = 0
+        self._owner: ast.stmt = ast.Pass()  # The statement whose expressions are being rewritten.
 
     def frame(self, name: str, context: ast.expr_context | None = None) -> ast.Attribute:
         return ast.Attribute(ast.Name(self.frame_name, ast.Load()), name, context or ast.Load())
@@ -114,8 +132,22 @@ class Instrumenter:
         return node
 
     def watched(self, node: object) -> Any:
-        """As `plain`, and calls to the user's functions go to their instrumented twins."""
-        return node if _is_formula(node) else rewritten(node, lambda each: self._make_plain(self._route_call(each)))
+        """As `plain`, and comprehensions and calls to the user's functions go to their instrumented twins."""
+        return node if _is_formula(node) else rewritten(node, lambda each: self._make_plain(self._route(each)))
+
+    def _route(self, node: ast.AST) -> ast.AST:
+        generator = consumed_generator(node) if isinstance(node, ast.Call) else None
+        comprehension = generator or (node if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp) else None)
+        if comprehension is None or suspends([comprehension]):
+            return self._route_call(node)
+        iterable = comprehension.generators[0].iter
+        otherwise: ast.expr = _running_over(comprehension, at(iterable, self.ask("handed")))
+        operands, keywords = [self._kept_open(iterable)], getattr(node, "keywords", [])
+        if isinstance(node, ast.Call):
+            operands.insert(0, node.func)
+            otherwise = ast.Call(self.ask("handed"), [otherwise], keywords)
+        test = self.ask("offer", self.sites.comprehension_site(self._owner, comprehension), *operands)
+        return at(node, ast.IfExp(test, ast.Call(self.ask("handed"), [], keywords), otherwise))
 
     def _route_call(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, ast.Call) or (isinstance(node.func, ast.Name) and node.func.id == "super"):
@@ -132,7 +164,7 @@ class Instrumenter:
         return [new for index in range(len(statements)) for new in self.statement(statements, index)]
 
     def statement(self, block: list[ast.stmt], index: int) -> list[ast.stmt]:
-        node = block[index]
+        node = self._owner = block[index]
         if isinstance(node, ast.For | ast.While):
             can_be_split_up = self.loop_depth < DEEPEST_LOOP
             return self._loop(node) if can_be_split_up else [self.plain(node)]
@@ -173,15 +205,16 @@ class Instrumenter:
         return clause
 
     def expression(self, owner: ast.stmt, node: ast.expr) -> ast.expr:
-        enter = self.ask("enter", self.sites.expression_site(owner, node))
+        self._owner, enter = owner, self.ask("enter", self.sites.expression_site(owner, node))
         return at(node, ast.IfExp(enter, self.watched(node), self.ask("take", RESULT)))
 
-    def _iterable(self, node: ast.expr) -> ast.expr:
-        """Keep `enumerate`, `zip` and their kin open, so that native code can take over from them."""
-        if isinstance(node, ast.Call) and may_be_iterator(node.func):
-            arguments = [self.watched(node.func), *map(self._iterable, node.args)]
-            return at(node, ast.Call(self.frame("iterable"), arguments, self.watched(node.keywords)))
-        return self.watched(node)
+    def _kept_open(self, node: ast.expr) -> ast.expr:
+        """Keep `enumerate`, `zip` and their kin open in watched code, so that native code can take over from them."""
+        match node:
+            case ast.Call(func=ast.Call(func=ast.Attribute(attr="callee"), args=[callee])) if may_be_iterator(callee):
+                arguments = [node.func, *map(self._kept_open, node.args)]
+                return at(node, ast.Call(self.frame("iterable"), arguments, node.keywords))
+        return node
 
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
         """Run a loop in chunks of steps. Between two chunks, native code can take over.
@@ -205,7 +238,7 @@ class Instrumenter:
 
         self.loop_depth += 1
         if isinstance(node, ast.For):
-            opening = self.ask("loop", self.ask("announce", number), self._iterable(node.iter))
+            opening = self.ask("loop", self.ask("announce", number), self._kept_open(self.watched(node.iter)))
             headers = self.plain(node.target), self.plain(node.target)
         else:
             opening = self.ask("loop", self.ask("announce", number))
@@ -225,7 +258,7 @@ class Instrumenter:
 
     def last_expression(self, node: ast.Expr) -> list[ast.stmt]:
         """IPython shows the value of a cell's last statement, so that must stay an expression."""
-        enter = self.ask("enter", self.sites.expression_site(node, node.value))
+        self._owner, enter = node, self.ask("enter", self.sites.expression_site(node, node.value))
         shown = ast.IfExp(self.frame("unused"), self.watched(node.value), self.ask("take", RESULT))
         return [
             *self.guarded([at(node, ast.Assign([self.frame("unused", ast.Store())], enter))]),

@@ -1,21 +1,24 @@
 """Carries on in Python from where native code left: the rest of the block, of each loop around it, and of each call."""
 
 import ast
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 from graphmagic.executor.frame import Frame
+from graphmagic.executor.trace import Step
 from graphmagic.frontend.islands.splitting import with_operands
+from graphmagic.frontend.source.comprehensions import as_function, as_in_a_generator
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import RESULT, Jump, at, top_call
+from graphmagic.frontend.source.syntax import RESULT, Jump, at, top_expression
 from graphmagic.ir import reasons
-from graphmagic.ir.activations import Activation, Position, cursor_names
-from graphmagic.ir.places import MISSING
+from graphmagic.ir.activations import INSTANCE, Position, cursor_names
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import Resumed
 from graphmagic.native.calling.compiled import Outcome
 
 _REST, _CALL = "$rest", "$call"
+FRAMES_TO_FINISH_A_CALL = 80
 
 
 def side_exit() -> Unsupported:
@@ -27,21 +30,51 @@ def resume(frame: Frame, outcome: Outcome, jump: Jump | None = None) -> Jump:
 
     A `jump` says that the exit's own statement has been run already, and how that ended.
     """
-    path: list[Position] = []
-    position = outcome.exit.position
-    while position.parent is not None:
-        path.insert(0, position)
-        position = position.parent
     frame.ledger.patience += 1
     try:
-        return _Continuation(frame, outcome, jump).run(frame, path)
+        recursion = _unwind(frame, outcome.calls, len(outcome.calls)) if outcome.calls else None
+        return _Continuation(frame, outcome, jump, recursion).run(frame, _path_to(outcome)[1:])
     finally:
         frame.ledger.patience -= 1
 
 
+def _path_to(outcome: Outcome) -> list[Position]:
+    path = [outcome.exit.position]
+    while parent := path[-1].parent:
+        path.append(parent)
+    return path[::-1]
+
+
+def _unwind(root: Frame, calls: list[Outcome], count: int) -> Callable[[], object]:
+    """Finish the innermost recursive calls, and return what gives the result of the last, or raises its error.
+
+    It recurses too, so that Python's limit on depth still counts the calls, but for the room that finishing one takes.
+    """
+    first = count - 1 if count > FRAMES_TO_FINISH_A_CALL else 0
+    finished = _unwind(root, calls, first) if first else None
+    for outcome in calls[first:count]:
+        continuation, path = _Continuation(root, outcome, None, finished), _path_to(outcome)
+        try:
+            finished = [continuation.rest_of_call(root, path, root.execution.current)()].pop
+        except BaseException as error:
+            finished = raising(error).__next__
+    assert finished
+    return finished
+
+
+def raising(error: BaseException) -> Iterator[object]:
+    return map(_raise, [error])
+
+
+def _raise(error: BaseException) -> NoReturn:
+    raise error
+
+
 class _Continuation:
-    def __init__(self, root: Frame, outcome: Outcome, jump: Jump | None) -> None:
-        self.root, self.outcome, self.jump = root, outcome, jump
+    def __init__(
+        self, root: Frame, outcome: Outcome, jump: Jump | None, recursion: Callable[[], object] | None
+    ) -> None:
+        self.root, self.outcome, self.jump, self.recursion = root, outcome, jump, recursion
 
     def run(self, frame: Frame, path: list[Position]) -> Jump:
         """Finish the first statement of the path, and then its block."""
@@ -55,49 +88,60 @@ class _Continuation:
         if not inner:
             if self.jump is not None:
                 return self.jump
+            if self.recursion:
+                return run_with_call(frame, statement, self.recursion)
+            if self.outcome.error:
+                frame.temporaries[cursor_names(statement)[0]] = raising(self.outcome.error)
             if self.outcome.exit.at_head:
                 return remaining_steps(frame, statement)
-            if self.outcome.surprise is not MISSING:
-                return run_with_call(frame, statement, lambda: self.outcome.surprise)
             frame.refused = statement
             return frame.run((statement,))
         if inner[0].activation is not position.activation:
-            return self._finish_call(frame, statement, inner)
+            # The caller's statement runs with the rest of the call in place of the call, so a traceback has both.
+            rest = self.rest_of_call(frame, inner, frame.step_of(statement))
+            return run_with_call(frame, statement, functools.partial(_off_the_clock, frame, rest))
         jump = self.run(frame, inner)
         if (
             not isinstance(statement, ast.For | ast.While)
-            or inner[0].block is not statement.body
+            or inner[0].block[-1] is not statement.body[-1]
             or jump is Jump.RETURN
         ):
             return jump
         return Jump.NEXT if jump is Jump.BREAK else remaining_steps(frame, statement)
 
-    def _finish_call(self, frame: Frame, statement: ast.stmt, inner: list[Position]) -> Jump:
-        """Run the caller's statement with the rest of the call in place of the call, so a traceback has both."""
-        activation: Activation = inner[0].activation
-        assert activation.definition and activation.function
-        inlined = self.outcome.inlined
+    def rest_of_call(self, frame: Frame, path: list[Position], caller: Step) -> Callable[[], object]:
+        activation, inlined = path[0].activation, self.outcome.inlined
+        definition = activation.definition
+        assert definition
         values = {name: inlined.pop(variable) for name, variable in activation.variables.items() if variable in inlined}
-        callee = frame.child(
-            activation.definition, activation.function.read(self.root), values, frame.step_of(statement)
-        )
+        place = activation.function
+        function = place.read(self.root) if place else as_function(definition, frame.globals, frame.cells)
+        callee = frame.child(definition, function, values, caller)
         values.clear()
 
-        def rest_of_call() -> Any:
-            with frame.ledger:
-                try:
-                    return callee.take(RESULT) if self.run(callee, inner) is Jump.RETURN else None
-                finally:
-                    callee.close()
+        def rest() -> object:
+            try:
+                with as_in_a_generator(definition):
+                    result = callee.take(RESULT) if self.run(callee, path) is Jump.RETURN else None
+                if activation.makes_instance and result is not None:
+                    raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+                return callee.take(INSTANCE) if activation.makes_instance else result
+            finally:
+                callee.close()
 
-        return run_with_call(frame, statement, rest_of_call)
+        return rest
+
+
+def _off_the_clock(frame: Frame, function: Callable[[], object]) -> object:
+    with frame.ledger:
+        return function()
 
 
 def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], object]) -> Jump:
     """Run a statement whose call native code has begun or made, with a function that finishes it in its place."""
 
     def changed_statement() -> list[ast.stmt]:
-        call = top_call(statement)
+        call = top_expression(statement)
         assert call
         changed = with_operands(statement, {call: at(call, ast.Call(ast.Name(_CALL, ast.Load()), [], []))})
         return [derive(changed, statement, Role.REST)]

@@ -6,10 +6,11 @@ from typing import Any
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands.continuation import resume
-from graphmagic.executor.islands.profiling import learn_types
-from graphmagic.executor.islands.statement_analysis import builder_for
+from graphmagic.executor.islands.profiling import learn_from_exit, learn_types
+from graphmagic.executor.islands.statement_analysis import context_of
 from graphmagic.executor.islands.versions import Version, Versions
 from graphmagic.executor.tuning.policy import UNLIMITED
+from graphmagic.frontend.islands.builder import IslandBuilder, built
 from graphmagic.frontend.source.syntax import Jump, assigned_names, suspends
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.islands import Island
@@ -42,9 +43,7 @@ def build(frame: Frame, loop: ast.For | ast.While, sizes: Sizes) -> Island:
         raise Unsupported(reasons.NEEDS_PYTHON, "a loop that awaits")
     if sum(1 for _ in ast.walk(loop)) > LARGEST_LOOP:
         raise Unsupported(reasons.LIMIT, f"a loop of {LARGEST_LOOP} syntax nodes")
-    builder = builder_for(frame, sizes, [loop])
-    builder.add_running_loop()
-    return builder.finish()
+    return built(context_of(frame), [loop], sizes, IslandBuilder.add_running_loop).finish()
 
 
 def body_of(island: Island) -> list[Statement]:
@@ -55,11 +54,11 @@ def body_of(island: Island) -> list[Statement]:
 
 
 def crossings_in_every_step(island: Island) -> int:
-    return sum(needs_python(node, allow_direct=True) for node in body_of(island))
+    return sum(needs_python(node) for node in body_of(island))
 
 
-def lower_loop(frame: Frame, island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
-    lowered = lower(island, allow_direct=not frame.options.strict, dead_after_return=dead_after_return)
+def lower_loop(island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
+    lowered = lower(island, dead_after_return)
     (loop,), in_python = island.statements, lowered.findings.in_python
     if loop in in_python:
         fallback = in_python[loop] or next(iter(fallbacks_of(loop)), None)
@@ -126,7 +125,7 @@ def _must_leave(frame: Frame, versions: Versions, version: Version) -> bool:
     """Now and then Python finishes the step, so that one with an inner loop of fallbacks cannot outlast its race."""
     if version.barriers % BARRIERS_TO_JUDGE:
         return False
-    if version.compiled.island.unprofiled & frame.program.profile.keys():
+    if version.compiled.island.unprofiled & frame.program.profile.assigned.keys():
         versions.discard(version)
         return True
     return frame.options.is_measured and not version.race.is_settled
@@ -143,8 +142,9 @@ def _way_back(frame: Frame, versions: Versions, version: Version, statement: ast
 
 
 def after_side_exit(frame: Frame, version: Version, outcome: Outcome) -> Ending:
-    is_fault, unit = outcome.exit.cause is Cause.FAULT, version.unit_in(frame, is_loop=True)
+    version.has_learnt |= learn_from_exit(frame, outcome)
+    is_fault, unit = outcome.innermost.exit.cause is Cause.FAULT, version.unit_in(frame, is_loop=True)
     unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
     if outcome.exit.position.parent is None:
-        return Ending.STUCK if is_fault else Ending.STEP_DONE
+        return Ending.STUCK if is_fault or outcome.error else Ending.STEP_DONE
     return _ending(resume(frame, outcome))

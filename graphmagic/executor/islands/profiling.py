@@ -1,21 +1,51 @@
-"""Remembers the types that Python's statements gave, so that the code after a fallback can be specialised on them."""
+"""Remembers what Python's statements gave and what native code did not expect, so that the next graph does."""
 
 import ast
 
 from graphmagic.executor.frame import Frame
+from graphmagic.frontend.source.origins import is_user_class
 from graphmagic.frontend.source.syntax import extent
-from graphmagic.ir.observed import type_of
-from graphmagic.ir.types import NONE, UNKNOWN, ConstantType, ObjectType, join, leaves
+from graphmagic.ir.heap import Heap
+from graphmagic.ir.types import ANY, NONE, UNKNOWN, ConstantType, ObjectType, Type, join, leaves
+from graphmagic.native.calling.compiled import Outcome
+
+_MODULES_OF_GENERATORS = ("random", "numpy.random._generator", "numpy.random.mtrand")
 
 
 def learn_types(frame: Frame, statement: ast.stmt, names: list[str]) -> bool:
     """Return whether anything was new."""
     profile, is_new = frame.program.profile, False
+    heap = Heap({})
     for name in names:
-        key, seen = (extent(statement), name), type_of(frame.read(name))
-        if any(isinstance(leaf, ConstantType | ObjectType) and leaf != NONE for leaf in leaves(seen)):
+        seen = heap.observe(frame.read(name), key := (extent(statement), name))
+        if heap.finalised or not all(map(_is_of_use, leaves(seen))):
             seen = UNKNOWN
-        joined = join(profile.get(key, seen), seen)
-        is_new |= profile.get(key) != joined
-        profile[key] = joined
+        heap.sample_all(seen)
+        joined = join(profile.assigned.get(key, seen), seen)
+        is_new |= profile.assigned.get(key) != joined
+        profile.assigned[key] = joined
+    heap.add_to(profile.contents)
     return is_new
+
+
+def _is_of_use(type_: Type) -> bool:
+    """Native code could do nothing with a library's object but pass it on."""
+    if isinstance(type_, ObjectType):
+        cls = type_.cls
+        return cls is str or cls is bytes or is_user_class(cls) or vars(cls).get("__module__") in _MODULES_OF_GENERATORS
+    return type_ == NONE or not (isinstance(type_, ConstantType) or type_ == ANY)
+
+
+def learn_from_exit(frame: Frame, outcome: Outcome) -> bool:
+    """Return whether a new graph might stay native where this one has left."""
+    profile, statement = frame.program.profile, outcome.innermost.exit.statement
+    if statement and statement.is_rare:
+        profile.frequent.add((statement.position.activation.source, extent(statement.syntax)))
+        return True
+    if outcome.surprise is None:
+        return False
+    heap, (keys, value), outcome.surprise = Heap({}), outcome.surprise, None
+    for key in keys:
+        heap.learn(key, value)
+        heap.sample_all(heap.contents.get(key, ANY))
+    return heap.add_to(profile.contents)

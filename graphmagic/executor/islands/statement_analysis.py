@@ -13,10 +13,12 @@ from graphmagic.executor.options import FallbackError
 from graphmagic.executor.trace import Decision, Step, TypeNote
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.kinds import reads_of
-from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.islands.builder import IslandBuilder, built
+from graphmagic.frontend.islands.splitting import Marks
+from graphmagic.frontend.islands.state import Context
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names
 from graphmagic.ir.graph import Node
-from graphmagic.ir.nodes import Inline, Statement
+from graphmagic.ir.nodes import Inline
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback
@@ -40,7 +42,7 @@ class Description:
     is_barrier: bool = True  # Native code would have to hand it to Python.
     can_gain: bool = False
     has_loops: bool = False
-    has_parts: bool = False  # Splitting it may let some of it be compiled.
+    marks: Marks = field(default_factory=Marks)  # Splitting it there may let some of it be compiled.
     calls_library: bool = False
     calls_procedure: bool = False
     inferred: set[str] = field(default_factory=set)
@@ -61,31 +63,38 @@ class Description:
                 raise FallbackError(fallback)
 
 
-def builder_for(frame: Frame, sizes: Sizes, code: list[ast.stmt]) -> IslandBuilder:
-    return IslandBuilder(frame.program.source, frame, sizes, frame.program.profile, code)
+def context_of(frame: Frame) -> Context:
+    return Context(frame.program.source, frame, frame.program.profile, frame.program.definition)
 
 
-def build_run(builder: IslandBuilder, *, allow_direct: bool) -> list[Statement]:
+def build_run(frame: Frame, sizes: Sizes, run: list[ast.stmt]) -> IslandBuilder:
     """Build statements for as long as native code could run them one after another."""
-    nodes: list[Statement] = []
+
+    def write(builder: IslandBuilder) -> None:
+        builder.inlines_procedures = False
+        for index, statement in enumerate(run):
+            node = builder.add_statement(index)
+            if (
+                not isinstance(statement, SIMPLE_STATEMENTS)
+                or builder.has_marks
+                or needs_python(node)
+                or _has_calls(node)
+            ):
+                builder.region.nodes.pop()
+                break
+            if builder.flow is None:
+                break
+
+    return built(context_of(frame), run, sizes, write)
+
+
+def _add_first(builder: IslandBuilder) -> None:
     builder.inlines_procedures = False
-    for index, statement in enumerate(builder.code):
-        node = builder.add_statement(index)
-        if (
-            not isinstance(statement, SIMPLE_STATEMENTS)
-            or needs_python(node, allow_direct=allow_direct)
-            or _calls_procedure(node)
-        ):
-            builder.region.nodes.pop()
-            break
-        nodes.append(node)
-        if builder.flow is None:
-            break
-    return nodes
+    builder.add_header() if isinstance(builder.code[0], ast.For) else builder.add_statement(0)
 
 
-def _calls_procedure(statement: Node) -> bool:
-    """Outside a loop, a function that is more than a formula is best run by its twin, with islands of its own."""
+def _has_calls(statement: Node) -> bool:
+    """Outside a loop, a comprehension or a function that is more than a formula is best run by its twin."""
     return any(node.activation.resumable for node in statement.walk() if isinstance(node, Inline))
 
 
@@ -129,17 +138,15 @@ def record_late(frame: Frame, step: Step, statement: ast.stmt) -> None:
 
 def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Description:
     try:
-        builder = builder_for(frame, sizes, run[:1])
-        builder.inlines_procedures = False
-        node = builder.add_header() if isinstance(run[0], ast.For) else builder.add_statement(0)
-        description = Description(Assumptions(builder.finish()), decision_without_native_code(node), fallbacks_of(node))
+        builder = built(context_of(frame), run[:1], sizes, _add_first)
+        (node,) = (island := builder.finish()).statements
+        description = Description(Assumptions(island), decision_without_native_code(node), fallbacks_of(node))
         description.inferred = {name for name, type_ in node.assigned.items() if is_typed(type_)}
-        calls_procedure = description.calls_procedure = _calls_procedure(node)
-        description.is_barrier = (
-            bool(description.fallbacks) if calls_procedure else needs_python(node, allow_direct=True)
+        description.calls_procedure, description.marks = builder.has_skipped_a_call, builder.lessons.marks
+        description.is_barrier = bool(description.fallbacks) if builder.has_skipped_a_call else needs_python(node)
+        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not (
+            description.is_barrier or description.marks or _has_calls(node)
         )
-        description.has_parts = description.is_barrier or bool(description.fallbacks) or calls_procedure
-        is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not description.is_barrier and not calls_procedure
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
@@ -148,8 +155,7 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         description.numpy_seconds, description.compile_seconds = _estimates(nodes)
         description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING
         if description.can_gain and len(run) > 1 and description.numpy_seconds > costs.WORTH_LOOKING_AHEAD:
-            statements = build_run(builder_for(frame, sizes, run), allow_direct=True)
-            nodes = [each for statement in statements for each in statement.walk()]
+            nodes = list(build_run(frame, sizes, run).graph.body.walk())
             description.numpy_seconds, description.compile_seconds = _estimates(nodes)
     except Exception as error:
         return Description(

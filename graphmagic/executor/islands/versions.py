@@ -22,9 +22,9 @@ from graphmagic.ir.locks import COMPILING
 from graphmagic.ir.observed import Sizes, describe, is_instance
 from graphmagic.ir.places import Place, Scope
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ObjectType, Type
+from graphmagic.ir.types import Type
 from graphmagic.ir.verifier import verify
-from graphmagic.native.calling.availability import require_native_code
+from graphmagic.native.calling.availability import require_native_code, require_objects
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
 from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause, Exit
@@ -33,6 +33,7 @@ from graphmagic.passes.cleanup import remove_dead_stores
 
 MOST_VERSIONS, MOST_REFUSALS = 8, 32
 VERSIONS_WITH_SMALL_SIZES = 3
+FAULTS_BEFORE_A_REBUILD, FAULTS_BEFORE_AN_EAGER_REBUILD = 30, 2
 
 
 class Assumptions:
@@ -40,11 +41,7 @@ class Assumptions:
 
     def __init__(self, island: Island | None) -> None:
         types = island.entry_types.items() if island else ()
-        self.types: list[tuple[Place, Type]] = [
-            (variable.place, ObjectType(str) if type(getattr(type_, "value", None)) is str else type_)
-            for variable, type_ in types
-            if variable.place
-        ]
+        self.types: list[tuple[Place, Type]] = [(variable.place, type_) for variable, type_ in types if variable.place]
 
     def hold(self, scope: Scope) -> bool:
         # A place comes after the one that it is read from, so a changed owner is found before it is read through.
@@ -65,6 +62,7 @@ class Version:
     native_seconds: float = 0.0
     runs: int = 0
     is_from_earlier_run: bool = False
+    has_learnt: bool = False  # A side exit has shown what a new version would not leave for.
 
     @property
     def compiled(self) -> CompiledIsland:
@@ -73,7 +71,18 @@ class Version:
     def for_next_run(self) -> "Version":
         """With new data, one that lost deserves another chance."""
         race = self.race if self.race.native_leads else Race(self.race.python_pace)
-        return Version(self.tiers, self.recorder, self.compile_seconds, race=race, is_from_earlier_run=True)
+        return Version(
+            self.tiers,
+            self.recorder,
+            self.compile_seconds,
+            race=race,
+            is_from_earlier_run=True,
+            has_learnt=self.has_learnt,
+        )
+
+    def is_superseded(self, frame: Frame) -> bool:
+        enough = FAULTS_BEFORE_AN_EAGER_REBUILD if frame.options.is_eager else FAULTS_BEFORE_A_REBUILD
+        return self.has_learnt and (self.faults >= enough or not self.race.native_leads)
 
     def unit_in(self, frame: Frame, *, is_loop: bool) -> NativeUnit:
         execution = frame.execution
@@ -199,6 +208,9 @@ class Versions:
         if self.versions and is_observed():
             return Unsupported(reasons.OBSERVED)
         for version in self.versions:
+            if version.has_learnt and version.is_superseded(frame):
+                self.discard(version)
+                continue
             if (inputs := version.compiled.arguments(frame)) is None:
                 continue
             if obstacle := version.compiled.obstacle(inputs):
@@ -268,6 +280,8 @@ class Versions:
             island = build(Sizes.SMALL if self._builds < VERSIONS_WITH_SMALL_SIZES else Sizes.ONES)
             if (plan := consider(island)) is None:
                 return None
+            if island.uses_objects:
+                require_objects()
             remove_dead_stores(island.graph)
             verify(island.graph)
             compiled = CompiledIsland(island, lower(island))

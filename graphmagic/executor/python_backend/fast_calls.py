@@ -8,6 +8,7 @@ from graphmagic.executor.execution import Execution
 from graphmagic.executor.options import Options
 from graphmagic.executor.python_backend.generate import Generated
 from graphmagic.executor.sites.frames import twin_of
+from graphmagic.executor.sites.loops import LoopSite
 from graphmagic.executor.sites.table import program_of
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir import operations
@@ -72,7 +73,8 @@ class OneUnit:
         definition, self.otherwise = generated.definitions[0], Unrecorded(generated, options)
         loop = definition.body[0]
         assert isinstance(loop, ast.For)
-        self.versions = next(site for site in program_of(definition).sites if site.statement is loop).versions
+        sites = (site for site in program_of(definition).sites if isinstance(site, LoopSite))
+        self.versions = next(site for site in sites if site.statement is loop).versions
         self.names = [each.arg for each in definition.arguments.args]
         self.known = generated.function.__globals__ | dict(zip(cursor_names(loop), (_ONCE, 0), strict=True))
         self.threads = 1 if options.level == "O1" else thread_count()

@@ -16,9 +16,9 @@ from graphmagic.executor.sites.entries import Entry
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import kind_of
 from graphmagic.executor.tuning.policy import Account, Ledger, Plan, Reading
-from graphmagic.frontend.source.definitions import rebinds_outer_names
+from graphmagic.frontend.source.definitions import rebound_outer_names
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import Jump, at, walk_scope
+from graphmagic.frontend.source.syntax import Jump, at, is_temporary, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
@@ -68,7 +68,7 @@ class CallSite:
         """An entry publishes no variable, and checks no claim."""
         definition, program = self.definition, self.program
         has_claims = any(isinstance(each, ast.stmt) and program.has_claim(each) for each in walk_scope(definition.body))
-        is_closed = program.dead_after_return >= definition.local_names and not rebinds_outer_names(definition)
+        is_closed = program.dead_after_return >= definition.local_names and not rebound_outer_names(definition)
         return is_closed and not has_claims
 
     @cached_property
@@ -105,13 +105,14 @@ class CallSite:
             account.is_refused = False
             if plan():
                 build = functools.partial(native_loops.build, frame, self.statement)
-                lower = functools.partial(self._lower, frame)
-                found = self.versions.compile(frame, build, plan, lower, account.whole_pace)
+                found = self.versions.compile(frame, build, plan, self._lower, account.whole_pace)
         account.is_refused = isinstance(found, Unsupported)
         return found if isinstance(found, tuple) else None
 
-    def _lower(self, frame: Frame, island: Island) -> Lowered:
-        lowered = native_loops.lower_loop(frame, island, self.program.dead_after_return)
+    def _lower(self, island: Island) -> Lowered:
+        if any(not is_temporary(name) and name not in self.definition.local_names for name in island.root.variables):
+            raise Unsupported(reasons.NEEDS_PYTHON, "a call that assigns a variable outside itself")
+        lowered = native_loops.lower_loop(island, self.program.dead_after_return)
         if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered

@@ -122,7 +122,7 @@ class Entry:
         frame, token = self._frame(inputs, execution), active_execution.set(execution)
         execution.ledger.pause()
         try:
-            outcome = compiled.outcome(frame, outputs)
+            outcome = compiled.outcome(frame, outputs, error)
             inputs.clear()  # Python must find the references that it would have.
             outputs.clear()
             if RESULT not in frame.temporaries:

@@ -13,7 +13,8 @@ from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.annotation_checks import check_claim
-from graphmagic.executor.sites.loop_iterators import open_iterable
+from graphmagic.executor.sites.comprehensions import ComprehensionSite
+from graphmagic.executor.sites.loop_iterators import as_in_python, open_iterable
 from graphmagic.executor.sites.loops import LoopRun, LoopSite
 from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.sites.table import SitedProgram, program_of
@@ -42,6 +43,8 @@ class InstrumentedFrame(Frame):
     ) -> None:
         Frame.__init__(self, program, options, execution, globals_, cells, caller)
         self.loops: dict[int, LoopRun] = {}
+        self._offered: list[object] = []
+        self.handed = self._offered.pop
 
     def close(self) -> None:
         super().close()
@@ -84,6 +87,22 @@ class InstrumentedFrame(Frame):
         site = self.program.sites[number]
         assert isinstance(site, LoopSite)
         return site
+
+    def offer(self, number: int, *operands: object) -> bool:
+        """Take a comprehension's iterable, after any consumer. Say whether `handed` gives a function that does it all.
+
+        Otherwise it gives them back.
+        """
+        site, (consumer, iterable) = self.program.sites[number], (None, *operands)[-2:]
+        assert isinstance(site, ComprehensionSite)
+        with self.ledger:
+            function = site.loop_function(self, consumer, iterable)
+            twin = function and _route(function, self.options, self.execution)
+        if function is None or twin is None or twin is function:
+            self._offered += [as_in_python(iterable), *operands[:-1]]
+            return False
+        self._offered.append(functools.partial(site.run, function, twin, [consumer, iterable]))
+        return True
 
     iterable = staticmethod(open_iterable)
 

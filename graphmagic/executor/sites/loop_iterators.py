@@ -3,13 +3,14 @@
 import collections
 import functools
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from graphmagic.executor.tuning.policy import UNLIMITED
-from graphmagic.ir import sequences
+from graphmagic.ir import heap, sequences
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.sequences import (
     LARGEST_GRID,
@@ -24,7 +25,7 @@ from graphmagic.ir.sequences import (
 
 BAR_UPDATE_SECONDS = 0.05
 _RECORDS = tuple(sequences.RECORDS.values())
-_SEQUENCES = (range, list, tuple, *_RECORDS)
+_SEQUENCES = (range, list, tuple, str, bytes, *_RECORDS)
 
 
 def is_sequence(value: Any) -> bool:
@@ -50,14 +51,14 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: object) -> obje
         (sequence,) = arguments
         if type(sequence) is range:
             return sequence[::-1]
-        if _is_range_or_array(sequence) or type(sequence) is list:
+        if _is_range_or_array(sequence) or type(sequence) in (list, tuple, str):
             return Reversed((sequence, len(sequence)))
     if grid := _grid(function, arguments, keywords):
         return grid
-    return function(*map(_as_in_python, arguments), **keywords)
+    return function(*map(as_in_python, arguments), **keywords)
 
 
-def _as_in_python(opened: object) -> object:
+def as_in_python(opened: object) -> object:
     if type(opened) is _EnumeratedBarCursor:
         return opened.items
     return sequences.iterate_from(opened, 0) if type(opened) in _RECORDS else opened
@@ -151,6 +152,26 @@ class _IteratorCursor(Cursor):
         return bool(self.ended)
 
 
+class _BuiltInIteratorCursor(_IteratorCursor):
+    """Native code takes its items from the very same iterator."""
+
+    can_be_native = True
+
+    def __init__(self, iterator: Iterator[object]) -> None:
+        super().__init__(iterator)
+        self.iterator = iterator
+
+    @property
+    def remaining(self) -> int:
+        return operator.length_hint(self.iterator)
+
+    def for_native_code(self) -> tuple[object, ...]:
+        return self.iterator, self.taken
+
+    def catch_up(self, taken: int, seconds: float) -> None:
+        self.taken = taken
+
+
 class _ProgressBarCursor(_IteratorCursor):
     """Native code runs over the sequence inside a tqdm bar, a stretch at a time, and then the bar is moved along."""
 
@@ -193,13 +214,16 @@ def is_progress_bar(value: object) -> bool:
     return module in ("tqdm.std", "tqdm.notebook") and _is_range_or_array(vars(value).get("iterable"))
 
 
-def cursor_over(iterable: object) -> Cursor:
+def cursor_over(iterable: Any) -> Cursor:
     if iterable is MISSING:
         return Cursor()
     if type(iterable) is _EnumeratedBarCursor:
         return iterable
     if type(iterable) is Resumed:
-        return _SequenceCursor(iterable.sequence, iterable.taken)
+        is_indexed = is_sequence(iterable.sequence)
+        return _SequenceCursor(iterable.sequence, iterable.taken) if is_indexed else cursor_over(iterable.sequence)
+    if type(cls := type(iterable)) is type and (cls in heap.ITERATORS or cls in heap.ITERATOR_CLASSES):
+        return _BuiltInIteratorCursor(iter(iterable))
     if is_sequence(iterable):
         return _SequenceCursor(iterable, 0)
     return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iterable)

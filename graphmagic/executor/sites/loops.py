@@ -8,6 +8,7 @@ from typing import Any
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import native_loops, tiers
+from graphmagic.executor.islands.continuation import raising
 from graphmagic.executor.islands.native_loops import Ending
 from graphmagic.executor.islands.statement_analysis import Description, describe_statement
 from graphmagic.executor.islands.versions import Version, Versions
@@ -267,6 +268,8 @@ class LoopRun:
         finally:
             for name in frame.temporaries.keys() - known - {RESULT}:
                 del frame.temporaries[name]
+        if outcome.error and outcome.exit.position.parent is None:
+            cursor.items = raising(outcome.error)
         self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
         version.note_native(self.execution, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
         self.is_exhausted = ending is Ending.EXHAUSTED and cursor.ends_with_native_code
@@ -280,9 +283,8 @@ class LoopRun:
         found = versions.find(frame, waits=not may_go_on)
         if found is None and is_due:
             build = functools.partial(native_loops.build, frame, self.site.statement)
-            lower = functools.partial(native_loops.lower_loop, frame)
             pace = account.whole_pace if self._is_measured or not frame.eager_plan else None
-            found = versions.compile(frame, build, self._consider, lower, pace, may_go_on=may_go_on)
+            found = versions.compile(frame, build, self._consider, native_loops.lower_loop, pace, may_go_on=may_go_on)
         self._is_waiting = found is None and self.ledger.generation != generation
         if isinstance(found, Unsupported):
             self._note_refusal(found)

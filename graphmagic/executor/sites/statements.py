@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import tiers
-from graphmagic.executor.islands.continuation import run_with_call, side_exit
-from graphmagic.executor.islands.profiling import learn_types
+from graphmagic.executor.islands.continuation import side_exit
+from graphmagic.executor.islands.profiling import learn_from_exit, learn_types
 from graphmagic.executor.islands.statement_analysis import (
     Description,
     build_run,
-    builder_for,
     can_gain,
     describe_statement,
     record_late,
@@ -26,8 +25,9 @@ from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.kinds import Reads, array_kind_of, reads_of
 from graphmagic.executor.tuning.policy import Attention, Ledger, Plan, Prospect, Reading
 from graphmagic.frontend.islands.splitting import is_kept, split
+from graphmagic.frontend.islands.state import unshared_locals
 from graphmagic.frontend.source.derived import is_part, is_resumed
-from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, suspends, walk_scope
+from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
@@ -111,7 +111,7 @@ class StatementSite:
             found = self.versions.compile(frame, build, lambda island: plan, lower_run)
         if isinstance(found, tuple):
             return self._run_version(frame, step, *found, execution.ledger.read())
-        if may_compile and description.has_parts and self._should_split(frame, description):
+        if may_compile and description.marks and self._should_split(frame, description):
             self._run_parts(frame)
             return False
         self._leave_to_python(frame, step, description, found, is_first=visits == 1 or description is not earlier)
@@ -231,17 +231,17 @@ class StatementSite:
         return plan if plan and not tiers.is_compiling() and not is_observed() else None
 
     def _build(self, frame: Frame, sizes: Sizes) -> Island:
-        builder = builder_for(frame, sizes, self.run[: self.longest_run])
-        statements = build_run(builder, allow_direct=not frame.options.strict)
+        builder = build_run(frame, sizes, self.run[: self.longest_run])
+        statements = builder.region.nodes
         while statements and not can_gain(statements[-1]) and not isinstance(self.run[len(statements) - 1], ast.Return):
-            builder.region.nodes.remove(statements.pop())
+            statements.pop()
         return builder.finish()
 
     def _lower(self, frame: Frame, description: Description, island: Island) -> Lowered:
         if not island.statements:
             raise Unsupported(reasons.NOTHING_TO_FUSE)
         dead = self.program.dead_after_return if self.is_top and not frame.options.checks else frozenset()
-        lowered = lower(island, allow_direct=not frame.options.strict, dead_after_return=dead)
+        lowered = lower(island, dead)
         first, findings = island.statements[0], lowered.findings
         fallback = findings.in_python.get(first)
         if not lowered.kernels and not description.has_loops:
@@ -272,12 +272,8 @@ class StatementSite:
         is_raced = frame.options.is_measured
         version.note_native(execution, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
         if stopped.cause is Cause.FAULT:
+            version.has_learnt |= learn_from_exit(frame, outcome)
             self._note_fault(frame, version, unit, count)
-        if outcome.surprise is not MISSING:
-            frame.done, frame.refused = [], None
-            run_with_call(frame, self.run[count], lambda: outcome.surprise)
-            frame.done = self.run[1 : count + 1][::-1]
-            return False
         if not count:
             description = self.case.description or self._describe(frame)
             self._leave_to_python(frame, step, description, side_exit(), is_first=True)
@@ -322,7 +318,12 @@ class StatementSite:
         if not (ledger.probing or case.splitting.is_due(ledger, frame.options.free_looks, 0.0)):
             return False
         if case.parts is None:
-            case.parts = [self.statement] if suspends([self.statement]) else split(self.statement, frame)
+            case.parts = split(
+                self.statement,
+                self.program.source,
+                description.marks,
+                unshared_locals(self.program.definition).__contains__,
+            )
         return case.parts[0] is not self.statement
 
     def _run_parts(self, frame: Frame) -> None:

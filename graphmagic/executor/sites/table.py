@@ -8,13 +8,15 @@ from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.instrumenting.instrumenter import as_statement
 from graphmagic.executor.program import Program
 from graphmagic.executor.sites.calls import CallSite
+from graphmagic.executor.sites.comprehensions import ComprehensionSite
 from graphmagic.executor.sites.loops import LoopSite
 from graphmagic.executor.sites.statements import StatementSite, fusible_run
+from graphmagic.frontend.source.comprehensions import Comprehension
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.spans import Source
 
-Site = StatementSite | LoopSite
+Site = StatementSite | LoopSite | ComprehensionSite
 
 
 class SitedProgram(Program):
@@ -39,6 +41,9 @@ class SitedProgram(Program):
 
     def loop_site(self, loop: ast.For | ast.While) -> int:
         return self._number(loop, lambda: LoopSite(loop))
+
+    def comprehension_site(self, owner: ast.stmt, comprehension: Comprehension) -> int:
+        return self._number(comprehension.generators[0].target, lambda: ComprehensionSite(owner, comprehension))
 
     def _is_body(self, block: list[ast.stmt]) -> bool:
         return self.definition is not None and block is self.definition.body

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from graphmagic.ir.graph import Node
-from graphmagic.ir.nodes import Python
-from graphmagic.ir.types import NONE, ArrayType
+from graphmagic.ir.types import ArrayType
 from graphmagic.native.linking import linker
 from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
+from graphmagic.primitives.draws import Draw
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.table import Primitive
@@ -28,8 +28,8 @@ PYTHON_PER_NODE = 6e-9  # At the least.
 # Crossings: into a statement's native code, into a loop's, from a native loop to Python and back, and into a function
 # from a watched statement.
 ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 80e-6, 25e-6
-# Of the time that NumPy spends on elements, and Python on a statement with a draw, what a draft still takes.
-KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_AROUND_A_DRAW = 0.35, 0.7, 0.85
+# Of the time that NumPy spends on elements, what a draft still takes.
+KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS = 0.35, 0.7
 
 
 def in_all(compiling: float) -> float:
@@ -61,12 +61,12 @@ def numpy_seconds(nodes: list[Node]) -> float:
 def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     """Return a function from the time of a statement in Python to what a native loop would save of it."""
     overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
-    draws = [node for node in nodes if isinstance(node, Python) and node.output.type != NONE]
+    draws = [node for node in nodes if isinstance(node.operation, Draw)]
     if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
-    if any(node.direct for node in draws):
-        return lambda seconds: seconds * (1 - KEPT_AROUND_A_DRAW)
+    if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
+        return lambda seconds: min(seconds / 2, overhead)  # Native code calls the same function.
     kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
     return _all_but(kept, overhead)
 

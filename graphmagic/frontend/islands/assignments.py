@@ -1,19 +1,20 @@
-"""Assignments: to names and items, with unpacking, and augmented."""
+"""Assignments: to names, items and attributes, with unpacking, and augmented. And `del`."""
 
 import ast
 import functools
 
 from graphmagic.frontend.core.builder import StatementHandlers
-from graphmagic.frontend.core.operators import in_place
+from graphmagic.frontend.core.operators import SPECIAL_NAMES, in_place
 from graphmagic.frontend.core.statements import in_python
-from graphmagic.frontend.islands import expressions
+from graphmagic.frontend.islands import expressions, instances
+from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source.syntax import describe_syntax
 from graphmagic.ir import reasons
-from graphmagic.ir.graph import Region, Value
-from graphmagic.ir.places import Attribute, class_attribute
+from graphmagic.ir.graph import Value
+from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, ArrayType, TupleType
+from graphmagic.ir.types import UNKNOWN, ArrayType, ContainerType, ObjectType, TupleType, is_typed
 from graphmagic.primitives.indexing import basic_steps
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import unpack
@@ -21,6 +22,8 @@ from graphmagic.primitives.structures import unpack
 
 def _assign(builder: IslandState, node: ast.Assign) -> None:
     value = builder.expression(node.value)
+    if len(node.targets) > 1:
+        value = access.with_real_lists(builder, value)
     for target in node.targets:
         builder.assign(target, node.value, value)
 
@@ -38,7 +41,12 @@ def assign(builder: IslandState, target: ast.expr, syntax: ast.expr, value: Valu
         builder.store(builder.variable_named(target.id), value)
     elif isinstance(target, ast.Subscript):
         operands = [*builder.operands(target.value, target.slice), (syntax, value)]
-        builder.attempt(ast.Assign([target], syntax), operands, functools.partial(builder.apply, "setitem"))
+        builder.attempt(ast.Assign([target], syntax), operands, functools.partial(_assign_item, builder))
+    elif isinstance(target, ast.Attribute):
+        operands = [*builder.operands(target.value), (syntax, value)]
+        builder.attempt(
+            ast.Assign([target], syntax), operands, functools.partial(instances.assign_attribute, builder, target.attr)
+        )
     elif isinstance(target, ast.Tuple | ast.List) and (items := _items(builder, target.elts, value)) is not None:
         for each, item in zip(target.elts, items, strict=True):
             builder.assign(each, syntax, item)
@@ -47,17 +55,40 @@ def assign(builder: IslandState, target: ast.expr, syntax: ast.expr, value: Valu
         builder.leave_to_python(ast.Assign([target], syntax), problem, [(syntax, value)])
 
 
+def _assign_item(builder: IslandState, container: Value, key: Value, value: Value) -> Value:
+    container = access.without_none(builder, container)
+    if isinstance(container.type, ContainerType):
+        return containers.assign_item(builder, container, key, value)
+    key = expressions.as_array_index(builder, key) if isinstance(container.type, ArrayType) else key
+    return builder.apply("setitem", container, key, value)
+
+
 def _items(builder: IslandState, targets: list[ast.expr], value: Value) -> list[Value] | None:
     if any(isinstance(each, ast.Starred) for each in targets):
         return None
     if value.type == UNKNOWN:
         return [builder.apply("field", value, index=index) for index in range(len(targets))]
+    value = access.without_none(builder, value)
     if isinstance(value.type, TupleType) and len(value.type.items) == len(targets):
         return unpack(builder, value)
     if isinstance(value.type, ArrayType) and value.type.shape[:1] in ((None,), (len(targets),)):
         checked = builder.apply("unpackable", value, count=len(targets))
         return [builder.apply("getitem", checked, constant(index)) for index in range(len(targets))]
-    return None
+    if containers.is_container(value.type) and access.class_of(value.type) in (list, tuple, str):
+        access.require(builder, builder.apply("op.eq", containers.size(builder, value), constant(len(targets))))
+        return [builder.subscript(value, constant(index)) for index in range(len(targets))]
+    fields = instances.fields_of_named_tuple(builder, value)
+    return fields if fields and len(fields) == len(targets) else None
+
+
+def _in_place(builder: IslandState, operator: ast.operator, current: Value, operand: Value) -> Value:
+    if not is_typed(current.type) or expressions.are_numbers(current := access.without_none(builder, current)):
+        return in_place(builder, operator, current, access.without_none(builder, operand))
+    if isinstance(current.type, ObjectType) and instances.is_instance_type(current.type):
+        if instances.rely_on(builder, current.type.cls, f"__i{SPECIAL_NAMES[type(operator)]}__") is not MISSING:
+            raise access.refusal(current)
+        return builder.operate(operator, current, operand)
+    return builder.for_each_type(lambda each: containers.update(builder, operator, each, operand), current)
 
 
 def _augmented(builder: IslandState, node: ast.AugAssign) -> None:
@@ -67,47 +98,70 @@ def _augmented(builder: IslandState, node: ast.AugAssign) -> None:
             (target, builder.attempt(target, (), lambda: builder.load_name(target.id))),
             *builder.operands(node.value),
         ]
-        result = builder.attempt(node, operands, functools.partial(in_place, builder, node.op))
+        result = builder.attempt(node, operands, functools.partial(_in_place, builder, node.op))
         if result is not operands[0][1]:
             builder.store(builder.variable_named(target.id), result)
         builder.note_assignment(builder.variable_named(target.id), result.type)
-    elif isinstance(target, ast.Subscript):
-        operands = builder.operands(target.value, target.slice)
-        try:
-            current = builder.subscript(operands[0][1], operands[1][1])
-        except Unsupported as problem:
-            builder.fallback(node, problem, operands)
-            return
-        operands += builder.operands(node.value)
-        builder.attempt(node, operands, functools.partial(_update_item, builder, node.op, current))
-    elif not _update_attribute(builder, node):
-        in_python(builder, node)
+        return
+    is_item = isinstance(target, ast.Subscript)
+    operands = builder.operands(target.value, *([target.slice] if isinstance(target, ast.Subscript) else []))
+    read = builder.subscript if is_item else functools.partial(_read_attribute, builder, getattr(target, "attr", ""))
+    builder.syntax = target
+    try:
+        current = read(*(value for _, value in operands))
+    except Unsupported as problem:
+        builder.fallback(node, problem, operands)
+        return
+    finally:
+        builder.syntax = node
+    operands += builder.operands(node.value)
+    builder.attempt(
+        node, operands, functools.partial(_update_item if is_item else _update_attribute, builder, node, current)
+    )
 
 
-def _update_attribute(builder: IslandState, node: ast.AugAssign) -> bool:
-    """`builder.x += y` on an array stores the same array again, which changes nothing."""
+def _read_attribute(builder: IslandState, name: str, owner: Value) -> Value:
+    return builder.attribute(owner, name)
+
+
+def _update_attribute(builder: IslandState, node: ast.AugAssign, current: Value, owner: Value, value: Value) -> Value:
     assert isinstance(node.target, ast.Attribute)
-    with builder.inside(Region()):
-        owner, current = builder.expression(node.target.value).type, builder.expression(node.target)
-    is_plain = class_attribute(getattr(owner, "cls", object), "__setattr__") is object.__setattr__
-    is_own = isinstance(expressions.place_of_attribute(builder, owner, node.target.attr), Attribute)
-    if is_plain and is_own and isinstance(current.type, ArrayType):
-        builder.attempt(node, builder.operands(node.target, node.value), functools.partial(in_place, builder, node.op))
-        return True
-    return False
+    if isinstance(current.type, ArrayType) and instances.assigns_itself(builder, owner, node.target.attr):
+        return in_place(builder, node.op, current, value)
+    return instances.assign_attribute(builder, node.target.attr, owner, _updated(builder, node, current, value))
+
+
+def _updated(builder: IslandState, node: ast.AugAssign, current: Value, value: Value) -> Value:
+    """What changes in place is stored again after that, in a statement of its own."""
+    if isinstance(current.type, ArrayType):
+        builder.require_last_target(only_names=True)
+    return _in_place(builder, node.op, current, value)
 
 
 def _update_item(
-    builder: IslandState, operator: ast.operator, current: Value, container: Value, key: Value, value: Value
+    builder: IslandState, node: ast.AugAssign, current: Value, container: Value, key: Value, value: Value
 ) -> Value:
     if not isinstance(current.type, ArrayType) or not isinstance(container.type, ArrayType):
-        return builder.apply("setitem", container, key, in_place(builder, operator, current, value))
+        return _assign_item(builder, container, key, _updated(builder, node, current, value))
     if basic_steps(container.type.ndim, key.type) is not None:
-        return in_place(builder, operator, current, value)  # Assigning a view to itself changes nothing.
-    result = builder.operate(operator, current, value)
+        return in_place(builder, node.op, current, value)  # Assigning a view to itself changes nothing.
+    result = builder.operate(node.op, current, value)
     if getattr(result.type, "dtype", None) != current.type.dtype:
         raise Unsupported(reasons.UNSUPPORTED_TYPE, value.type)
-    return builder.apply("setitem", container, key, builder.apply("same_shape", result, current))
+    return _assign_item(builder, container, key, builder.apply("same_shape", result, current))
 
 
-STATEMENTS: StatementHandlers = {ast.Assign: _assign, ast.AnnAssign: _annotated, ast.AugAssign: _augmented}
+def _delete(builder: IslandState, node: ast.Delete) -> None:
+    match node.targets:
+        case [ast.Subscript(value=container, slice=key)]:
+            builder.attempt(node, builder.operands(container, key), functools.partial(containers.delete_item, builder))
+        case _:
+            in_python(builder, node)
+
+
+STATEMENTS: StatementHandlers = {
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Delete: _delete,
+}

@@ -2,26 +2,31 @@
 
 import ast
 import functools
+import itertools
+from collections.abc import Callable
 from typing import ClassVar
 
 from graphmagic.frontend.core import expressions as shared_expressions
 from graphmagic.frontend.core import statements as shared_statements
 from graphmagic.frontend.core.builder import ExpressionHandlers, StatementHandlers
 from graphmagic.frontend.islands import assignments, calls, expressions, loops, statements
-from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.lessons import Lessons
+from graphmagic.frontend.islands.objects import access
+from graphmagic.frontend.islands.state import Context, IslandState
 from graphmagic.frontend.source.syntax import assigned_names
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Position, cursor_names
-from graphmagic.ir.graph import Graph, Value, Variable
-from graphmagic.ir.islands import Island, Profile
-from graphmagic.ir.nodes import Statement
+from graphmagic.ir.graph import Constant, Graph, Value, Variable
+from graphmagic.ir.heap import Heap, keys_of
+from graphmagic.ir.islands import Island
+from graphmagic.ir.nodes import Statement, all_nodes
 from graphmagic.ir.observed import Sizes
-from graphmagic.ir.places import Scope
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.spans import Source
-from graphmagic.ir.types import MOST_ITEMS, UNKNOWN, Type, is_typed, weight
+from graphmagic.ir.types import MOST_ITEMS, STR, UNKNOWN, ContainerType, Type, is_typed, weight
 from graphmagic.passes.decompositions import DECOMPOSITIONS
 from graphmagic.primitives.table import Primitive
+
+MOST_BUILDS = 4
 
 
 class IslandBuilder(IslandState):
@@ -47,17 +52,35 @@ class IslandBuilder(IslandState):
     block = statements.block
     leave_to_python = statements.leave_to_python
 
-    def __init__(self, source: Source, scope: Scope, sizes: Sizes, profile: Profile, code: list[ast.stmt]) -> None:
-        super().__init__(Graph(f"line_{code[0].lineno}"), source, scope, sizes, profile)
+    def __init__(self, context: Context, code: list[ast.stmt], lessons: Lessons) -> None:
+        super().__init__(Graph(f"line_{code[0].lineno}"), context, lessons)
         self.code = code
         self._head_types: dict[Variable, Type] = {}
-        for name in assigned_names(code):
+        for name in (*assigned_names(code), *lessons.declared):
             self.declare(name)
+        self._declared = len(lessons.declared)
+
+    def as_stored(self, value: Value) -> Value:
+        if isinstance(value, Constant) and type(value.value) is str:
+            return Constant(STR, None, value.value)
+        return access.with_real_lists(self, value)
+
+    @property
+    def is_wrong(self) -> bool:
+        """It has taken something for an input that it assigns."""
+        return len(self.lessons.declared) > self._declared or any(map(self.lessons.may_change, self.unchanging))
+
+    @property
+    def is_stale(self) -> bool:
+        """It has read from the heap before it saw all that is put there."""
+        return any(self.heap.expected(key[-1]) != type_ for key, type_ in self.expectations.items())
 
     def apply(self, primitive: Primitive | str, /, *inputs: Value, **attributes: object) -> Value:
         name = primitive if isinstance(primitive, str) else primitive.name
         if name in ("tuple", "list") and sum(weight(value.type) for value in inputs) > MOST_ITEMS:
             raise Unsupported(reasons.LIMIT, f"{MOST_ITEMS} items in a tuple or a list")
+        if name in ("len", "to.bool") and len(inputs) == 1 and (measured := expressions.measure(self, name, inputs[0])):
+            return measured
         decompose = DECOMPOSITIONS.get(name)
         return (decompose and decompose(self, *inputs, **attributes)) or super().apply(primitive, *inputs, **attributes)
 
@@ -79,25 +102,51 @@ class IslandBuilder(IslandState):
         if isinstance(loop, ast.For):
             sequence, taken = map(self.declare, cursor_names(loop))
             position = Position(self.code, 0, self.root, None)
+            header = loop
             statements.statement(
-                self, position, lambda: loops.for_loop(self, loop, self.load(sequence), self.load(taken), [])
+                self, position, lambda: loops.for_loop(self, header, self.load(sequence), self.load(taken), [])
             )
         else:
-            position = Position(statements.parts_of(self, loop), 0, self.root, None)
-            assert isinstance(position.statement, ast.While)
-            statements.statement(
-                self, position, functools.partial(loops.while_loop, self, position.statement, with_else=False)
-            )
-        head = self.heads.get((self.root, position.statement))
+            statements.in_parts(self, loop, self._add_while)
+            loop = self.lessons.splits[loop][0]
+        head = self.heads.get((self.root, loop))
         for variable, type_ in head.types.items() if head else ():
             if variable in self.entry_types and is_typed(resolved := self.resolve(variable, type_)):
                 self._head_types[variable] = resolved
 
+    def _add_while(self, parts: list[ast.stmt]) -> None:
+        (loop,) = parts
+        assert isinstance(loop, ast.While)
+        write = functools.partial(loops.while_loop, self, loop, with_else=False)
+        statements.statement(self, Position(parts, 0, self.root, None), write)
+
     def finish(self) -> Island:
-        for node in self.graph.body.walk():
-            if isinstance(node, Statement) and node.after:
-                for variable, type_ in node.after.items():
-                    node.after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)
+        if self.heap.finalised and self.inlines_procedures:
+            raise Unsupported(
+                reasons.NEEDS_PYTHON, f"a loop among `{self.heap.finalised.__name__}` objects, which have a `__del__`"
+            )
+        for node in all_nodes(self.graph):
+            if isinstance(node, Statement):
+                node.assigned = {name: self.heap.spelt_out(type_) for name, type_ in node.assigned.items()}
+                for variable, type_ in node.after.items() if node.after else ():
+                    node.after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)  # type: ignore[index]
+        read = {key for *_, keys in self.expectations for key in keys}
+        for variable, type_ in self.entry_types.items():
+            if isinstance(type_, ContainerType) and keys_of(type_) & read:
+                self.entry_types[variable] = self.heap.spelt_out(type_)
+        self.heap.examples.clear()
         outermost = [node for node in self.graph.body.nodes if isinstance(node, Statement)]
         types = self.entry_types, self._head_types
         return Island(self.graph, self.root, self.outside, *types, self.pinned, self.unprofiled, outermost)
+
+
+def built(
+    context: Context, code: list[ast.stmt], sizes: Sizes, write: Callable[[IslandBuilder], object]
+) -> IslandBuilder:
+    """Build until the graph agrees with what building it has shown."""
+    lessons = Lessons(Heap(context.profile.contents, sizes))
+    for attempt in itertools.count(1):
+        write(builder := IslandBuilder(context, code, lessons))
+        if not builder.is_wrong and (attempt >= MOST_BUILDS or not builder.is_stale):
+            break
+    return builder

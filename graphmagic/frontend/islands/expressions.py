@@ -6,30 +6,36 @@ import types
 
 import numpy as np
 
+from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import ExpressionHandlers
+from graphmagic.frontend.core.expressions import EXPRESSIONS as EXPRESSIONS_OF_BOTH
 from graphmagic.frontend.core.expressions import refusal_of
-from graphmagic.frontend.core.operators import PRIMITIVE_NAMES
+from graphmagic.frontend.core.operators import PRIMITIVE_NAMES, SPECIAL_NAMES
+from graphmagic.frontend.islands import calls, inlining, instances
 from graphmagic.frontend.islands.literals import literal_index
+from graphmagic.frontend.islands.objects import access, containers, library
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source.syntax import walk_scope
 from graphmagic.ir import reasons
-from graphmagic.ir.graph import Value
+from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.nodes import Load
-from graphmagic.ir.places import (
-    MISSING,
-    Attribute,
-    ClassAttribute,
-    Entry,
-    Fixed,
-    Place,
-    class_attribute,
-    has_plain_attributes,
-    own_attribute,
-)
+from graphmagic.ir.places import MISSING, Attribute, Fixed
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import BOOL, NONE, UNKNOWN, ArrayType, ObjectType, ScalarType, Type, is_numeric
+from graphmagic.ir.types import (
+    BOOL,
+    NONE,
+    UNKNOWN,
+    ArrayType,
+    ConstantType,
+    ObjectType,
+    ScalarType,
+    TupleType,
+    is_numeric,
+    is_typed,
+)
 from graphmagic.primitives.elementwise import SHORTCUT_EXPONENTS
 from graphmagic.primitives.inference import constant
+from graphmagic.primitives.structures import unpack
 from graphmagic.primitives.table import ATTRIBUTES
 
 _MODULES_OF_CONSTANTS = ("math", "numpy")
@@ -57,6 +63,33 @@ def _display(builder: IslandState, node: ast.Tuple | ast.List) -> Value:
     )
 
 
+def _dict(builder: IslandState, node: ast.Dict) -> Value:
+    parts = [each for pair in zip(node.keys, node.values, strict=True) for each in pair]
+    if None in parts:
+        return _in_python(builder, node)
+    return builder.attempt(
+        node, builder.operands(*filter(None, parts)), functools.partial(containers.dict_display, builder)
+    )
+
+
+def _set(builder: IslandState, node: ast.Set) -> Value:
+    """Python makes a longer display of constants from a frozenset, which has an order of its own."""
+    if any(isinstance(each, ast.Starred) for each in node.elts):
+        return _in_python(builder, node)
+    operands = builder.operands(*node.elts)
+    if len(operands) > 2 and all(isinstance(value, Constant) for _, value in operands):
+        if node not in builder.searched:
+            return _in_python(builder, node)
+        return builder.apply("tuple", *(value for _, value in operands))
+    return builder.attempt(node, operands, functools.partial(containers.set_display, builder))
+
+
+def _comparison(builder: IslandState, node: ast.Compare) -> Value:
+    if isinstance(node.ops[-1], ast.In | ast.NotIn):
+        builder.searched.add(node.comparators[-1])
+    return EXPRESSIONS_OF_BOTH[ast.Compare](builder, node)
+
+
 def _slice(builder: IslandState, node: ast.Slice) -> Value:
     if index := literal_index(node):
         return index
@@ -64,10 +97,54 @@ def _slice(builder: IslandState, node: ast.Slice) -> Value:
     return builder.apply("slice", *bounds)
 
 
+def are_numbers(*values: Value) -> bool:
+    """A value of unknown type counts too, since its statement goes to Python in any case."""
+    return all(is_numeric(member) or member == UNKNOWN for value in values for member in value.type.members)
+
+
 def operate(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
+    if not are_numbers(*values) and all(is_typed(each.type) for each in values):
+        if not isinstance(operator, ast.Eq | ast.NotEq):
+            values = tuple(access.without_none(builder, each) for each in values)
+        if not are_numbers(*values):
+            return builder.for_each_type(functools.partial(_operate_on_objects, builder, operator), *values)
     if isinstance(operator, ast.Pow) and isinstance(values[0].type, ArrayType):
         values = (values[0], _pin_shortcut(builder, values[1]))
     return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
+
+
+def _operate_on_objects(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
+    if any(instances.is_instance_type(each.type) for each in values):
+        return _operate_on_instance(builder, operator, *values)
+    if len(values) == 1 or any(isinstance(each.type, ArrayType) for each in values) or are_numbers(*values):
+        return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
+    return (containers.compare if isinstance(operator, ast.cmpop) else containers.operate)(builder, operator, *values)
+
+
+def _operate_on_instance(builder: IslandState, operator: ast.AST, first: Value, *others: Value) -> Value:
+    name, classes = SPECIAL_NAMES[type(operator)], [access.class_of(each.type) or object for each in (first, *others)]
+    is_reflected = classes[0] in (int, float) and not isinstance(operator, ast.cmpop)
+    owner, *rest = (*others, first) if is_reflected else (first, *others)
+    is_overruled = classes[-1] is not classes[0] and classes[0] in classes[-1].__mro__
+    if not is_overruled and (method := instances.special_method(builder, owner, f"__{'r' * is_reflected}{name}__")):
+        result = inlining.call_function(builder, method, Arguments([owner, *rest]))
+        if all(
+            access.class_of(each) not in (None, type(NotImplemented)) or each == UNKNOWN for each in result.type.members
+        ):
+            return result
+    elif name in ("eq", "ne") and all(
+        instances.is_instance_type(each.type) or each.type == NONE for each in (first, *others)
+    ):
+        hooks = [
+            instances.rely_on(builder, cls, hook)
+            for cls in classes
+            if cls is not type(None)
+            for hook in ("__eq__", "__ne__")
+        ]
+        if all(hook is object.__eq__ or hook is object.__ne__ for hook in hooks):
+            is_same = containers.is_same(builder, first, *others)
+            return is_same if name == "eq" else builder.negation(is_same)
+    raise access.refusal(owner)
 
 
 def _pin_shortcut(builder: IslandState, exponent: Value) -> Value:
@@ -86,62 +163,80 @@ def truth(builder: IslandState, node: ast.expr, value: Value) -> Value:
     return result
 
 
+def measure(builder: IslandState, name: str, value: Value) -> Value | None:
+    """Write `len` or `to.bool` for an object. Return None for any other value."""
+    if containers.is_container(value.type):
+        size = containers.size(builder, value)
+        return size if name == "len" else builder.apply("op.ne", size, constant(0))
+    if name == "to.bool" and instances.is_instance_type(value.type):
+        assert isinstance(value.type, ObjectType)
+        if all(instances.rely_on(builder, value.type.cls, hook) is MISSING for hook in ("__bool__", "__len__")):
+            return constant(True)
+    return None
+
+
 def compare(builder: IslandState, operator: ast.cmpop, left: Value, right: Value) -> Value:
     if type(operator) in PRIMITIVE_NAMES:
         return builder.operate(operator, left, right)
-    if isinstance(operator, ast.Is | ast.IsNot) and right.type == NONE and left.type != UNKNOWN:
-        is_none = builder.apply("is_none", left)
-        return is_none if isinstance(operator, ast.Is) else builder.negation(is_none)
-    raise Unsupported(reasons.UNSUPPORTED_SYNTAX, "`is`" if isinstance(operator, ast.Is | ast.IsNot) else "`in`")
+    if not (is_typed(left.type) and is_typed(right.type)):
+        raise Unsupported(reasons.UNSUPPORTED_SYNTAX, "`is`" if isinstance(operator, ast.Is | ast.IsNot) else "`in`")
+    if isinstance(operator, ast.Is | ast.IsNot):
+        result = builder.for_each_type(functools.partial(containers.is_same, builder), left, right)
+    else:
+        result = access.for_each_member(builder, right, lambda each: containers.contains(builder, each, left))
+    return result if isinstance(operator, ast.Is | ast.In) else builder.negation(result)
+
+
+def as_array_index(builder: IslandState, key: Value) -> Value:
+    """A tuple picks one index for each axis, and so is no array."""
+    if isinstance(key.type, TupleType) and not key.type.is_list:
+        items = unpack(builder, key) if any(map(_is_list_or_range, key.type.items)) else None
+        return (
+            builder.apply(
+                "tuple", *(as_array_index(builder, each) if _is_list_or_range(each.type) else each for each in items)
+            )
+            if items
+            else key
+        )
+    return library.as_array(builder, key) if _is_list_or_range(key.type) else access.without_none(builder, key)
+
+
+def _is_list_or_range(type_: object) -> bool:
+    return getattr(type_, "cls", None) in (list, range)
 
 
 def subscript(builder: IslandState, container: Value, key: Value) -> Value:
-    held, name = container.type, getattr(key, "value", None)
-    is_entry = isinstance(held, ObjectType) and held.cls is dict and type(name) is str
-    if is_entry and (place := getattr(held, "place", None)) and place.read(builder.scope) is not builder.scope.globals:
-        return _present(builder, Entry(place, name, f"{place}[{name!r}]"))
-    return builder.apply("getitem", container, key)
+    held = container.type
+    if len(held.members) > 1 and not are_numbers(container) and is_typed(held):
+        return access.for_each_member(builder, container, lambda each: subscript(builder, each, key))
+    if containers.is_container(held):
+        return containers.subscript(
+            builder, container, key, lambda factory: calls.call_value(builder, factory, Arguments([]))
+        )
+    if instances.is_instance_type(held):
+        if method := instances.special_method(builder, container, "__getitem__"):
+            return inlining.call_function(builder, method, Arguments([container, key]))
+        if fields := instances.fields_of_named_tuple(builder, container):
+            container = builder.apply("tuple", *fields)
+    return builder.apply("getitem", container, as_array_index(builder, key) if isinstance(held, ArrayType) else key)
 
 
 def attribute(builder: IslandState, owner: Value, name: str) -> Value:
-    module = getattr(owner, "value", None)
-    if type(module) is types.ModuleType and vars(module) is not builder.scope.globals:
-        if module is np and name in vars(np).get("__numpy_submodules__", ()):
+    known = owner.type.value if isinstance(owner.type, ConstantType) else None
+    if type(known) is types.ModuleType and vars(known) is not builder.scope.globals:
+        if known is np and name in vars(np).get("__numpy_submodules__", ()):
             getattr(np, name)  # NumPy imports these on first use.
-        value = _present(builder, Attribute(Fixed(module), name, f"{module.__name__}.{name}"))
-        return (builder.pin(value) or value) if module.__name__ in _MODULES_OF_CONSTANTS else value
-    if name in ATTRIBUTES and all(is_numeric(each) or each == UNKNOWN for each in owner.type.members):
+        if (place := Attribute(Fixed(known), name, f"{known.__name__}.{name}")).read(builder.scope) is MISSING:
+            raise Unsupported(reasons.ATTRIBUTE, place)
+        value = builder.read(place)
+        return (builder.pin(value) or value) if known.__name__ in _MODULES_OF_CONSTANTS else value
+    if issubclass(type(known), type) and isinstance(known, type):
+        return instances.attribute_of_class(builder, known, name)
+    if name in ATTRIBUTES and are_numbers(owner):
         return builder.apply(ATTRIBUTES[name], owner)
-    if (place := place_of_attribute(builder, owner.type, name)) is not None:
-        is_descriptor = class_attribute(type(place.read(builder.scope)), "__get__") is not MISSING
-        if isinstance(place, Attribute) or not is_descriptor:
-            return _present(builder, place)
-    raise Unsupported(reasons.ATTRIBUTE, f".{name}")
-
-
-def place_of_attribute(builder: IslandState, owner: Type, name: str) -> Place | None:
-    """Return where Python would find an attribute of an instance, unless it would ask a property."""
-    if not isinstance(owner, ObjectType) or owner.place is None or not has_plain_attributes(owner.cls):
-        return None
-    if class_attribute(type(class_attribute(owner.cls, name)), "__set__") is not MISSING:
-        return None
-    instance, globals_ = owner.place.read(builder.scope), builder.scope.globals
-    if own_attribute(instance, next(iter(globals_), name)) is not MISSING and vars(instance) is globals_:
-        return None
-    own = Attribute(owner.place, name, f"{owner.place}.{name}")
-    shared, lookup = (
-        ClassAttribute(owner.place, each, f"{owner.cls.__name__}.{each}") for each in (name, "__getattribute__")
-    )
-    is_own = own.read(builder.scope) is not MISSING
-    builder.read(lookup)  # The graph relies on these staying as they are, which is mostly absent.
-    builder.read(shared if is_own else own)
-    return own if is_own else shared
-
-
-def _present(builder: IslandState, place: Place) -> Value:
-    if place.read(builder.scope) is MISSING:
-        raise Unsupported(reasons.ATTRIBUTE, place)
-    return builder.read(place)
+    if len(owner.type.members) > 1 and is_typed(owner.type):
+        return access.for_each_member(builder, owner, lambda each: attribute(builder, each, name))
+    return instances.attribute(builder, owner, name)
 
 
 EXPRESSIONS: ExpressionHandlers = {
@@ -149,5 +244,8 @@ EXPRESSIONS: ExpressionHandlers = {
     ast.Constant: _constant,
     ast.Tuple: _display,
     ast.List: _display,
+    ast.Dict: _dict,
+    ast.Set: _set,
+    ast.Compare: _comparison,
     ast.Slice: _slice,
 }

@@ -4,14 +4,13 @@ import ast
 import builtins
 from types import CodeType, FunctionType, ModuleType
 
-from graphmagic.frontend.core.call_table import function_rule
 from graphmagic.frontend.source.definitions import definition_of, is_user_function, looked_through
 from graphmagic.frontend.source.syntax import walk_scope
 from graphmagic.ir.reasons import Unsupported
 
 
 def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> bool:
-    """Guess whether a function is a formula, with no loop, fallback or change to its arguments."""
+    """Guess whether a function is a formula, with no loop and no change to anything. Building it tells for sure."""
     if function.__code__ in active:
         return True
     try:
@@ -19,7 +18,9 @@ def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> 
     except Unsupported:
         return False
     for node in walk_scope(body):
-        if isinstance(node, ast.For | ast.While | ast.AugAssign):
+        if isinstance(
+            node, ast.For | ast.While | ast.AugAssign | ast.Global | ast.Nonlocal | ast.Delete | ast.comprehension
+        ):
             return False
         if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
             return False
@@ -28,9 +29,14 @@ def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> 
         callee = _outer_value(function, node.func) if isinstance(node, ast.Call) else None
         if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
             return False
-        if callee is not None and not is_user_function(callee) and not function_rule(callee):
-            return False
     return True
+
+
+def calls_itself(function: FunctionType) -> bool:
+    """Guess from its names. A function that only comes round to itself through another is found while it is inlined."""
+    code = function.__code__
+    is_method = code.co_qualname.rpartition(".")[0].rpartition(".")[2] not in ("", "<locals>")
+    return not is_method and code.co_name in (*code.co_names, *code.co_freevars)
 
 
 def _outer_value(function: FunctionType, node: ast.expr) -> object:

@@ -1,21 +1,24 @@
 """Loops, which Python and native code can hand to each other between any two steps."""
 
 import ast
+import contextlib
 import functools
 
 from graphmagic.frontend.core import call_table
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import StatementHandlers
-from graphmagic.frontend.core.flow import AS_ON_ENTRY, State
-from graphmagic.frontend.core.loops import for_pass, iterate, jump, while_pass
+from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
+from graphmagic.frontend.core.loops import Pass, iterate, jump, while_pass
+from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.syntax import may_be_iterator
-from graphmagic.ir import operations
+from graphmagic.frontend.source.derived import Role, derive
+from graphmagic.frontend.source.syntax import at, may_be_iterator
+from graphmagic.ir import heap, operations
 from graphmagic.ir.activations import cursor_names
-from graphmagic.ir.graph import Region, Value
+from graphmagic.ir.graph import Region, Value, Variable
 from graphmagic.ir.nodes import For, Statement
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, Type, join
+from graphmagic.ir.types import UNKNOWN, AnyType, ContainerType, TupleType, Type, join
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import ITERATORS, item_type
 
@@ -46,29 +49,64 @@ def sequence_of(builder: IslandState, node: ast.expr) -> Value:
 def item_of(builder: IslandState, node: ast.For, sequence: Value) -> tuple[Value, Type]:
     """Return the sequence, through a fallback if only Python can iterate over it, and the type of its items."""
     try:
-        return sequence, UNKNOWN if sequence.type == UNKNOWN else item_type(sequence.type)
+        sequence = access.without_none(builder, sequence)
+        if not isinstance(held := sequence.type, ContainerType) or held.cls in (list, tuple):
+            return sequence, UNKNOWN if held == UNKNOWN else item_type(held)
+        if held.cls not in heap.ITERATORS:
+            held = ContainerType(heap.ITERATOR_CLASSES[held.cls], held.origins)
+            sequence = access.evaluate(builder, iter, [sequence], held)
+        keys, values = (AnyType(heap.keys_of(held, part)) for part in (heap.ITEM, heap.VALUE))
+        views = {"values": values, "items": TupleType((keys, values))}
+        return sequence, next(
+            (each for name, each in views.items() if held.cls is heap.ITERATOR_CLASSES[heap.VIEW_CLASSES[name]]), keys
+        )
     except Unsupported as problem:
         builder.span = builder.span_of(node.iter)
         return builder.fallback(node.iter, problem, [(node.iter, sequence)]), UNKNOWN
 
 
+@functools.lru_cache(maxsize=256)
+def _with_item_apart(loop: ast.For) -> tuple[str, list[ast.stmt]]:
+    """An iterator cannot give an item twice, so the item waits in a temporary for a statement that assigns it."""
+    name = f"$item{loop.lineno}_{loop.col_offset}"
+    first = at(loop.target, ast.Assign([loop.target], ast.Name(name, ast.Load())))
+    return name, [derive(first, loop, Role.PART), *loop.body]
+
+
+def _one_pass(builder: IslandState, node: ast.For, item: Type, is_iterator: bool) -> Pass:
+    ended = builder.state.copy()
+    with builder.inside(Region([Value(item)])) as body, contextlib.suppress(Unreachable):
+        if is_iterator:
+            name, statements = _with_item_apart(node)
+            builder.store(_variable(builder, name), body.parameters[0])
+        else:
+            statements = node.body
+            builder.assign(node.target, node.iter, builder.narrowed(body.parameters[0]))
+        builder.block(statements)
+    return [body], ended
+
+
+def _variable(builder: IslandState, name: str) -> Variable:
+    return builder.declare(name) if builder.activation is builder.root else builder.variable_named(name)
+
+
 def for_loop(builder: IslandState, node: ast.For, sequence: Value, taken: Value, orelse: list[ast.stmt]) -> None:
     sequence, item = item_of(builder, node, sequence)
-    names = cursor_names(node)
-    cursor = [
-        builder.declare(name) if builder.activation is builder.root else builder.variable_named(name) for name in names
-    ]
+    cursor = [_variable(builder, name) for name in cursor_names(node)]
     for variable, value in zip(cursor, (sequence, taken), strict=True):
         builder.state.types[variable] = value.type
-
-    regions = iterate(builder, node, functools.partial(for_pass, builder, node, item, lambda each: each), orelse)
+    is_iterator = access.class_of(sequence.type) in heap.ITERATORS
+    regions = iterate(builder, node, functools.partial(_one_pass, builder, node, item, is_iterator), orelse)
     builder.add(For([sequence, taken], regions=regions, cursor=cursor))
     for variable in cursor if builder.flow else ():
         builder.state.types[variable] = UNKNOWN
 
 
 def _for(builder: IslandState, node: ast.For) -> None:
-    for_loop(builder, node, sequence_of(builder, node.iter), constant(0), node.orelse)
+    sequence = sequence_of(builder, node.iter)
+    if any(isinstance(item, TupleType) and item.is_list for item in getattr(sequence.type, "items", ())):
+        sequence = access.with_real_lists(builder, sequence) if isinstance(sequence.type, TupleType) else sequence
+    for_loop(builder, node, sequence, constant(0), node.orelse)
 
 
 def while_loop(builder: IslandState, node: ast.While, *, with_else: bool = True) -> None:

@@ -2,23 +2,16 @@
 
     y = np.exp(-x * x) + smooth(x) * 2     becomes     $1 = np.exp(-x * x);  $2 = smooth(x);  y = $1 + $2 * 2
 
-The parts run in Python's own order. What is split off rests on a guess about what each name is, but every split
-is correct, so a wrong guess only costs speed. Reading a temporary removes it, so NumPy still finds it unnamed.
+The parts run in Python's own order. Reading a temporary removes it, so NumPy still finds it unnamed. The builder marks
+what is to be split off: a fallback, and whatever has an effect, after which nothing in its statement may fail.
 """
 
 import ast
 import copy
 import enum
-import types
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-import numpy as np
-
-from graphmagic.frontend.core.call_table import function_rule, method_rule
-from graphmagic.frontend.islands import direct_calls
-from graphmagic.frontend.islands.formulas import only_computes
-from graphmagic.frontend.source.definitions import is_user_function, looked_through
 from graphmagic.frontend.source.derived import Role, derive, is_part
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
@@ -27,22 +20,24 @@ from graphmagic.frontend.source.syntax import (
     children,
     contains,
     extent,
+    is_temporary,
     suspends,
-    top_call,
 )
-from graphmagic.ir.observed import type_of
-from graphmagic.ir.places import MISSING, Scope, class_attribute, has_plain_attributes, own_attribute
-from graphmagic.ir.types import UNKNOWN, ObjectType, ScalarType
-from graphmagic.primitives.structures import ITERATORS
-
-_ALWAYS_FALL_BACK = (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda)
-_MAY_BE_SPLIT_OFF = frozenset({*_ALWAYS_FALL_BACK, ast.Subscript, ast.Attribute, ast.Call})
 
 
-class _Kind(enum.Enum):
-    COMPILED = enum.auto()  # Stays where it is.
-    STATEMENT = enum.auto()  # Native code can run it, but only as a statement of its own.
+class Kind(enum.Enum):
+    EFFECT = enum.auto()  # It changes an object, and no variable.
+    CALL = enum.auto()  # To a function that is more than a formula.
     FALLBACK = enum.auto()
+
+
+# By source, class and extent, which a part shares with what it was made from. A marked statement assigns its targets
+# one by one.
+Marks = dict[Hashable, Kind]
+
+
+def mark_key(source: object, node: Any) -> Hashable:
+    return source, type(node), extent(node)
 
 
 def is_kept(temporary: str) -> bool:
@@ -50,11 +45,11 @@ def is_kept(temporary: str) -> bool:
     return temporary.startswith("$$")
 
 
-def split(statement: ast.stmt, scope: Scope) -> list[ast.stmt]:
-    """Return statements that do the same, or the statement alone if there is nothing to split off."""
-    if is_part(statement):
+def split(statement: ast.stmt, source: object, marks: Marks, is_local: Callable[[str], bool]) -> list[ast.stmt]:
+    """Return statements that do the same, or the statement alone. No call can rebind a variable that `is_local`."""
+    if is_part(statement) or not marks:
         return [statement]
-    splitter = _Splitter(scope)
+    splitter = _Splitter(lambda node: marks.get(mark_key(source, node)), is_local)
     parts = splitter.statement(statement)
     if parts is None:
         return [statement]
@@ -80,10 +75,18 @@ def _operands(node: ast.expr) -> list[ast.expr] | None:
             return [bound for bound in (node.lower, node.upper, node.step) if bound]
         case ast.Tuple() | ast.List() if not any(isinstance(each, ast.Starred) for each in node.elts):
             return list(node.elts)
-        case ast.Call() if all(keyword.arg for keyword in node.keywords):
-            if not any(isinstance(each, ast.Starred) for each in node.args):
-                return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        case ast.Call() if not _is_spread(node, node.args[:-1] if not node.keywords else node.args):
+            return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        case ast.Starred():
+            return [node.value]
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return [node.generators[0].iter]
     return None
+
+
+def _is_spread(call: ast.Call, early: list[ast.expr]) -> bool:
+    """Say whether a call takes something apart before it has evaluated all its arguments."""
+    return any(isinstance(each, ast.Starred) for each in early) or not all(each.arg for each in call.keywords[:-1])
 
 
 def with_operands(node: Any, replacements: Mapping[ast.expr, ast.expr]) -> Any:
@@ -91,7 +94,10 @@ def with_operands(node: Any, replacements: Mapping[ast.expr, ast.expr]) -> Any:
     changed = copy.copy(node)
     for name, value in ast.iter_fields(node):
         if isinstance(value, list):
-            items = [with_operands(each, replacements) if isinstance(each, ast.keyword) else each for each in value]
+            items = [
+                with_operands(each, replacements) if isinstance(each, ast.keyword | ast.comprehension) else each
+                for each in value
+            ]
             setattr(changed, name, [replacements.get(each, each) for each in items])
         elif isinstance(value, ast.expr):
             setattr(changed, name, replacements.get(value, value))
@@ -99,18 +105,26 @@ def with_operands(node: Any, replacements: Mapping[ast.expr, ast.expr]) -> Any:
 
 
 class _Splitter:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, kind: Callable[[ast.AST], Kind | None], is_local: Callable[[str], bool]) -> None:
+        self.kind, self.is_local = kind, is_local
         self.parts: list[ast.stmt] = []
         self.created: list[ast.stmt] = []
 
     def statement(self, node: ast.stmt) -> list[ast.stmt] | None:
         header = getattr(node, "test", None) or getattr(node, "iter", None) or getattr(node, "value", None)
-        if isinstance(node, ast.Assert) or header is None or not self.needs_splitting(header):
+        if isinstance(node, ast.Assert) or header is None:
             return None
-        targets = getattr(node, "targets", [getattr(node, "target", header)])
+        targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AugAssign) else [])
+        has_busy_targets = bool(self.kind(node)) or any(map(self.needs_splitting, targets))
+        if not (has_busy_targets or self.needs_splitting(header)):
+            return None
         if suspends([header, *targets]) or contains([header, *targets], ast.NamedExpr):
             return None
+        if has_busy_targets and isinstance(node, ast.Assign):
+            value = self.hoist(self.flatten_operands(header), "$$") if len(targets) > 1 else self.flatten(header)
+            for target in targets:
+                self.assign(target, value)
+            return self.parts if len(self.parts) > 1 else None
         last = self.last_part(node, header)
         return None if last is None or (not self.parts and not isinstance(node, ast.While)) else [*self.parts, last]
 
@@ -128,18 +142,33 @@ class _Splitter:
             case ast.AugAssign():
                 return self.augmented(node)
             case ast.Assign() | ast.Expr() | ast.Return():
-                is_alone = top_call(node) or isinstance(node, ast.Expr | ast.Return) or _binds_names(node)
+                is_alone = isinstance(node, ast.Expr) or (
+                    (isinstance(node, ast.Return) or _binds_names(node)) and self.kind(header) is not Kind.EFFECT
+                )
                 return with_operands(
                     node, {header: self.flatten_operands(header) if is_alone else self.flatten(header)}
                 )
         return None
 
+    def assign(self, target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Tuple | ast.List) and not any(isinstance(each, ast.Starred) for each in target.elts):
+            names = [_temporary(each, "$=") for each in target.elts]
+            unpacked = at(target, ast.Tuple([ast.Name(name, ast.Store()) for name in names], ast.Store()))
+            self.add(at(target, ast.Assign([unpacked], value)))
+            for each, name in zip(target.elts, names, strict=True):
+                self.assign(each, at(each, ast.Name(name, ast.Load())))
+            return
+        if self.needs_splitting(target):
+            value, target = self.save(value), self.flatten_operands(target)
+        self.add(at(target, ast.Assign([target], value)))
+
     def augmented(self, node: ast.AugAssign) -> ast.stmt | None:
         target = node.target
-        if isinstance(target, ast.Subscript):
-            target = with_operands(target, {each: self.save(each, "$$") for each in (target.value, target.slice)})
-        elif not isinstance(target, ast.Name):
-            return None
+        may_rebind = self.may_rebind([target, node.value])
+        if isinstance(target, ast.Name) and (self.is_local(target.id) or not may_rebind):
+            return with_operands(node, {node.value: self.flatten(node.value)})
+        for each in _operands(target) or ():
+            target = with_operands(target, {each: self.save(self.flatten(each), "$$", may_rebind)})
         current = copy.copy(target)
         current.ctx = ast.Load()
         total = self.hoist(current, "$$")
@@ -165,16 +194,22 @@ class _Splitter:
         self.add(assignment(name, node))
         return at(node, ast.Name(name, ast.Load()))
 
-    def save(self, node: ast.expr, prefix: str = "$") -> ast.expr:
-        """Evaluate now what a later fallback could change."""
-        if isinstance(node, ast.Constant) or (isinstance(node, ast.Name) and node.id.startswith(prefix)):
+    def save(self, node: ast.expr, prefix: str = "$", may_rebind: bool = True) -> ast.expr:
+        """Evaluate now what a later part could change."""
+        if isinstance(node, ast.Name) and is_temporary(node.id):
+            return node if node.id.startswith(prefix) else self.hoist(node, prefix + "&")
+        if isinstance(node, ast.Constant) or (
+            isinstance(node, ast.Name) and (not may_rebind or self.is_local(node.id))
+        ):
             return node
-        if isinstance(node, ast.Slice | ast.Tuple) and (operands := _operands(node)) is not None:
-            return with_operands(node, {each: self.save(each, prefix) for each in operands})
+        if isinstance(node, ast.Slice | ast.Tuple | ast.Starred) and (operands := _operands(node)) is not None:
+            return with_operands(node, {each: self.save(each, prefix, may_rebind) for each in operands})
         return self.hoist(node, prefix)
 
     def truth(self, node: ast.expr) -> ast.expr:
         """Split a condition so that each operand's truth is still taken once."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return with_operands(node, {node.operand: self.truth(node.operand)})
         if not isinstance(node, ast.BoolOp) or not self.needs_splitting(node):
             return self.flatten(node)
         name = _temporary(node, "$?")
@@ -204,79 +239,58 @@ class _Splitter:
             ]
             self.add(at(node, ast.If(test, *branches)))
             return at(node, ast.Name(name, ast.Load()))
+        if isinstance(node, ast.BoolOp):
+            return self.either(node, _temporary(node, "$$?"), node.values)
         flat = self.flatten_operands(node)
-        return flat if self.kind(node) is _Kind.COMPILED and _operands(node) is not None else self.hoist(flat)
+        return flat if not self.kind(node) and _operands(node) is not None else self.hoist(flat)
+
+    def either(self, node: ast.BoolOp, name: str, values: list[ast.expr]) -> ast.expr:
+        self.add(assignment(name, self.flatten(values[0])))
+        result = at(node, ast.Name(name, ast.Load()))
+        if values[1:]:
+            test = at(node, ast.UnaryOp(ast.Not(), result)) if isinstance(node.op, ast.Or) else result
+            self.add(at(values[0], ast.If(test, self.block(lambda: self.either(node, name, values[1:])), [])))
+        return result
 
     def flatten_operands(self, node: ast.expr) -> ast.expr:
         operands = _operands(node)
         if operands is None:
-            return self.flatten(node) if isinstance(node, ast.IfExp) else node
-        is_fallback = self.kind(node) is _Kind.FALLBACK
+            return self.flatten(node) if isinstance(node, ast.IfExp | ast.BoolOp) else node
+        is_fallback = self.kind(node) is Kind.FALLBACK
         wanted = [_has_arithmetic(each) if is_fallback else self.needs_splitting(each) for each in operands]
         if not any(wanted):
             return node
         last = max(index for index, is_wanted in enumerate(wanted) if is_wanted)
         replacements: dict[ast.expr, ast.expr] = {}
+        may_rebind = self.may_rebind(operands)
         for index, operand in enumerate(operands[: last + 1]):
             is_method = isinstance(node, ast.Call) and index == 0 and isinstance(operand, ast.Attribute)
             if is_method and isinstance(operand, ast.Attribute) and not is_fallback:
-                replacements[operand] = with_operands(operand, {operand.value: self.save(self.flatten(operand.value))})
+                owner = self.flatten(operand.value)
+                is_super = isinstance(owner, ast.Call) and getattr(owner.func, "id", None) == "super"
+                owner = owner if is_super or not last else self.save(owner, may_rebind=may_rebind)
+                replacements[operand] = with_operands(operand, {operand.value: owner})
             else:
                 flat = self.flatten(operand)
-                replacements[operand] = self.save(flat) if index < last or is_fallback else flat
+                replacements[operand] = self.save(flat, may_rebind=may_rebind) if index < last or is_fallback else flat
         return with_operands(node, replacements)
 
-    def needs_splitting(self, node: ast.expr) -> bool:
-        unseen: list[Any] = [node]
+    def kinds_in(self, nodes: list[ast.expr]) -> set[Kind]:
+        kinds, unseen = set[Kind | None](), list[Any](nodes)
         while unseen:
             each = unseen.pop()
-            if type(each) in _MAY_BE_SPLIT_OFF and self.kind(each) is not _Kind.COMPILED:
-                return True
-            if type(each) is not ast.JoinedStr:
+            kinds.add(self.kind(each) if isinstance(each, ast.expr) else None)
+            if isinstance(each, COMPREHENSIONS):
+                unseen.append(each.generators[0].iter)
+            elif not isinstance(each, ast.JoinedStr | ast.Lambda):
                 unseen += children(each)
-        return False
+        return {kind for kind in kinds if kind}
 
-    def kind(self, node: ast.expr) -> _Kind:
-        if isinstance(node, _ALWAYS_FALL_BACK):
-            return _Kind.FALLBACK
-        if isinstance(node, ast.Subscript):
-            container = self.guess(node.value)
-            is_readable = type(container) is dict and isinstance(node.slice, ast.Constant)
-            return _Kind.FALLBACK if _is_foreign(container) and not is_readable else _Kind.COMPILED
-        if isinstance(node, ast.Attribute) and _is_foreign(owner := self.guess(node.value)):
-            is_method = callable(class_attribute(type(owner), node.attr))
-            return _Kind.FALLBACK if self.guess(node) is MISSING and not is_method else _Kind.COMPILED
-        return self.kind_of_call(node) if isinstance(node, ast.Call) else _Kind.COMPILED
+    def needs_splitting(self, node: ast.expr) -> bool:
+        return bool(self.kinds_in([node]))
 
-    def kind_of_call(self, call: ast.Call) -> _Kind:
-        function = looked_through(self.guess(call.func))
-        if function_rule(function) or any(function is each for each in ITERATORS):
-            return _Kind.COMPILED
-        if is_user_function(function):
-            return _Kind.COMPILED if only_computes(function) else _Kind.STATEMENT
-        if function is MISSING and isinstance(call.func, ast.Attribute):
-            owner = self.guess(call.func.value)
-            held = type_of(owner)
-            is_placeholder = isinstance(held, ScalarType) and held.is_python  # As in `total = 0`, before a loop.
-            if method_rule(UNKNOWN if is_placeholder else held, call.func.attr):
-                return _Kind.COMPILED
-            if call.func.attr in direct_calls.METHOD_NAMES:
-                return _Kind.STATEMENT
-            function = class_attribute(type(owner), call.func.attr)
-        is_statement = is_user_function(function) or direct_calls.generator_of(function)
-        return _Kind.STATEMENT if is_statement else _Kind.FALLBACK
-
-    def guess(self, node: ast.expr) -> object:
-        """Return what a name or a chain of attributes holds now, or MISSING."""
-        if isinstance(node, ast.Name):
-            return self.scope.read(node.id)
-        owner = self.guess(node.value) if isinstance(node, ast.Attribute) else MISSING
-        is_readable = type(owner) is types.ModuleType or (owner is not MISSING and has_plain_attributes(type(owner)))
-        return own_attribute(owner, node.attr) if is_readable and isinstance(node, ast.Attribute) else MISSING
-
-
-def _is_foreign(value: object) -> bool:
-    return value is not MISSING and type(value) is not np.ndarray and isinstance(type_of(value), ObjectType)
+    def may_rebind(self, nodes: list[ast.expr]) -> bool:
+        return self.kinds_in(nodes) != {Kind.EFFECT}
 
 
 def _binds_names(node: ast.stmt) -> bool:
@@ -285,7 +299,7 @@ def _binds_names(node: ast.stmt) -> bool:
 
 def _has_arithmetic(node: ast.expr) -> bool:
     """Say whether an operand of a fallback has enough in it to be worth a statement of its own."""
-    if _operands(node) is None:
+    if _operands(node) is None or isinstance(node, (ast.Starred, *COMPREHENSIONS)):
         return False
     operations = [
         each for each in ast.walk(node) if isinstance(each, ast.BinOp | ast.Compare | ast.Call | ast.Subscript)

@@ -1,41 +1,87 @@
 """The variables of an island: reading and writing names, and following the type of each through the control flow."""
 
+import abc
 import ast
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from graphmagic.frontend.core.builder import Builder, Operands
-from graphmagic.frontend.core.flow import AS_ON_ENTRY
+from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
+from graphmagic.frontend.islands.lessons import Lessons, NeedsOneClass, NeedsSplitting, NotAFormula
+from graphmagic.frontend.islands.splitting import Kind, mark_key, split
 from graphmagic.frontend.source.annotations import AnnotationError, annotation_of
-from graphmagic.frontend.source.derived import is_part
-from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, extent, is_temporary
-from graphmagic.ir import reasons
-from graphmagic.ir.activations import Activation, Position
-from graphmagic.ir.graph import Constant, Graph, Node, Operation, Region, Value, Variable
+from graphmagic.frontend.source.derived import has_own_comments, is_part
+from graphmagic.frontend.source.syntax import (
+    COMPREHENSIONS,
+    HIDDEN,
+    SIMPLE_STATEMENTS,
+    assigned_names,
+    contains,
+    extent,
+    is_temporary,
+    top_expression,
+)
+from graphmagic.ir import object_operations as objects
+from graphmagic.ir import operations, reasons
+from graphmagic.ir.activations import Activation, Definition, Position
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value, Variable
+from graphmagic.ir.heap import ITEM, has_finaliser, keys_of
 from graphmagic.ir.islands import Assignment, Profile
-from graphmagic.ir.nodes import DirectCall, Load, Python, Store
-from graphmagic.ir.observed import Sizes, type_of
+from graphmagic.ir.nodes import Load, Python, Store
+from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.places import MISSING, ClosureCell, Derived, FunctionGlobal, Named, Place, Scope, SharedName
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.spans import Source
-from graphmagic.ir.types import UNKNOWN, ConstantType, ScalarType, TupleType, Type, UnionType, is_typed, join, leaves
+from graphmagic.ir.spans import Source, Span
+from graphmagic.ir.types import (
+    NONE,
+    STR,
+    UNKNOWN,
+    AnyType,
+    ConstantType,
+    ContainerType,
+    HeapKey,
+    ListType,
+    ScalarType,
+    TupleType,
+    Type,
+    UnionType,
+    is_typed,
+    join,
+    leaves,
+)
+from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant
+from graphmagic.primitives.structures import unpack
+from graphmagic.primitives.writer import require_few_combinations
 
 MOST_NODES_WRITTEN = 50_000
+_SPLIT_OFF = (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda, ast.Subscript, ast.Attribute, ast.Call)
+
+
+@dataclass(frozen=True)
+class Context:
+    """The running cell or function that an island is a piece of."""
+
+    source: Source
+    scope: Scope
+    profile: Profile
+    definition: Definition | None = None
 
 
 @dataclass
 class Recursion:
     graph: Graph
+    activation: Activation
     result: Type | None = None
 
 
 class IslandState(Builder):
-    def __init__(self, graph: Graph, source: Source, scope: Scope, sizes: Sizes, profile: Profile) -> None:
-        super().__init__(graph, Activation(source))
-        self.scope, self.sizes, self.profile = scope, sizes, profile
+    def __init__(self, graph: Graph, context: Context, lessons: Lessons) -> None:
+        super().__init__(graph, Activation(context.source))
+        self.scope, self.profile, self.definition = context.scope, context.profile, context.definition
+        self.lessons, self.heap = lessons, lessons.heap
         self.root = self.activation
         self.position: Position | None = None
         self.outside: dict[Place, Variable] = {}
@@ -44,11 +90,20 @@ class IslandState(Builder):
         self.assigned: dict[str, Type] = {}  # By the current statement.
         self.unprofiled: set[Assignment] = set()
         self.read_as_on_entry: set[Variable] = set()
-        self.splits: dict[ast.stmt, list[ast.stmt]] = {}
-        self.returned: list[Type] = []  # By the function being inlined.
-        self.recursions: dict[tuple[Place, tuple[Type, ...]], Recursion] = {}
+        self.returned: list[tuple[Type, State | None]] = []  # By the function being inlined.
+        self.recursions: dict[tuple[Definition | None, Place, tuple[Type, ...]], Recursion] = {}
         self.inlined: set[Activation] = set()
         self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
+        self.has_skipped_a_call = False
+        self.syntax: ast.AST = ast.Pass()  # The innermost that is being built.
+        self.branches = 0  # How many enclose this point, inside the outermost call.
+        self.may_split = False  # If not, marks are only noted, and a graph that has any only serves as a description.
+        self.new_marks = self.must_split = self.has_written = False  # In the current statement.
+        self.has_marks = False
+        self.named_lists: set[Value] = set()  # Displays that a variable of a formula holds.
+        self.searched: set[ast.expr] = set()  # What comes after an `in`.
+        self.expectations: dict[tuple[Activation, Hashable, frozenset[HeapKey]], Type | None] = {}
+        self.unchanging: set[str] = set()  # The attributes and keys that are inputs.
         self.written = 0
         self._inputs: set[Variable] = set()
 
@@ -57,17 +112,160 @@ class IslandState(Builder):
         self.written += 1
         if self.written > MOST_NODES_WRITTEN:
             raise Unsupported(reasons.LIMIT, f"{MOST_NODES_WRITTEN} operations, counting each pass over a loop")
+        if isinstance(operation := node.operation, ObjectOperation):
+            if Effect.WRITES in operation.effects and not self.activation.resumable:
+                raise NotAFormula
+            if self.has_written and Effect.READS in operation.effects and not operation.is_assignment:
+                self._assign_one_by_one()
+        self.has_written |= operation is SETITEM or getattr(operation, "is_assignment", False)
         self.region.nodes.append(node)
 
-    def fallback(
-        self,
-        syntax: ast.AST,
-        problem: Unsupported,
-        operands: Operands = (),
-        result: Type = UNKNOWN,
-        direct: DirectCall | None = None,
-    ) -> Value:
-        node = Python([value for _, value in operands], fallback=problem.at(self.span), syntax=syntax, direct=direct)
+    def expression(self, node: ast.expr) -> Value:
+        outer, self.syntax = self.syntax, node
+        try:
+            return super().expression(node)
+        finally:
+            self.syntax = outer
+
+    @contextlib.contextmanager
+    def conditionally(self) -> Iterator[None]:
+        self.branches += 1
+        try:
+            yield
+        finally:
+            self.branches -= 1
+
+    def site(self, span: Span | None = None) -> tuple[Hashable, ...]:
+        span = span or self.span
+        return self.activation.name, span.line, span.column, span.end_line, span.end_column
+
+    def split(self, statement: ast.stmt) -> list[ast.stmt]:
+        definition = self.activation.definition or self.definition
+        return split(statement, self.activation.source, self.lessons.marks, unshared_locals(definition).__contains__)
+
+    def _mark(self, node: ast.AST, kind: Kind) -> None:
+        """Have something split off. If that has been tried, the statement is left to Python."""
+        if not self.activation.resumable:
+            raise NotAFormula
+        self.has_marks = True
+        key, marks = mark_key(self.activation.source, node), self.lessons.marks
+        is_needed = kind is not Kind.FALLBACK
+        if key not in marks or (is_needed and marks[key] is Kind.FALLBACK):
+            marks[key], self.new_marks = kind, self.may_split
+            self.must_split |= is_needed and self.may_split
+        elif is_needed and self.may_split and not self.new_marks:
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
+
+    def raise_if_split(self) -> None:
+        """Nothing inside a statement is worth building while its own form is about to change."""
+        if self.new_marks:
+            raise NeedsSplitting
+
+    def isolate(self, kind: Kind, result: Type = NONE) -> None:
+        """The current expression has an effect, so it must end its statement. Its result is checked in the next."""
+        if not self.activation.resumable:
+            raise NotAFormula
+        assert self.position
+        statement = self.position.statement
+        is_waiting = isinstance(statement, ast.Expr) or all(map(is_temporary, assigned_names([statement]) or ["_"]))
+        if top_expression(statement) is not self.syntax or (isinstance(result, AnyType) and not is_waiting):
+            self._mark(self.syntax, kind)
+
+    def _assign_one_by_one(self) -> None:
+        assert self.position
+        self._mark(self.position.statement, Kind.EFFECT)
+
+    def require_last_target(self, *, only_names: bool = False) -> None:
+        """For an assignment that writes at once."""
+        assert self.position
+        statement = self.position.statement
+        targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+        if len(targets) > 1 or not isinstance(targets[0], ast.Name if only_names else ast.Subscript):
+            self._assign_one_by_one()
+
+    def require_one_class(self, value: Value, kind: Kind | None = None) -> None:
+        """A write or a call cannot be in a branch inside a statement, so the whole statement is repeated."""
+        if len(value.type.members) == 1 or not is_typed(value.type):
+            return
+        if kind:
+            self.isolate(kind)
+        assert self.position
+        source = value.node.inputs[0] if value.node and value.node.operation is operations.DISPATCH else value
+        source = source.node.inputs[0] if source.node and source.node.operation is objects.NARROW else source
+        is_simple = isinstance(self.position.statement, SIMPLE_STATEMENTS) and self.activation.resumable
+        is_last = top_expression(self.position.statement) is self.syntax or not kind
+        if (
+            isinstance(source.node, Load)
+            and len(source.type.members) > 1
+            and is_simple
+            and is_last
+            and not self.new_marks
+        ):
+            raise NeedsOneClass(source.node.variable)
+        if not kind:
+            raise Unsupported(reasons.UNSUPPORTED_TYPE, value.type)
+
+    def expected(self, keys: frozenset[HeapKey]) -> Type | None:
+        found = self.expectations[self.activation, self.site(), keys] = self.heap.expected(keys)
+        return found
+
+    def unchecked_item(self, container: Type) -> Type:
+        assert isinstance(container, ContainerType)
+        return AnyType(keys_of(container))
+
+    def narrowed(self, value: Value) -> Value:
+        """Check the objects in a value against what they are expected to be."""
+        type_ = value.type
+        if not any(isinstance(each, AnyType) and each.keys for leaf in leaves(type_) for each in leaf.members):
+            return value
+        if isinstance(type_, TupleType):
+            return self.apply("tuple", *map(self.narrowed, unpack(self, value)))
+        if isinstance(type_, UnionType):
+            return self.for_each_type(self.narrowed, value)
+        if not isinstance(type_, AnyType):
+            return value
+        if (expected := self.expected(type_.keys)) is None:
+            self.emit(objects.LEAVE, [value], NONE, keys=type_.keys)
+            self.flow = None
+            raise Unreachable
+        return self.emit(objects.NARROW, [value], expected, keys=type_.keys).output
+
+    def for_each_type(self, build: Callable[..., Value], *values: Value) -> Value:
+        """Write the same code once for each combination of the values' types."""
+        require_few_combinations(values)
+        for index, value in enumerate(values):
+            if len(members := value.type.members) > 1:
+
+                def one(member: Value, index: int = index) -> Value:
+                    return self.for_each_type(build, *values[:index], member, *values[index + 1 :])
+
+                return self.choose(
+                    operations.DISPATCH, value, [one] * len(members), [Region([Value(each)]) for each in members]
+                )
+        return build(*values)
+
+    def attempt(self, syntax: ast.AST, operands: Operands, write: Callable[..., Value]) -> Value:
+        mark, flow = self.mark(), self.flow
+        try:
+            return write(*[value for _, value in operands])
+        except Unsupported as problem:
+            self.rewind(mark)
+            self.flow = flow
+            if self.has_skipped_a_call and not all(is_typed(value.type) for _, value in operands):
+                return self.apply("field", next(value for _, value in operands if not is_typed(value.type)), index=0)
+            return self.fallback(syntax, problem, operands)
+
+    def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
+        if not self.activation.resumable and problem.reason is not reasons.RAISE:
+            raise NotAFormula
+        if (
+            isinstance(syntax, _SPLIT_OFF)
+            and hasattr(syntax, "lineno")
+            and self.position
+            and not is_part(self.position.statement)
+        ):
+            self._mark(syntax, Kind.FALLBACK)
+        node = Python([value for _, value in operands], fallback=problem.at(self.span), syntax=syntax)
         return self.add(node, result).output
 
     def choose(
@@ -98,7 +296,10 @@ class IslandState(Builder):
             value = variable.place.read(self.scope)
             is_absent = value is MISSING and isinstance(variable.place, Derived)
             place = variable.place if self.is_input(variable) else None
-            self.entry_types[variable] = ConstantType(MISSING) if is_absent else type_of(value, self.sizes, place)
+            is_fixed = is_absent or isinstance(variable.place, SharedName)
+            self.entry_types[variable] = (
+                ConstantType(value) if is_fixed else self.heap.observe(value, variable.place, place)
+            )
         return self.entry_types[variable]
 
     def resolve(self, variable: Variable, type_: Type) -> Type:
@@ -108,10 +309,12 @@ class IslandState(Builder):
             return on_entry if type_ is AS_ON_ENTRY else type_
         return functools.reduce(join, [on_entry if each is AS_ON_ENTRY else each for each in type_.members])
 
-    def variable_named(self, name: str) -> Variable:
-        activation = self.activation
+    def variable_named(self, name: str, activation: Activation | None = None) -> Variable:
+        activation = activation or self.activation
         if activation.definition and (is_temporary(name) or name in activation.definition.local_names):
             return activation.variable(name)
+        if activation.definition and activation.definition.is_comprehension:
+            return self.variable_named(name, activation.caller)
         if activation.definition and activation.function:
             free = activation.definition.code.co_freevars
             index = free.index(name) if name in free else None
@@ -128,6 +331,26 @@ class IslandState(Builder):
     def read(self, place: Place) -> Value:
         return self.load(self.input(place))
 
+    def read_unchanging(self, place: Place) -> Value:
+        """For an attribute or an entry, which the island might turn out to assign."""
+        assert isinstance(place, Derived)
+        self.unchanging.add(place.key)
+        return self.read(place)
+
+    def pin_object(self, place: Place) -> object:
+        """Guard that a place keeps the very object that it has now."""
+        self.read(place)
+        return self.pinned.setdefault(self.input(place), place.read(self.scope))
+
+    def is_same_function(self, a: Activation, b: Activation) -> bool:
+        """Two places may hold closures of one code."""
+        if not (a.function and b.function) or a.function.read(self.scope) is not b.function.read(self.scope):
+            return False
+        if a.function != b.function:
+            first, second = self.read(a.function), self.read(b.function)
+            self.emit(objects.REQUIRE_SAME, [first, second], NONE)
+        return True
+
     def load(self, variable: Variable) -> Value:
         state = self.state
         if variable in state.values:
@@ -142,9 +365,9 @@ class IslandState(Builder):
             typed, is_checked = tuple(member for member in type_.members if member is not UNKNOWN), True
             type_ = UnionType(typed) if len(typed) > 1 else typed[0]
         node = self.add(Load(variable=variable, is_checked=is_checked), type_)
-        if variable in self.pinned:
+        if variable in self.pinned and _can_be_folded(type_):
             return constant(self.pinned[variable])
-        return Constant(type_, None, type_.value) if isinstance(type_, ConstantType) else node.output
+        return Constant(type_, None, type_.value) if isinstance(type_, ConstantType) else self.narrowed(node.output)
 
     def load_name(self, name: str) -> Value:
         variable = self.variable_named(name)
@@ -163,33 +386,45 @@ class IslandState(Builder):
             return constant(tuple(item.value for item in items if item)) if all(items) else None
         if not isinstance(node, Load) or not self.is_input(node.variable) or node.variable.place is None:
             return None
-        if not all(isinstance(leaf, ScalarType) for leaf in leaves(value.type)):
+        if not _can_be_folded(value.type):
             return None
         self.pinned[node.variable] = node.variable.place.read(self.scope)
         return constant(self.pinned[node.variable])
 
     def store(self, variable: Variable, value: Value) -> None:
-        self.add(Store([value], variable=variable))
-        self.note_assignment(variable, value.type)
-        is_list = isinstance(value.type, TupleType) and value.type.is_list
-        if not is_typed(value.type) or (is_list and not variable.private):
+        stored = value if variable.private else self.as_stored(value)
+        if variable.private and isinstance(value.type, TupleType):
+            self.named_lists.add(value)
+        if variable.place and has_finaliser(cls := type(variable.place.read(self.scope))):
+            self.heap.finalised = cls
+        self.add(Store([stored], variable=variable))
+        self.note_assignment(variable, stored.type)
+        if not is_typed(value.type):
             self.forget(variable)
             return
-        self.state.types[variable] = value.type
+        self.state.types[variable] = stored.type
         self.state.values.pop(variable, None)
         # Other code can rebind a real variable, so only the graph's own ones are forwarded.
         if variable.private or (variable.place is None and isinstance(value, Constant)):
             self.state.values[variable] = value
 
+    @abc.abstractmethod
+    def as_stored(self, value: Value) -> Value:
+        """Return a value as a real variable holds it."""
+
     def note_assignment(self, variable: Variable, type_: Type) -> None:
-        if self.position and self.position.activation is self.activation and not is_temporary(variable.name):
+        is_own = self.position and self.position.activation is self.activation
+        if is_own and not is_temporary(variable.name) and not variable.name.startswith(HIDDEN):
             self.assigned[variable.name] = type_
 
     def _stated_type(self, statement: ast.stmt) -> Type | None:
         """A `@jit.typing` comment is only a first guess, which native code checks like any other."""
         with contextlib.suppress(AnnotationError):
-            claim = annotation_of(self.activation.source, statement) if not is_part(statement) else None
+            claim = annotation_of(self.activation.source, statement) if has_own_comments(statement) else None
             stated = claim.resolved(self.scope.read).stated_type() if claim else UNKNOWN
+            if isinstance(stated, ListType):
+                self.heap.note((self.site(), ITEM), stated.item)
+                return ContainerType(list, frozenset({self.site()}))
             return None if stated == UNKNOWN else stated
         return None
 
@@ -199,7 +434,22 @@ class IslandState(Builder):
         self.state.types[variable] = UNKNOWN
         if variable.place and self.position:
             key = extent(self.position.statement), variable.name
-            expected = self.profile.get(key) or self._stated_type(self.position.statement)
+            expected = self.profile.assigned.get(key) or self._stated_type(self.position.statement)
             self.state.types[variable] = expected or UNKNOWN
+            if expected and expected != UNKNOWN:
+                self.heap.observe(variable.place.read(self.scope), key)  # Its latest value serves as an example.
             if expected is None and isinstance(self.position.statement, SIMPLE_STATEMENTS):
                 self.unprofiled.add(key)
+
+
+def _can_be_folded(type_: Type) -> bool:
+    return all(isinstance(leaf, ScalarType) or leaf == STR for leaf in leaves(type_))
+
+
+@functools.lru_cache(maxsize=256)
+def unshared_locals(definition: Definition | None) -> frozenset[str]:
+    """The parameters that are never deleted, which are sure to be bound and which no other function can assign."""
+    if definition is None or contains(definition.body, (ast.Delete, ast.ExceptHandler)):
+        return frozenset()
+    own = {*definition.parameters, *(name for name in definition.local_names if name.startswith(HIDDEN))}
+    return frozenset(own - set(definition.code.co_cellvars))

@@ -2,30 +2,52 @@
 
 import ast
 import contextlib
+import functools
 from collections.abc import Callable
+from typing import Any
 
 from graphmagic.frontend.core.builder import Operands, StatementHandlers
 from graphmagic.frontend.core.flow import Unreachable
-from graphmagic.frontend.islands.splitting import is_kept, split
+from graphmagic.frontend.islands import inlining
+from graphmagic.frontend.islands.lessons import NeedsOneClass, NeedsSplitting
+from graphmagic.frontend.islands.objects import access
+from graphmagic.frontend.islands.splitting import is_kept
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source.derived import is_part
-from graphmagic.frontend.source.syntax import RESULT, assigned_names, is_temporary, walk_scope
+from graphmagic.frontend.source.syntax import RESULT, assigned_names, extent, is_temporary, walk_scope
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Position
-from graphmagic.ir.graph import Region
+from graphmagic.ir.graph import Region, Value, Variable
 from graphmagic.ir.nodes import Statement
-from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN
+from graphmagic.ir.types import UNKNOWN, Type
+from graphmagic.passes.decisions import needs_python
 from graphmagic.primitives.inference import constant
 
 
-def parts_of(builder: IslandState, statement: ast.stmt) -> list[ast.stmt]:
-    if not builder.activation.resumable:
-        return [statement]
-    if statement not in builder.splits:
-        builder.splits[statement] = split(statement, _Guesses(builder) if builder.activation.caller else builder.scope)
-    return builder.splits[statement]
+def in_parts(builder: IslandState, whole: ast.stmt, write: Callable[[list[ast.stmt]], object]) -> None:
+    """Write a statement's parts. While that shows more of it to need a statement of its own, split it again."""
+    builder.raise_if_split()
+    outer, builder.may_split, splits = builder.may_split, True, builder.lessons.splits
+    region, count, flow, loop = builder.region, len(builder.region.nodes), builder.state, builder.loop
+    ends: tuple[list[Any], ...] = builder.returned, loop.breaks, loop.continues
+    lengths, unprofiled = [len(each) for each in ends], set(builder.unprofiled)
+    try:
+        while True:
+            if whole not in splits:
+                splits[whole] = builder.split(whole)
+            builder.flow = flow.copy()
+            with contextlib.suppress(NeedsSplitting):
+                write(splits[whole])
+                if not builder.new_marks or (not builder.must_split and builder.split(whole)[0] is whole):
+                    return
+            del splits[whole], region.nodes[count:]
+            builder.new_marks = builder.must_split = False
+            builder.loop, builder.unprofiled = loop, set(unprofiled)
+            for each, length in zip(ends, lengths, strict=True):
+                del each[length:]
+    finally:
+        builder.may_split, builder.new_marks, builder.must_split = outer, False, False
 
 
 def block(builder: IslandState, statements: list[ast.stmt]) -> None:
@@ -34,37 +56,78 @@ def block(builder: IslandState, statements: list[ast.stmt]) -> None:
         if builder.flow is None:
             break
         position = Position(statements, index, builder.activation, parent)
-        parts = parts_of(builder, whole)
-        if parts[0] is whole:
+        if is_part(whole) or not builder.activation.resumable:
             statement(builder, position)
-            continue
-        for part in range(len(parts)):
-            if builder.flow is not None:
-                statement(builder, Position(parts, part, builder.activation, position))
+        else:
+            in_parts(builder, whole, functools.partial(_write_parts, builder, position))
+
+
+def _write_parts(builder: IslandState, whole: Position, parts: list[ast.stmt]) -> None:
+    if parts[0] is whole.statement:
+        statement(builder, whole)
+        return
+    for index in range(len(parts)):
+        if builder.flow is not None:
+            statement(builder, Position(parts, index, builder.activation, whole))
 
 
 def statement(builder: IslandState, position: Position, build: Callable[[], object] | None = None) -> Statement:
     syntax = position.statement
-    outer = builder.position, builder.span, builder.assigned
+    outer = builder.position, builder.span, builder.assigned, builder.syntax, builder.has_written
     builder.position, builder.span, builder.assigned = position, builder.span_of(syntax), {}
+    builder.syntax, builder.has_written = syntax, builder.has_written and not position.activation.resumable
     if builder.activation is builder.root:
         for name in assigned_names([syntax]) if is_part(syntax) else ():
             builder.declare(name)
-    with builder.inside(Region()) as region, contextlib.suppress(Unreachable):
-        build() if build else builder.handle(syntax)
-        _drop_temporaries(builder, syntax)
-    after = dict(builder.flow.types) if builder.flow else None
-    builder.span = builder.span_of(syntax)
-    node = builder.add(Statement(regions=[region], position=position, after=after, assigned=builder.assigned))
-    builder.position, builder.span, builder.assigned = outer
+    try:
+        with builder.inside(Region()) as region, contextlib.suppress(Unreachable):
+            _write(builder, position, build or functools.partial(builder.handle, syntax))
+            _drop_temporaries(builder, syntax)
+        after = dict(builder.flow.types) if builder.flow else None
+        builder.span = builder.span_of(syntax)
+        node = Statement(regions=[region], position=position, after=after, assigned=builder.assigned)
+        return builder.add(_left_if_rare(builder, node))
+    finally:
+        builder.position, builder.span, builder.assigned, builder.syntax, builder.has_written = outer
+
+
+def _write(builder: IslandState, position: Position, build: Callable[[], object]) -> None:
+    def narrowed(variable: Variable, member: Type) -> None:
+        builder.state.types[variable] = member
+        statement(builder, position)
+
+    try:
+        build()
+    except NeedsOneClass as need:
+        builder.region.nodes.clear()
+        builder.span, builder.syntax = builder.span_of(position.statement), position.statement
+        union = builder.load(need.variable)
+        regions = [Region([Value(member)]) for member in union.type.members]
+        builder.alternatives([functools.partial(narrowed, need.variable, each) for each in union.type.members], regions)
+        builder.emit(operations.DISPATCH, [union], None, regions)
+
+
+def _left_if_rare(builder: IslandState, node: Statement) -> Statement:
+    """A fallback in a branch of a callee is taken to be rare, so that it does not send every call to Python."""
+    is_in_branch = builder.activation is not builder.root and builder.activation.resumable and builder.branches
+    is_unseen = (builder.activation.source, extent(node.syntax)) not in builder.profile.frequent
+    if is_in_branch and is_unseen and builder.inlines_procedures and not builder.new_marks and needs_python(node):
+        node.regions, node.after, node.assigned, node.is_rare = [Region()], None, {}, True
+        with builder.inside(node.body), contextlib.suppress(Unreachable):
+            access.leave(builder)
     return node
 
 
 def _drop_temporaries(builder: IslandState, syntax: ast.stmt) -> None:
     if is_part(syntax) and builder.flow is not None:
         header = [getattr(syntax, name) for name in ("test", "iter", "value") if hasattr(syntax, name)]
-        for node in walk_scope(each for each in header if each):
-            if isinstance(node, ast.Name) and is_temporary(node.id) and not is_kept(node.id):
+        for node in walk_scope(each for each in [*header, *getattr(syntax, "targets", ())] if each):
+            if (
+                isinstance(node, ast.Name)
+                and is_temporary(node.id)
+                and not is_kept(node.id)
+                and isinstance(node.ctx, ast.Load)
+            ):
                 builder.flow.types[builder.variable_named(node.id)] = UNKNOWN
 
 
@@ -74,7 +137,7 @@ def leave_to_python(builder: IslandState, node: ast.stmt, problem: Unsupported, 
         if name != "*":
             builder.forget(builder.variable_named(name))
     if any(isinstance(each, ast.Return) for each in walk_scope([node])):
-        builder.returned.append(UNKNOWN)
+        builder.returned.append((UNKNOWN, builder.flow))
 
 
 def _expression(builder: IslandState, node: ast.Expr) -> None:
@@ -83,24 +146,12 @@ def _expression(builder: IslandState, node: ast.Expr) -> None:
 
 def _return(builder: IslandState, node: ast.Return) -> None:
     value = builder.expression(node.value) if node.value else constant(None)
-    if builder.activation is builder.root:
-        builder.store(builder.declare(RESULT), value)
-    builder.returned.append(value.type)
-    builder.emit(operations.RETURN, [] if builder.activation is builder.root else [value])
+    if builder.activation is not builder.root:
+        inlining.give_back(builder, value)
+        return
+    builder.store(builder.declare(RESULT), value)
+    builder.emit(operations.RETURN)
     builder.flow = None
-
-
-class _Guesses:
-    """What the names of an inlined function probably hold, for splitting its statements."""
-
-    def __init__(self, builder: IslandState) -> None:
-        self.builder, self.globals, self.cells = builder, builder.scope.globals, builder.scope.cells
-
-    def read(self, name: str) -> object:
-        with self.builder.inside(Region()):
-            value = self.builder.load(self.builder.variable_named(name))
-        place = getattr(value.type, "place", None)
-        return place.read(self.builder.scope) if place else getattr(value, "value", MISSING)
 
 
 STATEMENTS: StatementHandlers = {ast.Expr: _expression, ast.Return: _return}

@@ -13,11 +13,11 @@ import textwrap
 import traceback
 import weakref
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeGuard
 
-from graphmagic.frontend.source.origins import is_user_file
-from graphmagic.frontend.source.syntax import at, contains
+from graphmagic.frontend.source.origins import is_user_file, is_user_module
+from graphmagic.frontend.source.syntax import at, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.locks import COMPILING
@@ -29,7 +29,7 @@ from graphmagic.ir.spans import Source
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 MOST_FUNCTIONS_KEPT = 1024
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
+LOOK_AT_THEIR_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"})
 
 
 _Home = tuple[str, int]  # A function's name and first line.
@@ -86,14 +86,31 @@ def receive_sources(sources: dict[_Home, _File]) -> None:
 
 
 @functools.lru_cache(maxsize=MOST_FUNCTIONS_KEPT)
-def rebinds_outer_names(definition: Definition) -> bool:
-    return contains(definition.body, (ast.Global, ast.Nonlocal))
+def rebound_outer_names(definition: Definition) -> list[str]:
+    nodes = walk_scope(definition.body)
+    return [name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names]
 
 
 def is_user_function(function: object) -> TypeGuard[FunctionType]:
     if type(function) is not FunctionType:
         return False
     return is_user_file(function.__code__.co_filename) or id(function.__code__) in _generated
+
+
+def module_of(value: Any) -> object:
+    """Return the name of a module, or that of the module of a class or an instance, without running its code."""
+    cls = type(value)
+    if cls is MethodType:
+        return module_of(value.__self__)
+    if cls is ModuleType:
+        return vars(value).get("__name__")
+    return type.__dict__["__module__"].__get__(value if issubclass(cls, type) else cls)
+
+
+def is_users(value: Any) -> bool:
+    """Say whether a value is one of the user's functions, modules, classes or instances."""
+    value = looked_through(value.__func__ if type(value) is MethodType else value)
+    return is_user_function(value) or is_user_module(module_of(value))
 
 
 def is_user_code(code: CodeType) -> bool:
@@ -145,7 +162,7 @@ def definition_of(code: CodeType) -> Definition:
 def _find(code: CodeType, lines: list[str]) -> Definition | tuple[reasons.Reason, str]:
     if code.co_flags & _SUSPENDS:
         return reasons.NOT_INLINED, "is a generator or a coroutine"
-    if _LOOK_AT_THEIR_FRAME & set(code.co_names):
+    if LOOK_AT_THEIR_FRAME & set(code.co_names):
         return reasons.NOT_INLINED, "looks at its own frame"
     own = code.co_filename, tuple(lines)
     files = itertools.chain([own], _received.get((code.co_name, code.co_firstlineno), ()), _respelt(code, own))

@@ -12,6 +12,9 @@ class Role(enum.Enum):
     PART = enum.auto()  # Of a statement that was split.
     REST = enum.auto()  # What is left of a statement that native code has begun.
     HEADER = enum.auto()  # It is reported as its origin, and is otherwise a statement like the user's own.
+    LOOP = (
+        enum.auto()
+    )  # Of a comprehension in its origin. It is like a header, but its origin's comments are not its own.
 
 
 _derived: weakref.WeakKeyDictionary[ast.stmt, tuple[ast.stmt, Role]] = weakref.WeakKeyDictionary()
@@ -23,8 +26,12 @@ def derive(statement: S, origin: ast.stmt, role: Role) -> S:
 
 
 def is_part(statement: ast.stmt) -> bool:
-    """Such a statement may use temporaries. It is not split again, and its origin's comments are not its own."""
-    return statement in _derived and _derived[statement][1] is not Role.HEADER
+    """Such a statement may use temporaries. It is not split again."""
+    return statement in _derived and _derived[statement][1] in (Role.PART, Role.REST)
+
+
+def has_own_comments(statement: ast.stmt) -> bool:
+    return statement not in _derived or _derived[statement][1] is Role.HEADER
 
 
 def is_resumed(statement: ast.stmt) -> bool:

@@ -7,7 +7,9 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
+from types import ModuleType
 
+_HEAP_TYPE = 1 << 9
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _INSTALLED = [
     Path(each) for each in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
@@ -33,6 +35,19 @@ def is_user_file(filename: str) -> bool:
             if f"\n{path.relative_to(folder).as_posix()},".encode() in _records(folder, folder.stat().st_mtime_ns):
                 return False
     return True
+
+
+def is_user_module(name: object) -> bool:
+    """Before it is imported, any module may be the user's."""
+    module = sys.modules.get(name) if type(name) is str else None
+    if module is None or name == "__main__":
+        return True
+    filename = vars(module).get("__file__") if issubclass(type(module), ModuleType) else None
+    return type(filename) is str and is_user_file(filename)
+
+
+def is_user_class(cls: type) -> bool:
+    return bool(cls.__flags__ & _HEAP_TYPE) and is_user_module(type.__dict__["__module__"].__get__(cls))
 
 
 @functools.lru_cache(maxsize=16)

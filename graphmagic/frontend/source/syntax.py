@@ -11,6 +11,7 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While, ast.AsyncFor)
 SIMPLE_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 RESULT = "$result"  # Names that start with "$" are the compiler's temporaries. No user's name can.
+HIDDEN = "__graphmagic"  # And these are its variables in the loop of a comprehension.
 
 _CHILDLESS = frozenset({ast.Name, ast.Constant, *ast.operator.__subclasses__(), *ast.unaryop.__subclasses__()})
 _NOT_ENTERED = _CHILDLESS.union(NEW_SCOPES)
@@ -114,14 +115,11 @@ def suspends(nodes: Iterable[ast.AST]) -> bool:
     return any(isinstance(node, kinds) or getattr(node, "is_async", False) for node in walk_scope(nodes))
 
 
-def top_call(statement: ast.stmt) -> ast.Call | None:
-    """Return the call after which nothing in the statement can fail."""
-    match statement:
-        case ast.Expr(value=ast.Call() as call) | ast.Return(value=ast.Call() as call):
-            return call
-        case ast.Assign(value=ast.Call() as call) if all(isinstance(each, ast.Name) for each in statement.targets):
-            return call
-    return None
+def top_expression(statement: ast.stmt) -> ast.expr | None:
+    """Return the expression after which nothing in the statement can fail."""
+    if isinstance(statement, ast.Assign):
+        return statement.value if all(isinstance(each, ast.Name) for each in statement.targets) else None
+    return statement.value if isinstance(statement, ast.Expr | ast.Return) else None
 
 
 _NAMES: dict[type, str] = {

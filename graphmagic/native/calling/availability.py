@@ -10,10 +10,10 @@ from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.machine.function import Module
 from graphmagic.machine.registers import F64
-from graphmagic.native.host import numpy_internals
+from graphmagic.native.host import numpy_internals, object_layouts
 from graphmagic.native.host.float_errors import has_usable_flags
 from graphmagic.native.linking import linker
-from graphmagic.native.runtime import stack
+from graphmagic.native.runtime import comparing, stack
 
 
 def require_native_code() -> None:
@@ -21,6 +21,31 @@ def require_native_code() -> None:
         raise Unsupported(reasons.SMALL_STACK)
     if problem := _platform_problem() or _llvm_problem():
         raise Unsupported(reasons.NATIVE_CODE_OFF, problem)
+
+
+def require_objects() -> None:
+    if not _finds_keys():
+        raise Unsupported(reasons.NATIVE_CODE_OFF, "this Python hashes its keys in an unknown way")
+
+
+@functools.cache
+def _finds_keys() -> bool:
+    """Look up keys of each kind, in tables of each width that have had collisions and deletions."""
+    find, is_member = (
+        ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.py_object)(linker.address_of(each.name))
+        for each in (comparing.find, comparing.is_member)
+    )
+    samples = [-1, -2, 2**62, -(2**61), 2.5, "key", None, (), (-1, ("a", 1.0)), *range(0, 32768, 1024)]
+    for keys in ["key", "other"], samples, [*samples, *range(3, 200)]:
+        table, members = dict(zip(keys, keys, strict=True)), set(keys)
+        members.remove(table.pop(keys[0]))
+        for key in *keys[:50], "absent", (7, 8):
+            slot, is_there = find(table, key), key in table
+            if is_member(members, key) != is_there or (slot > comparing.UNSURE) != is_there:
+                return False
+            if is_there and numpy_internals.read_memory(slot) != id(key):
+                return False
+    return True
 
 
 def known_problem() -> Unsupported | None:
@@ -35,7 +60,7 @@ def _platform_problem() -> str | None:
         return "it needs 64-bit CPython"
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         return "this is a free-threaded build of Python"
-    if not numpy_internals.has_known_layouts():
+    if not (numpy_internals.has_known_layouts() and object_layouts.has_known_layouts()):
         return "this Python or NumPy lays its objects out in an unknown way"
     return None if has_usable_flags() else "this processor's floating-point flags cannot be read"
 

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from graphmagic.ir.graph import Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ConstantType, ObjectType, Type
+from graphmagic.ir.types import ConstantType, HeapKey, Type, leaves
 from graphmagic.machine.function import Module
 from graphmagic.machine.registers import I64
 from graphmagic.native.emitting import boxing
@@ -23,15 +23,16 @@ from graphmagic.native.host.float_errors import WARNINGS_RAISE, current_error_st
 from graphmagic.native.host.foreign_memory import may_map_a_file_twice
 from graphmagic.native.host.guards import Checker, checker_for, same_value_checker
 from graphmagic.native.linking import linker
-from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, STEPS, SURPRISE, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.islands import ENTRY, Lowered
 from graphmagic.native.ops.dispatch import Declined
 from graphmagic.native.runtime import stack
+from graphmagic.native.runtime.objects import SURPRISE
 
 _FRAMES_IN_RESERVE = 20
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 5, *[ctypes.py_object] * 5)
 # After one of these from a call that changed nothing, Python runs the statement again and raises it in its own frame.
-_RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, MemoryError)
+_RAISED_AGAIN = (Declined, ArithmeticError, LookupError, ValueError, TypeError, MemoryError, RecursionError)
 
 
 class WritableScope(Scope, Protocol):
@@ -44,7 +45,13 @@ class Outcome:
     inlined: dict[Variable, object]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
     steps: int = 0  # That its loop began.
-    surprise: object = MISSING  # What the call in the exit's statement has already returned.
+    surprise: tuple[frozenset[HeapKey], object] | None = None  # What was found where another type was expected.
+    calls: list["Outcome"] = field(default_factory=list)  # The recursive ones that have left, from the innermost.
+    error: BaseException | None = None  # What the iterator of the exit's loop has raised.
+
+    @property
+    def innermost(self) -> "Outcome":
+        return self.calls[0] if self.calls else self
 
 
 @dataclass(frozen=True)
@@ -122,7 +129,7 @@ class CompiledIsland:
     def _guard(self, variable: Variable, types: dict[int, Type]) -> Guard:
         assert variable.place
         # Native code reads the attributes of such an object from its place, which the variable may no longer match.
-        fits = {tag: type_ for tag, type_ in types.items() if not (isinstance(type_, ObjectType) and type_.place)}
+        fits = {tag: type_ for tag, type_ in types.items() if not _has_place(type_)}
         checkers = [
             (tag, checker_for(type_) if tag else lambda value: True)
             for tag, type_ in sorted(fits.items(), reverse=True)
@@ -202,20 +209,21 @@ class CompiledIsland:
         stand_ins = None if threads else _StandIns(copies or {})
         arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
         variable = numpy_internals.error_state()
-        usual = variable.get()
+        usual, raised = variable.get(), None
         try:
             if self.lowered.calls_python:
                 variable.set(raising)
             self._function(entry, mask, threads, depth, most_steps, arguments, outputs, self.lowered.helpers, poll, {})
             if stand_ins:
                 outputs = list(map(stand_ins.take_out, outputs))
-        except _RAISED_AGAIN as error:
+        except Exception as error:
             if not self.is_raised_again(error, outputs):
                 raise
+            raised = error.with_traceback(None)
         finally:
             try:
                 variable.set(usual)
-                outcome = self.outcome(scope, outputs)
+                outcome = self.outcome(scope, outputs, raised)
             except BaseException:  # Ctrl-C must not leave half of them published.
                 variable.set(usual)
                 self._publish(scope, outputs)
@@ -223,18 +231,32 @@ class CompiledIsland:
         assert outcome
         return outcome
 
-    def outcome(self, scope: WritableScope, outputs: list[Any]) -> Outcome | None:
+    def outcome(self, scope: WritableScope, outputs: list[Any], error: BaseException | None) -> Outcome | None:
         """Publish the variables. An interrupt may have come before native code began, and then there is no exit."""
         inlined = self._publish(scope, outputs)
         if outputs[EXIT] is MISSING:
             return None
-        return Outcome(
-            self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS], outputs[SURPRISE]
-        )
+        outcome = Outcome(self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS])
+        outcome.surprise = None if outputs[SURPRISE] is MISSING else outputs[SURPRISE]
+        own = [MISSING] * len(outputs)
+        notes = iter(() if outputs[CALLS] is MISSING else outputs[CALLS])
+        for slot, value in zip(notes, notes, strict=False):
+            own[slot] = value
+            if slot == EXIT:
+                outcome.calls.append(Outcome(self.lowered.exits[value], self._publish(scope, own), 0))
+                own = [MISSING] * len(outputs)
+        outcome.innermost.error = error if outcome.innermost.exit.cause is Cause.RAISED else None
+        return outcome
 
     def is_raised_again(self, error: BaseException, outputs: list[Any]) -> bool:
-        is_fault = outputs[EXIT] is not MISSING and self.lowered.exits[outputs[EXIT]].cause is Cause.FAULT
-        return is_fault and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
+        """Say whether Python will come to the same error when it goes on from the exit."""
+        notes = [] if outputs[CALLS] is MISSING else outputs[CALLS]
+        number = next(
+            (value for slot, value in zip(notes[::2], notes[1::2], strict=True) if slot == EXIT), outputs[EXIT]
+        )
+        cause = None if number is MISSING else self.lowered.exits[number].cause
+        is_fault = cause is Cause.FAULT and isinstance(error, _RAISED_AGAIN)
+        return (is_fault or cause is Cause.RAISED) and not is_from_signal_handler(error)
 
     def was_rebound(self, scope: Scope, inputs: list[object], entry: int = 0) -> bool:
         """A signal handler or another thread may have assigned a variable that native code has read."""
@@ -256,6 +278,10 @@ class CompiledIsland:
                 else:
                     inlined[variable] = value
         return inlined
+
+
+def _has_place(type_: Type) -> bool:
+    return any(getattr(member, "place", None) for leaf in leaves(type_) for member in leaf.members)
 
 
 def _spare_depth() -> int:

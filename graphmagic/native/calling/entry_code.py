@@ -19,11 +19,12 @@ from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.places import MISSING, Attribute, Fixed, FunctionGlobal, Named, Place, SharedName
 from graphmagic.ir.types import (
+    ANY,
     INT,
     UNKNOWN,
     ArrayType,
     ConstantType,
-    ListType,
+    ContainerType,
     ObjectType,
     ScalarType,
     TupleType,
@@ -319,10 +320,11 @@ class _Writer:
                 require(function.call("py.PyTuple_Size", I64, value).equals(len(type_.items)))
                 for index, item in enumerate(type_.items):
                     self._test(self.api("PyTuple_GetItem", value, index), item, unsure)
-            case ListType():
-                require(self.has_class(value, list))
-                require(function.call("py.PyList_Size", I64, value) > 0)
-                self._test(self.api("PyList_GetItem", value, 0), type_.item, unsure)
+            case ContainerType() if type_.cls is not dict:
+                require(self.has_class(value, type_.cls))
+                if type_.item != ANY:
+                    with function.when(function.call("py.PyList_Size", I64, value) > 0):
+                        self._test(self.api("PyList_GetItem", value, 0), type_.item, unsure)
             case ArrayType() if type_.layout.order == "C" and type_.layout.contiguous:
                 require(self.has_class(value, np.ndarray))
                 require((value + inside.DESCRIPTOR).load(POINTER).equals(self.held(type_.dtype)))

@@ -14,9 +14,10 @@ from graphmagic.ir.types import (
     COMPLEX,
     FLOAT,
     INT,
+    AnyType,
     ArrayType,
     ConstantType,
-    ListType,
+    ContainerType,
     ObjectType,
     RecordType,
     ScalarType,
@@ -39,6 +40,8 @@ from graphmagic.native.emitting.values import (
     to_words,
 )
 from graphmagic.native.host import numpy_internals as inside
+from graphmagic.native.host import object_layouts
+from graphmagic.native.runtime.support import add_reference
 
 
 def box(emitter: Emitter, value: LoweredValue, views: Register | None = None) -> Register:
@@ -54,9 +57,9 @@ def box(emitter: Emitter, value: LoweredValue, views: Register | None = None) ->
             made = function.null if views is None else views
             return function.call("memory.view", POINTER, made, emitter.lasting(value.dtype), len(value.shape), fields)
         case Reference():
-            return emitter.retain(value.pointer)
+            return add_reference(value.pointer)
         case Known():
-            return emitter.retain(emitter.helper(value.value))
+            return add_reference(emitter.pointer_to(value.value))
         case Choice():
             result = Slot(function, POINTER)
             for index, (_, member) in enumerate(value.members):
@@ -64,11 +67,15 @@ def box(emitter: Emitter, value: LoweredValue, views: Register | None = None) ->
                     result.set(box(emitter, member, views))
             return result.get()
     assert isinstance(value, Items), value
-    container = "PyList" if getattr(value.type, "is_list", False) else "PyTuple"
-    items = function.call(f"py.{container}_New", POINTER, len(value.items))
-    for index, item in enumerate(value.items):
-        function.call(f"py.{container}_SetItem", I32, items, index, box(emitter, item, views))
-    return items
+    return box_items(emitter, list if getattr(value.type, "is_list", False) else tuple, value.items, views)
+
+
+def box_items(emitter: Emitter, cls: type, values: Sequence[LoweredValue], views: Register | None) -> Register:
+    new = emitter.function.call("py.PyList_New" if cls is list else "py.PyTuple_New", POINTER, len(values))
+    items = (new + inside.LIST_ITEMS).load(POINTER) if cls is list else new + object_layouts.TUPLE_ITEMS
+    for index, value in enumerate(values):
+        items.field(index).store(box(emitter, value, views))
+    return new
 
 
 def _box_scalar(emitter: Emitter, scalar: Scalar) -> Register:
@@ -77,7 +84,7 @@ def _box_scalar(emitter: Emitter, scalar: Scalar) -> Register:
     if scalar.type in makers:
         return function.call(f"py.{makers[scalar.type]}", POINTER, *parts(scalar.number))
     if scalar.type == BOOL:
-        return function.call("py.PyBool_FromLong", POINTER, scalar.register.to(I64))
+        return add_reference(scalar.register.select(emitter.lasting(True), emitter.lasting(False)))
     data = function.buffer(16)
     store_number(data, scalar.number)
     return function.call("numpy.PyArray_Scalar", POINTER, data, emitter.lasting(scalar.type.dtype), function.null)
@@ -118,7 +125,9 @@ def unbox(emitter: Emitter, type_: Type, pointer: Register) -> LoweredValue:
         case ScalarType():
             return Scalar(type_, load_number(pointer + inside.SCALAR_VALUE, type_.dtype))
         case ArrayType():
-            shape, strides = (_words((pointer + at).load(POINTER), type_.ndim) for at in (inside.SHAPE, inside.STRIDES))
+            shape, strides = (
+                words_at((pointer + at).load(POINTER), type_.ndim) for at in (inside.SHAPE, inside.STRIDES)
+            )
             flags = (pointer + inside.FLAGS).load(I32) & (inside.WRITEABLE | inside.WARNS_ON_WRITE)
             data, is_writable = (pointer + inside.DATA).load(POINTER), flags.equals(inside.WRITEABLE).to(I64)
             array = Memory(type_.dtype, shape, strides, data, pointer, function.word(0), is_writable, type_.layout)
@@ -126,7 +135,7 @@ def unbox(emitter: Emitter, type_: Type, pointer: Register) -> LoweredValue:
         case TupleType() | RecordType():
             item = functools.partial(function.call, "py.PyTuple_GetItem", POINTER, pointer)
             return Items(type_, [unbox(emitter, each, item(index)) for index, each in enumerate(type_.items)])
-        case ObjectType() | ListType():
+        case ObjectType() | ContainerType() | AnyType():
             return Reference(type_, pointer)
         case ConstantType():
             return Known(type_.value)
@@ -143,7 +152,7 @@ def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
     fits = Slot(function, FLAG, (pointer + inside.CLASS).load(POINTER).equals(emitter.lasting(cls)))
     if type_ == INT or isinstance(type_, ArrayType):
         with function.when(fits.get()):
-            fits.set(_is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else fits_a_word(pointer))
+            fits.set(is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else fits_a_word(pointer))
     return fits.get()
 
 
@@ -159,7 +168,7 @@ def fits_a_word(integer: Register) -> Register:
     return overflow.load(I32).equals(0)
 
 
-def _is_plain_array(emitter: Emitter, type_: ArrayType, array: Register) -> Register:
+def is_plain_array(emitter: Emitter, type_: ArrayType, array: Register) -> Register:
     flags = inside.C_CONTIGUOUS | inside.ALIGNED
     return (
         (array + inside.DESCRIPTOR).load(POINTER).equals(emitter.lasting(type_.dtype))
@@ -168,7 +177,7 @@ def _is_plain_array(emitter: Emitter, type_: ArrayType, array: Register) -> Regi
     )
 
 
-def _words(address: Register, count: int) -> list[Register]:
+def words_at(address: Register, count: int) -> list[Register]:
     return [(address + 8 * index).load(I64) for index in range(count)]
 
 
@@ -180,22 +189,13 @@ def call_python(
         return call_boxed(emitter, callee, [box(emitter, each) for each in operands], can_fail=can_fail)
 
 
-def call_boxed(
-    emitter: Emitter,
-    callee: Register,
-    boxed: list[Register],
-    *,
-    is_method: bool = False,
-    can_fail: bool = True,
-    keywords: tuple[str, ...] = (),
-) -> Register:
-    """As `call_python`, and it gives up the references. The last are passed by the names in `keywords`."""
+def call_boxed(emitter: Emitter, callee: Register, boxed: list[Register], *, can_fail: bool = True) -> Register:
+    """As `call_python`, and it gives up the references."""
     function = emitter.function
     emitter.calls_python = True
     emitter.charge()
-    entry = "py.PyObject_VectorcallMethod" if is_method else "py.PyObject_Vectorcall"
-    names = emitter.helper(keywords) if keywords else function.null
-    result = function.call(entry, POINTER, callee, function.pack(boxed), len(boxed) - len(keywords), names)
+    emitter.own_what_is_borrowed()
+    result = function.call("py.PyObject_Vectorcall", POINTER, callee, function.pack(boxed), len(boxed), function.null)
     for pointer in boxed:
         function.call("py.Py_DecRef", None, pointer)
     if can_fail:

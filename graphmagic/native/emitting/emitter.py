@@ -11,20 +11,33 @@ import numpy as np
 from graphmagic.fusion.planner import Kernel
 from graphmagic.ir.layouts import C_CONTIGUOUS, F_CONTIGUOUS
 from graphmagic.ir.locks import cached_property
-from graphmagic.ir.types import INT, ScalarType
+from graphmagic.ir.types import INT, AnyType, ScalarType
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import F64, I32, I64, POINTER, Complex, Register, kind_of
-from graphmagic.native.emitting.values import LoweredValue, Memory, Scalar, contiguous_strides, has_references, owners
+from graphmagic.native.emitting.values import (
+    LoweredValue,
+    Memory,
+    Reference,
+    Scalar,
+    contiguous_strides,
+    has_references,
+    owners,
+)
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host.float_errors import flag_bits
 from graphmagic.native.runtime import memory
+from graphmagic.native.runtime.support import add_reference
 
 # The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, and HELPERS is the
 # array of objects that the code calls. THREADS is 0 in a share of a loop that runs on several threads. Recursion ends
 # when DEPTH has counted down, or the stack has come down to FLOOR. POLL, BUDGET, WORK and DUE belong to `polling`.
-MASK, THREADS, HELPERS, INPUTS, DEPTH, FLOOR, POLL, BUDGET, WORK, DUE, POOL = range(0, 88, 8)
+# SHARED points to the variables that recursive functions use too. COLLECTS says whether the garbage collector was on.
+MASK, THREADS, HELPERS, INPUTS, OUTPUTS, SHARED, COLLECTS, DEPTH, FLOOR, POLL, BUDGET, WORK, DUE, POOL = range(
+    0, 112, 8
+)
 WORK_BETWEEN_LOOKS = 1 << 14  # At the clock. A scalar node is one unit, and so is an element of an array.
 THREAD_STATE, CONTEXT_BYTES = POOL + memory.THREAD_STATE, POOL + memory.POOL_BYTES
+_HEAP_TYPE = 1 << 9
 SPARE_BYTES, BRIEF_BYTES = 1 << 15, 1 << 11
 
 
@@ -59,7 +72,6 @@ class Emitter:
         self.may_repeat = False  # A loop inside the statement may come back to this point.
         self.is_last_effect = False  # The write being lowered is its transaction's only one, and its last node.
         self.views = function.null  # The dict of the views that have become objects, for `memory.view`.
-        self.outputs = function.null  # The list that Python reads after an exit.
         self.kernels = 0  # With those of the support code, such as a histogram.
         self.kernel_ir: list[Kernel] = []
         self.conditions: set[Callable[[], bool]] = set()  # What must hold whenever the code is entered.
@@ -68,6 +80,7 @@ class Emitter:
         self.calls_python = self.writes_early = self.assigns_arrays = False
         # The owners of the arrays that the current statement has read, or None if that depends on a branch.
         self.reads: dict[Hashable, Register] | None = {}
+        self._borrowed: list[tuple[list[str], Register]] = []
         self._watched: list[Sequence[Register]] = []
         self._untested: dict[Register, None] = {}
         with function.on_entry():
@@ -77,6 +90,15 @@ class Emitter:
     def spare_bytes(self) -> Register:
         """Room on the stack for the one temporary of an assignment."""
         return self.function.buffer(SPARE_BYTES, 64)
+
+    @property
+    def outputs(self) -> Register:
+        """The list that Python reads after an exit."""
+        return (self.context + OUTPUTS).load(POINTER)
+
+    @property
+    def graveyard(self) -> Register:
+        return self.context + (POOL + memory.GRAVEYARD)
 
     def setting(self, offset: int) -> Register:
         return (self.context + offset).load(I64)
@@ -101,6 +123,8 @@ class Emitter:
 
     def retain_owners(self, value: LoweredValue) -> list[Register]:
         self.counts_common_objects |= has_references(value)
+        if isinstance(value, Reference) and not isinstance(value.type, AnyType):
+            return [add_reference(value.pointer)]
         return [self.retain(owner) for owner in owners(value)]
 
     def overflows_if(self, condition: Register) -> None:
@@ -146,6 +170,12 @@ class Emitter:
         self.helpers.append(value)
         return ((self.context + HELPERS).load(POINTER) + 8 * (len(self.helpers) - 1)).load(POINTER)
 
+    def pointer_to(self, value: object) -> Register:
+        is_built_in = (
+            type(value) is type and not value.__flags__ & _HEAP_TYPE and value.__module__ in ("builtins", "numpy")
+        )
+        return self.lasting(value) if value is None or is_built_in else self.helper(value)  # type: ignore[arg-type]
+
     def new_view_number(self) -> Register:
         self._view_count.set(self._view_count.get() + 1)
         return self._view_count.get()
@@ -171,7 +201,20 @@ class Emitter:
             owner.store(pointer)
         return pointer
 
+    def borrow(self, pointer: Register) -> Register:
+        """Use an object that a container holds, which stays there until the statement's writes."""
+        self._borrowed.append((self.function.bookmark(), pointer))
+        return pointer
+
+    def own_what_is_borrowed(self) -> None:
+        """Other threads may run in what follows, so each reference is counted where it was read after all."""
+        while self._borrowed:
+            point, pointer = self._borrowed.pop()
+            with self.function.at(point):
+                self.hold(self.retain(pointer))
+
     def release_held(self) -> None:
+        self._borrowed.clear()
         self.release(self.temporaries, self.temporaries.used)
         self.temporaries.used = 0
 

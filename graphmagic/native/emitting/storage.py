@@ -1,15 +1,18 @@
 """Where a variable, or the result of a branch, is kept in native code."""
 
-from collections.abc import Hashable, Iterator
+import collections
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from graphmagic.ir.types import ArrayType, Type, merge
-from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import FLAG, I64, Register
-from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.ir.graph import Variable
+from graphmagic.ir.types import ArrayType, Type, leaves, merge
+from graphmagic.machine.function import Function, Slot
+from graphmagic.machine.registers import FLAG, I64, POINTER, Kind, Operand, Register
+from graphmagic.native.emitting.emitter import SHARED, Emitter
 from graphmagic.native.emitting.values import (
     Choice,
+    Items,
     LoweredValue,
     Memory,
     expect,
@@ -18,7 +21,7 @@ from graphmagic.native.emitting.values import (
     to_words,
     word_kinds,
 )
-from graphmagic.native.runtime import memory
+from graphmagic.native.runtime import memory, objects
 
 
 @dataclass
@@ -26,6 +29,17 @@ class Member:
     type: Type
     tag: int
     slots: list[Slot]
+
+
+class _SharedSlot(Slot):
+    def __init__(self, function: Function, kind: Kind, locate: Callable[[], Register]) -> None:
+        self.function, self.kind, self.locate = function, kind, locate
+
+    def get(self) -> Register:
+        return self.locate().load(self.kind)
+
+    def set(self, value: Operand) -> None:
+        self.locate().store(value if isinstance(value, Register) else self.function.constant(self.kind, value))
 
 
 class Storage:
@@ -88,7 +102,15 @@ class Storage:
             self.owners.append(self.emitter.variables.add())
         for index, owner in enumerate(self.owners):
             reference = references[index] if index < len(references) else self.function.null
-            self.emitter.replace(self.emitter.variables.address(owner), reference)
+            address = self.emitter.variables.address(owner)
+            if ArrayType not in self._classes:
+                objects.put(self.function, self.emitter.graveyard, address, reference)
+            else:
+                self.emitter.replace(address, reference)
+
+    @property
+    def _classes(self) -> set[type]:
+        return {type(leaf) for member in self.members.values() for each in leaves(member.type) for leaf in each.members}
 
     def spare_array(self, type_: ArrayType) -> tuple[Register, Memory]:
         """Return whether the variable holds an array of this fixed shape that nothing else can see, and that array."""
@@ -118,3 +140,65 @@ class Storage:
         """Write code that runs if this member is the one held."""
         with self.function.when(self.tag.get().equals(member.tag)):
             yield from_words(member.type, iter([slot.get() for slot in member.slots]))
+
+
+def chosen_item(emitter: Emitter, items: LoweredValue, position: Register, type_: Type) -> LoweredValue:
+    """Return the item of a tuple at a position that is only known at run time."""
+    assert isinstance(items, Items)
+    chosen = Storage(emitter)
+    for index, (each, value) in enumerate(zip(items.type.items, items.items, strict=True)):
+        with emitter.function.when(position.equals(index)):
+            chosen.write(each, value)
+    return chosen.read(type_)
+
+
+class SharedVariables:
+    """The words of the variables that an island and its recursive functions both use. They start as zeros."""
+
+    def __init__(self) -> None:
+        self.offsets: dict[Hashable, int] = {}
+        self.members: dict[Variable, dict[Hashable, tuple[Type, int]]] = collections.defaultdict(dict)
+        self.owner_counts: collections.Counter[Variable] = collections.Counter()
+        self.assigned: set[Variable] = set()
+
+    def address(self, emitter: Emitter, *key: Hashable) -> Register:
+        return (emitter.context + SHARED).load(POINTER) + self.offsets.setdefault(key, 8 * len(self.offsets))
+
+
+class SharedStorage(Storage):
+    """Any call may change it, so each read checks its tag."""
+
+    def __init__(self, emitter: Emitter, variable: Variable, shared: SharedVariables) -> None:
+        super().__init__(emitter)
+        self.variable, self.shared = variable, shared
+        self.tag, self.is_changed = self._slot(I64, "tag"), self._slot(FLAG, "is_changed")
+
+    def _slot(self, kind: Kind, *key: Hashable) -> Slot:
+        return _SharedSlot(self.function, kind, lambda: self.shared.address(self.emitter, self.variable, *key))
+
+    def member(self, type_: Type) -> Member:
+        key, known = storage_key(type_), self.shared.members[self.variable]
+        earlier, tag = known.get(key, (type_, len(known) + 1))
+        known[key] = merge(earlier, type_) or earlier, tag
+        slots = [self._slot(kind, tag, index) for index, kind in enumerate(word_kinds(type_))]
+        self.members[key] = Member(known[key][0], tag, slots)
+        return self.members[key]
+
+    def catch_up(self) -> None:
+        """Take on what the other functions have done with it."""
+        self.is_ever_assigned = self.variable in self.shared.assigned
+        for type_, _ in list(self.shared.members[self.variable].values()):
+            self.member(type_)
+
+    def read(self, type_: Type, *, checked: bool = False) -> LoweredValue:
+        return super().read(type_, checked=True)
+
+    def own(self, references: list[Register]) -> None:
+        count = self.shared.owner_counts[self.variable] = max(self.shared.owner_counts[self.variable], len(references))
+        for index in range(count):
+            reference = references[index] if index < len(references) else self.function.null
+            self.emitter.replace(self.shared.address(self.emitter, self.variable, "owner", index), reference)
+
+    def assign(self, type_: Type, value: LoweredValue, references: list[Register]) -> None:
+        super().assign(type_, value, references)
+        self.shared.assigned.add(self.variable)

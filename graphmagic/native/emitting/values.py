@@ -12,11 +12,13 @@ from graphmagic.ir import reasons
 from graphmagic.ir.layouts import Layout
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
+    AnyType,
     ArrayType,
     ConstantType,
-    ListType,
+    ContainerType,
     ObjectType,
     RecordType,
+    ReferenceType,
     ScalarType,
     TupleType,
     Type,
@@ -45,8 +47,15 @@ class Known:
 class Reference:
     """A Python object that native code only points to."""
 
-    type: ObjectType | ListType
+    type: ReferenceType
     pointer: Register
+
+
+@dataclass(eq=False)
+class Character(Reference):
+    """A string of one character, whose code point is at hand."""
+
+    code: Register
 
 
 @dataclass(eq=False)
@@ -137,7 +146,11 @@ def storage_key(type_: Type) -> Hashable:
         return getattr(type_, "cls", None), getattr(type_, "is_list", None), *map(storage_key, type_.items)
     if isinstance(type_, UnionType):
         return tuple(map(storage_key, type_.members))
-    return list if isinstance(type_, ListType) else type_
+    if isinstance(type_, ContainerType):
+        return type_.cls
+    if isinstance(type_, ObjectType):
+        return type_ if type_.code else type_.cls
+    return AnyType if isinstance(type_, AnyType) else type_
 
 
 def word_kinds(type_: Type) -> list[Kind]:
@@ -150,7 +163,7 @@ def word_kinds(type_: Type) -> list[Kind]:
             return [kind for item in type_.items for kind in word_kinds(item)]
         case UnionType():
             return [I64, *(kind for member in type_.members for kind in word_kinds(member))]
-        case ObjectType() | ListType():
+        case ObjectType() | ContainerType() | AnyType():
             return [POINTER]
         case ConstantType():
             return []
@@ -187,7 +200,7 @@ def from_words(type_: Type, words: Iterator[Register]) -> LoweredValue:
         case UnionType():
             tag = next(words)
             return Choice(tag, [(member, from_words(member, words)) for member in type_.members])
-        case ObjectType() | ListType():
+        case ObjectType() | ContainerType() | AnyType():
             return Reference(type_, next(words))
     assert isinstance(type_, ConstantType), type_
     return Known(type_.value)

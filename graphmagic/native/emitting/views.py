@@ -45,7 +45,7 @@ def range_length(start: Register, stop: Register, step: Register) -> Register:
     return (high > low).select(((high - low - 1).to(U64) / abs(step).to(U64)).to(I64) + 1, 0)
 
 
-def _slice(emitter: Emitter, bounds: Items, length: Register) -> tuple[Register, Register, Register]:
+def slice_of(emitter: Emitter, bounds: Items, length: Register) -> tuple[Register, Register, Register]:
     """Return the start, the count and the step."""
     start, stop, step = (
         None if isinstance(each, Known) else as_word(emitter, expect(Scalar, each)) for each in bounds.items
@@ -110,7 +110,7 @@ def index_view(
             offset += checked_index(emitter, expect(Scalar, items[step.position]), length) * stride
             continue
         if step.position is not None:
-            first, length, skip = _slice(emitter, expect(Items, items[step.position]), length)
+            first, length, skip = slice_of(emitter, expect(Items, items[step.position]), length)
             offset, stride = offset + first * stride, stride * skip
         shape.append(length)
         strides.append(stride)

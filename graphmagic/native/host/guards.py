@@ -53,6 +53,6 @@ def _contiguous_array_checker(type_: ArrayType) -> Checker:
 
 
 def same_value_checker(expected: object) -> Checker:
-    if type(expected) is tuple or isinstance(expected, int | float | complex | np.generic):
+    if type(expected) in (tuple, str) or isinstance(expected, int | float | complex | np.generic):
         return lambda value: value is expected or is_same_number(value, expected)
     return lambda value: value is expected

@@ -32,7 +32,7 @@ def has_known_layouts() -> bool:
     return _knows_objects() and _knows_arrays() and error_state() is not None
 
 
-def _read(address: int, cls: Any = ctypes.c_ssize_t) -> Any:
+def read_memory(address: int, cls: Any = ctypes.c_ssize_t) -> Any:
     return cls.from_address(address).value
 
 
@@ -40,13 +40,13 @@ def _knows_objects() -> bool:
     """In both probes, a pointer is followed only after the plain fields around it have matched."""
     items = [1.5, np.float64(2.5), np.int32(7)]
     values = zip(items, (ctypes.c_double, ctypes.c_double, ctypes.c_int32), strict=True)
-    count, holders = _read(id(items) + REFERENCE_COUNT), [items] * 3
+    count, holders = read_memory(id(items) + REFERENCE_COUNT), [items] * 3
     return (
-        _read(id(items) + REFERENCE_COUNT) == count + len(holders)
-        and _read(id(items) + CLASS) == id(list)
-        and _read(id(items) + LENGTH) == _read(id(kept := tuple(items)) + LENGTH) == len(kept)
-        and _read(_read(id(items) + LIST_ITEMS) + 8) == id(items[1])
-        and all(_read(id(value) + SCALAR_VALUE, cls) == value for value, cls in values)
+        read_memory(id(items) + REFERENCE_COUNT) == count + len(holders)
+        and read_memory(id(items) + CLASS) == id(list)
+        and read_memory(id(items) + LENGTH) == read_memory(id(kept := tuple(items)) + LENGTH) == len(kept)
+        and read_memory(read_memory(id(items) + LIST_ITEMS) + 8) == id(items[1])
+        and all(read_memory(id(value) + SCALAR_VALUE, cls) == value for value, cls in values)
     )
 
 
@@ -56,10 +56,12 @@ def _knows_arrays() -> bool:
     at, reference, flags = id(view), weakref.ref(view), C_CONTIGUOUS | OWNS_DATA | ALIGNED | WRITEABLE
     pointers = [view.ctypes.data, id(owner), id(view.dtype), id(reference)]
     return (
-        [_read(at + offset) for offset in (DATA, BASE, DESCRIPTOR, WEAK_REFERENCES)] == pointers
-        and _read(at + RANK, ctypes.c_int) == view.ndim
-        and [_read(id(each) + FLAGS, ctypes.c_int) & flags for each in (owner, view)] == [flags, ALIGNED | WRITEABLE]
-        and [_read(_read(at + offset) + 8) for offset in (SHAPE, STRIDES)] == [view.shape[1], view.strides[1]]
+        [read_memory(at + offset) for offset in (DATA, BASE, DESCRIPTOR, WEAK_REFERENCES)] == pointers
+        and read_memory(at + RANK, ctypes.c_int) == view.ndim
+        and [read_memory(id(each) + FLAGS, ctypes.c_int) & flags for each in (owner, view)]
+        == [flags, ALIGNED | WRITEABLE]
+        and [read_memory(read_memory(at + offset) + 8) for offset in (SHAPE, STRIDES)]
+        == [view.shape[1], view.strides[1]]
     )
 
 

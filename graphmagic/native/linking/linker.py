@@ -21,7 +21,7 @@ PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code
 
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
 _support: dict[str, Callable[[], "Library"]] = {}
-_needs: dict[str, "Needs"] = {}
+_needs: dict[str, Mapping[str, "Needs"]] = {}
 _common: list[Callable[[], "Library"]] = []
 _serial_numbers = itertools.count()
 _unused: list[tuple[Any, object]] = []  # Libraries to unload, each with the engine that must outlive it.
@@ -114,7 +114,7 @@ def support_library(
 
     `needs` has an entry for each of them.
     """
-    _needs.update(needs)
+    _needs[prefix] = needs
 
     def register(write: Callable[[Module], None]) -> None:
         @functools.cache
@@ -134,7 +134,7 @@ def support_library(
 def needs_of(symbol: str) -> Needs:
     family = symbol.partition(".")[0]
     if family in _support:
-        return _needs[symbol]
+        return _needs[family][symbol]
     if symbol == "py.Py_IncRef":
         return Needs.OWN_ARRAYS
     return Needs.LOCK if family in ("py", "numpy") else Needs.NOTHING

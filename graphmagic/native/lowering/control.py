@@ -4,24 +4,31 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, top_call
+from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS
+from graphmagic.ir import object_operations as objects
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation
 from graphmagic.ir.graph import Graph, Node, Operation, Region, Value, Variable
-from graphmagic.ir.nodes import Call, For, Inline, Python, Statement
+from graphmagic.ir.heap import ITERATORS
+from graphmagic.ir.nodes import Call, For, Inline, Python, Statement, all_nodes
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType, Type
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I64, U64, Register, choose
-from graphmagic.native.emitting import polling
+from graphmagic.machine.registers import I64, POINTER, U64, Register, choose
+from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import Choice, LoweredValue, Scalar, expect, require_native
+from graphmagic.native.emitting.values import Choice, LoweredValue, Reference, Scalar, expect, require_native
+from graphmagic.native.host import object_layouts
 from graphmagic.native.lowering.exits import Cause, Exit
-from graphmagic.native.lowering.transactions import Findings, Transactions
-from graphmagic.native.ops import sequences
+from graphmagic.native.lowering.transactions import Findings, Transactions, is_immediate
+from graphmagic.native.objects import iteration
+from graphmagic.native.objects.dispatch import RULES
+from graphmagic.native.runtime.support import class_of, is_null
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
+
+_MAY_FREE = frozenset({objects.SET_ITEM, objects.PUT, objects.SET_ATTRIBUTE, objects.MUTATE, objects.HEAP_POP})
 
 
 class NotNative(Exception):
@@ -54,6 +61,7 @@ class ControlFlow(Transactions):
         self.calls: list[InlinedCall] = []
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
+        self.frees_objects = any(node.operation in _MAY_FREE for node in all_nodes(graph))
         self.dead_after_return: set[Variable] = set()
         with emitter.function.on_entry():
             # The island's own loop leaves at its head once it has begun `most_steps`.
@@ -73,6 +81,7 @@ class ControlFlow(Transactions):
             operations.RETURN: self._return,
             operations.PYTHON: self._python,
             CHOOSE: self._choose,
+            **dict.fromkeys(RULES, self.object_operation),
         }
 
     def exit_label(self, exit_: Exit) -> str:
@@ -88,6 +97,8 @@ class ControlFlow(Transactions):
         if not self.is_atomic:
             self.current_exit = Exit(Cause.FAULT, statement, at_head)
             self.emitter.exit = self.exit_label(self.current_exit)
+            if self.frees_objects:
+                self.emitter.leave_if(self.emitter.graveyard.load(I64).differs(0))
 
     def boundary(self) -> None:
         """Control flow is about to leave this block."""
@@ -123,9 +134,7 @@ class ControlFlow(Transactions):
 
     def _transaction(self, node: Statement) -> None:
         syntax, open_ = node.syntax, self.current_exit.statement
-        has_effect = any(
-            each.operation is operations.PYTHON or _is_resumable(each) for each in own_nodes(node.regions[0])
-        )
+        has_effect = any(is_immediate(each) or _is_resumable(each) for each in own_nodes(node.regions[0]))
         is_simple = isinstance(syntax, SIMPLE_STATEMENTS) and not has_effect
         is_same_body = open_ and open_.position.activation is node.position.activation
         if not (is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head):
@@ -136,14 +145,8 @@ class ControlFlow(Transactions):
             self.commit()
 
     def _python(self, node: Python) -> None:
-        assert self.statement
-        if not node.direct:
-            self.emitter.leave_if(self.function.flag(True))  # To raise.
-            self.function.unreachable()
-        elif self.is_atomic or top_call(self.statement.syntax) is not node.syntax:
-            raise Unsupported(reasons.SEVERAL_EFFECTS)
-        else:
-            self.direct_call(node, node.direct)
+        self.emitter.leave_if(self.function.flag(True))  # To raise.
+        self.function.unreachable()
 
     def _jump(self, label: str) -> None:
         self.boundary()
@@ -203,7 +206,7 @@ class ControlFlow(Transactions):
         function, statement = self.function, self.statement
         assert statement
         loop, otherwise = _Loop(function.label(), function.label()), function.label()
-        is_island = statement.position.parent is None
+        is_island = statement.position.parent is None and not self.calls
         if is_island:
             loop.end = self.exit_label(Exit(Cause.BROKE))
         with self._control(node):
@@ -259,11 +262,25 @@ class ControlFlow(Transactions):
         with self._loop(node) as otherwise:
             sequence = self.storage(cursor[0]).read(sequence_type)
             taken = expect(Scalar, self.storage(cursor[1]).read(INT)).register
-            self.function.jump_if(taken.to(U64) >= sequences.length(self.emitter, sequence).to(U64), otherwise)
-            self.define(item, sequences.item(self.emitter, sequence, taken, item.type))
+            if isinstance(sequence, Reference) and getattr(sequence.type, "cls", None) in ITERATORS:
+                self.define(item, self._next_item(sequence, item.type, otherwise))
+            else:
+                self.function.jump_if(taken.to(U64) >= iteration.length(self.emitter, sequence).to(U64), otherwise)
+                self.define(item, iteration.item(self.emitter, sequence, taken, item.type))
             self._set(cursor[1], INT, self.emitter.integer(taken.binary("add nuw nsw", 1)))
             self.region(body)
         self.storage(cursor[0]).clear()
+
+    def _next_item(self, iterator: Reference, type_: Type, ended: str) -> LoweredValue:
+        function = self.function
+        item = function.call(
+            (class_of(iterator.pointer) + object_layouts.NEXT).load(POINTER), POINTER, iterator.pointer
+        )
+        with function.when(is_null(item), rarely=True):
+            function.jump_if(is_null(function.call("py.PyErr_Occurred", POINTER)), ended)
+            function.jump(self.exit_label(Exit(Cause.RAISED, self.statement, at_head=True)))
+        self.emitter.exit = None
+        return boxing.unbox(self.emitter, type_, self.emitter.hold(item))
 
     def _set(self, variable: Variable, type_: Type, value: LoweredValue) -> None:
         require_native(type_)
@@ -318,7 +335,7 @@ class ControlFlow(Transactions):
 
 
 def _is_resumable(node: Node) -> bool:
-    return isinstance(node, Inline) and node.activation.resumable
+    return isinstance(node, Inline | Call) and node.activation is not None and node.activation.resumable
 
 
 def _own_flow(region: Region) -> Iterator[Node]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from graphmagic.ir.activations import Position
 from graphmagic.ir.nodes import Statement
+from graphmagic.native.runtime.objects import SURPRISE
 
 # The first items of an island's outputs: the number of its exit, the scalar nodes that it ran, the steps that its loop
-# began, and the result of a direct call, if that was not of its declared type and so made the statement leave.
-EXIT, WORK_DONE, STEPS, SURPRISE, FIRST_OUTPUT = range(5)
+# began, an object that was not of the expected type, the recursive calls that were under way, and the objects that are
+# to be freed.
+EXIT, WORK_DONE, STEPS = range(SURPRISE)
+CALLS, GRAVEYARD, FIRST_OUTPUT = range(SURPRISE + 1, SURPRISE + 4)
 
 
 class Cause(enum.Enum):
@@ -18,6 +21,8 @@ class Cause(enum.Enum):
     PYTHON = enum.auto()  # The statement has no native form. Native code can go on after it.
     FAULT = enum.auto()  # The statement would raise, warn, or leave the range of the machine's numbers.
     INTERRUPT = enum.auto()  # A signal handler raised, or an input was rebound from elsewhere.
+    RAISED = enum.auto()  # The loop's iterator did, and might not do so again.
+    UNWOUND = enum.auto()  # The statement's recursive call has begun, and has left.
 
 
 @dataclass(frozen=True)

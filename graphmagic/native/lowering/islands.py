@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from graphmagic.fusion.planner import Kernel
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import is_cursor
-from graphmagic.ir.graph import Graph, Node, Region, Variable
+from graphmagic.ir.graph import Graph, Region, Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.nodes import Call, Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
@@ -18,14 +18,14 @@ from graphmagic.machine.registers import I32, I64, POINTER, Register
 from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting import emitter as context
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import from_words, to_words, word_kinds
+from graphmagic.native.emitting.storage import SharedStorage, SharedVariables, Storage
+from graphmagic.native.emitting.values import from_words, owners, to_words, word_kinds
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.linking.linker import Needs, needs_of
 from graphmagic.native.lowering.control import ControlFlow, InlinedCall, NotNative
-from graphmagic.native.lowering.exits import EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, GRAVEYARD, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.transactions import Findings
-from graphmagic.native.runtime import interpreter_lock, launcher, memory, stack
+from graphmagic.native.runtime import interpreter_lock, launcher, memory, objects, stack
 from graphmagic.passes.decisions import needs_python
 from graphmagic.passes.independence import independent_axes
 
@@ -57,6 +57,8 @@ class Lowered:
     writes_early: bool = False  # Before the last check, which is only safe if warnings do not raise.
     assigns_arrays: bool = False  # As opposed to numbers. It then relies on addresses to tell which arrays overlap.
     function_names: dict[Graph, str] = field(default_factory=dict)  # Of the recursive functions.
+    shared: SharedVariables = field(default_factory=SharedVariables)
+    owns_objects: bool = False
 
     @property
     def is_scalar(self) -> bool:
@@ -86,11 +88,11 @@ class Lowered:
         return 2 * self.variables.index(variable)
 
 
-def lower(island: Island, *, allow_direct: bool, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
+def lower(island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:
     """Statements with no native form are left to Python, and listed in the findings."""
     statements = _root_statements(island.graph.body)
     in_python: dict[Statement | None, Fallback | None] = {
-        node: _limit_in(node) for node in statements if needs_python(node, allow_direct=allow_direct)
+        node: _limit_in(node) for node in statements if needs_python(node)
     }
     while True:
         lowered = Lowered(findings=Findings(dict(in_python)))
@@ -138,6 +140,11 @@ class _Lowering(ControlFlow):
     def is_input(self, variable: Variable) -> bool:
         return variable.place is not None and self.island.inputs.get(variable.place) is variable
 
+    def new_storage(self, variable: Variable) -> Storage:
+        if variable in self.island.shared_with_calls and not self.is_input(variable):
+            return SharedStorage(self.emitter, variable, self.lowered.shared)
+        return Storage(self.emitter, is_input=self.is_input(variable))
+
     def input_pointer(self, variable: Variable, offset: int = 0) -> Register:
         inputs = (self.emitter.context + context.INPUTS).load(POINTER)
         return (inputs + 8 * (self.lowered.slot_of(variable) + offset)).load(POINTER)
@@ -145,6 +152,43 @@ class _Lowering(ControlFlow):
     def report_needs(self) -> None:
         self.lowered.calls_python |= self.emitter.calls_python
         self.lowered.conditions |= self.emitter.conditions
+        self.lowered.owns_objects |= self.emitter.owns_objects
+        self.lowered.kernels += self.emitter.kernels
+        self.lowered.kernel_ir += self.emitter.kernel_ir
+        self.lowered.writes_early |= self.emitter.writes_early
+        self.lowered.assigns_arrays |= self.emitter.assigns_arrays
+
+    def publish(self, variables: Iterable[Variable], put: Callable[[int, Register], None], views: Register) -> None:
+        """Call `put` with each slot of the outputs that has changed, and a new reference to its value."""
+        function = self.function
+        for variable in variables:
+            if not (storage := self.storages[variable]).is_ever_assigned:
+                continue
+            slot = FIRST_OUTPUT + self.lowered.slot_of(variable)
+            self.lowered.members[variable] = {member.tag: member.type for member in storage.members.values()}
+            with function.when(storage.is_changed.get()):
+                for member in storage.members.values():
+                    with storage.holding(member) as value:
+                        put(slot, boxing.box(self.emitter, value, views))
+                        if boxing.has_records(member.type):
+                            put(slot + 1, function.call("py.PyLong_FromLongLong", POINTER, member.tag))
+
+    def number_exits(self, labels: dict[Exit, str], on_exit: Callable[[Exit], None]) -> Register:
+        """Lead all exits to one block, and return the number of the one that was taken."""
+        function = self.function
+        number, common = Slot(function, I64), function.label()
+        for exit_, label in labels.items():
+            function.place(label)
+            number.set(len(self.lowered.exits))
+            self.lowered.exits.append(exit_)
+            on_exit(exit_)
+            function.jump(common)
+        function.place(common)
+        return number.get()
+
+    def release_everything(self) -> None:
+        for table in self.emitter.temporaries, self.emitter.variables:
+            self.emitter.release(table, table.size)
 
     def read_inputs(self) -> None:
         for variable, storage in self.storages.items():
@@ -159,6 +203,8 @@ class _Lowering(ControlFlow):
         if is_new:
             _RecursiveLowering.write(name, graph, node, self.island, self.lowered)
         arguments = [self.scheduler.stored(self.take(value)) for value in node.inputs]
+        self.compute_everything([])
+        self.emitter.own_what_is_borrowed()
         kinds = word_kinds(node.output.type) if node.outputs else []
         result, budget = function.buffer(8 * len(kinds)), self.emitter.context + context.BUDGET
         budget.store(self.emitter.budget.get())
@@ -167,57 +213,89 @@ class _Lowering(ControlFlow):
         self.emitter.budget.set(budget.load(I64))
         with function.when(status.differs(0), rarely=True):
             function.jump_if(status.equals(Cause.INTERRUPT.value), self._interrupted())
+            if is_resumable := bool(node.activation and node.activation.resumable):
+                function.jump_if(
+                    status.equals(Cause.UNWOUND.value), self.exit_label(Exit(Cause.UNWOUND, self.statement))
+                )
             self.emitter.leave_if(function.flag(True))
+        self.emitter.exit = None if is_resumable else self.emitter.exit
         for output in node.outputs:
             loaded = [(result + 8 * index).load(kind) for index, kind in enumerate(kinds)]
-            self.define(output, from_words(output.type, iter(loaded)))
+            self.define(output, value := from_words(output.type, iter(loaded)))
+            for owner in owners(value):
+                self.emitter.hold(owner)
 
     def depth(self) -> Register:
         return self.emitter.setting(context.DEPTH)
 
 
 class _RecursiveLowering(_Lowering):
-    """A function that calls itself. It changes nothing, so any fault in it leaves from the outermost call."""
+    """A function that calls itself. It returns 0, or the cause for which it has left.
+
+    A formula changes nothing, so any fault in it leaves from the outermost call. Any other function that has begun
+    adds its variables and its exit to the CALLS among the outputs, and so does each of its callers.
+    """
 
     @staticmethod
-    def write(name: str, graph: Graph, call: Node, island: Island, lowered: Lowered) -> None:
+    def write(name: str, graph: Graph, call: Call, island: Island, lowered: Lowered) -> None:
         kinds = [kind for parameter in graph.body.parameters for kind in word_kinds(parameter.type)]
         function = lowered.module.function(name, I64, [POINTER, I64, POINTER, *kinds])
         _RecursiveLowering(function, function.parameters[0], graph, island, lowered).write_body(graph, call)
 
-    def write_body(self, graph: Graph, call: Node) -> None:
+    def write_body(self, graph: Graph, call: Call) -> None:
         function, emitter = self.function, self.emitter
-        self.labels = {cause: function.label() for cause in (Cause.FAULT, Cause.INTERRUPT)}
-        emitter.exit, self.is_atomic, self.nesting = self.labels[Cause.FAULT], True, 1
+        self.unbegun = {cause: function.label() for cause in (Cause.FAULT, Cause.INTERRUPT)}
+        self.labels: dict[Exit, str] = {}
+        emitter.exit, self.is_atomic = self.unbegun[Cause.FAULT], True
         emitter.leave_if((self.depth() < 0) | (function.buffer(8).to(I64) < emitter.setting(context.FLOOR)))
-        self.poll(sum(1 for _ in graph.body.walk()))
         words = iter(function.parameters[3:])
         for parameter in graph.body.parameters:
             self.define(parameter, from_words(parameter.type, words))
-        frame = InlinedCall(None, Storage(emitter), function.label())
+        self.poll(sum(1 for _ in graph.body.walk()))
+        assert call.activation
+        self.is_atomic = not call.activation.resumable
+        self.nesting = int(self.is_atomic)
+        frame = InlinedCall(call.activation, Storage(emitter), function.label())
         self.calls.append(frame)
         self.region(graph.body)
         function.place(frame.end)
         for output in call.outputs:
             assert frame.result
-            for index, word in enumerate(to_words(frame.result.read(output.type))):
+            emitter.retain_owners(result := frame.result.read(output.type))
+            for index, word in enumerate(to_words(result)):
                 (function.parameters[2] + 8 * index).store(word)
         (emitter.context + context.BUDGET).store(emitter.budget.get())
-        function.finish(0)
-        for cause, label in self.labels.items():
-            function.place(label)
-            function.finish(cause.value)
+        self._write_exits()
         function.place(self.prologue)
+        emitter.temporaries.initialise()
+        emitter.variables.initialise()
         emitter.budget.set(emitter.setting(context.BUDGET))
         self.read_inputs()
         function.jump(self.body)
         self.report_needs()
-        reads_changing = any(variable.place and not self.is_input(variable) for variable in self.storages)
-        if emitter.owns_objects or reads_changing:
-            raise Unsupported(reasons.NEEDS_PYTHON, "a recursive function that makes arrays or reads a changing global")
+
+    def _write_exits(self) -> None:
+        function, status, end = self.function, Slot(self.function, I64, 0), self.function.label()
+        function.jump(end)
+        for cause, label in self.unbegun.items():
+            function.place(label)
+            status.set(cause.value)
+            function.jump(end)
+        if self.labels:
+            number = self.number_exits(self.labels, lambda exit_: None)
+            own = [each for each in self.storages if not each.place and not each.private]
+            self.publish(own, self._note, function.null)
+            self._note(EXIT, function.call("py.PyLong_FromLongLong", POINTER, number))
+            status.set(Cause.UNWOUND.value)
+        function.place(end)
+        self.release_everything()
+        function.finish(status.get())
+
+    def _note(self, slot: int, new: Register) -> None:
+        objects.note_output(self.function, _items_of(self.emitter.outputs) + 8 * CALLS, slot, new)
 
     def exit_label(self, exit_: Exit) -> str:
-        return self.labels[exit_.cause]
+        return self.labels.setdefault(exit_, self.function.label()) if exit_.statement else self.unbegun[exit_.cause]
 
     def depth(self) -> Register:
         return self.function.parameters[1]
@@ -227,7 +305,7 @@ class _IslandLowering(_Lowering):
     def __init__(self, island: Island, lowered: Lowered, dead_after_return: frozenset[str]) -> None:
         function = lowered.module.function(ENTRY, None, [*[I64] * 5, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
-        self.emitter.outputs, self.emitter.views = function.parameters[6], function.parameters[9]
+        self.emitter.views = function.parameters[9]
         self.labels: dict[Exit, str] = {}
         self.only_computes = False  # Then it lets go of the interpreter's lock even on one thread.
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
@@ -259,12 +337,13 @@ class _IslandLowering(_Lowering):
         self.function.jump(self.exit_label(Exit(Cause.FINISHED)))
         if axes:
             self._allow_sharing(axes)
+        for variable in self.lowered.shared.members:
+            storage = self.storage(variable)
+            assert isinstance(storage, SharedStorage)
+            storage.catch_up()
         self._write_prologue()
         self._write_exits()
         self.report_needs()
-        emitter, lowered = self.emitter, self.lowered
-        lowered.kernels, lowered.writes_early = emitter.kernels, emitter.writes_early
-        lowered.assigns_arrays, lowered.kernel_ir = emitter.assigns_arrays, emitter.kernel_ir
 
     def _allow_sharing(self, axes: dict[Variable, int]) -> None:
         """Only if the code so far needs nothing of the interpreter's. `poll` takes its lock back."""
@@ -276,14 +355,15 @@ class _IslandLowering(_Lowering):
             self.lowered.independent_axes = axes
             self.only_computes = Needs.OWN_ARRAYS not in needs and not self.emitter.calls_python
 
-    def _shared_variables(self) -> list[Variable]:
+    def _real_variables(self) -> list[Variable]:
         return [variable for variable in self.storages if not variable.private and not self.is_input(variable)]
 
     def _write_prologue(self) -> None:
         function, emitter, shared = self.function, self.emitter, self.emitter.context
-        entry, mask, threads, depth, most_steps, inputs, _, helpers, poll, _ = function.parameters
+        entry, mask, threads, depth, most_steps, inputs, outputs, helpers, poll, _ = function.parameters
         function.place(self.prologue)
         fields = {context.MASK: mask, context.THREADS: threads, context.DEPTH: depth, context.POLL: poll}
+        fields |= {context.OUTPUTS: outputs, context.COLLECTS: function.word(0)}
         for offset, value in (
             fields | {context.INPUTS: _items_of(inputs), context.HELPERS: _items_of(helpers)}
         ).items():
@@ -293,13 +373,15 @@ class _IslandLowering(_Lowering):
         function.jump(clear_tables)  # Reading the variables may still add to the tables.
         function.place(read_variables)
         polling.start(emitter)
+        if self.island.uses_objects:
+            polling.pause_collector(shared)
         if self.lowered.function_names:
             room, here = function.call(stack.ROOM, I64), function.buffer(8).to(I64)
             (shared + context.FLOOR).store(here - room + self.lowered.stack_for_calls)
         self.most_steps.set(most_steps)
         self.read_inputs()
         self.lowered.entries = [self._accepted(types) for _, types in self.resumptions]
-        for variable in self._shared_variables():
+        for variable in self._real_variables():
             offered = [entry.get(variable, {}) for entry in self.lowered.entries]
             storage, tags = self.storages[variable], {tag for each in offered for tag in each} - {0}
             if tags:
@@ -318,12 +400,16 @@ class _IslandLowering(_Lowering):
         function.place(clear_tables)
         emitter.temporaries.initialise()
         emitter.variables.initialise()
+        if self.lowered.shared.members:
+            self._shared_words = function.buffer(8)
+            self._clearing = function.bookmark()
+            (shared + context.SHARED).store(self._shared_words)
         function.jump(read_variables)
 
     def _accepted(self, types: dict[Variable, Type]) -> dict[Variable, dict[int, Type]]:
         """Native code needs the variables that it reads, and the cursors of the loops that it is in."""
         accepted = {}
-        for variable in self._shared_variables():
+        for variable in self._real_variables():
             is_read = variable in self.findings.loaded or is_cursor(variable.name)
             type_ = types.get(variable, UNKNOWN) if is_read and variable.place else UNKNOWN
             if type_ != UNKNOWN:
@@ -334,45 +420,45 @@ class _IslandLowering(_Lowering):
                 self.lowered.slot_of(variable)
         return accepted
 
+    def _forget_the_dead(self, exit_: Exit) -> None:
+        for variable, storage in self.storages.items() if exit_.cause is Cause.RETURNED else ():
+            if variable in self.dead_after_return:
+                storage.is_changed.set(0)
+
     def _write_exits(self) -> None:
         function, emitter = self.function, self.emitter
-        number, common = Slot(function, I64), function.label()
-        for exit_, label in self.labels.items():
-            function.place(label)
-            number.set(len(self.lowered.exits))
-            self.lowered.exits.append(exit_)
-            for variable, storage in self.storages.items() if exit_.cause is Cause.RETURNED else ():
-                if variable in self.dead_after_return:
-                    storage.is_changed.set(0)
-            function.jump(common)
-        function.place(common)
+        number = self.number_exits(self.labels, self._forget_the_dead)
         if self.lowered.independent_axes:
             interpreter_lock.take_back(emitter.context + context.THREAD_STATE)
 
         def put(index: int, pointer: Register) -> None:
             function.call("py.PyList_SetItem", I32, emitter.outputs, index, pointer)
 
-        put(EXIT, function.call("py.PyLong_FromLongLong", POINTER, number.get()))
+        put(EXIT, function.call("py.PyLong_FromLongLong", POINTER, number))
         work = polling.work_done(emitter.context, emitter.budget.get())
         put(WORK_DONE, function.call("py.PyLong_FromLongLong", POINTER, work))
         put(STEPS, function.call("py.PyLong_FromLongLong", POINTER, self.steps.get()))
-        for variable in self._shared_variables():
-            storage = self.storages[variable]
-            if not storage.is_ever_assigned:
-                continue
-            slot = FIRST_OUTPUT + self.lowered.slot_of(variable)
-            self.lowered.members[variable] = {member.tag: member.type for member in storage.members.values()}
-            with function.when(storage.is_changed.get()):
-                for member in storage.members.values():
-                    with storage.holding(member) as value:
-                        put(slot, boxing.box(emitter, value, emitter.views))
-                        if boxing.has_records(member.type):
-                            put(slot + 1, function.call("py.PyLong_FromLongLong", POINTER, member.tag))
-        for table in emitter.temporaries, emitter.variables:
-            emitter.release(table, table.size)
-        if emitter.owns_objects:
+        self.publish(self._real_variables(), put, emitter.views)
+        self.release_everything()
+        if self.lowered.shared.members:
+            self._release_shared_variables()
+        if emitter.owns_objects or self.lowered.owns_objects or self.lowered.shared.members:
             function.call("memory.drain", None, emitter.context + context.POOL, 0, memory.POOL_SLOTS)
+        if emitter.counts_common_objects or self.island.uses_objects:
+            with function.when(emitter.graveyard.load(I64).differs(0), rarely=True):
+                put(GRAVEYARD, emitter.graveyard.load(POINTER))
+        if self.island.uses_objects:
+            polling.resume_collector(emitter.context)
         function.finish()
+
+    def _release_shared_variables(self) -> None:
+        function = self.function
+        for storage in self.storages.values():
+            if isinstance(storage, SharedStorage):
+                storage.own([])
+        function.resize(self._shared_words, size := 8 * len(self.lowered.shared.offsets))
+        with function.at(self._clearing):
+            function.call("c.memset", POINTER, self._shared_words, function.constant(I32, 0), size)
 
 
 def _is_native(type_: Type) -> bool:

@@ -13,9 +13,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphmagic.ir import object_operations as objects
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Value, Variable, users_in
-from graphmagic.ir.nodes import DirectCall, Load, Statement, Store
+from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Value, Variable, users_in
+from graphmagic.ir.nodes import Load, Statement, Store
+from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import (
@@ -23,14 +25,13 @@ from graphmagic.ir.types import (
     FLOAT,
     INT,
     ArrayType,
-    ListType,
     RecordType,
     ScalarType,
     TupleType,
     Type,
     leaves,
 )
-from graphmagic.machine.registers import I32, I64, Register, parts
+from graphmagic.machine.registers import I64, Register, parts
 from graphmagic.native.codegen.deferred import Deferred, Small
 from graphmagic.native.codegen.scheduler import Scheduler, write_elements
 from graphmagic.native.emitting import boxing
@@ -42,14 +43,13 @@ from graphmagic.native.emitting.values import (
     Known,
     LoweredValue,
     Memory,
-    Reference,
     Scalar,
     arrays_in,
     expect,
     require_native,
 )
 from graphmagic.native.lowering import limits
-from graphmagic.native.lowering.exits import SURPRISE
+from graphmagic.native.objects.dispatch import RULES
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.dispatch import call_numpy, lower_primitive
 from graphmagic.native.ops.rules import Write
@@ -58,6 +58,11 @@ from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.indexing import GETITEM, SETITEM
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.shapes import DIMENSION
+
+_KEEP_OPERANDS = frozenset(
+    {objects.NEW_LIST, objects.SET_ITEM, objects.APPEND, objects.PUT, objects.SET_ATTRIBUTE, objects.INITIALISE}
+    | {objects.PUT_IF_ABSENT, objects.EVALUATE, objects.MUTATE}
+)
 
 
 @dataclass
@@ -89,13 +94,12 @@ class Transactions:
     def _still_needed(self) -> list[LoweredValue]:
         return [*self.values.values(), *(value for _, value in self.assignments.values())]
 
-    def is_input(self, variable: Variable) -> bool:
-        """Say whether the graph only reads a variable."""
+    def new_storage(self, variable: Variable) -> Storage:
         raise NotImplementedError
 
     def storage(self, variable: Variable) -> Storage:
         if variable not in self.storages:
-            self.storages[variable] = Storage(self.emitter, is_input=self.is_input(variable))
+            self.storages[variable] = self.new_storage(variable)
         return self.storages[variable]
 
     def define(self, value: Value, lowered: LoweredValue) -> None:
@@ -118,7 +122,7 @@ class Transactions:
             return self.emitter.scalar(type_, value)
         if isinstance(type_, TupleType | RecordType):
             return Items(type_, list(map(self._constant, type_.items, fields_of(value) or value)))
-        if isinstance(type_, ArrayType | ListType) or hasattr(type_, "cls"):
+        if isinstance(type_, ArrayType) or hasattr(type_, "cls"):
             self.emitter.counts_common_objects |= isinstance(type_, ArrayType)
             return boxing.unbox(self.emitter, type_, self.emitter.helper(value))
         return Known(value)
@@ -184,8 +188,6 @@ class Transactions:
             self.emitter.is_last_effect = is_last and self.statement.position.activation.resumable
             self._note_reads(operands[1:], None)
             self.emitter.assigns_arrays |= any(map(arrays_in, operands[1:]))
-            if isinstance(node.inputs[0].type, ListType):
-                self._keep_nan_identity(node.inputs[-1], operands[-1])
         try:
             result = lower_primitive(self.arithmetic, node, operands)
         except Unsupported as problem:
@@ -227,36 +229,35 @@ class Transactions:
 
     def _require_order(self, node: Node, writes: bool) -> None:
         """Writes wait, so nothing after one may read memory."""
-        reads_memory = any(
-            isinstance(leaf, ArrayType | ListType) for value in node.inputs[writes:] for leaf in leaves(value.type)
-        )
+        reads_memory = any(isinstance(leaf, ArrayType) for value in node.inputs[writes:] for leaf in leaves(value.type))
         is_view = node.operation.name in ("getitem", "dimension") and not isinstance(node.output.type, ScalarType)
         if (writes and self.nesting) or (
             self.writes and reads_memory and not is_view and node.operation.name != "dimension"
         ):
             raise Unsupported(reasons.SEVERAL_EFFECTS)
 
-    def direct_call(self, node: Node, call: DirectCall) -> None:
-        if self.nesting or self.writes:
+    def object_operation(self, node: Node) -> None:
+        operation, emitter = node.operation, self.emitter
+        writes = Effect.WRITES in operation.effects
+        if (writes and self.nesting) or (self.writes and Effect.READS in operation.effects and not _waits(operation)):
             raise Unsupported(reasons.SEVERAL_EFFECTS)
         operands = [self.take(value) for value in node.inputs]
-        if any(boxing.has_records(value.type) for value in node.inputs):
-            raise Unsupported(reasons.NO_NATIVE_TYPE, "range")
-        if call.method == "append":
-            self._keep_nan_identity(node.inputs[-1], operands[-1])
-        self.compute_everything(operands)
-        first, *rest = self.scheduler.all_stored(operands)
-        method, keywords = call.method, call.keywords
-        callee, arguments = (
-            (self.emitter.helper(method), [first, *rest]) if method else (expect(Reference, first).pointer, rest)
+        for source, operand in zip(node.inputs, operands, strict=True) if operation in _KEEP_OPERANDS else ():
+            self._keep_nan_identity(source, operand)
+        if is_immediate(node):
+            self.compute_everything(operands)
+        assert self.statement
+        emitter.is_last_effect = writes and not self.writes and node is self.statement.body.nodes[-1]
+        emitter.counts_common_objects = True
+        is_stored = isinstance(operation, ObjectOperation)  # A draw takes a small array as it is.
+        result = RULES[operation](
+            self.arithmetic, node, *(self.scheduler.all_stored(operands) if is_stored else operands)
         )
-        boxed = [boxing.box(self.emitter, each, self.emitter.views) for each in arguments]  # A list keeps them.
-        result = boxing.call_boxed(self.emitter, callee, boxed, is_method=bool(method), keywords=keywords)
-        with self.function.when(~boxing.has_type(self.emitter, node.output.type, result), rarely=True):
-            self.function.call("py.PyList_SetItem", I32, self.emitter.outputs, SURPRISE, self.emitter.retain(result))
-            self.emitter.leave_if(self.function.flag(True))
-        self.emitter.exit, value = None, boxing.unbox(self.emitter, node.output.type, result)
-        self.define(node.output, value)
+        if callable(result):
+            self.writes.append(result)
+        elif writes:
+            emitter.exit = None
+        self.define(node.output, Known(None) if callable(result) else result)
 
     def compute_everything(self, values: list[LoweredValue]) -> None:
         self.scheduler.finish(values)
@@ -292,9 +293,9 @@ class Transactions:
             (self.storage(variable), type_, self.scheduler.stored(value))
             for variable, (type_, value) in self.assignments.items()
         ]
+        references = [self.emitter.retain_owners(value) for _, _, value in stored]  # All first, for `a, b = b, a`.
         for write in self.writes:
             write()
-        references = [self.emitter.retain_owners(value) for _, _, value in stored]  # All first, for `a, b = b, a`.
         for (storage, type_, value), each in zip(stored, references, strict=True):
             storage.assign(type_, value, each)
         self.emitter.release_held()
@@ -317,6 +318,15 @@ class Transactions:
         yield
         self.emitter.may_repeat, self.nesting = repeated, self.nesting - 1
         self.scheduler.waiting = waiting
+
+
+def _waits(operation: Operation) -> bool:
+    return isinstance(operation, ObjectOperation) and operation.is_assignment
+
+
+def is_immediate(node: Node) -> bool:
+    """Say whether a node changes an object at once, so that nothing after it in its statement may fail."""
+    return node.operation in RULES and Effect.WRITES in node.operation.effects and not _waits(node.operation)
 
 
 def _is_nan(scalar: Scalar) -> Register:

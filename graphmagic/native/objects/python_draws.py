@@ -15,10 +15,9 @@ from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.values import Items, Known, LoweredValue, Reference, Scalar
 from graphmagic.native.host import generators
 from graphmagic.native.host import numpy_internals as inside
-from graphmagic.native.objects import draw_operands
+from graphmagic.native.objects import draw_operands, iteration
 from graphmagic.native.objects.draw_operands import checked_parameters, draw_of, is_outside, registers
 from graphmagic.native.objects.draw_streams import BELOW, BITS, RANDOM
-from graphmagic.native.ops import sequences
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules
 from graphmagic.primitives import draws
@@ -153,9 +152,9 @@ def _choice(arithmetic: Arithmetic, node: Node, generator: LoweredValue, sequenc
         item = items.address(_below(pointer, items.length)).load(POINTER)
         return Reference(node.output.type, emitter.hold(emitter.retain(item)))  # type: ignore[arg-type]
     _leave_if_any_nan(emitter, sequence)
-    length = sequences.length(emitter, sequence).to(I64)
+    length = iteration.length(emitter, sequence).to(I64)
     emitter.leave_if(length <= 0)
-    return sequences.item(emitter, sequence, _below(pointer, length), node.output.type)
+    return iteration.item(emitter, sequence, _below(pointer, length), node.output.type)
 
 
 @RULES.lowers(draws.PYTHON_SHUFFLE)

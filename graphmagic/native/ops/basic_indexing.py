@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Node
-from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import RANGE, ArrayType, ScalarType
 from graphmagic.machine.registers import choose, load_number
 from graphmagic.native.codegen.deferred import Small, is_waiting, user_shape
 from graphmagic.native.emitting import views
+from graphmagic.native.emitting.storage import chosen_item
 from graphmagic.native.emitting.values import (
     Array,
     Items,
     LoweredValue,
     Memory,
-    Reference,
     Scalar,
     expect,
     items_or_itself,
@@ -46,13 +44,8 @@ def _same_shape(arithmetic: Arithmetic, node: Node, result: LoweredValue, target
 
 
 @RULES.lowers(indexing.GETITEM)
-def _getitem(
-    arithmetic: Arithmetic, node: Node, container: Reference | Items | Array, key: LoweredValue
-) -> LoweredValue:
+def _getitem(arithmetic: Arithmetic, node: Node, container: Items | Array, key: LoweredValue) -> LoweredValue:
     emitter, result = arithmetic.emitter, node.output.type
-    if isinstance(container, Reference):
-        position = views.checked_index(emitter, expect(Scalar, key), setitem.list_length(container))
-        return setitem.list_item(emitter, container, position, result)
     if isinstance(container, Items):
         return (
             _reversed_range(arithmetic, container)
@@ -94,11 +87,11 @@ def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:
     return Items(RANGE, [arithmetic.emitter.integer(each) for each in (last, start - step, -step)])
 
 
-def _pick(arithmetic: Arithmetic, node: Node, items: Items, key: Scalar) -> Scalar:
+def _pick(arithmetic: Arithmetic, node: Node, items: Items, key: Scalar) -> LoweredValue:
     result = node.output.type
-    if not isinstance(result, ScalarType):
-        raise Unsupported(reasons.NO_NATIVE_TYPE, items.type)
     position = views.checked_index(arithmetic.emitter, key, arithmetic.function.word(len(items.items)))
+    if not isinstance(result, ScalarType):
+        return chosen_item(arithmetic.emitter, arithmetic.scheduler.stored(items), position, result)
     number = items.scalars[0].number
     for index, item in list(enumerate(items.scalars))[1:]:
         number = choose(position.equals(index), item.number, number)
@@ -106,12 +99,8 @@ def _pick(arithmetic: Arithmetic, node: Node, items: Items, key: Scalar) -> Scal
 
 
 @RULES.lowers(indexing.SETITEM)
-def _setitem(
-    arithmetic: Arithmetic, node: Node, container: Reference | Array, key: LoweredValue, value: Scalar | Array
-) -> Write:
+def _setitem(arithmetic: Arithmetic, node: Node, container: Array, key: LoweredValue, value: Scalar | Array) -> Write:
     emitter = arithmetic.emitter
-    if isinstance(container, Reference):
-        return setitem.assign_list_item(emitter, container, expect(Scalar, key), value)
     steps = indexing.basic_steps(len(container.shape), node.inputs[1].type)
     if steps is None:
         return advanced_indexing.write(arithmetic, node, container, key, value)

@@ -14,13 +14,11 @@ from graphmagic.native.emitting.values import (
     Items,
     LoweredValue,
     Memory,
-    Reference,
     Scalar,
     expect,
     items_or_itself,
     refine,
 )
-from graphmagic.native.ops import setitem
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, array_type, no_kernel
 from graphmagic.primitives import shapes
@@ -33,11 +31,6 @@ RULES = Rules()
 @RULES.lowers(shapes.DIMENSION)
 def _dimension(arithmetic: Arithmetic, node: Node, array: Array) -> Scalar:
     return arithmetic.emitter.integer(user_shape(array)[node.attributes["axis"]])
-
-
-@RULES.lowers(shapes.LENGTH)
-def _length(arithmetic: Arithmetic, node: Node, items: Reference) -> Scalar:
-    return arithmetic.emitter.integer(setitem.list_length(items))
 
 
 @RULES.lowers(shapes.TRANSPOSE)

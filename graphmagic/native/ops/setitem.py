@@ -1,4 +1,4 @@
-"""Lowers writes to arrays and lists. Everything that can fail comes first, and the write itself is returned for later.
+"""Lowers writes to arrays. Everything that can fail comes first, and the write itself is returned for later.
 
 A right-hand side that is still lazy is computed by `overwriting`, if nothing in its statement comes after the write.
 """
@@ -9,16 +9,13 @@ import operator
 from graphmagic.fusion.nodes import has_same_axes
 from graphmagic.ir import reasons
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import INT, ListType, ScalarType, Type
-from graphmagic.machine.registers import I32, I64, POINTER, Number, Register, has_kind
+from graphmagic.machine.registers import Number, Register, has_kind
 from graphmagic.native.codegen.deferred import Lazy, is_small, is_waiting, user_shape
 from graphmagic.native.codegen.in_place import Overwriting
 from graphmagic.native.codegen.scheduler import write_elements
 from graphmagic.native.emitting import boxing, copying
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.values import Array, Known, LoweredValue, Memory, Reference, Scalar
-from graphmagic.native.emitting.views import checked_index
-from graphmagic.native.host import numpy_internals as inside
+from graphmagic.native.emitting.values import Array, Known, Memory, Scalar
 from graphmagic.native.ops.arithmetic import Arithmetic, transposed
 from graphmagic.native.ops.rules import Write
 from graphmagic.primitives.conversions import convert_element
@@ -84,32 +81,3 @@ def _check_shapes(emitter: Emitter, target: Memory, shape: list[Register], is_up
     for size, wanted in zip(reversed(shape), reversed(target.shape), strict=False):
         if size.known != 1 or is_update:
             emitter.leave_if(size.differs(wanted))
-
-
-def list_length(items: Reference) -> Register:
-    return (items.pointer + inside.LENGTH).load(I64)
-
-
-def list_item(emitter: Emitter, items: Reference, position: Register, expected: Type) -> LoweredValue:
-    """Read an item, which must have the type that the list's first one had."""
-    pointer = ((items.pointer + inside.LIST_ITEMS).load(POINTER) + position * 8).load(POINTER)
-    assert isinstance(expected, ScalarType | ListType)
-    cls = expected.cls if isinstance(expected, ScalarType) else list
-    emitter.leave_if((pointer + inside.CLASS).load(POINTER).differs(emitter.lasting(cls)))
-    if expected != INT:
-        return boxing.unbox(emitter, expected, pointer)
-    overflow = emitter.function.buffer(4)
-    value = emitter.function.call("py.PyLong_AsLongLongAndOverflow", I64, pointer, overflow)
-    emitter.leave_if(overflow.load(I32).differs(0))
-    return Scalar(INT, value)
-
-
-def assign_list_item(emitter: Emitter, items: Reference, index: Scalar, value: LoweredValue) -> Write:
-    assert isinstance(items.type, ListType)
-    position = checked_index(emitter, index, list_length(items))
-    list_item(emitter, items, position, items.type.item)  # Dropping a number runs no `__del__`.
-
-    def write() -> None:
-        emitter.function.call("py.PyList_SetItem", I32, items.pointer, position, boxing.box(emitter, value))
-
-    return write

@@ -1,9 +1,11 @@
 """Lowers tuples, slices, ranges and their kin, whose items stay apart in native code."""
 
 from graphmagic.ir.graph import Node
+from graphmagic.ir.sequences import LONGEST_GRID_AXIS
 from graphmagic.ir.types import RANGE, RecordType, TupleType
+from graphmagic.machine.registers import U64
+from graphmagic.native.emitting import views
 from graphmagic.native.emitting.values import Items, LoweredValue, Scalar
-from graphmagic.native.ops import sequences
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules
 from graphmagic.primitives import structures
@@ -21,7 +23,11 @@ def _items(arithmetic: Arithmetic, node: Node, *items: LoweredValue) -> Items:
 
 @RULES.lowers(structures.PRODUCT)
 def _product(arithmetic: Arithmetic, node: Node, *axes: Items) -> Items:
-    sequences.require_small_grid(arithmetic.emitter, axes)
+    size = arithmetic.function.word(1)
+    for axis in axes:
+        count = views.range_length(*axis.registers)
+        size, overflowed = size.checked("mul", count)
+        arithmetic.emitter.leave_if((count.to(U64) > LONGEST_GRID_AXIS) | overflowed)
     return _items(arithmetic, node, *axes)
 
 

@@ -12,12 +12,12 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.linking.linker import Needs, support_library
-from graphmagic.native.runtime import interpreter_lock
+from graphmagic.native.runtime import interpreter_lock, objects
 
 # Arrays below each number of elements share that many slots.
 _CLASSES = ((4096, 8), (1 << 18, 12), (1 << 63, 3))
 POOL_SLOTS = sum(slots for _, slots in _CLASSES)
-THREAD_STATE, _LOCKED_ALLOCATIONS, POOL_BYTES = range(8 * POOL_SLOTS, 8 * POOL_SLOTS + 24, 8)
+THREAD_STATE, _LOCKED_ALLOCATIONS, GRAVEYARD, POOL_BYTES = range(8 * POOL_SLOTS, 8 * POOL_SLOTS + 32, 8)
 MOST_LOCKED_ALLOCATIONS = 100  # Threads that often wait for the lock are slower than one.
 _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
 
@@ -71,12 +71,15 @@ def is_unshared(array: Register) -> Register:
 def _write_replace(module: Module) -> None:
     function = module.function("memory.replace", None, [POINTER, POINTER, POINTER], exported=True)
     pool, owner, new = function.parameters
-    owned, drop, done = owner.load(POINTER), function.label(), function.label()
+    owned, drop = owner.load(POINTER), function.label()
+    with function.when(owned.equals(function.null)):
+        owner.store(new)
+        function.finish()
+    with function.when(~objects.has_class(function, owned, np.ndarray)):
+        with interpreter_lock.held(pool + THREAD_STATE):
+            objects.put(function, pool + GRAVEYARD, owner, new)
+        function.finish()
     owner.store(new)
-    function.jump_if(owned.equals(function.null), done)
-    function.jump_if(
-        (owned + inside.CLASS).load(POINTER).differs(function.address_of(inside.symbol_for(np.ndarray))), drop
-    )
     with function.when((owned + inside.REFERENCE_COUNT).load(I64) > 1):
         function.call("py.Py_DecRef", None, owned)
         function.finish()
@@ -88,7 +91,6 @@ def _write_replace(module: Module) -> None:
     function.place(drop)
     with interpreter_lock.held(pool + THREAD_STATE):
         function.call("py.Py_DecRef", None, owned)
-    function.place(done)
     function.finish()
 
 

@@ -3,24 +3,22 @@
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
 
-from graphmagic.ir.sequences import LONGEST_GRID_AXIS
 from graphmagic.ir.types import INT, RANGE, ArrayType, ScalarType, TupleType, Type
 from graphmagic.machine.registers import I64, U64, Register, load_number
 from graphmagic.native.emitting import views
 from graphmagic.native.emitting.emitter import Emitter
-from graphmagic.native.emitting.storage import Storage
-from graphmagic.native.emitting.values import Items, LoweredValue, Memory, Reference, Scalar, expect, refine
-from graphmagic.native.ops import setitem
+from graphmagic.native.emitting.storage import chosen_item
+from graphmagic.native.emitting.values import Items, Known, LoweredValue, Memory, Reference, Scalar, expect, refine
+from graphmagic.native.objects.sequences import item_at, size_of
 
 
 def length(emitter: Emitter, sequence: LoweredValue) -> Register:
     """The result is unsigned."""
     if isinstance(sequence, Memory):
         return sequence.shape[0]
-    if isinstance(sequence, Reference):
-        return setitem.list_length(sequence)
+    if isinstance(sequence, Reference | Known):
+        return size_of(emitter, sequence)
     assert isinstance(sequence, Items)
     if sequence.type == RANGE:
         return views.range_length(*sequence.registers)
@@ -34,17 +32,9 @@ def length(emitter: Emitter, sequence: LoweredValue) -> Register:
     return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
 
 
-def require_small_grid(emitter: Emitter, axes: Sequence[Items]) -> None:
-    size = emitter.function.word(1)
-    for axis in axes:
-        count = length(emitter, axis)
-        size, overflowed = size.checked("mul", count)
-        emitter.leave_if((count.to(U64) > LONGEST_GRID_AXIS) | overflowed)
-
-
 def item(emitter: Emitter, sequence: LoweredValue, position: Register, type_: Type) -> LoweredValue:
-    if isinstance(sequence, Reference):
-        return setitem.list_item(emitter, sequence, position, type_)
+    if isinstance(sequence, Reference | Known):
+        return item_at(emitter, sequence, position, type_)
     if isinstance(sequence, Memory):
         offset = position * sequence.strides[0]
         if isinstance(type_, ScalarType):
@@ -56,11 +46,7 @@ def item(emitter: Emitter, sequence: LoweredValue, position: Register, type_: Ty
         start, _, step = sequence.registers
         return emitter.integer(start + position * step)
     if isinstance(sequence.type, TupleType):
-        chosen = Storage(emitter)
-        for index, (each, value) in enumerate(zip(sequence.type.items, sequence.items, strict=True)):
-            with emitter.function.when(position.equals(index)):
-                chosen.write(each, value)
-        return chosen.read(type_)
+        return chosen_item(emitter, sequence, position, type_)
     if sequence.type.cls is reversed:
         inner, backwards = sequence.items[0], expect(Scalar, sequence.items[1]).register - 1 - position
         emitter.leave_if(backwards >= length(emitter, inner))

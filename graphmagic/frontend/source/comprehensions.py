@@ -1,0 +1,219 @@
+"""Writes a comprehension as a function with a loop, so that it is watched, inlined and resumed as any function is.
+
+    [f(x) for x in xs if x]     becomes     def <listcomp>(iterable):
+                                                items = []
+                                                for x in iterable:
+                                                    if x:
+                                                        items.append(f(x))
+                                                return items
+
+A generator expression takes in the work of the function that consumes it, such as `sum`.
+"""
+
+import ast
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Collection, Iterator
+from types import BuiltinMethodType, CellType, FunctionType
+from typing import Any
+
+from graphmagic.frontend.source.definitions import (
+    LOOK_AT_THEIR_FRAME,
+    MOST_FUNCTIONS_KEPT,
+    nested_code,
+    quietly_compile,
+    register_generated,
+)
+from graphmagic.frontend.source.derived import Role, derive
+from graphmagic.frontend.source.syntax import COMPREHENSIONS, HIDDEN, NEW_SCOPES, at
+from graphmagic.ir.activations import Definition
+from graphmagic.ir.spans import Source
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_NAMES = {
+    ast.ListComp: "<listcomp>",
+    ast.SetComp: "<setcomp>",
+    ast.DictComp: "<dictcomp>",
+    ast.GeneratorExp: "<genexpr>",
+}
+_SUM = ("_total = _given", "_total = _total + ELEMENT", "return _total")
+_COMPENSATED_SUM = (
+    "_total, _carry = _given, 0.0",
+    "_total, _carry = _helper(_total, _carry, ELEMENT)",
+    "return _helper(_total, _carry)",
+)
+_EXTREME = "_item = ELEMENT\nif _is_first or _item {} _best:\n _best, _is_first = _item, False"
+_FIRST, _FOUND = "_best, _is_first = None, True", "if _is_first:\n raise _helper()\nreturn _best"
+# What comes before the loop, in it, and after it. A name that starts with an underscore is hidden.
+_TEMPLATES: dict[object, tuple[str, str, str]] = {
+    list: ("_items = []", "_items.append(ELEMENT)", "return _items"),
+    set: ("_items = EMPTY_SET", "_items.add(ELEMENT)", "return _items"),
+    dict: ("_items = {}", "_key = KEY\n_items[_key] = ELEMENT", "return _items"),
+    sum: _COMPENSATED_SUM if sys.version_info >= (3, 12) else _SUM,
+    any: ("pass", "if ELEMENT:\n return True", "return False"),
+    all: ("pass", "if not ELEMENT:\n return False", "return True"),
+    min: (_FIRST, _EXTREME.format("<"), _FOUND),
+    max: (_FIRST, _EXTREME.format(">"), _FOUND),
+}
+_DISPLAYS = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
+REDUCERS, GATHERERS = (sum, any, all, min, max, set), (list, tuple, sorted)
+CONSUMER_NAMES = frozenset({"join", *(each.__name__ for each in REDUCERS + GATHERERS)})
+
+_made: dict[object, Definition | None] = {}
+
+
+def add_to_sum(total: Any, carry: Any, *items: Any) -> Any:
+    """From Python 3.12, `sum` carries the rounding error of floats. With no item, return the result.
+
+    The carry is None once `sum` has given that up for good.
+    """
+    cls = type(total)
+    if not items:
+        if cls is complex and carry is not None:
+            return complex(add_to_sum(total.real, carry.real), add_to_sum(total.imag, carry.imag))
+        return total + carry if carry and math.isfinite(carry) else total
+    (item,) = items
+    if carry is not None and cls is float and (type(item) is float or (SUM_CARRIES_ALL and isinstance(item, int))):
+        new = total + (item := float(item))
+        return new, carry + ((total - new) + item if abs(total) >= abs(item) else (item - new) + total)
+    if carry is not None and cls is complex and (type(item) is complex or isinstance(item, int | float)):
+        real = add_to_sum(total.real, carry.real, float(item.real))
+        imag = add_to_sum(total.imag, carry.imag, item.imag) if type(item) is complex else (total.imag, carry.imag)
+        return complex(real[0], imag[0]), complex(real[1], imag[1])
+    is_word = isinstance(item, int) and -(2**63) <= item < 2**63
+    if carry is not None and cls is float and is_word:
+        return total + float(item), carry
+    new = add_to_sum(total, carry) + item
+    is_whole = cls is int and is_word and type(item) in (int, bool) and -(2**63) <= new < 2**63
+    is_later = (cls is int and type(new) is float) or (SUM_CARRIES_ALL and cls in (int, float) and type(new) is complex)
+    return new, 0.0 if carry is not None and (is_whole or is_later) else None
+
+
+SUM_CARRIES_ALL = sys.version_info >= (3, 14)  # Also the errors of ints among floats, and of complex numbers.
+HELPERS: dict[object, Callable[..., object]] = {sum: add_to_sum, min: lambda: min(()), max: lambda: max(())}
+
+
+def consumed_generator(call: ast.Call) -> ast.GeneratorExp | None:
+    """Return the generator expression in a call that is spelt like one that takes all its items at once."""
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    is_spelt_so = name in CONSUMER_NAMES and len(call.args) == 1 and (name == "sorted" or not call.keywords)
+    return call.args[0] if is_spelt_so and isinstance(call.args[0], ast.GeneratorExp) else None
+
+
+def unconsumed_generators(code: list[ast.stmt]) -> set[ast.expr]:
+    """Return the generator expressions and the lambdas that may outlive the statement that makes them."""
+    nodes = [node for statement in code for node in ast.walk(statement)]
+    consumed = {consumed_generator(node) for node in nodes if isinstance(node, ast.Call)}
+    return {node for node in nodes if isinstance(node, ast.GeneratorExp | ast.Lambda) and node not in consumed}
+
+
+def recipe_for(node: Comprehension, consumer: Any) -> object:
+    """Return the built-in function whose work the loop does, or None. After `list`, the consumer is still called."""
+    if not isinstance(node, ast.GeneratorExp):
+        return _DISPLAYS[type(node)]
+    if any(consumer is each for each in REDUCERS):
+        return consumer
+    is_join = type(consumer) is BuiltinMethodType and type(consumer.__self__) is str and consumer.__name__ == "join"
+    return list if is_join or any(consumer is each for each in GATHERERS) else None
+
+
+def free_names(node: Comprehension, outer: Collection[str]) -> list[str]:
+    """Return the variables of the function around it that it may read."""
+    own = {name.id for each in node.generators for name in ast.walk(each.target) if isinstance(name, ast.Name)}
+    return sorted({each.id for each in ast.walk(node) if isinstance(each, ast.Name) and each.id in outer} - own)
+
+
+def loop_function(
+    node: Comprehension, recipe: object, source: Source, statement: ast.stmt, outer: Definition | None
+) -> Definition | None:
+    """It takes the first iterable and the recipe's helper. The report shows it as the `statement` that it is in."""
+    key = node.generators[0].target, recipe, source, source.filename  # A part of a split statement has a copy of it.
+    if key not in _made:
+        if len(_made) >= MOST_FUNCTIONS_KEPT:
+            del _made[next(iter(_made))]
+        _made[key] = _write(node, recipe, source, statement, outer) if _can_be_moved(node) else None
+    return _made[key]
+
+
+def _can_be_moved(node: Comprehension) -> bool:
+    barred = ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom, *NEW_SCOPES
+    names = {"super", *LOOK_AT_THEIR_FRAME}
+    return not any(
+        isinstance(each, barred) or getattr(each, "is_async", 0) or getattr(each, "id", None) in names
+        for each in ast.walk(node)
+    )
+
+
+class _Filler(ast.NodeTransformer):
+    def __init__(self, node: Comprehension) -> None:
+        is_dict = isinstance(node, ast.DictComp)
+        self.node, self.parts = (
+            node,
+            {
+                name: getattr(node, field, None)
+                for name, field in (("KEY", "key"), ("ELEMENT", "value" if is_dict else "elt"))
+            },
+        )
+        self.parts |= {"EMPTY_SET": at(node, ast.Set([])), "_given": at(node, ast.Constant(0))}
+
+    def statements(self, text: str) -> list[ast.stmt]:
+        tree = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)
+        for each in ast.walk(tree):
+            ast.copy_location(each, self.node)
+        return self.visit(tree).body
+
+    def visit_Name(self, name: ast.Name) -> ast.expr:
+        return self.parts.get(name.id) or at(name, ast.Name(HIDDEN + name.id, name.ctx))
+
+
+def _write(
+    node: Comprehension, recipe: object, source: Source, origin: ast.stmt, outer: Definition | None
+) -> Definition:
+    before, body, after = map(_Filler(node).statements, _TEMPLATES[recipe])
+    for index, clause in reversed(list(enumerate(node.generators))):
+        for test in reversed(clause.ifs):
+            body = [at(test, ast.If(test, body, []))]
+        iterable = clause.iter if index else at(node, ast.Name(f"{HIDDEN}_iterable", ast.Load()))
+        body = [at(node, ast.For(clause.target, iterable, body, []))]
+    free = free_names(node, {*outer.local_names, *outer.code.co_freevars} if outer else ())
+    text = f"def scope({', '.join(free)}):\n def function({HIDDEN}_iterable, {HIDDEN}_helper): pass"
+    module = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)
+    for each in ast.walk(module):
+        ast.copy_location(each, node)
+    function = module.body[0].body[0]
+    function.body = [*before, *body, *after]
+    for each in ast.walk(function):
+        if isinstance(each, ast.stmt):
+            derive(each, origin, Role.LOOP)
+    code = next(
+        each for each in nested_code(quietly_compile(module, source.filename, "exec", 0)) if each.co_name == "function"
+    )
+    name = _NAMES[type(node)]
+    definition = Definition(
+        code.replace(co_name=name, co_qualname=name), source, function.args, function.body, function, True
+    )
+    register_generated(definition)
+    return definition
+
+
+def as_function(definition: Definition, globals_: dict[str, Any], cells: dict[str, CellType]) -> FunctionType:
+    return FunctionType(
+        definition.code, globals_, None, None, tuple(cells[each] for each in definition.code.co_freevars)
+    )
+
+
+@contextlib.contextmanager
+def as_in_a_generator(definition: Definition) -> Iterator[None]:
+    try:
+        yield
+    except StopIteration as error:
+        if definition.name != _NAMES[ast.GeneratorExp]:
+            raise
+        raise RuntimeError("generator raised StopIteration") from error
+
+
+def is_nested(node: Comprehension) -> bool:
+    return len(node.generators) > 1 or any(
+        isinstance(each, COMPREHENSIONS) for each in ast.walk(node) if each is not node
+    )

@@ -1,0 +1,1 @@
+"""Lowers the operations on real Python objects."""
