@@ -7,8 +7,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from graphmagic.frontend.islands import state
-from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.islands import builder, state
+from graphmagic.ir.islands import Profile
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.spans import Source
@@ -31,13 +31,12 @@ def built(text, **names):
     """Return the builder of a `while` loop."""
     text = textwrap.dedent(text)
     source = Source("<cell>", text.split("\n"))
-    builder = IslandBuilder(source, Names(**names), Sizes.SMALL, {}, ast.parse(text).body)
-    builder.add_running_loop()
-    return builder
+    context = state.Context(source, Names(**names), Profile())
+    return builder.built(context, ast.parse(text).body, Sizes.SMALL, builder.IslandBuilder.add_running_loop)
 
 
 def instructions(text, **names):
-    return lower(built(text, **names).finish(), allow_direct=True).module.finish().text.count("\n")
+    return lower(built(text, **names).finish()).module.finish().text.count("\n")
 
 
 def with_unions(count, last, head="for i in range(200):"):
@@ -67,7 +66,7 @@ def test_a_nan_among_unions_wins_only_from_the_front(same):
 
 
 def test_hypot_settles_each_union_by_itself(same):
-    same(f"{DATA}; total = 0.0", with_unions(10, "total += math.hypot(%s)  # numpy [no-kernel]"))
+    same(f"{DATA}; total = 0.0", with_unions(10, "total += math.hypot(%s)  # native"))
 
 
 def test_max_grows_linearly():
@@ -128,8 +127,8 @@ def test_shared_operands_are_searched_once(same):
 
 
 def test_a_loop_is_built_once_if_no_load_would_change():
-    builder = built("while n:\n    t = a * 2\n    a = t + 1\n    n -= 1", a=np.ones(20), n=3)
-    assert builder.written == len(list(builder.graph.body.walk()))
+    loop = built("while n:\n    t = a * 2\n    a = t + 1\n    n -= 1", a=np.ones(20), n=3)
+    assert loop.written == len(list(loop.graph.body.walk()))
 
 
 def test_a_variable_that_a_loop_assigns_first_survives_each_way_out(same):

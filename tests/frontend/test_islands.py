@@ -159,7 +159,7 @@ def test_random_draws_keep_their_order_in_a_native_loop(same):
         """
         accepted = 0
         for i in range(200):  # native
-            x = random.random() - np.random.rand()  # python [unknown-call]
+            x = random.random() - np.random.rand()  # native
             if x < 0 or rng.random() < math.exp(-x):
                 accepted += 1  # native
         """,
@@ -171,7 +171,7 @@ def test_pure_calls_on_constants_are_folded(same):
         "",
         """
         c = math.sqrt(2 / math.pi) + np.log(2.0)  # folded
-        r = rng.random()  # python [unknown-call]
+        r = rng.random()  # numpy
         """,
     )
 
@@ -190,12 +190,12 @@ def test_each_obstacle_has_its_reason(same):
         g = numbers()  # python [not-inlined]
         h = hidden(a)  # python [no-source]
         np.add(a, 1, out=a, where=a > 0)  # python [unsupported-argument]
-        s = "a" * 3  # python [unsupported-type]
-        squares = [i * i for i in range(3)]  # python [unsupported-syntax]
+        s = "%d" % 3  # python [unsupported-type]
+        squares = (i * i for i in range(3))  # python [unsupported-syntax]
         m = f * 2 + f.T  # numpy [memory-order]
         t = (half * 2).sum()  # numpy [no-native-type]
         o = np.sort(a * 2 + 1)  # numpy [no-kernel]
-        del g
+        del g, squares
         """,
     )
 
@@ -246,7 +246,7 @@ def test_function_whose_file_has_changed_runs_as_it_was_defined(notebook, tmp_pa
 
 
 def test_strict_names_the_line_and_the_reason_before_running_it(notebook):
-    with pytest.raises(FallbackError, match=r"line 6: `rng.random\(\)`.*\[unknown-call\]"):
+    with pytest.raises(FallbackError, match=r"line 6: `os.getpid\(\)`.*\[unknown-call\]"):
         notebook.run(
             """
             import os
@@ -254,7 +254,7 @@ def test_strict_names_the_line_and_the_reason_before_running_it(notebook):
             print(f"{f(2)}")
             for i in range(9):
                 if i == 7:
-                    y = rng.random()
+                    y = os.getpid()
             """,
             strict=True,
         )

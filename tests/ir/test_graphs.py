@@ -13,7 +13,7 @@ from graphmagic.primitives.writer import GraphWriter
 
 def test_printed_graph_has_types_regions_and_fallbacks(notebook):
     notebook.plain("a = np.ones((30, 3), np.float32)")
-    trace = notebook.run("for i in range(2):\n    b = a[i] * 0.5\nrng.shuffle(b)", "O0", keeps_graph=True)
+    trace = notebook.run("for i in range(2):\n    b = a[i] * 0.5\nrng.permuted(b)", "O0", keeps_graph=True)
     assert format_graph(trace.graph) == textwrap.dedent(
         """\
         graph cell:
@@ -28,10 +28,10 @@ def test_printed_graph_has_types_regions_and_fallbacks(notebook):
               %4: float32[3] = getitem %2, %3
               %5: float32[3] = multiply %4, 0.5
               store %5, b
-          # line 3: rng.shuffle(b)
+          # line 3: rng.permuted(b)
           %6: Generator = load rng
           %7: float32[3] = load b
-          %8: any = python %6, %7, [unknown-call] `rng.shuffle(b)`"""
+          %8: any = python %6, %7, [unknown-call] `rng.permuted(b)`"""
     )
 
 

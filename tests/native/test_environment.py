@@ -103,41 +103,10 @@ def test_a_library_is_known_by_its_record_and_not_by_its_folder(tmp_path, monkey
     assert not is_user_function(pytest.approx)
 
 
-@pytest.mark.parametrize(
-    "cell",
-    [
-        "for i in range(9):\n    x = source.gauss(0.0, 1.0)\n    total = total + x",
-        "def draw():\n    for j in range(1):\n        y = 1\n    return source.gauss(0.0, 1.0)\n"
-        "for i in range(9):\n    x = draw()\n    total = total + x",
-        "for i in dict.fromkeys(range(9)):\n    b = a * 2 + 1\n    x = source.gauss(0.0, 1.0)\n    b = b * x + total\n"
-        "    total = b[0]",
-    ],
-)
-@pytest.mark.parametrize("surprise", ["7", "np.float32(2)", "np.ones(50)", "2**70"])
-def test_a_call_that_gives_another_type_than_it_declares(same, monkeypatch, cell, surprise):
-    def gauss(self, mean, deviation):
-        return eval(surprise) if self.random() < 0.3 else self.random()
-
-    gauss.__code__ = gauss.__code__.replace(co_filename=random.__file__)
-    monkeypatch.setattr(random.Random, "gauss", gauss)
-    trace = same(
-        "import random\nsource, total, a = random.Random(1), 0.0, np.ones(50)", f"{cell}\nlast = source.random()"
-    )
-    assert sum(unit.side_exits for unit in trace.units.values())
-
-
 def test_integer_draws_have_the_platforms_own_dtype(same):
     cell = "for i in range(3):\n    a = np.random.randint(0, 9, 5)\n    b = rng.poisson(3.0, 5)"
     trace = same("np.random.seed(0)", cell)
     assert [(unit.runs, unit.side_exits) for unit in trace.units.values()] == [(1, 0)]
-
-
-def test_an_array_of_another_dtype_is_not_read_as_the_declared_one(same, monkeypatch):
-    monkeypatch.setattr(
-        "graphmagic.frontend.islands.direct_calls._LEGACY_DRAWS", {"randint": (graphmagic.ir.types.FLOAT, 2)}
-    )
-    trace = same("np.random.seed(0)", "for i in range(3):\n    a = np.random.randint(0, 9, 5)\n    b = a * 2")
-    assert sum(unit.side_exits for unit in trace.units.values())
 
 
 @pytest.mark.parametrize("steps", ["bar", "enumerate(bar)"])

@@ -164,7 +164,7 @@ def test_rare_print_does_not_keep_a_loop_from_being_native(same):
     )
 
 
-def test_fallback_that_rebinds_a_global_to_another_type(same):
+def test_call_that_rebinds_a_global_to_another_type(same):
     same(
         """
         def meddle(i):
@@ -174,7 +174,7 @@ def test_fallback_that_rebinds_a_global_to_another_type(same):
         """,
         """
         for i in range(20):  # native
-            meddle(i)  # python [not-inlined]
+            meddle(i)  # native
             out[i] = gain * 0.1  # native
         """,
     )

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from graphmagic.frontend.islands.builder import IslandBuilder
+from graphmagic.frontend.islands.builder import IslandBuilder, built
+from graphmagic.frontend.islands.state import Context
+from graphmagic.ir.islands import Profile
 from graphmagic.ir.activations import cursor_names
 from graphmagic.ir.nodes import Store
 from graphmagic.ir.observed import Sizes
@@ -28,9 +30,8 @@ def island_of(text):
     names = {"np": np, "a": np.ones((20, 30)), "b": np.ones((20, 30)), "v": np.ones(20), "s": 0.0, "twice": twice}
     names |= vars(builtins) | dict(zip(cursor_names(statement), (range(20), 0), strict=True))
     scope = SimpleNamespace(globals=names, cells={}, read=lambda name: names.get(name, MISSING))
-    builder = IslandBuilder(Source("<cell>", text.split("\n")), scope, Sizes.SMALL, {}, code)
-    builder.add_running_loop() if isinstance(statement, ast.For) else builder.add_statement(0)
-    return builder.finish()
+    write = IslandBuilder.add_running_loop if isinstance(statement, ast.For) else lambda each: each.add_statement(0)
+    return built(Context(Source("<cell>", text.split("\n")), scope, Profile()), code, Sizes.SMALL, write).finish()
 
 
 @pytest.mark.parametrize(
@@ -83,4 +84,4 @@ def test_the_variables_of_a_formula_are_never_stored():
 def test_a_statements_graph_says_where_it_runs(text, decision, is_handed_over):
     (statement,) = island_of(text).statements
     assert decision_without_native_code(statement) == decision
-    assert needs_python(statement, allow_direct=True) is is_handed_over
+    assert needs_python(statement) is is_handed_over

@@ -198,12 +198,12 @@ class StatementSite:
         """Note what a native loop would make of the statement, in place of what the functions that it called noted."""
         case, seconds = self.case, max(ledger.user - before.user, 0.0)
         case.seconds, case.runs = case.seconds + seconds, case.runs + 1
+        inside, ledger.timed = ledger.read().since(before), before.timed + seconds
         if description is None:
             return
         is_call = description.calls_procedure and not description.is_barrier
-        if is_call and ledger.avoidable + ledger.crossings != before.avoidable + before.crossings:
-            case.share = min((ledger.avoidable - before.avoidable) / max(seconds, 1e-9), 1.0)
-            case.is_blocked = ledger.crossings > before.crossings
+        if is_call and (inside.avoidable or inside.crossings):
+            case.share, case.is_blocked = inside.share, inside.crossings > 0
         is_barrier = description.is_barrier or (is_call and case.is_blocked)
         avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
         ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + is_barrier

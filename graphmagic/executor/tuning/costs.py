@@ -28,8 +28,8 @@ PYTHON_PER_NODE = 6e-9  # At the least.
 # Crossings: into a statement's native code, into a loop's, from a native loop to Python and back, and into a function
 # from a watched statement.
 ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 80e-6, 25e-6
-# Of the time that NumPy spends on elements, what a draft still takes.
-KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS = 0.35, 0.7
+# Of the time that NumPy spends on elements, and Python on numbers and objects, what a draft still takes.
+KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_IN_SCALAR_CODE = 0.35, 0.7, 0.1
 
 
 def in_all(compiling: float) -> float:
@@ -67,6 +67,8 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
         return lambda seconds: min(seconds, overhead)
     if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
         return lambda seconds: min(seconds / 2, overhead)  # Native code calls the same function.
+    if not any(is_array_arithmetic(node) or _is_slow(node) for node in nodes):
+        return _all_but(KEPT_IN_SCALAR_CODE, overhead)
     kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
     return _all_but(kept, overhead)
 

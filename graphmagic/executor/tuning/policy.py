@@ -56,6 +56,7 @@ class Reading(NamedTuple):
     missed: float
     compile_cost: float
     unexamined: float
+    timed: float = 0.0
 
     def since(self, earlier: "Reading") -> "Reading":
         return Reading._make(map(operator.sub, self, earlier))
@@ -63,6 +64,11 @@ class Reading(NamedTuple):
     @property
     def watching(self) -> float:
         return max(0.0, self.elapsed - self.user - self.native - self.compiling)
+
+    @property
+    def share(self) -> float:
+        """That of the user's time which is avoidable. Between its statements, some of it is really for watching."""
+        return min(self.avoidable / max(self.timed, self.user - self.watching / 4, 1e-9), 1.0)
 
     @property
     def without_waste(self) -> float:
@@ -91,6 +97,7 @@ class Ledger:
         self.wasted = 0.0  # The part that gave no native code, or code that lost.
         self.saved = 0.0  # By native code against Python, after all that entering and leaving it took.
         self.avoidable = 0.0  # The user's time that a native loop around it would not take.
+        self.timed = 0.0  # The user's time that was looked at to find that.
         self.crossings = 0.0  # The statements that such a loop would hand to Python.
         self.missed = 0.0  # What sites could have saved on their own.
         self.compile_cost = 0.0  # An estimate, for all the statements seen.
@@ -117,7 +124,7 @@ class Ledger:
         """The user's clock must be paused."""
         self.now = self.clock()
         spent = self.now - self.started, self.user, self.native, self.compiling
-        seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined
+        seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined, self.timed
         return Reading(*spent, self.saved, *seen)
 
     @property
@@ -246,7 +253,7 @@ class Account:
         self.prospect.visit(ledger)
 
     def note_watched(self, ledger: Ledger, sample: Reading) -> None:
-        share = min(sample.avoidable / max(sample.user, 1e-9), 1.0)
+        share = sample.share
         is_first = not self.attention.looks or self.is_unexamined
         self.is_unexamined = sample.unexamined > 0
         self.share = share if is_first else (self.share + 2 * share) / 3
@@ -273,6 +280,7 @@ class Account:
         self.overhead = 0.0
         self.attention.unseen += steps
         ledger.avoidable += seconds * self.share
+        ledger.timed += seconds
         ledger.crossings += steps * self.crossings
 
     def note_graph(self, compile_cost: float, crossings: int = 0) -> None:

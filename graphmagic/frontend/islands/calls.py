@@ -60,7 +60,8 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
             return call_value(builder, callee, arguments)
         return _call_method(builder, callee, name, arguments, start)
 
-    return builder.attempt(node, operands, write)
+    result = builder.attempt(node, operands, write)
+    return result if builder.may_split or not builder.has_marks else builder.narrowed(result)  # As its next part would.
 
 
 def _class_after(builder: IslandState, callee: ast.expr) -> type | None:

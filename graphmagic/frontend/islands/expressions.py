@@ -118,7 +118,19 @@ def _operate_on_objects(builder: IslandState, operator: ast.AST, *values: Value)
         return _operate_on_instance(builder, operator, *values)
     if len(values) == 1 or any(isinstance(each.type, ArrayType) for each in values) or are_numbers(*values):
         return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
+    if any(isinstance(each.type, TupleType) for each in values) and all(map(_has_known_items, values)):
+        mark = builder.mark()
+        try:
+            return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
+        except Unsupported as problem:
+            if problem.reason is reasons.LIMIT:
+                raise
+            builder.rewind(mark)
     return (containers.compare if isinstance(operator, ast.cmpop) else containers.operate)(builder, operator, *values)
+
+
+def _has_known_items(value: Value) -> bool:
+    return (isinstance(value.type, TupleType) and not value.type.is_list) or isinstance(value, Constant)
 
 
 def _operate_on_instance(builder: IslandState, operator: ast.AST, first: Value, *others: Value) -> Value:

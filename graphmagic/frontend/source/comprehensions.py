@@ -176,6 +176,7 @@ def _write(
             body = [at(test, ast.If(test, body, []))]
         iterable = clause.iter if index else at(node, ast.Name(f"{HIDDEN}_iterable", ast.Load()))
         body = [at(node, ast.For(clause.target, iterable, body, []))]
+        body[0].col_offset += index  # A loop's cursor is named by its position.
     free = free_names(node, {*outer.local_names, *outer.code.co_freevars} if outer else ())
     text = f"def scope({', '.join(free)}):\n def function({HIDDEN}_iterable, {HIDDEN}_helper): pass"
     module = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)

@@ -61,6 +61,7 @@ class Guard:
     checkers: list[tuple[int, Checker]]  # By tag.
     types: dict[int, Type]  # For a pinned value, the constant that is sure to pass.
     converts: bool = False
+    is_pinned: bool = False
 
 
 class _StandIns:
@@ -119,7 +120,7 @@ class CompiledIsland:
             check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
             slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
             exact = ConstantType(pinned[variable]) if variable in pinned else type_
-            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, boxing.has_records(type_))
+            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, boxing.has_records(type_), variable in pinned)
 
         for variable in self.lowered.findings.loaded:
             if variable.place:
@@ -262,8 +263,11 @@ class CompiledIsland:
         """A signal handler or another thread may have assigned a variable that native code has read."""
         for guard in self.entries[entry]:
             value = guard.place.read(scope)
-            is_other = guard.slot is not None and not guard.converts and value is not inputs[guard.slot]
-            if is_other or not any(check(value) for _, check in guard.checkers):
+            is_given = guard.slot is not None and not guard.converts and not guard.is_pinned
+            if is_given and value is not inputs[guard.slot or 0]:
+                return True
+            is_own_list = is_given and type(value) is list  # Native code itself may have changed its first item.
+            if not is_own_list and not any(check(value) for _, check in guard.checkers):
                 return True
         return False
 
