@@ -18,6 +18,7 @@ from graphmagic.executor.tuning.policy import Plan, Reading
 from graphmagic.frontend.source.syntax import RESULT, Jump
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition, is_cursor
+from graphmagic.ir.islands import Bounds
 from graphmagic.ir.places import MISSING, cell_contents, unbound_local
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.availability import known_problem
@@ -96,6 +97,10 @@ class Frame(abc.ABC):
 
     def step_of(self, statement: ast.stmt) -> Step:
         return self.trace.step(self.program.source, statement, self.program.function_name, self.caller)
+
+    @abc.abstractmethod
+    def gave(self, bounds: Bounds, value: object) -> object:
+        """Note the type of what an expression or an iterator has given, and pass it on."""
 
     def settle(self) -> None:
         """The statement that Python was running has finished."""

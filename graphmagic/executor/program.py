@@ -12,7 +12,7 @@ from graphmagic.frontend.source.comprehensions import Comprehension, unconsumed_
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
 from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
 from graphmagic.ir.activations import Definition
-from graphmagic.ir.islands import Profile
+from graphmagic.ir.islands import profile_of
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 
@@ -22,7 +22,7 @@ class Program(abc.ABC):
         self.source, self.frame_name, self.definition = source, frame_name, definition
         self.function_name = definition.name if definition else None
         self.variable_names = fragments.variable_names(definition) if definition else []
-        self.profile = Profile()
+        self.profile = profile_of(source)
         self.flags, self.code_name = 0, "<module>"
         self.fragments: dict[Hashable, CodeType] = {}
         self.names_under_handlers: dict[Hashable, dict[str, bool]] = {}

@@ -55,6 +55,12 @@ def keys_of(container: ContainerType, part: str = ITEM) -> frozenset[HeapKey]:
     return frozenset((origin, part) for origin in container.origins)
 
 
+def is_own_iterator(cls: type) -> bool:
+    """Say whether it is a generator, or another built-in iterator, for which `iter` gives the object itself."""
+    is_built_in = type(cls) is type and cls.__module__ in ("builtins", "itertools")
+    return is_built_in and type(vars(cls).get("__next__")) is types.WrapperDescriptorType
+
+
 def has_finaliser(cls: type) -> bool:
     return type(class_attribute(cls, "__del__")) is types.FunctionType
 
@@ -134,6 +140,10 @@ class Heap:
             for part in (ITEM, VALUE, FACTORY) if isinstance(leaf, ContainerType) and depth else ():
                 assert isinstance(leaf, ContainerType)
                 self.sample_all(self.expected(keys_of(leaf, part)) or ANY, depth - 1)
+
+    def take_in(self, learnt: Contents) -> None:
+        for key, type_ in learnt.items():
+            self.contents[key] = _either(self.contents.get(key, type_), type_)
 
     def add_to(self, learnt: Contents) -> bool:
         """Return whether any of it was new there."""

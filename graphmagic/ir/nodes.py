@@ -3,10 +3,13 @@
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Activation, Position
 from graphmagic.ir.graph import Graph, Node, Operation, Region, Variable
+from graphmagic.ir.object_operations import CALL_OUT
+from graphmagic.ir.places import Place
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import Type
 
@@ -51,6 +54,7 @@ class For(Node):
 
     operation: Operation = operations.FOR
     cursor: Sequence[Variable] = ()
+    calls_out: bool = False  # The sequence is an iterator that can run any code.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,6 +82,17 @@ class Python(Node):
     syntax: ast.AST
     function: Callable[..., object] | None = None
     names: Sequence[str] = field(default_factory=tuple)
+    may_stay_native: bool = False  # In a native loop, it could be a `CallOut`.
+
+
+@dataclass(eq=False, kw_only=True)
+class CallOut(Node):
+    """A fallback that a native loop makes in place. `code` takes the inputs, and has the globals of `within`."""
+
+    operation: Operation = CALL_OUT
+    fallback: Fallback
+    code: CodeType
+    within: Place | None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -111,4 +126,4 @@ def all_nodes(graph: Graph) -> Iterator[Node]:
 
 
 def fallbacks_in(graph: Graph) -> list[Fallback]:
-    return [node.fallback for node in all_nodes(graph) if isinstance(node, Python)]
+    return [node.fallback for node in all_nodes(graph) if isinstance(node, Python | CallOut)]

@@ -1,4 +1,4 @@
-"""Operations on the user's real objects. None can run the user's code: where it would, the statement goes to Python."""
+"""Operations on the user's real objects. Where one would run the user's code, its statement goes to Python."""
 
 from dataclasses import dataclass
 
@@ -48,6 +48,8 @@ ATTRIBUTE = ObjectOperation("attribute")  # A second input is what its class has
 LACKS_ATTRIBUTE = ObjectOperation("lacks_attribute")  # Leaves if the instance has one of its own.
 SET_ATTRIBUTE = ObjectOperation("set_attribute", _WRITES, is_assignment=True)
 INITIALISE = ObjectOperation("initialise")  # Sets an attribute of an instance that nothing else can see yet.
+
+CALL_OUT = ObjectOperation("call_out", _WRITES)  # The one that can run any code.
 
 # These call a `function` that is written in C. The last inputs are passed by the names in `keywords`.
 EVALUATE = ObjectOperation("evaluate")

@@ -4,7 +4,7 @@ import numpy as np
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
-from graphmagic.ir.nodes import Box, Call, Inline, Load, Python, Rest, Store
+from graphmagic.ir.nodes import Box, Call, CallOut, Inline, Load, Python, Rest, Store
 
 
 def format_graph(graph: Graph) -> str:
@@ -51,7 +51,7 @@ class _Printer:
             case Call():
                 self.graphs += [] if node.graph in self.graphs else [node.graph]
                 return [node.graph.name]
-            case Python(fallback=fallback):
+            case Python(fallback=fallback) | CallOut(fallback=fallback):
                 return [f"[{fallback.reason.id}] `{fallback.span.text.partition(chr(10))[0]}`"]
             case Box() if node.stated:
                 return [f"stated={format_constant(node.stated)}"]

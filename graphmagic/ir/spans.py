@@ -1,7 +1,8 @@
 """Where in the user's source a node came from."""
 
 import ast
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
@@ -10,6 +11,7 @@ class Source:
 
     filename: str
     lines: list[str]
+    serial_number: int = field(default_factory=itertools.count().__next__, repr=False)
 
     def line(self, number: int) -> str:
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""

@@ -285,6 +285,11 @@ class Function:
         while known and known[next(reversed(known))][0] >= first_jump:
             known.popitem()
 
+    def place_after_detour(self, label: str) -> None:
+        """Start a block to which only the target of the last jump leads. That is written later."""
+        self._first_jumps[label] = self._names
+        self.place(label)
+
     def _terminate(self, instruction: str, *targets: str) -> None:
         if self.is_open:
             self._lines.append(instruction)

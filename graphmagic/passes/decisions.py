@@ -5,7 +5,7 @@ from typing import Literal
 
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Node, Region
-from graphmagic.ir.nodes import Call, Inline, Python, Statement, all_nodes
+from graphmagic.ir.nodes import Call, CallOut, Inline, Python, Statement, all_nodes
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, is_typed, leaves
 from graphmagic.primitives.indexing import GETITEM, SETITEM, UPDATE
@@ -22,7 +22,7 @@ def own_nodes(region: Region) -> Iterator[Node]:
 
 
 def fallbacks_of(statement: Statement) -> list[Fallback]:
-    found = [node.fallback for node in own_nodes(statement.body) if isinstance(node, Python)]
+    found = [node.fallback for node in own_nodes(statement.body) if isinstance(node, Python | CallOut)]
     only_raises = statement.after is None
     return [each for each in found if each.reason is not reasons.RAISE or only_raises]
 

@@ -11,7 +11,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Effect, Value
 from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS, Layout
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import INT, ArrayType, ListType, ScalarType, Shape, TupleType, Type, shape_of
+from graphmagic.ir.types import INT, ArrayType, ScalarType, Shape, TupleType, Type, shape_of
 from graphmagic.primitives.batches import (
     Batched,
     NoRule,

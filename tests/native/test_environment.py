@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import random
 import sys
 from unittest.mock import Mock
 

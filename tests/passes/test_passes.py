@@ -8,7 +8,6 @@ import pytest
 
 from graphmagic.frontend.islands.builder import IslandBuilder, built
 from graphmagic.frontend.islands.state import Context
-from graphmagic.ir.islands import Profile
 from graphmagic.ir.activations import cursor_names
 from graphmagic.ir.nodes import Store
 from graphmagic.ir.observed import Sizes
@@ -31,7 +30,7 @@ def island_of(text):
     names |= vars(builtins) | dict(zip(cursor_names(statement), (range(20), 0), strict=True))
     scope = SimpleNamespace(globals=names, cells={}, read=lambda name: names.get(name, MISSING))
     write = IslandBuilder.add_running_loop if isinstance(statement, ast.For) else lambda each: each.add_statement(0)
-    return built(Context(Source("<cell>", text.split("\n")), scope, Profile()), code, Sizes.SMALL, write).finish()
+    return built(Context(Source("<cell>", text.split("\n")), scope), code, Sizes.SMALL, write).finish()
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,10 @@ from graphmagic.frontend.islands.builder import IslandBuilder
 from graphmagic.frontend.islands.inlining import call_function
 from graphmagic.frontend.islands.lessons import Lessons
 from graphmagic.frontend.islands.state import Context
-from graphmagic.ir.heap import Heap
-from graphmagic.ir.islands import Profile
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Position
 from graphmagic.ir.graph import Constant, Graph, Region, Value
+from graphmagic.ir.heap import Heap
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import Named
 from graphmagic.ir.spans import Source
@@ -53,7 +52,7 @@ def compiled(function, types):
         globals=function.__globals__, cells={}, read=(vars(builtins) | function.__globals__ | {"f": function}).get
     )
     code = ast.parse("f()").body
-    builder = _Undecomposed(Context(Source("<test>", []), scope, Profile()), code, Lessons(Heap({}, Sizes.ALL)))
+    builder = _Undecomposed(Context(Source("<test>", []), scope), code, Lessons(Heap({}, Sizes.ALL)))
     builder.position, builder.syntax = Position(code, 0, builder.root, None), code[0].value
     graph = builder.graph
     graph.name, graph.body.parameters = function.__name__, [Value(each) for each in types]

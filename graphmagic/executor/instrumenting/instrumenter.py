@@ -27,6 +27,7 @@ from graphmagic.frontend.source.syntax import (
     assignment,
     at,
     contains,
+    extent,
     is_temporary,
     may_be_iterator,
     suspends,
@@ -154,7 +155,8 @@ class Instrumenter:
             return node
         if node.keywords and hasattr(np.ndarray, getattr(node.func, "attr", "")):
             return node  # Called as a bound method, it would word its refusal of a keyword differently.
-        return ast.copy_location(ast.Call(at(node.func, self.ask("callee", node.func)), node.args, node.keywords), node)
+        call = ast.copy_location(ast.Call(at(node.func, self.ask("callee", node.func)), node.args, node.keywords), node)
+        return call if may_be_iterator(node.func) else at(node, self.ask("gave", extent(node), call))
 
     def guarded(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """Take the compiler's own frames out of a traceback before the user's code can see it."""

@@ -90,6 +90,8 @@ class _Continuation:
                 return self.jump
             if self.recursion:
                 return run_with_call(frame, statement, self.recursion)
+            if self.outcome.error and not self.outcome.exit.at_head:
+                return run_with_call(frame, statement, raising(self.outcome.error).__next__)
             if self.outcome.error:
                 frame.temporaries[cursor_names(statement)[0]] = raising(self.outcome.error)
             if self.outcome.exit.at_head:

@@ -38,12 +38,12 @@ class Ending(enum.Enum):
 _ENDINGS = {Cause.FINISHED: Ending.EXHAUSTED, Cause.BROKE: Ending.BROKE, Cause.RETURNED: Ending.RETURNED}
 
 
-def build(frame: Frame, loop: ast.For | ast.While, sizes: Sizes) -> Island:
+def build(frame: Frame, loop: ast.For | ast.While, sizes: Sizes, *, calls_out: bool = False) -> Island:
     if suspends([loop]):
         raise Unsupported(reasons.NEEDS_PYTHON, "a loop that awaits")
     if sum(1 for _ in ast.walk(loop)) > LARGEST_LOOP:
         raise Unsupported(reasons.LIMIT, f"a loop of {LARGEST_LOOP} syntax nodes")
-    return built(context_of(frame), [loop], sizes, IslandBuilder.add_running_loop).finish()
+    return built(context_of(frame, calls_out=calls_out), [loop], sizes, IslandBuilder.add_running_loop).finish()
 
 
 def body_of(island: Island) -> list[Statement]:
@@ -64,7 +64,9 @@ def lower_loop(island: Island, dead_after_return: frozenset[str] = frozenset()) 
         fallback = in_python[loop] or next(iter(fallbacks_of(loop)), None)
         raise Unsupported(fallback.reason, fallback.subject) if fallback else Unsupported(reasons.NO_NATIVE_TYPE, "any")
     inner = [node for node in loop.regions[0].walk() if isinstance(node, Statement)]
-    if in_python and not any(node not in in_python and decision_without_native_code(node) == "numpy" for node in inner):
+    if (in_python or island.calls_out) and not any(
+        node not in in_python and decision_without_native_code(node) == "numpy" for node in inner
+    ):
         limit = next((each for each in in_python.values() if each and each.reason is reasons.LIMIT), None)
         raise Unsupported(limit.reason, limit.subject) if limit else Unsupported(reasons.NOTHING_TO_FUSE)
     return lowered

@@ -18,7 +18,7 @@ from graphmagic.frontend.islands.splitting import Marks
 from graphmagic.frontend.islands.state import Context
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names
 from graphmagic.ir.graph import Node
-from graphmagic.ir.nodes import Inline
+from graphmagic.ir.nodes import Inline, Python
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback
@@ -40,6 +40,7 @@ class Description:
     decision: Decision
     fallbacks: list[Fallback]
     is_barrier: bool = True  # Native code would have to hand it to Python.
+    calls_out: bool = False  # But a native loop could call Python in place.
     can_gain: bool = False
     has_loops: bool = False
     marks: Marks = field(default_factory=Marks)  # Splitting it there may let some of it be compiled.
@@ -63,8 +64,8 @@ class Description:
                 raise FallbackError(fallback)
 
 
-def context_of(frame: Frame) -> Context:
-    return Context(frame.program.source, frame, frame.program.profile, frame.program.definition)
+def context_of(frame: Frame, *, calls_out: bool = False) -> Context:
+    return Context(frame.program.source, frame, frame.program.definition, calls_out)
 
 
 def build_run(frame: Frame, sizes: Sizes, run: list[ast.stmt]) -> IslandBuilder:
@@ -147,6 +148,8 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not (
             description.is_barrier or description.marks or _has_calls(node)
         )
+        fallbacks = [each for each in node.walk() if isinstance(each, Python)]
+        description.calls_out = bool(fallbacks) and all(each.may_stay_native for each in fallbacks)
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))

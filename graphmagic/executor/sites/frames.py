@@ -10,11 +10,12 @@ from graphmagic.executor.execution import Execution
 from graphmagic.executor.failures import explain_refusal
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting import fragments
+from graphmagic.executor.islands.profiling import learn_result
 from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.annotation_checks import check_claim
 from graphmagic.executor.sites.comprehensions import ComprehensionSite
-from graphmagic.executor.sites.loop_iterators import as_in_python, open_iterable
+from graphmagic.executor.sites.loop_iterators import as_in_python, cursor_over, open_iterable
 from graphmagic.executor.sites.loops import LoopRun, LoopSite
 from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.sites.table import SitedProgram, program_of
@@ -23,6 +24,7 @@ from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.policy import Account
 from graphmagic.frontend.source.definitions import definition_of, is_known, is_user_function, prologue_of
 from graphmagic.ir.activations import Definition
+from graphmagic.ir.islands import Bounds, result_key
 from graphmagic.ir.places import MISSING
 from graphmagic.native.host.observers import is_observed
 
@@ -80,13 +82,22 @@ class InstrumentedFrame(Frame):
         return number
 
     def loop(self, number: int, iterable: object = MISSING) -> LoopRun:
+        cursor = cursor_over(iterable)  # That may run the user's `__iter__`.
         with self.ledger:
-            return LoopRun(self._loop_site(number), self, iterable)
+            return LoopRun(self._loop_site(number), self, cursor)
 
     def _loop_site(self, number: int) -> LoopSite:
         site = self.program.sites[number]
         assert isinstance(site, LoopSite)
         return site
+
+    def gave(self, bounds: Bounds, value: object) -> object:
+        visits, key = self.execution.visits, result_key(self.program.source, bounds)
+        if self.ledger.outlook.is_repeated and (count := visits.get(key, 0)) < self.options.free_looks:
+            with self.ledger:
+                visits[key] = count + 1
+                learn_result(self, key, value)
+        return value
 
     def offer(self, number: int, *operands: object) -> bool:
         """Take a comprehension's iterable, after any consumer. Say whether `handed` gives a function that does it all.

@@ -80,7 +80,7 @@ def _grid(function: object, axes: tuple[Any, ...], keywords: dict[str, object]) 
 class Cursor:
     """That of a `while` loop, which has no end of its own. Python takes its steps from `items`."""
 
-    can_be_native = True
+    is_foreign = False  # Taking an item may run any code.
     stretch = UNLIMITED  # The most steps that native code may take before it must catch up.
 
     def __init__(self) -> None:
@@ -141,29 +141,24 @@ def _noting_the_end(iterable: Any, ended: list[None]) -> Iterator[object]:
 
 
 class _IteratorCursor(Cursor):
-    can_be_native = False
+    """Native code takes its items from the very same iterator."""
 
-    def __init__(self, iterable: object) -> None:
+    def __init__(self, iterator: Iterator[object]) -> None:
         self.ended: list[None] = []
-        self.items, self.taken = _noting_the_end(iterable, self.ended), 0
+        self.iterator, self.is_foreign = (
+            iterator,
+            type(type(iterator)) is not type or type(iterator) not in heap.ITERATORS,
+        )
+        items = iterator if heap.is_own_iterator(type(iterator)) else map(next, itertools.repeat(iterator))
+        self.items, self.taken = _noting_the_end(items, self.ended), 0
 
     @property
     def is_at_end(self) -> bool:
         return bool(self.ended)
 
-
-class _BuiltInIteratorCursor(_IteratorCursor):
-    """Native code takes its items from the very same iterator."""
-
-    can_be_native = True
-
-    def __init__(self, iterator: Iterator[object]) -> None:
-        super().__init__(iterator)
-        self.iterator = iterator
-
     @property
     def remaining(self) -> int:
-        return operator.length_hint(self.iterator)
+        return 0 if self.is_foreign else operator.length_hint(self.iterator)
 
     def for_native_code(self) -> tuple[object, ...]:
         return self.iterator, self.taken
@@ -175,11 +170,9 @@ class _BuiltInIteratorCursor(_IteratorCursor):
 class _ProgressBarCursor(_IteratorCursor):
     """Native code runs over the sequence inside a tqdm bar, a stretch at a time, and then the bar is moved along."""
 
-    can_be_native = True
-
     def __init__(self, bar: Any) -> None:
-        super().__init__(bar)
-        self.sequence, self.stretch = bar.iterable, 1
+        super().__init__(iter(bar))
+        self.sequence, self.stretch, self.is_foreign = bar.iterable, 1, False
 
     @property
     def remaining(self) -> int:
@@ -221,9 +214,7 @@ def cursor_over(iterable: Any) -> Cursor:
         return iterable
     if type(iterable) is Resumed:
         is_indexed = is_sequence(iterable.sequence)
-        return _SequenceCursor(iterable.sequence, iterable.taken) if is_indexed else cursor_over(iterable.sequence)
-    if type(cls := type(iterable)) is type and (cls in heap.ITERATORS or cls in heap.ITERATOR_CLASSES):
-        return _BuiltInIteratorCursor(iter(iterable))
+        return _SequenceCursor(iterable.sequence, iterable.taken) if is_indexed else _IteratorCursor(iterable.sequence)
     if is_sequence(iterable):
         return _SequenceCursor(iterable, 0)
-    return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iterable)
+    return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iter(iterable))

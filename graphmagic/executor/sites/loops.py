@@ -12,13 +12,13 @@ from graphmagic.executor.islands.continuation import raising
 from graphmagic.executor.islands.native_loops import Ending
 from graphmagic.executor.islands.statement_analysis import Description, describe_statement
 from graphmagic.executor.islands.versions import Version, Versions
-from graphmagic.executor.sites.loop_iterators import cursor_over
+from graphmagic.executor.sites.loop_iterators import Cursor
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.horizons import Horizon
 from graphmagic.executor.tuning.kinds import kind_of, names_read
 from graphmagic.executor.tuning.policy import Account, Plan, Reading
 from graphmagic.frontend.source.derived import is_resumed
-from graphmagic.frontend.source.syntax import LOOPS, RESULT, assigned_names, contains
+from graphmagic.frontend.source.syntax import LOOPS, RESULT, assigned_names, contains, extent
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import cursor_names
 from graphmagic.ir.islands import Island
@@ -92,13 +92,17 @@ class LoopRun:
     A watched chunk is one step through the instrumented body. Any other runs through an untouched copy of it.
     """
 
-    def __init__(self, site: LoopSite, frame: Frame, iterable: object) -> None:
+    def __init__(self, site: LoopSite, frame: Frame, cursor: Cursor) -> None:
         self.site, self.frame, self.execution, self.ledger = site, frame, frame.execution, frame.ledger
-        self.step, self.cursor = frame.step_of(site.statement), cursor_over(iterable)
+        self.step, self.cursor = frame.step_of(site.statement), cursor
         self.account = site.account_in(frame)
         self.chunk: Iterator[Any] = self.cursor.items
         self.is_watched = self.is_exhausted = self.has_returned = self.has_broken = False
-        self.may_compile = frame.options.level != "O0" and self.cursor.can_be_native and not is_observed()
+        self.may_compile = (
+            frame.options.level != "O0"
+            and not is_observed()
+            and (frame.options.is_measured or not self.cursor.is_foreign)
+        )
         self.must_step = frame.refused is site.statement or is_resumed(site.statement)
         frame.refused = None
         self._outer, self._patience = self.ledger.outlook, self.ledger.patience
@@ -177,6 +181,8 @@ class LoopRun:
             self._chunk_steps = min(self._chunk_steps, cursor.remaining or self._chunk_steps)
             self._most_steps = self._chunk_steps
         self.chunk = itertools.islice(cursor.items, self._chunk_steps)
+        if self.is_watched and cursor.is_foreign and isinstance(loop := self.site.statement, ast.For):
+            self.chunk = map(functools.partial(self.frame.gave, extent(loop.target)), self.chunk)
         self._before = ledger.read()
 
     def _must_study(self) -> bool:
@@ -197,7 +203,7 @@ class LoopRun:
         else:
             self.step.shared_seconds += execution.lap()
             sample = ledger.read().since(self._before)
-            is_counted = is_whole or (self.cursor.is_at_end and self.cursor.can_be_native)
+            is_counted = is_whole or (self.cursor.is_at_end and not self.cursor.is_foreign)
             steps = steps if is_counted else min(steps, int(sample.user / max(account.pace, 1e-9)) + 1)
             account.note_plain(ledger, steps, sample.user)
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
@@ -282,7 +288,9 @@ class LoopRun:
         may_go_on, generation = not frame.eager_plan, self.ledger.generation
         found = versions.find(frame, waits=not may_go_on)
         if found is None and is_due:
-            build = functools.partial(native_loops.build, frame, self.site.statement)
+            build = functools.partial(
+                native_loops.build, frame, self.site.statement, calls_out=frame.options.is_measured
+            )
             pace = account.whole_pace if self._is_measured or not frame.eager_plan else None
             found = versions.compile(frame, build, self._consider, native_loops.lower_loop, pace, may_go_on=may_go_on)
         self._is_waiting = found is None and self.ledger.generation != generation

@@ -205,8 +205,9 @@ class StatementSite:
         if is_call and (inside.avoidable or inside.crossings):
             case.share, case.is_blocked = inside.share, inside.crossings > 0
         is_barrier = description.is_barrier or (is_call and case.is_blocked)
+        crossings = is_barrier and not (description.calls_out and description.is_barrier)
         avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
-        ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + is_barrier
+        ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + crossings
 
     @cached_property
     def names(self) -> list[str]:

@@ -13,16 +13,27 @@ from graphmagic.frontend.islands import assignments, calls, expressions, loops, 
 from graphmagic.frontend.islands.lessons import Lessons
 from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import Context, IslandState
-from graphmagic.frontend.source.syntax import assigned_names
+from graphmagic.frontend.source.syntax import assigned_names, is_temporary
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Position, cursor_names
 from graphmagic.ir.graph import Constant, Graph, Value, Variable
 from graphmagic.ir.heap import Heap, keys_of
-from graphmagic.ir.islands import Island
+from graphmagic.ir.islands import Island, profile_of
 from graphmagic.ir.nodes import Statement, all_nodes
-from graphmagic.ir.observed import Sizes
+from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import MOST_ITEMS, STR, UNKNOWN, ContainerType, Type, is_typed, weight
+from graphmagic.ir.types import (
+    MOST_ITEMS,
+    NONE,
+    STR,
+    UNKNOWN,
+    ContainerType,
+    Type,
+    is_numeric,
+    is_typed,
+    leaves,
+    weight,
+)
 from graphmagic.passes.decompositions import DECOMPOSITIONS
 from graphmagic.primitives.table import Primitive
 
@@ -48,6 +59,7 @@ class IslandBuilder(IslandState):
     subscript = expressions.subscript
     attribute = expressions.attribute
     assign = assignments.assign
+    call_out = calls.call_out
     widen = loops.widen
     block = statements.block
     leave_to_python = statements.leave_to_python
@@ -120,6 +132,16 @@ class IslandBuilder(IslandState):
         write = functools.partial(loops.while_loop, self, loop, with_else=False)
         statements.statement(self, Position(parts, 0, self.root, None), write)
 
+    def _is_exposed(self, variable: Variable) -> bool:
+        """Other code cannot see a function's own variable, but it can tell when an object that this held is freed."""
+        if is_temporary(variable.name):
+            return False
+        if self.definition is None or variable.name not in self.definition.local_names:
+            return True
+        type_ = self.entry_types.get(variable) or type_of(self.scope.read(variable.name))
+        is_plain = all(is_numeric(leaf) or leaf in (UNKNOWN, STR, NONE) for leaf in leaves(type_))
+        return variable.name in self.definition.code.co_cellvars or not is_plain
+
     def finish(self) -> Island:
         if self.heap.finalised and self.inlines_procedures:
             raise Unsupported(
@@ -136,15 +158,18 @@ class IslandBuilder(IslandState):
                 self.entry_types[variable] = self.heap.spelt_out(type_)
         self.heap.examples.clear()
         outermost = [node for node in self.graph.body.nodes if isinstance(node, Statement)]
-        types = self.entry_types, self._head_types
-        return Island(self.graph, self.root, self.outside, *types, self.pinned, self.unprofiled, outermost)
+        types, exposed = (
+            (self.entry_types, self._head_types),
+            list(filter(self._is_exposed, self.root.variables.values())),
+        )
+        return Island(self.graph, self.root, self.outside, *types, self.pinned, self.unprofiled, outermost, exposed)
 
 
 def built(
     context: Context, code: list[ast.stmt], sizes: Sizes, write: Callable[[IslandBuilder], object]
 ) -> IslandBuilder:
     """Build until the graph agrees with what building it has shown."""
-    lessons = Lessons(Heap(context.profile.contents, sizes))
+    lessons = Lessons(Heap(profile_of(context.source).contents, sizes))
     for attempt in itertools.count(1):
         write(builder := IslandBuilder(context, code, lessons))
         if not builder.is_wrong and (attempt >= MOST_BUILDS or not builder.is_stale):

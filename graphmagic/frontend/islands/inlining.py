@@ -193,6 +193,7 @@ def _build_recursion(
 ) -> None:
     earlier, position = dict(builder.recursions), builder.position
     builder.raise_if_split()
+    was_in_recursion, builder.is_in_recursion = builder.is_in_recursion, True
     builder.position = None if recursion.activation.resumable else position  # Python resumes each call on its own.
     try:
         while True:
@@ -211,4 +212,4 @@ def _build_recursion(
         builder.recursions = earlier
         raise
     finally:
-        builder.position = position
+        builder.position, builder.is_in_recursion = position, was_in_recursion

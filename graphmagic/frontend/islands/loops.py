@@ -9,22 +9,31 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import StatementHandlers
 from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
 from graphmagic.frontend.core.loops import Pass, iterate, jump, while_pass
+from graphmagic.frontend.islands.lessons import ANY_NAME
 from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import at, may_be_iterator
 from graphmagic.ir import heap, operations
-from graphmagic.ir.activations import cursor_names
+from graphmagic.ir.activations import cursor_names, is_cursor
 from graphmagic.ir.graph import Region, Value, Variable
-from graphmagic.ir.nodes import For, Statement
+from graphmagic.ir.nodes import For, Load, Statement
+from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, AnyType, ContainerType, TupleType, Type, join
+from graphmagic.ir.types import UNKNOWN, AnyType, ContainerType, ObjectType, TupleType, Type, join
 from graphmagic.primitives.inference import constant
-from graphmagic.primitives.structures import ITERATORS, item_type
+from graphmagic.primitives.structures import ITERATORS, item_type, unpack
 
 
 def sequence_of(builder: IslandState, node: ast.expr) -> Value:
     """Build what a `for` statement runs over, where `enumerate`, `zip` and their kin have a graph form."""
+    sequence = _sequence_of(builder, node)
+    if isinstance(sequence.type, TupleType):  # Nothing else can see that a display is a list.
+        return access.with_real_lists(builder, builder.apply("tuple", *unpack(builder, sequence)))
+    return sequence
+
+
+def _sequence_of(builder: IslandState, node: ast.expr) -> Value:
     if not isinstance(node, ast.Call) or not node.args:
         return builder.expression(node)
     if not isinstance(node.func, ast.Name) and not may_be_iterator(node.func):
@@ -46,10 +55,23 @@ def sequence_of(builder: IslandState, node: ast.expr) -> Value:
     )
 
 
+def is_foreign_iterator(builder: IslandState, sequence: Value) -> bool:
+    """Say whether it is a generator, or another iterator that may run any code, which the loop can call."""
+    if not isinstance(sequence.type, ObjectType) or not builder.calls_out or builder.is_in_recursion:
+        return False
+    is_running = isinstance(sequence.node, Load) and is_cursor(sequence.node.variable.name)
+    return class_attribute(sequence.type.cls, "__next__") is not MISSING and (
+        is_running or heap.is_own_iterator(sequence.type.cls)
+    )
+
+
 def item_of(builder: IslandState, node: ast.For, sequence: Value) -> tuple[Value, Type]:
     """Return the sequence, through a fallback if only Python can iterate over it, and the type of its items."""
     try:
         sequence = access.without_none(builder, sequence)
+        if is_foreign_iterator(builder, sequence):
+            builder.lessons.written.add(ANY_NAME)
+            return sequence, builder.given_by(node.target)
         if not isinstance(held := sequence.type, ContainerType) or held.cls in (list, tuple):
             return sequence, UNKNOWN if held == UNKNOWN else item_type(held)
         if held.cls not in heap.ITERATORS:
@@ -95,18 +117,16 @@ def for_loop(builder: IslandState, node: ast.For, sequence: Value, taken: Value,
     cursor = [_variable(builder, name) for name in cursor_names(node)]
     for variable, value in zip(cursor, (sequence, taken), strict=True):
         builder.state.types[variable] = value.type
-    is_iterator = access.class_of(sequence.type) in heap.ITERATORS
+    calls_out = is_foreign_iterator(builder, sequence)
+    is_iterator = calls_out or access.class_of(sequence.type) in heap.ITERATORS
     regions = iterate(builder, node, functools.partial(_one_pass, builder, node, item, is_iterator), orelse)
-    builder.add(For([sequence, taken], regions=regions, cursor=cursor))
+    builder.add(For([sequence, taken], regions=regions, cursor=cursor, calls_out=calls_out))
     for variable in cursor if builder.flow else ():
         builder.state.types[variable] = UNKNOWN
 
 
 def _for(builder: IslandState, node: ast.For) -> None:
-    sequence = sequence_of(builder, node.iter)
-    if any(isinstance(item, TupleType) and item.is_list for item in getattr(sequence.type, "items", ())):
-        sequence = access.with_real_lists(builder, sequence) if isinstance(sequence.type, TupleType) else sequence
-    for_loop(builder, node, sequence, constant(0), node.orelse)
+    for_loop(builder, node, sequence_of(builder, node.iter), constant(0), node.orelse)
 
 
 def while_loop(builder: IslandState, node: ast.While, *, with_else: bool = True) -> None:

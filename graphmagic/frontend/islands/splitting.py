@@ -28,6 +28,7 @@ from graphmagic.frontend.source.syntax import (
 class Kind(enum.Enum):
     EFFECT = enum.auto()  # It changes an object, and no variable.
     CALL = enum.auto()  # To a function that is more than a formula.
+    CALL_OUT = enum.auto()  # Native code has Python do it.
     FALLBACK = enum.auto()
 
 
@@ -143,7 +144,8 @@ class _Splitter:
                 return self.augmented(node)
             case ast.Assign() | ast.Expr() | ast.Return():
                 is_alone = isinstance(node, ast.Expr) or (
-                    (isinstance(node, ast.Return) or _binds_names(node)) and self.kind(header) is not Kind.EFFECT
+                    (isinstance(node, ast.Return) or _binds_names(node))
+                    and self.kind(header) not in (Kind.EFFECT, Kind.CALL_OUT)
                 )
                 return with_operands(
                     node, {header: self.flatten_operands(header) if is_alone else self.flatten(header)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from graphmagic.frontend.core.builder import Builder, Operands
 from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
+from graphmagic.frontend.islands import call_outs
 from graphmagic.frontend.islands.lessons import Lessons, NeedsOneClass, NeedsSplitting, NotAFormula
 from graphmagic.frontend.islands.splitting import Kind, mark_key, split
 from graphmagic.frontend.source.annotations import AnnotationError, annotation_of
@@ -28,13 +29,14 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation, Definition, Position
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value, Variable
 from graphmagic.ir.heap import ITEM, has_finaliser, keys_of
-from graphmagic.ir.islands import Assignment, Profile
+from graphmagic.ir.islands import Assignment, Profile, profile_of, result_key
 from graphmagic.ir.nodes import Load, Python, Store
 from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.places import MISSING, ClosureCell, Derived, FunctionGlobal, Named, Place, Scope, SharedName
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.spans import Source, Span
 from graphmagic.ir.types import (
+    ANY,
     NONE,
     STR,
     UNKNOWN,
@@ -66,8 +68,8 @@ class Context:
 
     source: Source
     scope: Scope
-    profile: Profile
     definition: Definition | None = None
+    calls_out: bool = False  # A loop may call any Python code in place, rather than hand over the statement.
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Recursion:
 class IslandState(Builder):
     def __init__(self, graph: Graph, context: Context, lessons: Lessons) -> None:
         super().__init__(graph, Activation(context.source))
-        self.scope, self.profile, self.definition = context.scope, context.profile, context.definition
+        self.scope, self.definition, self.calls_out = context.scope, context.definition, context.calls_out
         self.lessons, self.heap = lessons, lessons.heap
         self.root = self.activation
         self.position: Position | None = None
@@ -101,11 +103,17 @@ class IslandState(Builder):
         self.new_marks = self.must_split = self.has_written = False  # In the current statement.
         self.has_marks = False
         self.named_lists: set[Value] = set()  # Displays that a variable of a formula holds.
+        self.sort_keys: set[ast.expr] = set()
+        self.is_in_recursion = False
         self.searched: set[ast.expr] = set()  # What comes after an `in`.
         self.expectations: dict[tuple[Activation, Hashable, frozenset[HeapKey]], Type | None] = {}
         self.unchanging: set[str] = set()  # The attributes and keys that are inputs.
         self.written = 0
         self._inputs: set[Variable] = set()
+
+    @property
+    def profile(self) -> Profile:
+        return profile_of(self.activation.source)
 
     def append(self, node: Node) -> None:
         """Past the limit every node raises, a fallback too, and so the whole island is given up."""
@@ -258,6 +266,13 @@ class IslandState(Builder):
     def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
         if not self.activation.resumable and problem.reason is not reasons.RAISE:
             raise NotAFormula
+        may_stay_native = call_outs.may_be_called_out(syntax, problem)
+        if may_stay_native and self.calls_out and syntax is self.syntax:
+            mark = self.mark()
+            try:
+                return self.call_out(problem, operands)
+            except Unsupported:
+                self.rewind(mark)
         if (
             isinstance(syntax, _SPLIT_OFF)
             and hasattr(syntax, "lineno")
@@ -265,7 +280,12 @@ class IslandState(Builder):
             and not is_part(self.position.statement)
         ):
             self._mark(syntax, Kind.FALLBACK)
-        node = Python([value for _, value in operands], fallback=problem.at(self.span), syntax=syntax)
+        node = Python(
+            [value for _, value in operands],
+            fallback=problem.at(self.span),
+            syntax=syntax,
+            may_stay_native=may_stay_native,
+        )
         return self.add(node, result).output
 
     def choose(
@@ -327,6 +347,16 @@ class IslandState(Builder):
             elif shared.type == ConstantType(None) or name in self.scope.cells:
                 return self.input(FunctionGlobal(activation.function, name, name))
         return self.root.variables.get(name) or self.input(Named(name))
+
+    def is_local(self, name: str, activation: Activation | None = None) -> bool:
+        """Say whether a name is a local or a free variable here."""
+        activation = activation or self.activation
+        definition = activation.definition or self.definition
+        if definition and (name in definition.local_names or name in definition.code.co_freevars):
+            return True
+        return bool(
+            activation.caller and definition and definition.is_comprehension and self.is_local(name, activation.caller)
+        )
 
     def read(self, place: Place) -> Value:
         return self.load(self.input(place))
@@ -409,6 +439,18 @@ class IslandState(Builder):
             self.state.values[variable] = value
 
     @abc.abstractmethod
+    def call_out(self, problem: Unsupported, operands: Operands) -> Value:
+        """Have native code call Python for the current expression. Raises `Unsupported` if it cannot."""
+
+    def given_by(self, node: ast.expr, stated: Type | None = None) -> AnyType:
+        """Return the type of what Python gives for a call or an iterator, which is expected to be as it was before."""
+        profile, key = self.profile, result_key(self.activation.source, extent(node))
+        self.heap.take_in(profile.contents)
+        if stated and key not in profile.contents:
+            self.heap.note(key, stated)
+        return ANY if self.heap.expected([key]) == ANY else AnyType(frozenset({key}))
+
+    @abc.abstractmethod
     def as_stored(self, value: Value) -> Value:
         """Return a value as a real variable holds it."""
 
@@ -417,7 +459,7 @@ class IslandState(Builder):
         if is_own and not is_temporary(variable.name) and not variable.name.startswith(HIDDEN):
             self.assigned[variable.name] = type_
 
-    def _stated_type(self, statement: ast.stmt) -> Type | None:
+    def stated_type(self, statement: ast.stmt) -> Type | None:
         """A `@jit.typing` comment is only a first guess, which native code checks like any other."""
         with contextlib.suppress(AnnotationError):
             claim = annotation_of(self.activation.source, statement) if has_own_comments(statement) else None
@@ -434,7 +476,7 @@ class IslandState(Builder):
         self.state.types[variable] = UNKNOWN
         if variable.place and self.position:
             key = extent(self.position.statement), variable.name
-            expected = self.profile.assigned.get(key) or self._stated_type(self.position.statement)
+            expected = self.profile.assigned.get(key) or self.stated_type(self.position.statement)
             self.state.types[variable] = expected or UNKNOWN
             if expected and expected != UNKNOWN:
                 self.heap.observe(variable.place.read(self.scope), key)  # Its latest value serves as an example.

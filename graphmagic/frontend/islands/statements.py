@@ -18,9 +18,10 @@ from graphmagic.frontend.source.syntax import RESULT, assigned_names, extent, is
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Position
 from graphmagic.ir.graph import Region, Value, Variable
+from graphmagic.ir.islands import GIVEN
 from graphmagic.ir.nodes import Statement
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, Type
+from graphmagic.ir.types import ANY, UNKNOWN, AnyType, Type
 from graphmagic.passes.decisions import needs_python
 from graphmagic.primitives.inference import constant
 
@@ -110,7 +111,7 @@ def _write(builder: IslandState, position: Position, build: Callable[[], object]
 def _left_if_rare(builder: IslandState, node: Statement) -> Statement:
     """A fallback in a branch of a callee is taken to be rare, so that it does not send every call to Python."""
     is_in_branch = builder.activation is not builder.root and builder.activation.resumable and builder.branches
-    is_unseen = (builder.activation.source, extent(node.syntax)) not in builder.profile.frequent
+    is_unseen = extent(node.syntax) not in builder.profile.frequent
     if is_in_branch and is_unseen and builder.inlines_procedures and not builder.new_marks and needs_python(node):
         node.regions, node.after, node.assigned, node.is_rare = [Region()], None, {}, True
         with builder.inside(node.body), contextlib.suppress(Unreachable):
@@ -128,7 +129,18 @@ def _drop_temporaries(builder: IslandState, syntax: ast.stmt) -> None:
                 and not is_kept(node.id)
                 and isinstance(node.ctx, ast.Load)
             ):
-                builder.flow.types[builder.variable_named(node.id)] = UNKNOWN
+                variable = builder.variable_named(node.id)
+                if builder.calls_out and _may_have_finaliser(builder.flow.types.get(variable, UNKNOWN)):
+                    builder.store(variable, constant(None))
+                builder.flow.types[variable] = UNKNOWN
+
+
+def _may_have_finaliser(type_: Type) -> bool:
+    """Such as a file or a generator, which Python would close when it has used it."""
+    return any(
+        each == ANY or (isinstance(each, AnyType) and any(part == GIVEN for _, part in each.keys))
+        for each in type_.members
+    )
 
 
 def leave_to_python(builder: IslandState, node: ast.stmt, problem: Unsupported, operands: Operands = ()) -> None:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 import sysconfig
+from collections.abc import Callable
 
 from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.ir import reasons
@@ -29,12 +30,20 @@ def require_objects() -> None:
 
 
 @functools.cache
+def _searcher(name: str) -> Callable[[object, object], int]:
+    return ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.py_object)(linker.address_of(name))
+
+
+def slot_in_dict(table: object, key: object) -> int | None:
+    """Return the address of the value under a key, or 0 if there is none, or None if only Python can tell."""
+    slot = _searcher(comparing.find.name)(table, key)
+    return None if slot == comparing.UNSURE else slot
+
+
+@functools.cache
 def _finds_keys() -> bool:
     """Look up keys of each kind, in tables of each width that have had collisions and deletions."""
-    find, is_member = (
-        ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.py_object)(linker.address_of(each.name))
-        for each in (comparing.find, comparing.is_member)
-    )
+    find, is_member = map(_searcher, (comparing.find.name, comparing.is_member.name))
     samples = [-1, -2, 2**62, -(2**61), 2.5, "key", None, (), (-1, ("a", 1.0)), *range(0, 32768, 1024)]
     for keys in ["key", "other"], samples, [*samples, *range(3, 200)]:
         table, members = dict(zip(keys, keys, strict=True)), set(keys)

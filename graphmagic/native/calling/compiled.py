@@ -4,10 +4,12 @@ import ctypes
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import TracebackType
 from typing import Any, Protocol
 
 import numpy as np
 
+from graphmagic.frontend.islands.call_outs import is_stand_in
 from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Variable
@@ -17,13 +19,14 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ConstantType, HeapKey, Type, leaves
 from graphmagic.machine.function import Module
 from graphmagic.machine.registers import I64
+from graphmagic.native.calling.surroundings import Surroundings
 from graphmagic.native.emitting import boxing
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.host.float_errors import WARNINGS_RAISE, current_error_state, warnings_raise
 from graphmagic.native.host.foreign_memory import may_map_a_file_twice
 from graphmagic.native.host.guards import Checker, checker_for, same_value_checker
 from graphmagic.native.linking import linker
-from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, STEPS, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, STEPS, SURROUNDINGS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.islands import ENTRY, Lowered
 from graphmagic.native.ops.dispatch import Declined
 from graphmagic.native.runtime import stack
@@ -47,7 +50,7 @@ class Outcome:
     steps: int = 0  # That its loop began.
     surprise: tuple[frozenset[HeapKey], object] | None = None  # What was found where another type was expected.
     calls: list["Outcome"] = field(default_factory=list)  # The recursive ones that have left, from the innermost.
-    error: BaseException | None = None  # What the iterator of the exit's loop has raised.
+    error: BaseException | None = None  # If the exit's cause is RAISED.
 
     @property
     def innermost(self) -> "Outcome":
@@ -84,6 +87,24 @@ class _StandIns:
 
     def take_out(self, value: object) -> object:
         return tuple(map(self.take_out, value)) if type(value) is tuple else self._arrays.get(id(value), value)
+
+
+class _Views(dict[int, np.ndarray]):
+    """The views that have become objects, by their numbers, so that each stays one object for as long as it is held."""
+
+    _kept = 0
+
+    def prune(self) -> None:
+        if len(self) > 2 * self._kept:
+            for number in [number for number in self if sys.getrefcount(self[number]) <= 2]:
+                del self[number]
+            self._kept = len(self)
+
+
+def _inside_the_call(traceback: TracebackType | None) -> TracebackType | None:
+    """Drop our own entry, and that of a stand-in. Python will raise the error again in the user's frame."""
+    traceback = traceback and traceback.tb_next
+    return traceback.tb_next if traceback and is_stand_in(traceback.tb_frame.f_code) else traceback
 
 
 class CompiledIsland:
@@ -204,31 +225,50 @@ class CompiledIsland:
         mask, depth, raising = self.settings()
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self.slots)
 
+        variable, views = numpy_internals.error_state(), _Views()
+        usual, raised = variable.get(), None
+        surroundings = None
+        if outside := self.lowered.outside:
+            places = [each.place for each in self._inputs]
+
+            def holds() -> bool:
+                return not self._differs(self._inputs, scope, inputs) and self._has_settings(mask)
+
+            surroundings = Surroundings(outside, scope, places, holds, (usual, raising))
+            outputs[SURROUNDINGS] = surroundings.objects
+
         def poll() -> bool | None:
-            return should_stop() or self.was_rebound(scope, inputs, entry) or (False if is_outdated() else None)
+            views.prune()
+            is_rebound = not surroundings.is_unchanged() if surroundings else self.was_rebound(scope, inputs, entry)
+            return should_stop() or is_rebound or (False if is_outdated() else None)
 
         stand_ins = None if threads else _StandIns(copies or {})
         arguments = list(map(stand_ins.put_in, inputs)) if stand_ins else inputs
-        variable = numpy_internals.error_state()
-        usual, raised = variable.get(), None
         try:
             if self.lowered.calls_python:
                 variable.set(raising)
-            self._function(entry, mask, threads, depth, most_steps, arguments, outputs, self.lowered.helpers, poll, {})
+            self._function(
+                entry, mask, threads, depth, most_steps, arguments, outputs, self.lowered.helpers, poll, views
+            )
             if stand_ins:
                 outputs = list(map(stand_ins.take_out, outputs))
-        except Exception as error:
+        except BaseException as error:
             if not self.is_raised_again(error, outputs):
                 raise
-            raised = error.with_traceback(None)
+            raised = error.with_traceback(_inside_the_call(error.__traceback__))
         finally:
             try:
-                variable.set(usual)
+                if variable.get() is raising:  # A call to Python may have set another.
+                    variable.set(usual)
+                if surroundings:
+                    surroundings.close()
                 outcome = self.outcome(scope, outputs, raised)
             except BaseException:  # Ctrl-C must not leave half of them published.
                 variable.set(usual)
                 self._publish(scope, outputs)
                 raise
+            finally:
+                raised = None
         assert outcome
         return outcome
 
@@ -257,11 +297,18 @@ class CompiledIsland:
         )
         cause = None if number is MISSING else self.lowered.exits[number].cause
         is_fault = cause is Cause.FAULT and isinstance(error, _RAISED_AGAIN)
-        return (is_fault or cause is Cause.RAISED) and not is_from_signal_handler(error)
+        return cause is Cause.RAISED or (is_fault and not is_from_signal_handler(error))
 
     def was_rebound(self, scope: Scope, inputs: list[object], entry: int = 0) -> bool:
         """A signal handler or another thread may have assigned a variable that native code has read."""
-        for guard in self.entries[entry]:
+        return self._differs(self.entries[entry], scope, inputs)
+
+    def _has_settings(self, mask: int) -> bool:
+        is_strict = self.lowered.writes_early and warnings_raise()
+        return bool(mask & WARNINGS_RAISE) == is_strict and all(holds() for holds in self.lowered.conditions)
+
+    def _differs(self, guards: list[Guard], scope: Scope, inputs: list[object]) -> bool:
+        for guard in guards:
             value = guard.place.read(scope)
             is_given = guard.slot is not None and not guard.converts and not guard.is_pinned
             if is_given and value is not inputs[guard.slot or 0]:

@@ -1,7 +1,7 @@
 """Between native values and Python objects, and calls from native code to Python."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,6 +111,10 @@ def from_tuples(type_: Type, value: Any) -> object:
     if has_records(type_):
         raise Unsupported(reasons.NO_NATIVE_TYPE, type_)
     return value
+
+
+def converter_for(type_: Type) -> Callable[[object], object]:
+    return functools.partial(from_tuples, type_)
 
 
 def unbox(emitter: Emitter, type_: Type, pointer: Register) -> LoweredValue:

@@ -7,7 +7,7 @@ import mmap
 import sys
 import weakref
 from dataclasses import dataclass
-from types import MemberDescriptorType
+from types import CellType, MemberDescriptorType
 from typing import Any
 
 from graphmagic.native.host.numpy_internals import LENGTH, read_memory, symbol_for_address
@@ -17,7 +17,7 @@ HASH, TRAVERSE, COMPARE, WEAK_LIST_OFFSET, NEXT, FINALISE = 120, 184, 200, 208, 
 INT_SIZE, FIRST_DIGIT, DIGIT_LIMIT = 16, 24, 1 << 30
 TEXT_HASH, TEXT_STATE, ASCII_DATA, IS_COMPACT_ASCII = 24, 32, sys.getsizeof("") - 1, 0x60
 BYTES_DATA, LIST_ROOM, TUPLE_ITEMS = bytes.__basicsize__ - 1, 32, tuple.__basicsize__
-SET_SIZE, SET_MASK, SET_TABLE = 24, 32, 40
+SET_SIZE, SET_MASK, SET_TABLE, CELL_CONTENTS = 24, 32, 40, 16
 DICT_KEYS, DICT_VALUES, DEFAULT_FACTORY = 32, 40, dict.__basicsize__
 LOG_SIZE, LOG_INDEX_BYTES, KEY_KIND, ENTRY_COUNT, INDICES = 8, 9, 10, 24, 32
 
@@ -71,11 +71,22 @@ def _knows_containers() -> bool:
     keys, entry = read_memory(id(table) + DICT_KEYS), read_memory(id(members) + SET_TABLE) + 3 * 16
     return (
         read_memory(id(items) + LIST_ROOM) == read_memory(id(queue) + LENGTH) == 3
+        and read_memory(id(cell := CellType(items)) + CELL_CONTENTS) == id(cell.cell_contents)
         and read_memory(id(pair) + TUPLE_ITEMS + 8) == id(members)
         and [read_memory(entry + at) for at in (0, 8)] == [id(3), 3]
         and list(ctypes.string_at(keys + LOG_SIZE, 3)) == [3, 3, 0]
         and [read_memory(keys + at) for at in (ENTRY_COUNT, INDICES + 8, INDICES + 16)] == [1, 3, id(3)]
     )
+
+
+@functools.cache
+def keeps_defaults_after_code() -> bool:
+    def sample(first: int = 0, *, second: int = 0) -> None:
+        pass
+
+    words = [read_memory(id(sample) + at) for at in range(0, type(sample).__basicsize__, 8)]
+    at = words.index(id(sample.__code__))
+    return words[at + 1 : at + 3] == [id(sample.__defaults__), id(sample.__kwdefaults__)]
 
 
 class _Probe:

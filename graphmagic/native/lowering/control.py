@@ -10,7 +10,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation
 from graphmagic.ir.graph import Graph, Node, Operation, Region, Value, Variable
 from graphmagic.ir.heap import ITERATORS
-from graphmagic.ir.nodes import Call, For, Inline, Python, Statement, all_nodes
+from graphmagic.ir.nodes import Call, CallOut, For, Inline, Python, Statement, all_nodes
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, ScalarType, Type
 from graphmagic.machine.function import Slot
@@ -19,16 +19,19 @@ from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
 from graphmagic.native.emitting.values import Choice, LoweredValue, Reference, Scalar, expect, require_native
-from graphmagic.native.host import object_layouts
+from graphmagic.native.lowering.call_outs import CallOuts
 from graphmagic.native.lowering.exits import Cause, Exit
 from graphmagic.native.lowering.transactions import Findings, Transactions, is_immediate
 from graphmagic.native.objects import iteration
 from graphmagic.native.objects.dispatch import RULES
-from graphmagic.native.runtime.support import class_of, is_null
+from graphmagic.native.objects.references import pointer_of
+from graphmagic.native.runtime.support import is_null
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
 
-_MAY_FREE = frozenset({objects.SET_ITEM, objects.PUT, objects.SET_ATTRIBUTE, objects.MUTATE, objects.HEAP_POP})
+_MAY_FREE = frozenset(
+    {objects.SET_ITEM, objects.PUT, objects.SET_ATTRIBUTE, objects.MUTATE, objects.HEAP_POP, objects.CALL_OUT}
+)
 
 
 class NotNative(Exception):
@@ -61,7 +64,9 @@ class ControlFlow(Transactions):
         self.calls: list[InlinedCall] = []
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
-        self.frees_objects = any(node.operation in _MAY_FREE for node in all_nodes(graph))
+        self.frees_objects = any(
+            node.operation in _MAY_FREE or getattr(node, "calls_out", False) for node in all_nodes(graph)
+        )
         self.dead_after_return: set[Variable] = set()
         with emitter.function.on_entry():
             # The island's own loop leaves at its head once it has begun `most_steps`.
@@ -80,9 +85,14 @@ class ControlFlow(Transactions):
             operations.CALL: self.call_graph,
             operations.RETURN: self._return,
             operations.PYTHON: self._python,
+            objects.CALL_OUT: self._call_out,
             CHOOSE: self._choose,
             **dict.fromkeys(RULES, self.object_operation),
         }
+
+    @property
+    def call_outs(self) -> CallOuts:
+        raise NotImplementedError
 
     def exit_label(self, exit_: Exit) -> str:
         raise NotImplementedError
@@ -147,6 +157,20 @@ class ControlFlow(Transactions):
     def _python(self, node: Python) -> None:
         self.emitter.leave_if(self.function.flag(True))  # To raise.
         self.function.unreachable()
+
+    def _call_out(self, node: CallOut) -> None:
+        operands = [pointer_of(self.emitter, each) for each in self.scheduler.all_stored(self.object_operands(node))]
+        result = self.call_outs.call(node, operands)
+        self.function.jump_if(is_null(result), self.exit_label(Exit(Cause.RAISED, self.statement)), rarely=True)
+        self.emitter.exit = None
+        self.emitter.hold(result)
+        self._leave_if_interrupted()
+        self.define(node.output, boxing.unbox(self.emitter, node.output.type, result))
+
+    def _leave_if_interrupted(self) -> None:
+        """Ctrl-C may come while Python checks what a call has changed."""
+        is_raised = ~is_null(self.function.call("py.PyErr_Occurred", POINTER))
+        self.function.jump_if(is_raised, self._interrupted(), rarely=True)
 
     def _jump(self, label: str) -> None:
         self.boundary()
@@ -262,8 +286,8 @@ class ControlFlow(Transactions):
         with self._loop(node) as otherwise:
             sequence = self.storage(cursor[0]).read(sequence_type)
             taken = expect(Scalar, self.storage(cursor[1]).read(INT)).register
-            if isinstance(sequence, Reference) and getattr(sequence.type, "cls", None) in ITERATORS:
-                self.define(item, self._next_item(sequence, item.type, otherwise))
+            if isinstance(sequence, Reference) and (node.calls_out or getattr(sequence.type, "cls", None) in ITERATORS):
+                self.define(item, self._next_item(node, sequence, item.type, otherwise))
             else:
                 self.function.jump_if(taken.to(U64) >= iteration.length(self.emitter, sequence).to(U64), otherwise)
                 self.define(item, iteration.item(self.emitter, sequence, taken, item.type))
@@ -271,14 +295,15 @@ class ControlFlow(Transactions):
             self.region(body)
         self.storage(cursor[0]).clear()
 
-    def _next_item(self, iterator: Reference, type_: Type, ended: str) -> LoweredValue:
+    def _next_item(self, node: For, iterator: Reference, type_: Type, ended: str) -> LoweredValue:
         function = self.function
-        item = function.call(
-            (class_of(iterator.pointer) + object_layouts.NEXT).load(POINTER), POINTER, iterator.pointer
-        )
+        with self.call_outs.in_python() if node.calls_out else nullcontext():
+            item = function.call("py.PyIter_Next", POINTER, iterator.pointer)
         with function.when(is_null(item), rarely=True):
             function.jump_if(is_null(function.call("py.PyErr_Occurred", POINTER)), ended)
             function.jump(self.exit_label(Exit(Cause.RAISED, self.statement, at_head=True)))
+        if node.calls_out:
+            self._leave_if_interrupted()
         self.emitter.exit = None
         return boxing.unbox(self.emitter, type_, self.emitter.hold(item))
 

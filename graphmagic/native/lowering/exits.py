@@ -8,10 +8,10 @@ from graphmagic.ir.nodes import Statement
 from graphmagic.native.runtime.objects import SURPRISE
 
 # The first items of an island's outputs: the number of its exit, the scalar nodes that it ran, the steps that its loop
-# began, an object that was not of the expected type, the recursive calls that were under way, and the objects that are
-# to be freed.
+# began, an object that was not of the expected type, the recursive calls that were under way, the objects that are
+# to be freed, and what its calls to Python need.
 EXIT, WORK_DONE, STEPS = range(SURPRISE)
-CALLS, GRAVEYARD, FIRST_OUTPUT = range(SURPRISE + 1, SURPRISE + 4)
+CALLS, GRAVEYARD, SURROUNDINGS, FIRST_OUTPUT = range(SURPRISE + 1, SURPRISE + 5)
 
 
 class Cause(enum.Enum):
@@ -21,7 +21,7 @@ class Cause(enum.Enum):
     PYTHON = enum.auto()  # The statement has no native form. Native code can go on after it.
     FAULT = enum.auto()  # The statement would raise, warn, or leave the range of the machine's numbers.
     INTERRUPT = enum.auto()  # A signal handler raised, or an input was rebound from elsewhere.
-    RAISED = enum.auto()  # The loop's iterator did, and might not do so again.
+    RAISED = enum.auto()  # The loop's iterator or the statement's call to Python did, and might not do so again.
     UNWOUND = enum.auto()  # The statement's recursive call has begun, and has left.
 
 

@@ -10,6 +10,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import is_cursor
 from graphmagic.ir.graph import Graph, Region, Variable
 from graphmagic.ir.islands import Island
+from graphmagic.ir.locks import cached_property
 from graphmagic.ir.nodes import Call, Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import UNKNOWN, ConstantType, Type
@@ -22,10 +23,12 @@ from graphmagic.native.emitting.storage import SharedStorage, SharedVariables, S
 from graphmagic.native.emitting.values import from_words, owners, to_words, word_kinds
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.linking.linker import Needs, needs_of
+from graphmagic.native.lowering.call_outs import CallOuts, Outside
 from graphmagic.native.lowering.control import ControlFlow, InlinedCall, NotNative
 from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, GRAVEYARD, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.transactions import Findings
 from graphmagic.native.runtime import interpreter_lock, launcher, memory, objects, stack
+from graphmagic.native.runtime.support import add_reference
 from graphmagic.passes.decisions import needs_python
 from graphmagic.passes.independence import independent_axes
 
@@ -59,11 +62,12 @@ class Lowered:
     function_names: dict[Graph, str] = field(default_factory=dict)  # Of the recursive functions.
     shared: SharedVariables = field(default_factory=SharedVariables)
     owns_objects: bool = False
+    outside: Outside | None = None  # If it calls any Python code.
 
     @property
     def is_scalar(self) -> bool:
         """Then nothing in it can be slower than Python, but for entering and leaving it."""
-        return not self.kernels and not self.calls_python
+        return not self.kernels and not self.calls_python and not self.outside
 
     @property
     def stack_for_calls(self) -> int:
@@ -313,6 +317,11 @@ class _IslandLowering(_Lowering):
             variable for name, variable in island.root.variables.items() if name in dead_after_return
         }
 
+    @cached_property
+    def call_outs(self) -> CallOuts:  # type: ignore[override]
+        self.lowered.outside = Outside(self.island.exposed)
+        return CallOuts(self.emitter, self.lowered.outside)
+
     def exit_label(self, exit_: Exit) -> str:
         return self.labels.setdefault(exit_, self.function.label())
 
@@ -342,6 +351,9 @@ class _IslandLowering(_Lowering):
             assert isinstance(storage, SharedStorage)
             storage.catch_up()
         self._write_prologue()
+        if self.lowered.outside:
+            calls_numpy = self.lowered.calls_python or self.emitter.calls_python
+            self.call_outs.write_detours(self.storages, 2 * len(self.lowered.variables), calls_numpy=calls_numpy)
         self._write_exits()
         self.report_needs()
 
@@ -391,6 +403,9 @@ class _IslandLowering(_Lowering):
                     given = boxing.unbox(emitter, member.type, self.input_pointer(variable))
                     storage.write(member.type, given)
                     storage.own(emitter.retain_owners(given))
+            if tags and self.lowered.outside:  # Python code must find an object gone once its variable has moved on.
+                given_none = add_reference(emitter.lasting(None))
+                function.call("py.PyList_SetItem", I32, inputs, self.lowered.slot_of(variable), given_none)
         if self.lowered.independent_axes:
             only_computes = function.flag(self.only_computes)
             interpreter_lock.let_go_if(only_computes | threads.equals(0), shared + context.THREAD_STATE)

@@ -61,7 +61,7 @@ from graphmagic.primitives.shapes import DIMENSION
 
 _KEEP_OPERANDS = frozenset(
     {objects.NEW_LIST, objects.SET_ITEM, objects.APPEND, objects.PUT, objects.SET_ATTRIBUTE, objects.INITIALISE}
-    | {objects.PUT_IF_ABSENT, objects.EVALUATE, objects.MUTATE}
+    | {objects.PUT_IF_ABSENT, objects.EVALUATE, objects.MUTATE, objects.CALL_OUT}
 )
 
 
@@ -236,8 +236,8 @@ class Transactions:
         ):
             raise Unsupported(reasons.SEVERAL_EFFECTS)
 
-    def object_operation(self, node: Node) -> None:
-        operation, emitter = node.operation, self.emitter
+    def object_operands(self, node: Node) -> list[LoweredValue]:
+        operation = node.operation
         writes = Effect.WRITES in operation.effects
         if (writes and self.nesting) or (self.writes and Effect.READS in operation.effects and not _waits(operation)):
             raise Unsupported(reasons.SEVERAL_EFFECTS)
@@ -246,9 +246,14 @@ class Transactions:
             self._keep_nan_identity(source, operand)
         if is_immediate(node):
             self.compute_everything(operands)
+        self.emitter.counts_common_objects = True
+        return operands
+
+    def object_operation(self, node: Node) -> None:
+        operation, emitter, operands = node.operation, self.emitter, self.object_operands(node)
+        writes = Effect.WRITES in operation.effects
         assert self.statement
         emitter.is_last_effect = writes and not self.writes and node is self.statement.body.nodes[-1]
-        emitter.counts_common_objects = True
         is_stored = isinstance(operation, ObjectOperation)  # A draw takes a small array as it is.
         result = RULES[operation](
             self.arithmetic, node, *(self.scheduler.all_stored(operands) if is_stored else operands)
@@ -326,7 +331,8 @@ def _waits(operation: Operation) -> bool:
 
 def is_immediate(node: Node) -> bool:
     """Say whether a node changes an object at once, so that nothing after it in its statement may fail."""
-    return node.operation in RULES and Effect.WRITES in node.operation.effects and not _waits(node.operation)
+    is_on_objects = node.operation in RULES or node.operation is objects.CALL_OUT
+    return is_on_objects and Effect.WRITES in node.operation.effects and not _waits(node.operation)
 
 
 def _is_nan(scalar: Scalar) -> Register:

@@ -1,5 +1,7 @@
 """The table of the rules for objects, and the rule for a call to a function that is written in C."""
 
+import numpy as np
+
 from graphmagic.ir import object_operations as operations
 from graphmagic.ir.graph import Node
 from graphmagic.ir.heap import DICTS, SETS
@@ -27,7 +29,7 @@ def _call(arithmetic: Arithmetic, node: Node, *operands: LoweredValue) -> Lowere
     convert = stand_in if node.attributes.get("keeps_nothing") else pointer_of
     arguments = function.pack([convert(emitter, each) for each in operands])
     names, callee = emitter.helper(keywords) if keywords else function.null, emitter.helper(node.attributes["function"])
-    emitter.calls_python = True
+    emitter.calls_python |= node.attributes["function"] in (sum, np.array)  # These could meet NumPy's error state.
     result = function.call("py.PyObject_Vectorcall", POINTER, callee, arguments, len(operands) - len(keywords), names)
     emitter.leave_if(is_null(result))
     value = boxing.unbox(emitter, node.output.type, emitter.hold(result))
