@@ -10,11 +10,15 @@ from graphmagic.executor.instrumenting.claims import claim_of
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter
 from graphmagic.frontend.source.comprehensions import Comprehension, unconsumed_generators
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
-from graphmagic.frontend.source.syntax import NEW_SCOPES, walk_scope
+from graphmagic.frontend.source.syntax import NEW_SCOPES, assigned_names, walk_scope
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.islands import profile_of
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
+
+
+def _has_text(statement: ast.stmt) -> bool:
+    return any(isinstance(each, ast.Constant) and type(each.value) is str for each in ast.walk(statement))
 
 
 class Program(abc.ABC):
@@ -30,7 +34,24 @@ class Program(abc.ABC):
     def instrumenter(self) -> Instrumenter:
         code = self.definition.code if self.definition else None
         first = code.co_varnames[0] if code and code.co_argcount and "__class__" in code.co_freevars else None
-        return Instrumenter(self, self.frame_name, in_function=code is not None, first_argument=first)
+        return Instrumenter(
+            self, self.frame_name, in_function=code is not None, first_argument=first, texts=self._texts
+        )
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        """The local variables that are given a piece of text, and then appended to."""
+        if self.definition is None:
+            return set()
+        nodes = list(walk_scope(self.definition.body))
+        given = assigned_names(
+            each for each in nodes if isinstance(each, ast.Assign | ast.AnnAssign) and _has_text(each)
+        )
+        appended = assigned_names(
+            each for each in nodes if isinstance(each, ast.AugAssign) and type(each.op) is ast.Add
+        )
+        with_text = assigned_names(each for each in nodes if isinstance(each, ast.AugAssign) and _has_text(each))
+        return {*given, *with_text} & {*appended} & set(self.definition.code.co_varnames)
 
     @abc.abstractmethod
     def statement_site(self, block: list[ast.stmt], index: int) -> int: ...

@@ -17,8 +17,8 @@ from graphmagic.ir.observed import Sizes, fields_of, is_namespace, type_of
 from graphmagic.ir.places import MISSING, Place, class_attribute, stored_attribute
 from graphmagic.ir.types import (
     ANY,
+    MOST_ALTERNATIVES,
     STR,
-    UNKNOWN,
     AnyType,
     ArrayType,
     ConstantType,
@@ -31,6 +31,8 @@ from graphmagic.ir.types import (
     is_typed,
     join,
     leaves,
+    merge,
+    union_of,
 )
 
 ITEM, VALUE, FACTORY = "<item>", "<value>", "<factory>"  # A dict's items are its keys. Other parts are attributes.
@@ -172,8 +174,14 @@ def _is_other_tuple(type_: Type, length: int) -> bool:
 
 
 def _either(a: Type, b: Type) -> Type:
-    joined = ANY if ANY in (a, b) else join(a, b)
-    return ANY if joined == UNKNOWN else joined
+    joined = ANY if ANY in (a, b) else union_of(a.members, b.members, _merged)
+    return ANY if len(joined.members) > MOST_ALTERNATIVES else joined
+
+
+def _merged(a: Type, b: Type) -> Type | None:
+    if isinstance(a, TupleType) and isinstance(b, TupleType) and len(a.items) == len(b.items):
+        return TupleType(tuple(map(_either, a.items, b.items)))
+    return merge(a, b)
 
 
 def _as_held(type_: Type) -> Type:

@@ -31,6 +31,9 @@ ITEM = ObjectOperation("item")
 SLICE = ObjectOperation("items_between")
 CODE_POINT = ObjectOperation("code_point")
 CHARACTER = ObjectOperation("character", Effect.RAISES)
+APPEND_TEXT = ObjectOperation(
+    "append_text", _WRITES
+)  # Its `variable` is about to get the result, so that may be in place.
 SET_ITEM = ObjectOperation("set_item", _WRITES, is_assignment=True)
 APPEND = ObjectOperation("append", _WRITES)
 HEAP_PUSH = ObjectOperation("heap_push", _WRITES)
@@ -49,6 +52,7 @@ LACKS_ATTRIBUTE = ObjectOperation("lacks_attribute")  # Leaves if the instance h
 SET_ATTRIBUTE = ObjectOperation("set_attribute", _WRITES, is_assignment=True)
 INITIALISE = ObjectOperation("initialise")  # Sets an attribute of an instance that nothing else can see yet.
 
+COUNT = ObjectOperation("count", _WRITES)  # Adds one to the word at an offset in an object.
 CALL_OUT = ObjectOperation("call_out", _WRITES)  # The one that can run any code.
 
 # These call a `function` that is written in C. The last inputs are passed by the names in `keywords`.

@@ -57,7 +57,11 @@ class _Printer:
                 return [f"stated={format_constant(node.stated)}"]
             case Box() | Rest():
                 return [f"function={format_constant(node.function)}"]
-        return [f"{name}={format_constant(value)}" for name, value in node.attributes.items() if name != "keys"]
+        return [
+            f"{name}={format_constant(value)}"
+            for name, value in node.attributes.items()
+            if name not in ("keys", "variable")
+        ]
 
     def region(self, region: Region, depth: int) -> None:
         for node in region.nodes:

@@ -106,7 +106,7 @@ def test_one_version_serves_every_size_and_a_new_dtype_says_what_changed(noteboo
 def test_versions_are_limited(notebook, monkeypatch):
     monkeypatch.setattr(versions, "MOST_VERSIONS", 2)
     notebook.names["codes"] = "bhi" + np.dtype(np.int64).char
-    notebook.run("for name in iter(codes):\n    a = np.ones(20, name)\n    b = a * 2 + 1")
+    notebook.run("for name in codes:\n    with np.errstate():\n        a = np.ones(20, name)\n        b = a * 2 + 1")
     assert len(notebook.trace.units) == 2
     assert notebook["b"].dtype == np.int64
     assert notebook.step("b =").note.reason is reasons.TOO_MANY_VERSIONS

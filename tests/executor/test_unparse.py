@@ -19,7 +19,8 @@ def primitives_in(graph):
     return sorted(name for name in names if name not in PLUMBING)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# An island has Python's own code compute `math.hypot`.
+@pytest.mark.parametrize("case", [each for each in CASES if each.name != "math.hypot"], ids=lambda case: case.name)
 def test_a_primitive_is_read_back_as_itself(case):
     random = np.random.default_rng(0)
     arguments = [make(random) for make in case.makers]

@@ -10,7 +10,7 @@ temporaries are as they would be without the compiler. The user's tree is never 
 import ast
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,10 +18,11 @@ import numpy as np
 from graphmagic.executor.instrumenting.claims import claimed_name
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.splitting import is_kept
-from graphmagic.frontend.source.comprehensions import Comprehension, consumed_generator
+from graphmagic.frontend.source.comprehensions import Comprehension, consumed_generator, keyed_search
 from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
+    HIDDEN,
     NEW_SCOPES,
     RESULT,
     assignment,
@@ -92,13 +93,32 @@ def _is_formula(node: object) -> bool:
     return isinstance(node, ast.Assign | ast.AugAssign) and reads_of(node).is_formula
 
 
-class Instrumenter:
-    """`first_argument` is the function's, for `super()`, or None in a cell."""
+def _appended_in_place(node: ast.AugAssign, name: str) -> ast.stmt:
+    """Python only appends to a string without copying it in a plain local variable, and ours are cells."""
+    text, more = f"{HIDDEN}_text", f"{HIDDEN}_more"
+    template = f"if True:\n {text} = {name}\n {more} = 0\n {name} = None\n try: {text} += {more}\n finally: {name} = {text}; del {text}, {more}"
+    (changed,) = ast.parse(template).body
+    for each in ast.walk(changed):
+        ast.copy_location(each, node)
+    changed.body[1].value = node.value  # type: ignore[attr-defined]
+    return changed
 
-    def __init__(self, sites: Sites, frame: str, *, in_function: bool, first_argument: str | None = None) -> None:
+
+class Instrumenter:
+    """`first_argument` is the function's, for `super()`, or None in a cell. `texts` are the locals that start as one."""
+
+    def __init__(
+        self,
+        sites: Sites,
+        frame: str,
+        *,
+        in_function: bool,
+        first_argument: str | None = None,
+        texts: Collection[str] = (),
+    ) -> None:
         self.sites, self.frame_name = sites, frame
         self.in_function, self.first_argument = in_function, first_argument
-        self.loop_depth = 0
+        self.loop_depth, self.texts = 0, texts
         self._owner: ast.stmt = ast.Pass()  # The statement whose expressions are being rewritten.
 
     def frame(self, name: str, context: ast.expr_context | None = None) -> ast.Attribute:
@@ -111,7 +131,7 @@ class Instrumenter:
 
     def plain(self, node: object) -> Any:
         """Return code that runs as the user wrote it, but can read the compiler's temporaries."""
-        return node if _is_formula(node) else rewritten(node, self._make_plain)
+        return node if not self.texts and _is_formula(node) else rewritten(node, self._make_plain)
 
     def _make_plain(self, node: ast.AST) -> ast.AST:
         match node:
@@ -119,6 +139,8 @@ class Instrumenter:
                 return at(node, self.ask("take", name))
             case ast.Name(id=name) if is_temporary(name):
                 return at(node, ast.Subscript(self.frame("temporaries"), ast.Constant(name), node.ctx))
+            case ast.AugAssign(ast.Name(name), ast.Add()) if name in self.texts:
+                return _appended_in_place(node, name)
             case ast.Global() | ast.Nonlocal():  # A function's are repeated at its top.
                 return at(node, ast.Pass())
             case ast.AnnAssign(target=ast.Name()) if self.in_function:
@@ -134,10 +156,14 @@ class Instrumenter:
 
     def watched(self, node: object) -> Any:
         """As `plain`, and comprehensions and calls to the user's functions go to their instrumented twins."""
-        return node if _is_formula(node) else rewritten(node, lambda each: self._make_plain(self._route(each)))
+        return (
+            node
+            if not self.texts and _is_formula(node)
+            else rewritten(node, lambda each: self._make_plain(self._route(each)))
+        )
 
     def _route(self, node: ast.AST) -> ast.AST:
-        generator = consumed_generator(node) if isinstance(node, ast.Call) else None
+        generator = consumed_generator(node) or keyed_search(node) if isinstance(node, ast.Call) else None
         comprehension = generator or (node if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp) else None)
         if comprehension is None or suspends([comprehension]):
             return self._route_call(node)
@@ -146,7 +172,9 @@ class Instrumenter:
         operands, keywords = [self._kept_open(iterable)], getattr(node, "keywords", [])
         if isinstance(node, ast.Call):
             operands.insert(0, node.func)
-            otherwise = ast.Call(self.ask("handed"), [otherwise], keywords)
+            otherwise = ast.Call(
+                self.ask("handed"), [otherwise if node.args[0] is generator else self.ask("handed")], keywords
+            )
         test = self.ask("offer", self.sites.comprehension_site(self._owner, comprehension), *operands)
         return at(node, ast.IfExp(test, ast.Call(self.ask("handed"), [], keywords), otherwise))
 
@@ -156,7 +184,7 @@ class Instrumenter:
         if node.keywords and hasattr(np.ndarray, getattr(node.func, "attr", "")):
             return node  # Called as a bound method, it would word its refusal of a keyword differently.
         call = ast.copy_location(ast.Call(at(node.func, self.ask("callee", node.func)), node.args, node.keywords), node)
-        return call if may_be_iterator(node.func) else at(node, self.ask("gave", extent(node), call))
+        return at(node, self.ask("gave", extent(node), call))
 
     def guarded(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """Take the compiler's own frames out of a traceback before the user's code can see it."""
@@ -213,9 +241,10 @@ class Instrumenter:
     def _kept_open(self, node: ast.expr) -> ast.expr:
         """Keep `enumerate`, `zip` and their kin open in watched code, so that native code can take over from them."""
         match node:
-            case ast.Call(func=ast.Call(func=ast.Attribute(attr="callee"), args=[callee])) if may_be_iterator(callee):
-                arguments = [node.func, *map(self._kept_open, node.args)]
-                return at(node, ast.Call(self.frame("iterable"), arguments, node.keywords))
+            case ast.Call(ast.Attribute(attr="gave"), [_, ast.Call(ast.Call(args=[callee]), given, keywords)]) if (
+                may_be_iterator(callee)
+            ):
+                return at(node, ast.Call(self.frame("iterable"), [callee, *map(self._kept_open, given)], keywords))
         return node
 
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:

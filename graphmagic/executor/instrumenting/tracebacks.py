@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 from types import TracebackType
 
+from graphmagic.frontend.source.comprehensions import is_unseen
 from graphmagic.frontend.source.definitions import is_user_code
 from graphmagic.frontend.source.origins import is_own_file
 
@@ -28,7 +29,13 @@ def hide_the_compiler(error: BaseException) -> None:
     kept = rest[own:]
     if own and isinstance(error, KeyboardInterrupt):  # It may have come in any layer, or in a library that one uses.
         kept = list(itertools.dropwhile(lambda entry: not is_user_code(entry.tb_frame.f_code), kept))
-    error.__traceback__ = TracebackType(next(iter(kept), None), first.tb_frame, first.tb_lasti, _line_of(first))
+    line = _line_of(first)
+    while kept and (
+        is_unseen(kept[0]) or (kept[0] is not rest[own] and is_own_file(kept[0].tb_frame.f_code.co_filename))
+    ):
+        line = kept[0].tb_lineno if kept[0].tb_frame.f_code.co_name.endswith("comp>") else line
+        del kept[0]
+    error.__traceback__ = TracebackType(next(iter(kept), None), first.tb_frame, first.tb_lasti, line)
 
 
 def hide_the_prologue(error: BaseException) -> None:

@@ -94,6 +94,11 @@ def _add_first(builder: IslandBuilder) -> None:
     builder.add_header() if isinstance(builder.code[0], ast.For) else builder.add_statement(0)
 
 
+def _may_stay_native(fallback: Python) -> bool:
+    """One that only follows from the unknown result of another may be no fallback at all in a loop."""
+    return fallback.may_stay_native or not all(is_typed(each.type) for each in fallback.inputs)
+
+
 def _has_calls(statement: Node) -> bool:
     """Outside a loop, a comprehension or a function that is more than a formula is best run by its twin."""
     return any(node.activation.resumable for node in statement.walk() if isinstance(node, Inline))
@@ -149,7 +154,7 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
             description.is_barrier or description.marks or _has_calls(node)
         )
         fallbacks = [each for each in node.walk() if isinstance(each, Python)]
-        description.calls_out = bool(fallbacks) and all(each.may_stay_native for each in fallbacks)
+        description.calls_out = bool(fallbacks) and all(map(_may_stay_native, fallbacks))
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))

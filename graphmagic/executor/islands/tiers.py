@@ -74,7 +74,8 @@ class Tiers:
     def on_rerun(self) -> None:
         """Code that runs again will probably run often. If the reruns outpace the optimiser, they only slow it down."""
         if self._thread:
-            self.optimise()
+            if not self.compiled.island.uses_objects:  # Such code takes long to optimise, and gains less by it.
+                self.optimise()
         elif self._draft_seconds > costs.DRAFT_NOT_WORTH_REPLACING:
             self._optimise_in_background()
 

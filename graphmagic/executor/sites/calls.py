@@ -80,7 +80,11 @@ class CallSite:
 
     def saving(self, account: Account, routing: float) -> float:
         """What an entry would save in one call."""
-        if account.crossings >= 0.5 or account.whole_pace > policy.LONG_CALL or not self.can_be_whole:
+        if (
+            account.crossings >= policy.SHARE_OF_A_CROSSING / 2
+            or account.whole_pace > policy.LONG_CALL
+            or not self.can_be_whole
+        ):
             return 0.0
         return max(0.0, account.saving(0.0) - routing)
 
@@ -112,12 +116,17 @@ class CallSite:
     def _lower(self, island: Island) -> Lowered:
         if any(not is_temporary(name) and name not in self.definition.local_names for name in island.root.variables):
             raise Unsupported(reasons.NEEDS_PYTHON, "a call that assigns a variable outside itself")
+        return self.lower_whole(island)
+
+    def lower_whole(self, island: Island) -> Lowered:
         lowered = native_loops.lower_loop(island, self.program.dead_after_return)
         if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered
 
-    def run(self, frame: Frame, version: Version, inputs: list[object], before: Reading) -> None:
+    def run(
+        self, frame: Frame, version: Version, inputs: list[object], before: Reading, *, is_recursion: bool = False
+    ) -> None:
         """Make the call, and leave its value in `$result`. The calls after it can then take the entry."""
         unit = version.unit_in(frame, is_loop=True)
         try:
@@ -128,7 +137,8 @@ class CallSite:
             self.finish(frame, version, outcome, before)
         else:
             self._note_call(frame, version, before, is_raced=False)  # The calls that count will not need the twin.
-        self._arm(frame, version)
+        if not is_recursion:
+            self._arm(frame, version)
 
     def finish(self, frame: Frame, version: Version, outcome: Outcome, before: Reading) -> None:
         """Python runs the rest of a call that native code has left."""

@@ -22,6 +22,11 @@ from graphmagic.native.host.observers import is_observed
 LONG, LONG_IF_NESTED = 30_000, 30  # In items. Its twin takes a few milliseconds to make.
 
 
+def _is_built_in(iterable: object) -> bool:
+    cls = type(iterable)
+    return is_sequence(iterable) or heap.is_own_iterator(cls) or (type(cls) is type and cls in heap.ITERATOR_CLASSES)
+
+
 class ComprehensionSite:
     def __init__(self, statement: ast.stmt, node: Comprehension) -> None:
         self.statement, self.node = statement, node
@@ -37,16 +42,8 @@ class ComprehensionSite:
         return comprehensions.is_nested(self.node)
 
     def _may_be_slow(self, frame: Frame, iterable: Any) -> bool:
-        cls = type(iterable)
-        is_sized = type(cls) is type and (cls in heap.ITERATOR_CLASSES or cls in heap.ITERATORS)
-        count = (
-            sequences.length(iterable)
-            if is_sequence(iterable)
-            else operator.length_hint(iterable, LONG)
-            if is_sized
-            else 0
-        )
-        first = iterable[:1] if cls is list else ()
+        count = sequences.length(iterable) if is_sequence(iterable) else operator.length_hint(iterable, LONG)
+        first = iterable[:1] if type(iterable) is list else ()
         if count >= (LONG_IF_NESTED if self._is_nested else LONG):
             return True
         return any(map(is_users, (*map(frame.read, self._names), *first)))
@@ -54,7 +51,7 @@ class ComprehensionSite:
     def loop_function(self, frame: Frame, consumer: object, iterable: object) -> FunctionType | None:
         """Return the function that does its work and its consumer's, if that is worth watching."""
         options, program, recipe = frame.options, frame.program, comprehensions.recipe_for(self.node, consumer)
-        if recipe is None or is_observed():
+        if recipe is None or not _is_built_in(iterable) or is_observed():
             return None
         if not (options.is_eager or options.strict or (options.level != "O0" and self._may_be_slow(frame, iterable))):
             return None

@@ -22,7 +22,9 @@ from graphmagic.executor.sites.table import SitedProgram, program_of
 from graphmagic.executor.trace import Step
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.policy import Account
+from graphmagic.frontend.islands.formulas import calls_itself
 from graphmagic.frontend.source.definitions import definition_of, is_known, is_user_function, prologue_of
+from graphmagic.frontend.source.memoising import WRAPPER, part_of
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.islands import Bounds, result_key
 from graphmagic.ir.places import MISSING
@@ -123,10 +125,14 @@ class InstrumentedFrame(Frame):
         if cls is MethodType:
             twin = self.callee(function.__func__)
             return function if twin is function.__func__ else MethodType(twin, function.__self__)
-        if cls is not FunctionType or not is_user_function(function) or prologue_of(function.__code__):
+        inner = part_of(function, "function") if cls is WRAPPER else function
+        if type(inner) is not FunctionType or not is_user_function(inner) or prologue_of(inner.__code__):
             return function
         with self.ledger:
-            return _route(function, self.options, self.execution)
+            callee = function if cls is WRAPPER else _route(function, self.options, self.execution)
+            may_take_over = self.options.level != "O0" and self.options.is_measured and calls_itself(inner)
+            program = _program_of(inner, self.execution, None) if may_take_over and not is_observed() else None
+            return program.recursion.watching(inner, callee, self) if program else callee
 
     @staticmethod
     def of_call(

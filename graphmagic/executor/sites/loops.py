@@ -128,6 +128,8 @@ class LoopRun:
             self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
         if not self._is_candidate:  # A native loop around this one would hand all of it to Python.
             ledger.avoidable, ledger.crossings = self._opening.avoidable, self._opening.crossings + 1
+        elif self.cursor.is_foreign:
+            ledger.crossings += policy.SHARE_OF_A_CROSSING
         del self.chunk
         self.cursor.close()
         ledger.resume()

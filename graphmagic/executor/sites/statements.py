@@ -61,6 +61,7 @@ class _Case:
     runs: int = 0
     share: float = 0.0  # What a native loop would save of a call that it makes, as last seen from inside.
     is_blocked: bool = False  # That call has fallbacks.
+    calls_out: bool = False  # It has some that a native loop would make in place.
     prospect: Prospect = field(default_factory=Prospect)
     parts: list[ast.stmt] | None = None
     splitting: Attention | None = None
@@ -203,9 +204,13 @@ class StatementSite:
             return
         is_call = description.calls_procedure and not description.is_barrier
         if is_call and (inside.avoidable or inside.crossings):
-            case.share, case.is_blocked = inside.share, inside.crossings > 0
+            case.share, case.is_blocked, case.calls_out = inside.share, inside.crossings >= 1, inside.crossings > 0
         is_barrier = description.is_barrier or (is_call and case.is_blocked)
-        crossings = is_barrier and not (description.calls_out and description.is_barrier)
+        crossings = (
+            policy.SHARE_OF_A_CROSSING
+            if description.calls_out
+            else is_barrier or case.calls_out * policy.SHARE_OF_A_CROSSING
+        )
         avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
         ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + crossings
 

@@ -10,6 +10,7 @@ from graphmagic.executor.program import Program
 from graphmagic.executor.sites.calls import CallSite
 from graphmagic.executor.sites.comprehensions import ComprehensionSite
 from graphmagic.executor.sites.loops import LoopSite
+from graphmagic.executor.sites.recursions import RecursionSite
 from graphmagic.executor.sites.statements import StatementSite, fusible_run
 from graphmagic.frontend.source.comprehensions import Comprehension
 from graphmagic.ir.activations import Definition
@@ -51,6 +52,10 @@ class SitedProgram(Program):
     @cached_property
     def calls(self) -> CallSite:
         return CallSite(self)
+
+    @cached_property
+    def recursion(self) -> RecursionSite:
+        return RecursionSite(self.calls)
 
 
 @functools.lru_cache(maxsize=512)

@@ -31,6 +31,7 @@ FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
 RERUNS_EXPECTED = 3  # For each that there has been.
 BETTER_YIELD = 2.0  # How much more an inner part must repay its compiling, to go before the code around it.
 SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
+SHARE_OF_A_CROSSING = 0.003  # What a call to Python from inside native code costs.
 LONG_CALL = 2e-3  # Beyond it, the cost of calling no longer matters, and threads may.
 
 FIRST_VERDICT, SHORTEST_TRIAL = 3e-3, 500e-6

@@ -69,8 +69,10 @@ def _items(builder: IslandState, targets: list[ast.expr], value: Value) -> list[
     if value.type == UNKNOWN:
         return [builder.apply("field", value, index=index) for index in range(len(targets))]
     value = access.without_none(builder, value)
-    if isinstance(value.type, TupleType) and len(value.type.items) == len(targets):
-        return unpack(builder, value)
+    if all(isinstance(each, TupleType) and len(each.items) == len(targets) for each in value.type.members):
+        if isinstance(value.type, TupleType):
+            return unpack(builder, value)
+        return [builder.apply("getitem", value, constant(index)) for index in range(len(targets))]
     if isinstance(value.type, ArrayType) and value.type.shape[:1] in ((None,), (len(targets),)):
         checked = builder.apply("unpackable", value, count=len(targets))
         return [builder.apply("getitem", checked, constant(index)) for index in range(len(targets))]

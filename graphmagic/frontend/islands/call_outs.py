@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import BuiltinFunctionType, CodeType
 
 from graphmagic.frontend.source.definitions import LOOK_AT_THEIR_FRAME, nested_code, quietly_compile, requalified
+from graphmagic.frontend.source.memoising import WRAPPER
 from graphmagic.frontend.source.syntax import HIDDEN, at, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition
@@ -18,7 +19,7 @@ _EXPRESSIONS = (ast.Call, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, 
 _LEFT_TO_PYTHON = (reasons.WOULD_RAISE, reasons.UNBOUND_NAME, reasons.LIMIT, reasons.SEVERAL_EFFECTS)
 # These need the user's own frame, or count the references to an object.
 _NEED_THE_FRAME = LOOK_AT_THEIR_FRAME | {"super", "globals", "set_trace", "getrefcount", "resize", "get_ipython"}
-_TAKE_PLAIN_TEXT = (str, bytes, BuiltinFunctionType, re.Pattern)
+_TAKE_PLAIN_TEXT = (str, bytes, BuiltinFunctionType, re.Pattern, type, WRAPPER)
 
 
 def may_be_called_out(syntax: ast.AST, problem: Unsupported) -> bool:

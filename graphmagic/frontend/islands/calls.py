@@ -18,7 +18,7 @@ from graphmagic.frontend.islands.lessons import ANY_NAME
 from graphmagic.frontend.islands.objects import access, draws, library
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source import comprehensions
+from graphmagic.frontend.source import comprehensions, memoising
 from graphmagic.frontend.source.definitions import Transparent, is_user_function
 from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.origins import is_user_class
@@ -49,7 +49,7 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
         with contextlib.suppress(Unsupported):  # Then it is called as a method, and falls back there.
             head = [(node.func, builder.attribute(head[0][1], node.func.attr))]
     name = node.func.attr if isinstance(node.func, ast.Attribute) and (start or head[0][0] is not node.func) else None
-    if generator := comprehensions.consumed_generator(node):
+    if generator := comprehensions.consumed_generator(node) or _search_by_key(builder, node):
         consumer = "".join if name == "join" and access.class_of(head[0][1].type) is str else None
         recipe = comprehensions.recipe_for(generator, consumer if name else getattr(head[0][1], "value", None))
         if recipe is list:
@@ -69,6 +69,11 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
 
     result = builder.attempt(node, operands, write)
     return _as_in_its_next_part(builder, result)
+
+
+def _search_by_key(builder: IslandState, node: ast.Call) -> ast.GeneratorExp | None:
+    search = comprehensions.keyed_search(node)
+    return search if search and not isinstance(node.args[0], ast.GeneratorExp) else None
 
 
 def _as_in_its_next_part(builder: IslandState, result: Value) -> Value:
@@ -245,6 +250,8 @@ def _call_wrapper(builder: IslandState, held: ObjectType, place: Place, argument
         return call_value(builder, builder.read(Attribute(place, "function", str(place))), arguments)
     if is_user_function(function):
         return inlining.call_function(builder, builder.read(place), arguments)
+    if is_user_function(memoising.part_of(function, "function")) and not arguments.named:
+        return inlining.call_cached(builder, place, arguments.positional)
     if held.cls is functools.partial and isinstance((first := member("args")).type, TupleType):
         named = _entries(builder, member("keywords")) | arguments.named
         return call_value(builder, member("func"), Arguments([*unpack(builder, first), *arguments.positional], named))
@@ -265,8 +272,10 @@ def _call_known(builder: IslandState, function: object, arguments: Arguments) ->
     if isinstance(function, type) and is_user_class(function):
         return instances.construct(builder, function, arguments)
     rule, primitive = library.FUNCTIONS.get(id(function)), find_primitive(function)
-    is_folded = primitive and all(
-        isinstance(each, Constant) and not isinstance(each.type, TupleType) for each in arguments.positional
+    is_folded = (
+        primitive
+        and arguments.positional
+        and all(isinstance(each, Constant) and not isinstance(each.type, TupleType) for each in arguments.positional)
     )
     if rule and not is_folded and (result := rule(builder, *arguments.positional, **arguments.named)):
         return result
@@ -288,6 +297,9 @@ def _call_known(builder: IslandState, function: object, arguments: Arguments) ->
         arguments = Arguments([library.as_array(builder, each) for each in arguments.positional], arguments.named)
     if getattr(primitive, "name", "") not in ("isinstance", "to.bool"):
         arguments = Arguments([access.without_none(builder, each) for each in arguments.positional], arguments.named)
+    if getattr(function, "__module__", None) == "numpy":  # Its text is an option, such as the subscripts of `einsum`.
+        positional = [(each.type == STR and builder.pin(each)) or each for each in arguments.positional]
+        arguments = Arguments(positional, arguments.named)
     return table_rule(builder, arguments, _subject(builder))
 
 

@@ -1,5 +1,6 @@
 """The user's functions are inlined, and a recursive one becomes a graph of its own."""
 
+import ast
 import functools
 from dataclasses import replace
 from types import FunctionType
@@ -11,9 +12,10 @@ from graphmagic.frontend.islands.lessons import NotAFormula
 from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState, Recursion
-from graphmagic.frontend.source import comprehensions
+from graphmagic.frontend.source import comprehensions, memoising
 from graphmagic.frontend.source.definitions import definition_of, is_user_function, rebound_outer_names
 from graphmagic.frontend.source.derived import origin_of
+from graphmagic.frontend.source.memoising import PartOfCache
 from graphmagic.frontend.source.syntax import describe_syntax
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import INSTANCE, Activation, Definition
@@ -61,8 +63,7 @@ def call_function(builder: IslandState, callee: Value, arguments: Arguments, *, 
     builder.isolate(Kind.CALL)
     callee_ = Activation(definition.source, definition, place, builder.activation, makes_instance=makes_instance)
     if not builder.inlines_procedures:
-        builder.has_skipped_a_call = True
-        return builder.add(Inline(regions=[Region()], activation=callee_), UNKNOWN).output
+        return _skip(builder, callee_)
     _declare_outer_names(builder, callee_)
     bound = {name: access.with_real_lists(builder, value) for name, value in bound.items()}
     if makes_instance:
@@ -93,6 +94,32 @@ def comprehend(builder: IslandState, node: comprehensions.Comprehension, recipe:
         Activation(outer.source, definition, None, outer),
         dict(zip(definition.parameters, values, strict=True)),
     )
+
+
+def call_cached(builder: IslandState, wrapper: Place, arguments: list[Value]) -> Value:
+    assert builder.position and isinstance(builder.syntax, ast.expr)
+    classes, outer = [access.class_of(each.type) for each in arguments], builder.activation
+    if classes == [None] or not all(access.is_comparable(each.type) for each in arguments):
+        raise access.refusal(arguments[0])
+    definition = comprehensions.cached_call(
+        builder.syntax,
+        len(classes),
+        is_bare=classes in ([int], [str]),
+        source=outer.source,
+        statement=origin_of(builder.position.statement),
+    )
+    builder.isolate(Kind.CALL)
+    callee = Activation(outer.source, definition, None, outer)
+    if not builder.inlines_procedures:
+        return _skip(builder, callee)
+    parts = [builder.read(PartOfCache(wrapper, name, f"the {name} of {wrapper}")) for name in ("cache", "function")]
+    values = builder.read(wrapper), *parts, access.as_known(memoising.count), *arguments
+    return _call(builder, callee, dict(zip(definition.parameters, values, strict=True)))
+
+
+def _skip(builder: IslandState, callee: Activation) -> Value:
+    builder.has_skipped_a_call = True
+    return builder.add(Inline(regions=[Region()], activation=callee), UNKNOWN).output
 
 
 def _call(

@@ -20,7 +20,7 @@ from graphmagic.ir.graph import Region, Value, Variable
 from graphmagic.ir.nodes import For, Load, Statement
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, AnyType, ContainerType, ObjectType, TupleType, Type, join
+from graphmagic.ir.types import UNKNOWN, AnyType, ContainerType, ObjectType, TupleType, Type, is_typed, join
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import ITERATORS, item_type, unpack
 
@@ -45,14 +45,16 @@ def _sequence_of(builder: IslandState, node: ast.expr) -> Value:
     primitive = next((each for cls, each in ITERATORS.items() if getattr(callee, "value", None) is cls), None)
     if primitive is None:
         return builder.expression(node)
+    mark, flow = builder.mark(), builder.state.copy()
     builder.expression(node.func)
-    operands = [(each, sequence_of(builder, each)) for each in node.args]
-    named = builder.operands(*(keyword.value for keyword in node.keywords))
-    keywords = {keyword.arg or "": value for keyword, (_, value) in zip(node.keywords, named, strict=True)}
-    arguments = Arguments([value for _, value in operands], keywords)
-    return builder.attempt(
-        node, operands + named, lambda *_: call_table.call_primitive(primitive, builder, arguments, primitive.name)
-    )
+    positional = [sequence_of(builder, each) for each in node.args]
+    keywords = {keyword.arg or "": builder.expression(keyword.value) for keyword in node.keywords}
+    with contextlib.suppress(Unsupported):
+        opened = call_table.call_primitive(primitive, builder, Arguments(positional, keywords), primitive.name)
+        if is_typed(opened.type) or not builder.calls_out:
+            return opened
+    builder.rewind((mark[0], flow))
+    return builder.expression(node)
 
 
 def is_foreign_iterator(builder: IslandState, sequence: Value) -> bool:

@@ -112,6 +112,9 @@ class _Splitter:
         self.created: list[ast.stmt] = []
 
     def statement(self, node: ast.stmt) -> list[ast.stmt] | None:
+        if isinstance(node, ast.Delete) and len(node.targets) == 1 and self.needs_splitting(node.targets[0]):
+            last = with_operands(node, {node.targets[0]: self.flatten_operands(node.targets[0])})
+            return [*self.parts, last] if self.parts else None
         header = getattr(node, "test", None) or getattr(node, "iter", None) or getattr(node, "value", None)
         if isinstance(node, ast.Assert) or header is None:
             return None
@@ -126,8 +129,8 @@ class _Splitter:
             for target in targets:
                 self.assign(target, value)
             return self.parts if len(self.parts) > 1 else None
-        last = self.last_part(node, header)
-        return None if last is None or (not self.parts and not isinstance(node, ast.While)) else [*self.parts, last]
+        end = self.last_part(node, header)
+        return None if end is None or (not self.parts and not isinstance(node, ast.While)) else [*self.parts, end]
 
     def last_part(self, node: ast.stmt, header: ast.expr) -> ast.stmt | None:
         match node:

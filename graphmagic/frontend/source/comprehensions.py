@@ -12,12 +12,16 @@ A generator expression takes in the work of the function that consumes it, such 
 
 import ast
 import contextlib
+import dis
 import math
+import re
 import sys
+import weakref
 from collections.abc import Callable, Collection, Iterator
-from types import BuiltinMethodType, CellType, FunctionType
+from types import BuiltinMethodType, CellType, FunctionType, TracebackType
 from typing import Any
 
+from graphmagic.frontend.source import memoising
 from graphmagic.frontend.source.definitions import (
     LOOK_AT_THEIR_FRAME,
     MOST_FUNCTIONS_KEPT,
@@ -26,7 +30,7 @@ from graphmagic.frontend.source.definitions import (
     register_generated,
 )
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import COMPREHENSIONS, HIDDEN, NEW_SCOPES, at
+from graphmagic.frontend.source.syntax import COMPREHENSIONS, HIDDEN, NEW_SCOPES, at, extent, is_temporary
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.spans import Source
 
@@ -56,10 +60,18 @@ _TEMPLATES: dict[object, tuple[str, str, str]] = {
     min: (_FIRST, _EXTREME.format("<"), _FOUND),
     max: (_FIRST, _EXTREME.format(">"), _FOUND),
 }
+_BY_KEY = (
+    "_item = TARGET\n_key = ELEMENT\nif _is_first or _key {} _record:\n _best, _record, _is_first = _item, _key, False"
+)
+_KEYED_TEMPLATES: dict[object, tuple[str, str, str]] = {
+    extreme: (f"_record = None\n{_FIRST}", _BY_KEY.format(sign), _FOUND) for extreme, sign in ((min, "<"), (max, ">"))
+}
+UNSEEN = "<unseen>"  # The name of a function that stands for C code.
 _DISPLAYS = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
 REDUCERS, GATHERERS = (sum, any, all, min, max, set), (list, tuple, sorted)
 CONSUMER_NAMES = frozenset({"join", *(each.__name__ for each in REDUCERS + GATHERERS)})
 
+_targets: weakref.WeakKeyDictionary[ast.expr, ast.Name] = weakref.WeakKeyDictionary()
 _made: dict[object, Definition | None] = {}
 
 
@@ -101,6 +113,27 @@ def consumed_generator(call: ast.Call) -> ast.GeneratorExp | None:
     return call.args[0] if is_spelt_so and isinstance(call.args[0], ast.GeneratorExp) else None
 
 
+def keyed_search(call: ast.Call) -> ast.GeneratorExp | None:
+    """Return the generator of the keys in a call that is spelt like `min(items, key=...)`."""
+    match call:
+        case ast.Call(ast.Name("min" | "max"), [items], [ast.keyword("key", key)]) if type(items) is not ast.Starred:
+            pass
+        case _:
+            return None
+    match key:
+        case ast.Lambda(ast.arguments([], [ast.arg(name)], None, [], [], None, []), element):
+            stands_for = "<lambda>"
+        case ast.Name() | ast.Attribute(ast.Name()) if not is_temporary(getattr(key, "value", key).id):  # type: ignore[union-attr]
+            name, stands_for = f"{HIDDEN}_each", UNSEEN
+            element = at(key, ast.Call(key, [ast.Name(name, ast.Load())], []))
+        case _:
+            return None
+    target = _targets.setdefault(key, at(key, ast.Name(name, ast.Store())))
+    node = at(call, ast.GeneratorExp(element, [ast.comprehension(target, items, [], 0)]))
+    node.stands_for = stands_for  # type: ignore[attr-defined]
+    return node
+
+
 def unconsumed_generators(code: list[ast.stmt]) -> set[ast.expr]:
     """Return the generator expressions and the lambdas that may outlive the statement that makes them."""
     nodes = [node for statement in code for node in ast.walk(statement)]
@@ -112,6 +145,8 @@ def recipe_for(node: Comprehension, consumer: Any) -> object:
     """Return the built-in function whose work the loop does, or None. After `list`, the consumer is still called."""
     if not isinstance(node, ast.GeneratorExp):
         return _DISPLAYS[type(node)]
+    if hasattr(node, "stands_for"):
+        return consumer if consumer is min or consumer is max else None
     if any(consumer is each for each in REDUCERS):
         return consumer
     is_join = type(consumer) is BuiltinMethodType and type(consumer.__self__) is str and consumer.__name__ == "join"
@@ -129,10 +164,14 @@ def loop_function(
 ) -> Definition | None:
     """It takes the first iterable and the recipe's helper. The report shows it as the `statement` that it is in."""
     key = node.generators[0].target, recipe, source, source.filename  # A part of a split statement has a copy of it.
+    return _once(key, lambda: _write(node, recipe, source, statement, outer) if _can_be_moved(node) else None)
+
+
+def _once(key: object, write: Callable[[], Definition | None]) -> Definition | None:
     if key not in _made:
         if len(_made) >= MOST_FUNCTIONS_KEPT:
             del _made[next(iter(_made))]
-        _made[key] = _write(node, recipe, source, statement, outer) if _can_be_moved(node) else None
+        _made[key] = write()
     return _made[key]
 
 
@@ -146,16 +185,8 @@ def _can_be_moved(node: Comprehension) -> bool:
 
 
 class _Filler(ast.NodeTransformer):
-    def __init__(self, node: Comprehension) -> None:
-        is_dict = isinstance(node, ast.DictComp)
-        self.node, self.parts = (
-            node,
-            {
-                name: getattr(node, field, None)
-                for name, field in (("KEY", "key"), ("ELEMENT", "value" if is_dict else "elt"))
-            },
-        )
-        self.parts |= {"EMPTY_SET": at(node, ast.Set([])), "_given": at(node, ast.Constant(0))}
+    def __init__(self, node: ast.expr, parts: dict[str, ast.expr | None]) -> None:
+        self.node, self.parts = node, parts
 
     def statements(self, text: str) -> list[ast.stmt]:
         tree = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)
@@ -170,7 +201,11 @@ class _Filler(ast.NodeTransformer):
 def _write(
     node: Comprehension, recipe: object, source: Source, origin: ast.stmt, outer: Definition | None
 ) -> Definition:
-    before, body, after = map(_Filler(node).statements, _TEMPLATES[recipe])
+    parts = {"KEY": getattr(node, "key", None), "ELEMENT": node.value if isinstance(node, ast.DictComp) else node.elt}
+    parts |= {"EMPTY_SET": at(node, ast.Set([])), "_given": at(node, ast.Constant(0))}
+    parts["TARGET"] = at(node, ast.Name(getattr(node.generators[0].target, "id", ""), ast.Load()))
+    templates = _KEYED_TEMPLATES if hasattr(node, "stands_for") else _TEMPLATES
+    before, body, after = map(_Filler(node, parts).statements, templates[recipe])
     for index, clause in reversed(list(enumerate(node.generators))):
         for test in reversed(clause.ifs):
             body = [at(test, ast.If(test, body, []))]
@@ -178,24 +213,67 @@ def _write(
         body = [at(node, ast.For(clause.target, iterable, body, []))]
         body[0].col_offset += index  # A loop's cursor is named by its position.
     free = free_names(node, {*outer.local_names, *outer.code.co_freevars} if outer else ())
-    text = f"def scope({', '.join(free)}):\n def function({HIDDEN}_iterable, {HIDDEN}_helper): pass"
+    name = getattr(node, "stands_for", None) or _NAMES[type(node)]
+    return _define(name, ["_iterable", "_helper"], free, [*before, *body, *after], node, source, origin)
+
+
+def cached_call(call: ast.expr, count: int, *, is_bare: bool, source: Source, statement: ast.stmt) -> Definition:
+    """Return the function for one call through `functools.cache`. If its key `is_bare`, that is its only argument."""
+
+    def write() -> Definition:
+        names, fields = [f"_argument{index}" for index in range(count)], memoising.offsets()
+        assert fields
+        parts = {
+            "KEY": names[0] if is_bare else f"({''.join(name + ',' for name in names)})",
+            "ARGUMENTS": ",".join(names),
+        }
+        text = re.sub(
+            "KEY|ARGUMENTS|HITS|MISSES",
+            lambda word: parts.get(word[0]) or str(getattr(fields, word[0].lower())),
+            memoising.TEMPLATE,
+        )
+        parameters = ["_wrapper", "_cache", "_function", "_count", *names]
+        return _define(UNSEEN, parameters, [], _Filler(call, {}).statements(text), call, source, statement)
+
+    return _once((extent(call), count, is_bare, source, source.filename), write)  # type: ignore[return-value]
+
+
+def _define(
+    name: str,
+    parameters: list[str],
+    free: list[str],
+    body: list[ast.stmt],
+    node: ast.expr,
+    source: Source,
+    origin: ast.stmt,
+) -> Definition:
+    text = f"def scope({', '.join(free)}):\n def function({', '.join(HIDDEN + each for each in parameters)}): pass"
     module = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)
     for each in ast.walk(module):
         ast.copy_location(each, node)
     function = module.body[0].body[0]
-    function.body = [*before, *body, *after]
+    function.body = body
     for each in ast.walk(function):
         if isinstance(each, ast.stmt):
             derive(each, origin, Role.LOOP)
     code = next(
         each for each in nested_code(quietly_compile(module, source.filename, "exec", 0)) if each.co_name == "function"
     )
-    name = _NAMES[type(node)]
-    definition = Definition(
-        code.replace(co_name=name, co_qualname=name), source, function.args, function.body, function, True
-    )
+    definition = Definition(code.replace(co_name=name, co_qualname=name), source, function.args, body, function, True)
     register_generated(definition)
     return definition
+
+
+def is_unseen(entry: TracebackType) -> bool:
+    """Say whether an entry of a traceback is in one of these functions, where Python would have no frame."""
+    code = entry.tb_frame.f_code
+    if not any(name.startswith(HIDDEN + "_") for name in code.co_varnames[:1]) or code.co_name[0] != "<":
+        return False
+    if code.co_name not in (_NAMES[ast.GeneratorExp], "<lambda>"):
+        return code.co_name == UNSEEN or sys.version_info >= (3, 12)
+    line, end_line, column, end_column = list(code.co_positions())[entry.tb_lasti // 2]
+    is_whole = any(each and extent(each.syntax) == (line, column, end_line, end_column) for each in _made.values())
+    return is_whole and (code.co_name == "<lambda>" or dis.opname[code.co_code[entry.tb_lasti]] != "FOR_ITER")
 
 
 def as_function(definition: Definition, globals_: dict[str, Any], cells: dict[str, CellType]) -> FunctionType:

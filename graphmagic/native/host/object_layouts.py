@@ -3,17 +3,18 @@
 import collections
 import ctypes
 import functools
+import itertools
 import mmap
 import sys
 import weakref
 from dataclasses import dataclass
-from types import CellType, MemberDescriptorType
+from types import CellType, GeneratorType, MemberDescriptorType
 from typing import Any
 
 from graphmagic.native.host.numpy_internals import LENGTH, read_memory, symbol_for_address
 
 # Byte offsets in a class, an int, a string, a list, a tuple, a set, a dict and a dict's table of keys.
-HASH, TRAVERSE, COMPARE, WEAK_LIST_OFFSET, NEXT, FINALISE = 120, 184, 200, 208, 224, 392
+HASH, TRAVERSE, COMPARE, WEAK_LIST_OFFSET, NEW, FINALISE = 120, 184, 200, 208, 312, 392
 INT_SIZE, FIRST_DIGIT, DIGIT_LIMIT = 16, 24, 1 << 30
 TEXT_HASH, TEXT_STATE, ASCII_DATA, IS_COMPACT_ASCII = 24, 32, sys.getsizeof("") - 1, 0x60
 BYTES_DATA, LIST_ROOM, TUPLE_ITEMS = bytes.__basicsize__ - 1, 32, tuple.__basicsize__
@@ -22,7 +23,7 @@ DICT_KEYS, DICT_VALUES, DEFAULT_FACTORY = 32, 40, dict.__basicsize__
 LOG_SIZE, LOG_INDEX_BYTES, KEY_KIND, ENTRY_COUNT, INDICES = 8, 9, 10, 24, 32
 
 HAS_TAGGED_INTS = sys.version_info >= (3, 12)  # The sign is in the two lowest bits of the size.
-_SLOT_NUMBERS = {HASH: 59, TRAVERSE: 71, COMPARE: 67, NEXT: 63, FINALISE: 80}
+_SLOT_NUMBERS = {HASH: 59, TRAVERSE: 71, COMPARE: 67, NEW: 65, FINALISE: 80}
 _MANAGED_DICT, _INLINE_VALUES = 1 << 4, 1 << 2
 # An instance's values: behind a pointer before it, behind such a pointer less one, or after a header inside it.
 VALUES_POINTER, TAGGED_VALUES_POINTER, VALUES_ARE_VALID, INLINE_VALUES = -32, -24, 19, 24
@@ -35,8 +36,8 @@ def has_known_layouts() -> bool:
 
 def _knows_classes() -> bool:
     slot_of = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.c_int)(("PyType_GetSlot", ctypes.pythonapi))
-    generator = type(each for each in range(0))
-    has_slots = all(read_memory(id(generator) + at) == slot_of(generator, slot) for at, slot in _SLOT_NUMBERS.items())
+    slots = itertools.product((GeneratorType, tuple), _SLOT_NUMBERS.items())
+    has_slots = all(read_memory(id(cls) + at) == slot_of(cls, number) for cls, (at, number) in slots)
     probe = _Probe()
     reference, offset = weakref.ref(probe), read_memory(id(_Probe) + WEAK_LIST_OFFSET)
     return has_slots and offset == _Probe.__weakrefoffset__ and read_memory(id(probe) + offset) == id(reference)

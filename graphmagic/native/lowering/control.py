@@ -12,7 +12,7 @@ from graphmagic.ir.graph import Graph, Node, Operation, Region, Value, Variable
 from graphmagic.ir.heap import ITERATORS
 from graphmagic.ir.nodes import Call, CallOut, For, Inline, Python, Statement, all_nodes
 from graphmagic.ir.reasons import Fallback, Unsupported
-from graphmagic.ir.types import INT, ScalarType, Type
+from graphmagic.ir.types import INT, STR, ScalarType, Type
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, POINTER, U64, Register, choose
 from graphmagic.native.emitting import boxing, polling
@@ -25,6 +25,7 @@ from graphmagic.native.lowering.transactions import Findings, Transactions, is_i
 from graphmagic.native.objects import iteration
 from graphmagic.native.objects.dispatch import RULES
 from graphmagic.native.objects.references import pointer_of
+from graphmagic.native.runtime.objects import append_text
 from graphmagic.native.runtime.support import is_null
 from graphmagic.passes.decisions import own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
@@ -86,6 +87,7 @@ class ControlFlow(Transactions):
             operations.RETURN: self._return,
             operations.PYTHON: self._python,
             objects.CALL_OUT: self._call_out,
+            objects.APPEND_TEXT: self._append_text,
             CHOOSE: self._choose,
             **dict.fromkeys(RULES, self.object_operation),
         }
@@ -157,6 +159,14 @@ class ControlFlow(Transactions):
     def _python(self, node: Python) -> None:
         self.emitter.leave_if(self.function.flag(True))  # To raise.
         self.function.unreachable()
+
+    def _append_text(self, node: Node) -> None:
+        """As in Python, a string that only its variable holds is not copied."""
+        emitter = self.emitter
+        text, more = (emitter.retain(pointer_of(emitter, each)) for each in self.object_operands(node))
+        self.storage(node.attributes["variable"]).own([])
+        emitter.exit = None
+        self.define(node.output, Reference(STR, emitter.hold(append_text(self.function, text, emitter.hold(more)))))
 
     def _call_out(self, node: CallOut) -> None:
         operands = [pointer_of(self.emitter, each) for each in self.scheduler.all_stored(self.object_operands(node))]

@@ -213,7 +213,7 @@ class _Lowering(ControlFlow):
         result, budget = function.buffer(8 * len(kinds)), self.emitter.context + context.BUDGET
         budget.store(self.emitter.budget.get())
         words = [word for argument in arguments for word in to_words(argument)]
-        status = function.call(name, I64, self.emitter.context, self.depth() - 1, result, *words)
+        status = function.call(name, I64, self.emitter.context, self.depth() - max(1, len(self.calls)), result, *words)
         self.emitter.budget.set(budget.load(I64))
         with function.when(status.differs(0), rarely=True):
             function.jump_if(status.equals(Cause.INTERRUPT.value), self._interrupted())

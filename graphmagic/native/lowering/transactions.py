@@ -331,7 +331,7 @@ def _waits(operation: Operation) -> bool:
 
 def is_immediate(node: Node) -> bool:
     """Say whether a node changes an object at once, so that nothing after it in its statement may fail."""
-    is_on_objects = node.operation in RULES or node.operation is objects.CALL_OUT
+    is_on_objects = node.operation in RULES or node.operation in (objects.CALL_OUT, objects.APPEND_TEXT)
     return is_on_objects and Effect.WRITES in node.operation.effects and not _waits(node.operation)
 
 

@@ -72,7 +72,9 @@ def _compare(arithmetic: Arithmetic, node: Node, a: LoweredValue, b: LoweredValu
     pair = stand_in(emitter, a), stand_in(emitter, b)
     if relation in _RELATIONS and _is_text(a) and _is_text(b):
         return Scalar(BOOL, holds(objects.is_same_text(emitter.function, *pair), 1))
-    order = comparing.order_of(emitter.function, *pair, is_ordering=relation not in _RELATIONS)
+    order = comparing.compare(
+        emitter.function, *pair, emitter.function.flag(relation not in _RELATIONS), objects.DEEPEST_CHECK
+    )
     return Scalar(BOOL, holds(answer(emitter, order), 0))
 
 

@@ -169,6 +169,12 @@ def _set_attribute(arithmetic: Arithmetic, node: Node, instance: Reference, valu
     return lambda: attribute.write(value)
 
 
+@RULES.lowers(operations.COUNT)
+def _count(arithmetic: Arithmetic, node: Node, owner: Reference, offset: Scalar) -> Known:
+    (owner.pointer + offset.register).store((owner.pointer + offset.register).load(I64) + 1)
+    return Known(None)
+
+
 @RULES.lowers(operations.INITIALISE)
 def _initialise(arithmetic: Arithmetic, node: Node, instance: Reference, value: LoweredValue) -> Known:
     _Attribute(arithmetic.emitter, node, instance).write(value, is_new=True)

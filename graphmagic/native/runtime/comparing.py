@@ -6,6 +6,7 @@ It reads a key only through its class and its fields, so a key may be a stand-in
 import collections
 import functools
 import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -83,11 +84,23 @@ def items_of(function: Function, sequence: Register) -> Register:
     return items.get()
 
 
+@LIBRARY.define(I64, POINTER, POINTER, is_short=True)
+def order_of_numbers(function: Function, a: Register, b: Register) -> Register:
+    """For two floats or two ints, which most keys are made of."""
+    with function.when(has_class(function, a, float) & has_class(function, b, float)):
+        x, y = ((each + inside.SCALAR_VALUE).load(F64) for each in (a, b))
+        function.finish(x.binary_test("ord", y).select(_order(x, y), UNSURE))
+    m, n = whole_number(function, a), whole_number(function, b)
+    return (m.differs(NOT_AN_INT) & n.differs(NOT_AN_INT)).select(_order(m, n), UNSURE)
+
+
 @LIBRARY.define(I64, POINTER, POINTER, FLAG, I64)
 def compare(function: Function, a: Register, b: Register, is_ordering: Register, depth: Register) -> Register:
     """Return -1, 0 or 1, as a container would find it. Unless it `is_ordering`, either sign only means unequal."""
     with function.when(a.equals(b) & ~is_ordering):
         function.finish(0)
+    are_tuples, has_items = has_class(function, a, tuple) & has_class(function, b, tuple), function.label()
+    function.jump_if(are_tuples, has_items)
     m, n = whole_number(function, a), whole_number(function, b)
     with function.when(m.differs(NOT_AN_INT) & n.differs(NOT_AN_INT)):
         function.finish(_order(m, n))
@@ -98,41 +111,58 @@ def compare(function: Function, a: Register, b: Register, is_ordering: Register,
         with function.when(is_ordering):
             function.finish(function.call("py.PyUnicode_Compare", I32, a, b).to(I64))
         function.finish((~objects.is_same_text(function, a, b)).to(I64))
-    are_tuples = has_class(function, a, tuple) & has_class(function, b, tuple)
-    with function.when(~are_tuples):
-        first, second = family(function, a), family(function, b)
-        with function.when(first.differs(second) | (first < 3) | (first > 4)):
-            are_unequal = (first * second).differs(0) & (first.differs(second) | (first > 4)) & ~is_ordering
-            function.finish(are_unequal.select(1, UNSURE))
+    first, second = family(function, a), family(function, b)
+    with function.when(first.differs(second) | (first < 3) | (first > 4)):
+        are_unequal = (first * second).differs(0) & (first.differs(second) | (first > 4)) & ~is_ordering
+        function.finish(are_unequal.select(1, UNSURE))
+    function.place(has_items)
     with function.when(depth.equals(0)):
         function.finish(UNSURE)
     left, right = items_of(function, a), items_of(function, b)
     with function.count(0, _size(a).smaller(_size(b))) as index:
-        pair = (left + index * 8).load(POINTER), (right + index * 8).load(POINTER)
-        order = Slot(function, I64, function.call(function.name, I64, *pair, is_ordering, depth - 1))
+        pair, same = ((left + index * 8).load(POINTER), (right + index * 8).load(POINTER)), function.label()
+        function.jump_if(pair[0].equals(pair[1]), same)
+        order = Slot(function, I64, order_of_numbers(function, *pair))
+        with function.when(order.get().equals(UNSURE)):
+            order.set(function.call(function.name, I64, *pair, is_ordering, depth - 1))
         with function.when(order.get().equals(UNSURE) & is_ordering):  # Equal items need not have an order.
             is_equal = function.call(function.name, I64, *pair, function.flag(False), depth - 1).equals(0)
             order.set(is_equal.select(0, UNSURE))
         with function.when(order.get().differs(0)):
             function.finish(order.get())
+        function.place(same)
     return _order(_size(a), _size(b))
 
 
 def order_of(function: Function, a: Register, b: Register, *, is_ordering: bool) -> Register:
-    return compare(function, a, b, function.flag(is_ordering), DEEPEST_CHECK)
+    order = Slot(function, I64, order_of_numbers(function, a, b))
+    with function.when(order.get().equals(UNSURE)):
+        order.set(compare(function, a, b, function.flag(is_ordering), DEEPEST_CHECK))
+    return order.get()
+
+
+@LIBRARY.define(I64, POINTER, is_short=True)
+def known_hash(function: Function, key: Register) -> Register:
+    """That of a small int, or of a string that has been hashed before. Otherwise UNHASHABLE."""
+    with function.when(has_class(function, key, str)):
+        function.finish((key + layouts.TEXT_HASH).load(I64))
+    whole = whole_number(function, key)
+    return ((whole + _MODULUS - 1).to(U64) < 2 * _MODULUS - 1).select(whole.equals(-1).select(-2, whole), UNHASHABLE)
+
+
+def _hash(function: Function, key: Register, otherwise: Callable[[], Register]) -> Register:
+    hashed = Slot(function, I64, known_hash(function, key))
+    with function.when(hashed.get().equals(UNHASHABLE)):
+        hashed.set(otherwise())
+    return hashed.get()
 
 
 @LIBRARY.define(I64, POINTER, I64)
 def hash_of(function: Function, key: Register, depth: Register) -> Register:
     whole = whole_number(function, key)
     with function.when(whole.differs(NOT_AN_INT)):
-        with function.when(abs(whole) >= _MODULUS, rarely=True):
-            function.finish((rest := whole % _MODULUS).equals(-1).select(-2, rest))
-        function.finish(whole.equals(-1).select(-2, whole))
+        function.finish((rest := whole % _MODULUS).equals(-1).select(-2, rest))
     with function.when(has_class(function, key, str)):
-        known = (key + layouts.TEXT_HASH).load(I64)
-        with function.when(known.differs(-1)):
-            function.finish(known)
         function.finish(function.call("py.PyObject_Hash", I64, key))
     with function.when(~_acts_as(function, key, tuple) | depth.equals(0)):
         is_real = ~real_number(function, key, whole).is_nan()
@@ -141,7 +171,8 @@ def hash_of(function: Function, key: Register, depth: Register) -> Register:
         function.finish(UNHASHABLE)
     total = Slot(function, U64, _PRIMES[2])
     with function.count(0, _size(key)) as index:
-        lane = function.call(function.name, I64, (key + layouts.TUPLE_ITEMS + index * 8).load(POINTER), depth - 1)
+        item = (key + layouts.TUPLE_ITEMS + index * 8).load(POINTER)
+        lane = _hash(function, item, lambda: function.call(function.name, I64, item, depth - 1))
         with function.when(lane.equals(UNHASHABLE)):
             function.finish(UNHASHABLE)
         mixed = total.get() + lane.to(U64) * _PRIMES[1]
@@ -162,7 +193,10 @@ def _index_at(function: Function, keys: Register, position: Register) -> Registe
 @LIBRARY.define(POINTER, POINTER, POINTER)
 def find(function: Function, table: Register, key: Register) -> Register:
     """Return the address of the value under a key of a dict, or null if there is none."""
-    unsure, hashed = function.word(UNSURE).to(POINTER), hash_of(function, key, DEEPEST_CHECK)
+    unsure, hashed = (
+        function.word(UNSURE).to(POINTER),
+        _hash(function, key, lambda: hash_of(function, key, DEEPEST_CHECK)),
+    )
     with function.when(hashed.equals(UNHASHABLE) | ~is_null((table + layouts.DICT_VALUES).load(POINTER)), rarely=True):
         function.finish(unsure)
     keys, one = (table + layouts.DICT_KEYS).load(POINTER), function.word(1)
@@ -177,6 +211,8 @@ def find(function: Function, table: Register, key: Register) -> Register:
             entry = entries + has_hashes.select(index * 24 + 8, index * 16)
             held = entry.load(POINTER)
             with function.when(has_hashes.select(entry + -8, held + layouts.TEXT_HASH).load(I64).equals(hashed)):
+                with function.when(held.equals(key)):
+                    function.finish(entry + 8)
                 order = order_of(function, held, key, is_ordering=False)
                 with function.when(order.equals(0) | order.equals(UNSURE)):
                     function.finish(order.equals(0).select(entry + 8, unsure))
@@ -187,7 +223,7 @@ def find(function: Function, table: Register, key: Register) -> Register:
 
 @LIBRARY.define(I64, POINTER, POINTER)
 def is_member(function: Function, members: Register, key: Register) -> Register:
-    hashed = hash_of(function, key, DEEPEST_CHECK)
+    hashed = _hash(function, key, lambda: hash_of(function, key, DEEPEST_CHECK))
     with function.when(hashed.equals(UNHASHABLE), rarely=True):
         function.finish(UNSURE)
     mask, table = (members + layouts.SET_MASK).load(I64), (members + layouts.SET_TABLE).load(POINTER)

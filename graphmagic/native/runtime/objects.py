@@ -1,6 +1,7 @@
 """Support code that reads, writes and releases Python objects."""
 
 import sys
+import types
 
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import F64, FLAG, I32, I64, POINTER, U8, U64, Register
@@ -13,6 +14,7 @@ NOT_AN_INT = I64.lowest
 SURPRISE = 3  # Among the outputs of an island.
 DEEPEST_CHECK = 24
 LARGEST_SHARED_INT = 256
+_GI_FRAME = int.from_bytes(b"gi_frame", sys.byteorder)
 
 
 def has_class(function: Function, pointer: Register, cls: type) -> Register:
@@ -50,6 +52,10 @@ def runs_code_when_freed(function: Function, pointer: Register, depth: Register)
         function.finish(0)
     cls = class_of(pointer)
     offset, traverse = (cls + layouts.WEAK_LIST_OFFSET).load(I64), (cls + layouts.TRAVERSE).load(POINTER)
+    with function.when(has_class(function, pointer, types.GeneratorType)):  # One that has ended has no frame.
+        frame = function.call("py.PyObject_GetAttrString", POINTER, pointer, function.pack([_GI_FRAME, 0]))
+        function.call("py.Py_DecRef", None, frame)
+        function.finish((frame.differs(lasting(function, None)) | (pointer + offset).load(I64).differs(0)).to(I32))
     with function.when(~is_null((cls + layouts.FINALISE).load(POINTER)) | is_null(depth)):
         function.finish(1)
     with function.when(offset.differs(0)), function.when((pointer + offset).load(I64).differs(0)):
@@ -180,6 +186,16 @@ def is_same_text(function: Function, a: Register, b: Register) -> Register:
     with function.when(first.load(U8).differs(second.load(U8))):
         function.finish(0)
     return function.call("c.memcmp", I32, first, second, length).equals(0)
+
+
+@LIBRARY.define(POINTER, POINTER, POINTER)
+def append_text(function: Function, text: Register, more: Register) -> Register:
+    """It takes over the first reference. Without memory it gives the second string, and MemoryError stays set."""
+    result = function.pack([text])
+    function.call("py.PyUnicode_Append", None, result, more)
+    with function.when(is_null(result.load(POINTER)), rarely=True):
+        function.finish(add_reference(more))
+    return result.load(POINTER)
 
 
 @LIBRARY.define(FLAG, POINTER, POINTER)

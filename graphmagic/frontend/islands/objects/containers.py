@@ -22,6 +22,7 @@ from graphmagic.frontend.islands.state import IslandState
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Value
 from graphmagic.ir.heap import DICTS, FACTORY, SETS, VALUE, VIEW_CLASSES, keys_of
+from graphmagic.ir.nodes import Load
 from graphmagic.ir.places import MISSING, Entry
 from graphmagic.ir.types import (
     BOOL,
@@ -42,7 +43,6 @@ from graphmagic.ir.types import (
 from graphmagic.primitives.inference import constant, items_of
 from graphmagic.primitives.structures import item_type
 
-LONGEST_COPIED_TEXT = 4096
 _SEQUENCES = (list, tuple, str, bytes)
 _SET_OPERATORS = {ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.Sub: operator.sub, ast.BitXor: operator.xor}
 
@@ -279,8 +279,9 @@ def extend(builder: IslandState, container: Value, more: Value) -> list[Value]:
 def update(builder: IslandState, operator_: ast.operator, current: Value, operand: Value) -> Value:
     """`current op= operand`, on a container or text."""
     cls = class_of(current.type)
-    if cls is str and builder.activation.definition:  # Python appends to a local variable in place.
-        access.require(builder, builder.apply("op.lt", size(builder, current), constant(LONGEST_COPIED_TEXT)))
+    is_text = current.type == STR and isinstance(operator_, ast.Add) and class_of(operand.type) is str
+    if is_text and isinstance(current.node, Load) and isinstance(getattr(builder.syntax, "target", None), ast.Name):
+        return builder.emit(objects.APPEND_TEXT, [current, operand], STR, variable=current.node.variable).output
     if cls in (str, bytes, tuple, frozenset):
         return builder.operate(operator_, current, operand)
     is_union = cls is set and isinstance(operator_, ast.BitOr) and class_of(operand.type) in SETS

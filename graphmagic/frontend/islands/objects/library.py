@@ -15,6 +15,7 @@ from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.objects.access import as_key, as_object, as_plain, class_of, evaluate, mutate, refusal
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.source import memoising
 from graphmagic.frontend.source.comprehensions import SUM_CARRIES_ALL, add_to_sum
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Constant, Value
@@ -75,6 +76,8 @@ def _giving(result: Type | type, builder: IslandState, function: object, /, *arg
 
 
 def _on_objects(result: Type, builder: IslandState, function: object, /, *arguments: Value) -> Value | None:
+    if not arguments and function in (int, float):
+        return constant(0 if function is int else 0.0)
     is_object = arguments and all(class_of(each) in (str, *access.COLLECTIONS) for each in arguments[0].type.members)
     return _giving(result, builder, function, *arguments) if is_object else None
 
@@ -342,6 +345,11 @@ def _add_to_sum(builder: IslandState, function: object, total: Value, carry: Val
     return builder.for_each_type(*((add, total, carry, item) if item else (settled, total, carry)))
 
 
+def _count(builder: IslandState, function: object, wrapper: Value, offset: Value) -> Value:
+    return builder.emit(objects.COUNT, [wrapper, offset], NONE).output
+
+
+_functions(_count, memoising.count)
 _functions(_collect, list, tuple, set, frozenset, sorted, _Deque)
 _functions(_new_dict, dict)
 _functions(_new_default_dict, collections.defaultdict)
