@@ -10,14 +10,14 @@ from graphmagic.executor.instrumenting.claims import claim_of
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter
 from graphmagic.frontend.source.comprehensions import Comprehension, unconsumed_generators
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, in_file
-from graphmagic.frontend.source.syntax import NEW_SCOPES, assigned_names, walk_scope
+from graphmagic.frontend.source.syntax import NEW_SCOPES, as_update, assigned_names, walk_scope
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.islands import profile_of
 from graphmagic.ir.locks import COMPILING, cached_property
 from graphmagic.ir.spans import Source
 
 
-def _has_text(statement: ast.stmt) -> bool:
+def _has_text(statement: ast.AST) -> bool:
     return any(isinstance(each, ast.Constant) and type(each.value) is str for each in ast.walk(statement))
 
 
@@ -44,14 +44,9 @@ class Program(abc.ABC):
         if self.definition is None:
             return set()
         nodes = list(walk_scope(self.definition.body))
-        given = assigned_names(
-            each for each in nodes if isinstance(each, ast.Assign | ast.AnnAssign) and _has_text(each)
-        )
-        appended = assigned_names(
-            each for each in nodes if isinstance(each, ast.AugAssign) and type(each.op) is ast.Add
-        )
-        with_text = assigned_names(each for each in nodes if isinstance(each, ast.AugAssign) and _has_text(each))
-        return {*given, *with_text} & {*appended} & set(self.definition.code.co_varnames)
+        statements = (each for each in nodes if isinstance(each, ast.Assign | ast.AnnAssign | ast.AugAssign))
+        given, appended = assigned_names(filter(_has_text, statements)), assigned_names(filter(as_update, nodes))
+        return {*given} & {*appended} & set(self.definition.code.co_varnames)
 
     @abc.abstractmethod
     def statement_site(self, block: list[ast.stmt], index: int) -> int: ...

@@ -48,6 +48,12 @@ ITERATOR_CLASSES: dict[type, type] = {
 }
 COMBINATORS = (itertools.combinations, itertools.permutations, itertools.combinations_with_replacement)
 ITERATORS = frozenset({*ITERATOR_CLASSES.values(), *COMBINATORS})  # Taking an item from these runs no other code.
+# And neither does taking one from these, unless those in the second group hold another that does.
+SIMPLE_ITERATORS = (
+    *map(type, map(iter, [[0], (0,), range(0), "", "\N{DEGREE SIGN}", b"", reversed([0])])),
+    *(itertools.product, itertools.repeat, *ITERATOR_CLASSES.values(), *COMBINATORS),
+)
+ADAPTERS = (zip, enumerate, itertools.cycle, itertools.islice, itertools.pairwise, itertools.zip_longest)
 _CONTAINERS = frozenset({list, tuple, collections.deque, *DICTS, *SETS, *_VIEWS, *ITERATORS})
 
 Contents = dict[HeapKey, Type]

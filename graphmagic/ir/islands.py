@@ -23,6 +23,7 @@ class Profile:
 
     assigned: dict[Assignment, Type] = field(default_factory=dict)
     contents: Contents = field(default_factory=dict)
+    handed_over: set[Bounds] = field(default_factory=set)  # The calls that a loop turned out not to inline.
     frequent: set[Bounds] = field(default_factory=set)  # The fallbacks in callees that have been reached.
 
 

@@ -25,6 +25,7 @@ from graphmagic.frontend.source.syntax import (
     HIDDEN,
     NEW_SCOPES,
     RESULT,
+    as_update,
     assignment,
     at,
     contains,
@@ -93,19 +94,33 @@ def _is_formula(node: object) -> bool:
     return isinstance(node, ast.Assign | ast.AugAssign) and reads_of(node).is_formula
 
 
-def _appended_in_place(node: ast.AugAssign, name: str) -> ast.stmt:
+_APPENDING = """
+if True:
+    {text} = {name}
+    {more} = ...
+    {name} = None
+    try:
+        {update}
+    finally:
+        {name} = {text}
+        del {text}, {more}
+"""
+
+
+def _appended_in_place(node: ast.stmt, name: str) -> ast.stmt:
     """Python only appends to a string without copying it in a plain local variable, and ours are cells."""
-    text, more = f"{HIDDEN}_text", f"{HIDDEN}_more"
-    template = f"if True:\n {text} = {name}\n {more} = 0\n {name} = None\n try: {text} += {more}\n finally: {name} = {text}; del {text}, {more}"
-    (changed,) = ast.parse(template).body
+    text, more, update = f"{HIDDEN}_text", f"{HIDDEN}_more", as_update(node)
+    assert update
+    addition = f"{text} += {more}" if update is node else f"{text} = {text} + {more}"
+    changed: Any = ast.parse(_APPENDING.format(text=text, more=more, name=name, update=addition)).body[0]
     for each in ast.walk(changed):
         ast.copy_location(each, node)
-    changed.body[1].value = node.value  # type: ignore[attr-defined]
+    changed.body[1].value = update.value
     return changed
 
 
 class Instrumenter:
-    """`first_argument` is the function's, for `super()`, or None in a cell. `texts` are the locals that start as one."""
+    """`first_argument` is the function's, for `super()`, or None in a cell. `texts` are locals that may be strings."""
 
     def __init__(
         self,
@@ -139,7 +154,7 @@ class Instrumenter:
                 return at(node, self.ask("take", name))
             case ast.Name(id=name) if is_temporary(name):
                 return at(node, ast.Subscript(self.frame("temporaries"), ast.Constant(name), node.ctx))
-            case ast.AugAssign(ast.Name(name), ast.Add()) if name in self.texts:
+            case ast.AugAssign(ast.Name(name)) | ast.Assign([ast.Name(name)]) if name in self.texts and as_update(node):
                 return _appended_in_place(node, name)
             case ast.Global() | ast.Nonlocal():  # A function's are repeated at its top.
                 return at(node, ast.Pass())

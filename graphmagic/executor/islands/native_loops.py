@@ -11,16 +11,17 @@ from graphmagic.executor.islands.statement_analysis import context_of
 from graphmagic.executor.islands.versions import Version, Versions
 from graphmagic.executor.tuning.policy import UNLIMITED
 from graphmagic.frontend.islands.builder import IslandBuilder, built
-from graphmagic.frontend.source.syntax import Jump, assigned_names, suspends
+from graphmagic.frontend.source.derived import origin_of
+from graphmagic.frontend.source.syntax import Jump, assigned_names, extent, suspends
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.islands import Island
-from graphmagic.ir.nodes import Statement
+from graphmagic.ir.islands import Bounds, Island
+from graphmagic.ir.nodes import Call, Inline, Statement
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.compiled import Outcome
 from graphmagic.native.lowering.exits import Cause
 from graphmagic.native.lowering.islands import Lowered, lower
-from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, needs_python
+from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, needs_python, own_nodes
 
 BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009
 QUICK_STATEMENT = 200e-6
@@ -55,6 +56,17 @@ def body_of(island: Island) -> list[Statement]:
 
 def crossings_in_every_step(island: Island) -> int:
     return sum(needs_python(node) for node in body_of(island))
+
+
+def calls_handed_over(island: Island) -> set[Bounds]:
+    """Return the statements of the loop itself that go to Python because of something in a function that they call."""
+    nodes = (node for node in island.graph.body.walk() if isinstance(node, Statement))
+    own = (node for node in nodes if node.position.activation is island.root and needs_python(node))
+    return {
+        extent(origin_of(node.syntax))
+        for node in own
+        if any(isinstance(each, Inline | Call) for each in own_nodes(node.body))
+    }
 
 
 def lower_loop(island: Island, dead_after_return: frozenset[str] = frozenset()) -> Lowered:

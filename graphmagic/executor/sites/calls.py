@@ -109,24 +109,17 @@ class CallSite:
             account.is_refused = False
             if plan():
                 build = functools.partial(native_loops.build, frame, self.statement)
-                found = self.versions.compile(frame, build, plan, self._lower, account.whole_pace)
+                found = self.versions.compile(frame, build, plan, self.lower, account.whole_pace)
         account.is_refused = isinstance(found, Unsupported)
         return found if isinstance(found, tuple) else None
 
-    def _lower(self, island: Island) -> Lowered:
-        if any(not is_temporary(name) and name not in self.definition.local_names for name in island.root.variables):
-            raise Unsupported(reasons.NEEDS_PYTHON, "a call that assigns a variable outside itself")
-        return self.lower_whole(island)
-
-    def lower_whole(self, island: Island) -> Lowered:
+    def lower(self, island: Island) -> Lowered:
         lowered = native_loops.lower_loop(island, self.program.dead_after_return)
         if any(node in lowered.findings.in_python for node in native_loops.body_of(island)):
             raise Unsupported(reasons.NEEDS_PYTHON, "a statement of every call")
         return lowered
 
-    def run(
-        self, frame: Frame, version: Version, inputs: list[object], before: Reading, *, is_recursion: bool = False
-    ) -> None:
+    def run(self, frame: Frame, version: Version, inputs: list[object], before: Reading, *, arms: bool = True) -> None:
         """Make the call, and leave its value in `$result`. The calls after it can then take the entry."""
         unit = version.unit_in(frame, is_loop=True)
         try:
@@ -137,8 +130,12 @@ class CallSite:
             self.finish(frame, version, outcome, before)
         else:
             self._note_call(frame, version, before, is_raced=False)  # The calls that count will not need the twin.
-        if not is_recursion:
+        if arms and self._can_be_entered(version):
             self._arm(frame, version)
+
+    def _can_be_entered(self, version: Version) -> bool:
+        names = version.compiled.island.root.variables
+        return self.can_be_whole and all(is_temporary(name) or name in self.definition.local_names for name in names)
 
     def finish(self, frame: Frame, version: Version, outcome: Outcome, before: Reading) -> None:
         """Python runs the rest of a call that native code has left."""

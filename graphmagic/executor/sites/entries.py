@@ -108,8 +108,8 @@ class Entry:
         return place.read(self._frame(inputs))
 
     def _poll(self, inputs: list[Any]) -> bool | None:
-        inputs.append(None)
-        is_long = len(inputs) > self.code.size + POLLS_IN_ONE_CALL and not self.compiled.lowered.function_names
+        inputs[-1] += 1
+        is_long = inputs[-1] > POLLS_IN_ONE_CALL and not self.compiled.lowered.function_names
         return is_long or self.compiled.was_rebound(self._frame(inputs), inputs) or None
 
     def _finish(self, inputs: list[Any], outputs: list[object], error: BaseException | None) -> object:

@@ -81,6 +81,7 @@ class Cursor:
     """That of a `while` loop, which has no end of its own. Python takes its steps from `items`."""
 
     is_foreign = False  # Taking an item may run any code.
+    is_slow = False  # And it probably does.
     stretch = UNLIMITED  # The most steps that native code may take before it must catch up.
 
     def __init__(self) -> None:
@@ -149,6 +150,7 @@ class _IteratorCursor(Cursor):
             iterator,
             type(type(iterator)) is not type or type(iterator) not in heap.ITERATORS,
         )
+        self.is_slow = not any(type(iterator) is each for each in (*heap.SIMPLE_ITERATORS, *heap.ADAPTERS))
         items = iterator if heap.is_own_iterator(type(iterator)) else map(next, itertools.repeat(iterator))
         self.items, self.taken = _noting_the_end(items, self.ended), 0
 
@@ -172,7 +174,7 @@ class _ProgressBarCursor(_IteratorCursor):
 
     def __init__(self, bar: Any) -> None:
         super().__init__(iter(bar))
-        self.sequence, self.stretch, self.is_foreign = bar.iterable, 1, False
+        self.sequence, self.stretch, self.is_foreign, self.is_slow = bar.iterable, 1, False, False
 
     @property
     def remaining(self) -> int:

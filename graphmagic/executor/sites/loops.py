@@ -128,7 +128,7 @@ class LoopRun:
             self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
         if not self._is_candidate:  # A native loop around this one would hand all of it to Python.
             ledger.avoidable, ledger.crossings = self._opening.avoidable, self._opening.crossings + 1
-        elif self.cursor.is_foreign:
+        elif self.cursor.is_foreign:  # A function's entry cannot call Python.
             ledger.crossings += policy.SHARE_OF_A_CROSSING
         del self.chunk
         self.cursor.close()
@@ -186,6 +186,7 @@ class LoopRun:
         if self.is_watched and cursor.is_foreign and isinstance(loop := self.site.statement, ast.For):
             self.chunk = map(functools.partial(self.frame.gave, extent(loop.target)), self.chunk)
         self._before = ledger.read()
+        ledger.crossings += policy.SHARE_OF_A_CROSSING * (self.is_watched and cursor.is_slow)
 
     def _must_study(self) -> bool:
         """Its first steps were too quick to be worth describing, and now it has proved long."""
@@ -304,6 +305,16 @@ class LoopRun:
         """Decide again, now that the loop's graph says what it would cost."""
         crossings = 0 if island.unprofiled else native_loops.crossings_in_every_step(island)
         self.account.note_graph(costs.compile_seconds(list(island.graph.body.walk())), crossings)
+        known = self.frame.program.profile.handed_over
+        if (
+            not island.unprofiled
+            and (new := native_loops.calls_handed_over(island) - known)
+            and not self.frame.eager_plan
+        ):
+            known |= new  # What it would save may all have been in those.
+            self.account.is_unexamined, self.account.share = True, 0.0
+            self.account.prospect.clear()
+            return None
         plan = self._plan(costs.SHARE_AFTER_BUILDING)
         if plan and island.unprofiled and not self._has_probed:
             self._has_probed = self._is_probing = True

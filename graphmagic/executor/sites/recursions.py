@@ -17,7 +17,7 @@ from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.instrumenting.tracebacks import hide_the_prologue
 from graphmagic.executor.islands import native_loops, threads
-from graphmagic.executor.islands.versions import Version, Versions
+from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.sites.calls import CallSite
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.policy import Plan
@@ -31,17 +31,19 @@ from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.islands import Lowered
 
 LONG_ENOUGH = 0.025  # About what compiling it takes.
+CALLS_BEFORE_AN_ENTRY = 100
 ALLOWANCE = 0.03  # For entering and leaving native code, beyond the time that it runs.
 
 
 class RecursionSite(Prologue):
     def __init__(self, calls: CallSite) -> None:
         self.calls, self.code = calls, calls.definition.code
-        self.versions = Versions(calls.kinds)
+        self.versions = calls.versions
+        self.enter: Callable[..., object] = self._dispatch
         self.lock = threading.Lock()
-        self.is_refused = False
+        self.is_refused = self._has_run = False
         self._running: tuple[FunctionType, Frame] | None = None  # With the frame of its caller.
-        self._balance = 0.0
+        self._balance, self._calls = 0.0, 0
 
     @cached_property
     def _gated_code(self) -> CodeType | None:
@@ -67,13 +69,13 @@ class RecursionSite(Prologue):
         with self.lock:
             is_outermost = self._running is None
             if is_outermost:
-                self._running, self._balance = (function, caller), ALLOWANCE
+                self._running, self._balance, self._calls = (function, caller), ALLOWANCE, 0
         if not is_outermost:
             yield
             return
         ended, code = threading.Event(), function.__code__
         try:
-            if caller.eager_plan or self.versions.versions:
+            if caller.eager_plan or self._has_run:
                 self._add_prologue(ended, 0.0)
             else:
                 wait = costs.in_all(LONG_ENOUGH)
@@ -83,7 +85,7 @@ class RecursionSite(Prologue):
             with self.lock:
                 ended.set()
                 self._remove_prologue(code)
-                self._running = None
+                self._running, self.enter = None, self._dispatch
 
     def _add_prologue(self, ended: threading.Event, seconds: float) -> None:
         if not ended.wait(seconds) and (gated := self._gated_code):
@@ -100,7 +102,7 @@ class RecursionSite(Prologue):
         assert error
         hide_the_prologue(error)
 
-    def enter(self, *values: object) -> object:
+    def _dispatch(self, *values: object) -> object:
         """Return the call's result, or this site to leave the call to Python."""
         __tracebackhide__ = True
         if self._running is None or (caller := self._running[1]).execution is not running_execution():
@@ -115,7 +117,10 @@ class RecursionSite(Prologue):
                 if self._balance < 0 or is_observed() or not isinstance(found := self._find(frame), tuple):
                     self._remove_prologue(self.code)
                     return self
-                self.calls.run(frame, *found, before, is_recursion=True)
+                self._calls, self._has_run = self._calls + 1, True
+                self.calls.run(frame, *found, before, arms=self._calls > CALLS_BEFORE_AN_ENTRY)
+                if len(definition.parameters) == self.code.co_argcount and self._running:
+                    self.enter = self.calls.through_entries(self._running[0], self._dispatch, frame.options)
                 return frame.take(RESULT)
             except BaseException:
                 frame.trim()
@@ -130,11 +135,13 @@ class RecursionSite(Prologue):
         if (found := self.versions.find(frame)) is None:
             build = functools.partial(native_loops.build, frame, self.calls.statement)
             found = self.versions.compile(frame, build, lambda island: frame.eager_plan or Plan.DRAFT, self._lower)
+        if isinstance(found, tuple):
+            found[0].race.stop()
         self.is_refused = isinstance(found, Unsupported) and not self.versions.versions
         return found
 
     def _lower(self, island: Island) -> Lowered:
-        lowered = self.calls.lower_whole(island)
+        lowered = self.calls.lower(island)
         if not lowered.function_names:
             raise Unsupported(reasons.NEEDS_PYTHON, "its calls to itself")
         return lowered

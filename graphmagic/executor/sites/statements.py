@@ -26,8 +26,8 @@ from graphmagic.executor.tuning.kinds import Reads, array_kind_of, reads_of
 from graphmagic.executor.tuning.policy import Attention, Ledger, Plan, Prospect, Reading
 from graphmagic.frontend.islands.splitting import is_kept, split
 from graphmagic.frontend.islands.state import unshared_locals
-from graphmagic.frontend.source.derived import is_part, is_resumed
-from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, is_temporary, walk_scope
+from graphmagic.frontend.source.derived import is_part, is_resumed, origin_of
+from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, extent, is_temporary, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
@@ -61,7 +61,7 @@ class _Case:
     runs: int = 0
     share: float = 0.0  # What a native loop would save of a call that it makes, as last seen from inside.
     is_blocked: bool = False  # That call has fallbacks.
-    calls_out: bool = False  # It has some that a native loop would make in place.
+    crossings: float = 0.0  # For those that a native loop would make in place.
     prospect: Prospect = field(default_factory=Prospect)
     parts: list[ast.stmt] | None = None
     splitting: Attention | None = None
@@ -204,13 +204,10 @@ class StatementSite:
             return
         is_call = description.calls_procedure and not description.is_barrier
         if is_call and (inside.avoidable or inside.crossings):
-            case.share, case.is_blocked, case.calls_out = inside.share, inside.crossings >= 1, inside.crossings > 0
+            case.share, case.is_blocked, case.crossings = inside.share, inside.crossings >= 1, inside.crossings
         is_barrier = description.is_barrier or (is_call and case.is_blocked)
-        crossings = (
-            policy.SHARE_OF_A_CROSSING
-            if description.calls_out
-            else is_barrier or case.calls_out * policy.SHARE_OF_A_CROSSING
-        )
+        is_barrier = is_barrier or extent(origin_of(self.statement)) in self.program.profile.handed_over
+        crossings = policy.SHARE_OF_A_CROSSING if description.calls_out else is_barrier or case.crossings
         avoidable = 0.0 if is_barrier else seconds * case.share if is_call else description.avoidable(seconds)
         ledger.avoidable, ledger.crossings = before.avoidable + avoidable, before.crossings + crossings
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Node
 from graphmagic.ir.types import ArrayType
 from graphmagic.native.linking import linker
@@ -30,6 +31,18 @@ PYTHON_PER_NODE = 6e-9  # At the least.
 ENTERING_A_KERNEL, ENTERING_A_LOOP, HANDING_OVER, ROUTING_A_CALL = 30e-6, 60e-6, 80e-6, 25e-6
 # Of the time that NumPy spends on elements, and Python on numbers and objects, what a draft still takes.
 KEPT_WHEN_FUSED, KEPT_IN_NUMPY_LOOPS, KEPT_IN_SCALAR_CODE = 0.35, 0.7, 0.1
+KEPT_IN_CONTAINERS = 0.5  # Hashing, searching and allocating take native code as long as they take Python.
+_AS_IN_PYTHON = frozenset(
+    {
+        objects.FIND,
+        objects.PUT,
+        objects.CONTAINS,
+        objects.EVALUATE,
+        objects.MUTATE,
+        objects.HEAP_POP,
+        objects.APPEND_TEXT,
+    }
+)
 
 
 def in_all(compiling: float) -> float:
@@ -67,6 +80,8 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
         return lambda seconds: min(seconds, overhead)
     if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
         return lambda seconds: min(seconds / 2, overhead)  # Native code calls the same function.
+    if any(node.operation in _AS_IN_PYTHON for node in nodes):
+        return lambda seconds: seconds * (1 - KEPT_IN_CONTAINERS)
     if not any(is_array_arithmetic(node) or _is_slow(node) for node in nodes):
         return _all_but(KEPT_IN_SCALAR_CODE, overhead)
     kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED

@@ -36,6 +36,7 @@ LONG_CALL = 2e-3  # Beyond it, the cost of calling no longer matters, and thread
 
 FIRST_VERDICT, SHORTEST_TRIAL = 3e-3, 500e-6
 CLEAR_LEAD, STEPS_BEFORE_A_BLIND_TRIAL = 1.5, 10
+STEPS_BETWEEN_ACCOUNTS = 1000
 UNLIMITED = 1 << 62
 
 
@@ -314,7 +315,7 @@ class Race:
         self.python_pace = python_pace
         self.native_pace: float | None = None
         self.native_leads = self.is_natives_turn = True
-        self.is_settled = False
+        self.is_settled = self._is_stopped = False
         self.has_crossings = False  # Native code with many is likely to lose, so Python's first trial does not wait.
         self.total = 0.0
         self._next_verdict = FIRST_VERDICT
@@ -326,9 +327,15 @@ class Race:
 
     def steps_to_next_verdict(self) -> int:
         """For native code's turn."""
+        if self._is_stopped:
+            return STEPS_BETWEEN_ACCOUNTS
         pace = self._seconds / self._steps if self._steps else self.native_pace or self.python_pace
         left = SHORTEST_TRIAL - self._seconds if self.is_trial else self._next_verdict - self.total
         return int(left / max(pace, 1e-9)) + 1 if pace else STEPS_BEFORE_A_BLIND_TRIAL
+
+    def stop(self) -> None:
+        """The steps differ too widely to be compared, as the calls of a recursion do."""
+        self.native_leads = self.is_natives_turn = self.is_settled = self._is_stopped = True
 
     def concede(self) -> None:
         """Native code keeps failing, so there is no need to wait for the verdict."""
@@ -341,6 +348,8 @@ class Race:
 
     def note(self, steps: float, seconds: float, floor: float = 0.0) -> None:
         """The one whose turn it is has taken these steps. Python could not take less than `floor` for them."""
+        if self._is_stopped:
+            return
         self._steps, self._seconds, self._floor = self._steps + steps, self._seconds + seconds, self._floor + floor
         self.total += seconds
         if self._seconds < SHORTEST_TRIAL if self.is_trial else self.total < self._next_verdict:

@@ -4,28 +4,40 @@ import ast
 import functools
 
 from graphmagic.frontend.core.builder import StatementHandlers
+from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.core.operators import SPECIAL_NAMES, in_place
 from graphmagic.frontend.core.statements import in_python
 from graphmagic.frontend.islands import expressions, instances
 from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.source.syntax import describe_syntax
+from graphmagic.frontend.source.syntax import as_update, describe_syntax
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import UNKNOWN, ArrayType, ContainerType, ObjectType, TupleType, is_typed
+from graphmagic.ir.types import STR, UNKNOWN, ArrayType, ContainerType, ObjectType, TupleType, is_typed
 from graphmagic.primitives.indexing import basic_steps
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import unpack
 
 
 def _assign(builder: IslandState, node: ast.Assign) -> None:
+    update = as_update(node)
+    if update and builder.activation.resumable and _is_text(builder, update.target):
+        builder.syntax = update
+        _augmented(builder, update)
+        return
     value = builder.expression(node.value)
     if len(node.targets) > 1:
         value = access.with_real_lists(builder, value)
     for target in node.targets:
         builder.assign(target, node.value, value)
+
+
+def _is_text(builder: IslandState, name: ast.expr) -> bool:
+    variable = builder.variable_named(getattr(name, "id", ""))
+    held = builder.state.types.get(variable, AS_ON_ENTRY)
+    return held == STR or (AS_ON_ENTRY in held.members and builder.entry_type(variable) == STR)
 
 
 def _annotated(builder: IslandState, node: ast.AnnAssign) -> None:

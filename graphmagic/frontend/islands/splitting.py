@@ -12,6 +12,7 @@ import enum
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from graphmagic.frontend.source.comprehensions import consumed_generator, keyed_search
 from graphmagic.frontend.source.derived import Role, derive, is_part
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
@@ -275,7 +276,7 @@ class _Splitter:
                 is_super = isinstance(owner, ast.Call) and getattr(owner.func, "id", None) == "super"
                 owner = owner if is_super or not last else self.save(owner, may_rebind=may_rebind)
                 replacements[operand] = with_operands(operand, {operand.value: owner})
-            else:
+            elif index or not (isinstance(node, ast.Call) and (consumed_generator(node) or keyed_search(node))):
                 flat = self.flatten(operand)
                 replacements[operand] = self.save(flat, may_rebind=may_rebind) if index < last or is_fallback else flat
         return with_operands(node, replacements)

@@ -69,6 +69,16 @@ def assignment(name: str, value: ast.expr) -> ast.Assign:
     return at(value, ast.Assign([ast.Name(name, ast.Store())], value))
 
 
+def as_update(statement: ast.AST) -> ast.AugAssign | None:
+    """Return `x += y` for itself and for `x = x + y`. For a string, the two are the same."""
+    match statement:
+        case ast.AugAssign(ast.Name(), ast.Add()):
+            return statement
+        case ast.Assign([ast.Name(name) as target], ast.BinOp(ast.Name(first), ast.Add(), more)) if name == first:
+            return ast.copy_location(ast.AugAssign(target, ast.Add(), more), statement)
+    return None
+
+
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Walk without entering the bodies of functions and classes."""
     stack = list(nodes)

@@ -1,5 +1,6 @@
 """Calls the machine code of an island: checks its guards, passes the variables in, and publishes those that changed."""
 
+import contextlib
 import ctypes
 import sys
 from collections.abc import Callable
@@ -337,7 +338,8 @@ def _has_place(type_: Type) -> bool:
 
 def _spare_depth() -> int:
     """Return how deep native code may recurse before Python might raise RecursionError."""
-    frame, depth = sys._getframe(), 0
-    while frame.f_back:
-        frame, depth = frame.f_back, depth + 1
+    depth = _FRAMES_IN_RESERVE
+    with contextlib.suppress(ValueError):
+        while sys._getframe(depth):  # That is much faster than a loop over `f_back`.
+            depth += _FRAMES_IN_RESERVE + depth // 4
     return sys.getrecursionlimit() - depth - _FRAMES_IN_RESERVE

@@ -17,7 +17,7 @@ import numpy as np
 
 from graphmagic.frontend.source.syntax import RESULT
 from graphmagic.ir.activations import Definition
-from graphmagic.ir.places import MISSING, Attribute, Fixed, FunctionGlobal, Named, Place, SharedName
+from graphmagic.ir.places import MISSING, Attribute, Derived, Fixed, FunctionGlobal, Inherited, Named, Place, SharedName
 from graphmagic.ir.types import (
     ANY,
     INT,
@@ -82,8 +82,7 @@ class EntryCode:
         self._first, self._parameters = compiled.slots, definition.parameters
         writer = _Writer(compiled, definition, helpers, self._objects)
         writer.write(active_execution, latest)
-        self.size = writer.size
-        self._objects[_INPUTS] = [0] * self.size
+        self._objects[_INPUTS] = [0] * (writer.size + 1)  # The last is for counting polls. The list must never grow.
         library = linker.load(writer.function.module.finish(), linker.DRAFT)
         assert library
         self._objects += library, compiled
@@ -246,7 +245,10 @@ class _Writer:
             with function.when(~self.is_null(value.get())):
                 self.retain(value.get())
             with function.when(self.is_null(value.get()), rarely=True):
-                value.set(self.call(functools.partial(self.helpers.read, place), self.inputs))
+                if isinstance(place, Derived) and not isinstance(place, SharedName) and place.parent in self.values:
+                    value.set(self.call(place.step, self.values[place.parent]))
+                else:
+                    value.set(self.call(functools.partial(self.helpers.read, place), self.inputs))
             self.values[place] = self.keep(value.get())
         return self.values[place]
 
@@ -259,6 +261,11 @@ class _Writer:
                 return self.release(self.api("PyCell_Get", cell))
             case Named(name) if name not in self.definition.local_names and name.isidentifier():
                 return self._global(self.owner, name)
+            case Fixed(fixed):
+                return self.held(fixed)
+            case Inherited(Fixed(cls), name):
+                found = self.api("_PyType_Lookup", self.held(cls), self.held(sys.intern(name)))
+                return self.is_null(found).select(self.held(MISSING), found)
             case Attribute(Fixed(module), name):
                 return self.api("PyDict_GetItem", self.held(vars(module)), self.held(name))
             case FunctionGlobal(parent, name) if parent in self.values:

@@ -14,7 +14,7 @@ from typing import Any
 from graphmagic.native.host.numpy_internals import LENGTH, read_memory, symbol_for_address
 
 # Byte offsets in a class, an int, a string, a list, a tuple, a set, a dict and a dict's table of keys.
-HASH, TRAVERSE, COMPARE, WEAK_LIST_OFFSET, NEW, FINALISE = 120, 184, 200, 208, 312, 392
+HASH, TRAVERSE, COMPARE, WEAK_LIST_OFFSET, NEXT, NEW, FINALISE = 120, 184, 200, 208, 224, 312, 392
 INT_SIZE, FIRST_DIGIT, DIGIT_LIMIT = 16, 24, 1 << 30
 TEXT_HASH, TEXT_STATE, ASCII_DATA, IS_COMPACT_ASCII = 24, 32, sys.getsizeof("") - 1, 0x60
 BYTES_DATA, LIST_ROOM, TUPLE_ITEMS = bytes.__basicsize__ - 1, 32, tuple.__basicsize__
@@ -23,7 +23,7 @@ DICT_KEYS, DICT_VALUES, DEFAULT_FACTORY = 32, 40, dict.__basicsize__
 LOG_SIZE, LOG_INDEX_BYTES, KEY_KIND, ENTRY_COUNT, INDICES = 8, 9, 10, 24, 32
 
 HAS_TAGGED_INTS = sys.version_info >= (3, 12)  # The sign is in the two lowest bits of the size.
-_SLOT_NUMBERS = {HASH: 59, TRAVERSE: 71, COMPARE: 67, NEW: 65, FINALISE: 80}
+_SLOT_NUMBERS = {HASH: 59, TRAVERSE: 71, COMPARE: 67, NEXT: 63, NEW: 65, FINALISE: 80}
 _MANAGED_DICT, _INLINE_VALUES = 1 << 4, 1 << 2
 # An instance's values: behind a pointer before it, behind such a pointer less one, or after a header inside it.
 VALUES_POINTER, TAGGED_VALUES_POINTER, VALUES_ARE_VALID, INLINE_VALUES = -32, -24, 19, 24

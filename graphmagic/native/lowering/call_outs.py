@@ -12,6 +12,7 @@ from types import CodeType
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.nodes import CallOut
 from graphmagic.ir.places import Place
+from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting import emitter as context
@@ -25,6 +26,7 @@ from graphmagic.native.runtime.support import is_null
 # The list at SURROUNDINGS. It goes on with two items for each published variable, its home and its latest value,
 # and then with the stand-ins.
 WATCHED, RECHECK, USUAL_STATE, RAISING_STATE, FIRST_VARIABLE = range(5)
+DEEPEST_ADAPTER = 8
 
 
 @dataclass
@@ -73,6 +75,20 @@ class CallOuts:
             return function.call(
                 "py.PyObject_Vectorcall", POINTER, callee, function.pack(operands), len(operands), function.null
             )
+
+    def next_item(self, iterator: Register, is_simple: Slot) -> Register:
+        """Return a new reference, or null."""
+        function, item = self.function, Slot(self.function, POINTER)
+        self.emitter.own_what_is_borrowed()
+        with function.when(~is_simple.get()):
+            is_simple.set(
+                watching.may_run_code(function, iterator, function.word(DEEPEST_ADAPTER).to(POINTER)).equals(0)
+            )
+        with function.when(is_simple.get()):
+            item.set(function.call("py.PyIter_Next", POINTER, iterator))
+        with function.when(~is_simple.get()), self.in_python():
+            item.set(function.call("py.PyIter_Next", POINTER, iterator))
+        return item.get()
 
     def write_detours(self, storages: Mapping[Variable, Storage], inputs: int, *, calls_numpy: bool) -> None:
         function, emitter = self.function, self.emitter

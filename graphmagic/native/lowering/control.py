@@ -14,7 +14,7 @@ from graphmagic.ir.nodes import Call, CallOut, For, Inline, Python, Statement, a
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import INT, STR, ScalarType, Type
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I64, POINTER, U64, Register, choose
+from graphmagic.machine.registers import FLAG, I64, POINTER, U64, Register, choose
 from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.storage import Storage
@@ -164,7 +164,7 @@ class ControlFlow(Transactions):
         """As in Python, a string that only its variable holds is not copied."""
         emitter = self.emitter
         text, more = (emitter.retain(pointer_of(emitter, each)) for each in self.object_operands(node))
-        self.storage(node.attributes["variable"]).own([])
+        self.storage(node.attributes["variable"]).own([self.function.null])
         emitter.exit = None
         self.define(node.output, Reference(STR, emitter.hold(append_text(self.function, text, emitter.hold(more)))))
 
@@ -293,11 +293,16 @@ class ControlFlow(Transactions):
             raise Unsupported(reasons.NO_NATIVE_TYPE, sequence_type)
         for variable, value in zip(cursor, node.inputs, strict=True):
             self._set(variable, value.type, self.take(value))
+        is_simple = None  # Whether its iterator is known to run no other code.
+        if node.calls_out:
+            with self.function.on_entry():
+                is_simple = Slot(self.function, FLAG, 0)
+            is_simple.set(0)
         with self._loop(node) as otherwise:
             sequence = self.storage(cursor[0]).read(sequence_type)
             taken = expect(Scalar, self.storage(cursor[1]).read(INT)).register
             if isinstance(sequence, Reference) and (node.calls_out or getattr(sequence.type, "cls", None) in ITERATORS):
-                self.define(item, self._next_item(node, sequence, item.type, otherwise))
+                self.define(item, self._next_item(is_simple, sequence, item.type, otherwise))
             else:
                 self.function.jump_if(taken.to(U64) >= iteration.length(self.emitter, sequence).to(U64), otherwise)
                 self.define(item, iteration.item(self.emitter, sequence, taken, item.type))
@@ -305,14 +310,16 @@ class ControlFlow(Transactions):
             self.region(body)
         self.storage(cursor[0]).clear()
 
-    def _next_item(self, node: For, iterator: Reference, type_: Type, ended: str) -> LoweredValue:
+    def _next_item(self, is_simple: Slot | None, iterator: Reference, type_: Type, ended: str) -> LoweredValue:
         function = self.function
-        with self.call_outs.in_python() if node.calls_out else nullcontext():
+        if is_simple:
+            item = self.call_outs.next_item(iterator.pointer, is_simple)
+        else:
             item = function.call("py.PyIter_Next", POINTER, iterator.pointer)
         with function.when(is_null(item), rarely=True):
             function.jump_if(is_null(function.call("py.PyErr_Occurred", POINTER)), ended)
             function.jump(self.exit_label(Exit(Cause.RAISED, self.statement, at_head=True)))
-        if node.calls_out:
+        if is_simple:
             self._leave_if_interrupted()
         self.emitter.exit = None
         return boxing.unbox(self.emitter, type_, self.emitter.hold(item))

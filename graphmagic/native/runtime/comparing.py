@@ -5,7 +5,6 @@ It reads a key only through its class and its fields, so a key may be a stand-in
 
 import collections
 import functools
-import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +15,7 @@ from graphmagic.machine.registers import F64, FLAG, I32, I64, POINTER, U8, U64, 
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host import object_layouts as layouts
 from graphmagic.native.runtime import objects
-from graphmagic.native.runtime.objects import DEEPEST_CHECK, NOT_AN_INT, has_class
+from graphmagic.native.runtime.objects import DEEPEST_CHECK, NOT_AN_INT, has_class, is_one_of
 from graphmagic.native.runtime.support import SupportLibrary, class_of, is_null, lasting
 
 LIBRARY = SupportLibrary("comparing")
@@ -29,10 +28,6 @@ _LINEAR_PROBES = 9
 
 class StandInInteger:
     """The class of a stand-in for a Python int, which is laid out as a NumPy scalar."""
-
-
-def _is_one_of(function: Function, pointer: Register, *classes: type) -> Register:
-    return functools.reduce(operator.or_, [has_class(function, pointer, cls) for cls in classes])
 
 
 def _acts_as(function: Function, pointer: Register, cls: type) -> Register:
@@ -48,7 +43,7 @@ def _size(pointer: Register) -> Register:
 
 @LIBRARY.define(I64, POINTER, is_short=True)
 def whole_number(function: Function, pointer: Register) -> Register:
-    with function.when(_is_one_of(function, pointer, StandInInteger, np.int64)):
+    with function.when(is_one_of(function, pointer, StandInInteger, np.int64)):
         function.finish((pointer + inside.SCALAR_VALUE).load(I64))
     with function.when(has_class(function, pointer, bool), rarely=True):
         function.finish(pointer.equals(lasting(function, True)).to(I64))
@@ -58,7 +53,7 @@ def whole_number(function: Function, pointer: Register) -> Register:
 @LIBRARY.define(F64, POINTER, I64, is_short=True)
 def real_number(function: Function, pointer: Register, whole: Register) -> Register:
     """Return NaN for anything that a float does not stand for exactly."""
-    with function.when(_is_one_of(function, pointer, float, np.float64)):
+    with function.when(is_one_of(function, pointer, float, np.float64)):
         function.finish((pointer + inside.SCALAR_VALUE).load(F64))
     return ((whole + (1 << 53)).to(U64) <= 1 << 54).select(whole.to(F64), float("nan"))
 
@@ -66,7 +61,7 @@ def real_number(function: Function, pointer: Register, whole: Register) -> Regis
 @LIBRARY.define(I64, POINTER)
 def family(function: Function, pointer: Register) -> Register:
     """Values of two families are unequal. Return 0 for a value that may have its own opinion."""
-    is_number = _is_one_of(function, pointer, int, float, bool, StandInInteger)
+    is_number = is_one_of(function, pointer, int, float, bool, StandInInteger)
     tests = [is_number, has_class(function, pointer, str), _acts_as(function, pointer, tuple)]
     tests += [has_class(function, pointer, list), _acts_as(function, pointer, object)]
     tests[-1] |= pointer.equals(lasting(function, None))
@@ -256,10 +251,10 @@ def is_item(function: Function, sequence: Register, wanted: Register) -> Registe
 def is_not_plain(function: Function, pointer: Register, depth: Register) -> Register:
     """It is its own visitor, so its `depth` counts down as a pointer. Some containers also visit their class."""
     containers = list, tuple, collections.deque, *SETS, dict, *VIEW_CLASSES.values()
-    is_atom = _is_one_of(function, pointer, float, int, str, bool, np.float64, np.int64, bytes, type(None), type)
+    is_atom = is_one_of(function, pointer, float, int, str, bool, np.float64, np.int64, bytes, type(None), type)
     with function.when(is_atom):
         function.finish(0)
-    with function.when(~_is_one_of(function, pointer, *containers, *DICTS[1:]) | is_null(depth)):
+    with function.when(~is_one_of(function, pointer, *containers, *DICTS[1:]) | is_null(depth)):
         function.finish(1)
     traverse, deeper = (class_of(pointer) + layouts.TRAVERSE).load(POINTER), (depth.to(I64) - 1).to(POINTER)
     return function.call(traverse, I32, pointer, function.address_of(function.name), deeper)

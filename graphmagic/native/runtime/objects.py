@@ -1,5 +1,7 @@
 """Support code that reads, writes and releases Python objects."""
 
+import functools
+import operator
 import sys
 import types
 
@@ -19,6 +21,10 @@ _GI_FRAME = int.from_bytes(b"gi_frame", sys.byteorder)
 
 def has_class(function: Function, pointer: Register, cls: type) -> Register:
     return class_of(pointer).equals(lasting(function, cls))
+
+
+def is_one_of(function: Function, pointer: Register, *classes: type) -> Register:
+    return functools.reduce(operator.or_, [has_class(function, pointer, cls) for cls in classes])
 
 
 def _has_one_digit(pointer: Register) -> Register:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from graphmagic.ir.heap import ADAPTERS, SIMPLE_ITERATORS
 from graphmagic.ir.observed import LONGEST_TUPLE
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host import object_layouts as layouts
-from graphmagic.native.runtime.objects import has_class
+from graphmagic.native.runtime.objects import has_class, is_one_of
 from graphmagic.native.runtime.support import SupportLibrary, class_of, is_null, lasting
 
 LIBRARY = SupportLibrary("watching")
@@ -32,6 +33,17 @@ def converted(function: Function, convert: Register, value: Register) -> Registe
     result = function.call("py.PyObject_CallOneArg", POINTER, convert, value)
     function.call("py.Py_DecRef", None, value)
     return result
+
+
+@LIBRARY.define(I32, POINTER, POINTER)
+def may_run_code(function: Function, held: Register, depth: Register) -> Register:
+    """For an iterator, or something that one holds. It is its own visitor, so its `depth` is a pointer."""
+    with function.when(is_one_of(function, held, *dict.fromkeys(SIMPLE_ITERATORS))):
+        function.finish(0)
+    with function.when(~is_one_of(function, held, tuple, *ADAPTERS) | is_null(depth)):
+        function.finish((is_null(depth) | ~is_null((class_of(held) + layouts.NEXT).load(POINTER))).to(I32))
+    traverse, deeper = (class_of(held) + layouts.TRAVERSE).load(POINTER), (depth.to(I64) - 1).to(POINTER)
+    return function.call(traverse, I32, held, function.address_of(function.name), deeper)
 
 
 @LIBRARY.define(I64, POINTER, I64, I64)

@@ -279,8 +279,9 @@ def extend(builder: IslandState, container: Value, more: Value) -> list[Value]:
 def update(builder: IslandState, operator_: ast.operator, current: Value, operand: Value) -> Value:
     """`current op= operand`, on a container or text."""
     cls = class_of(current.type)
-    is_text = current.type == STR and isinstance(operator_, ast.Add) and class_of(operand.type) is str
-    if is_text and isinstance(current.node, Load) and isinstance(getattr(builder.syntax, "target", None), ast.Name):
+    is_text = current.type == STR and all(class_of(each) is str for each in operand.type.members)
+    is_variable = isinstance(getattr(builder.syntax, "target", None), ast.Name)
+    if is_text and isinstance(operator_, ast.Add) and is_variable and isinstance(current.node, Load):
         return builder.emit(objects.APPEND_TEXT, [current, operand], STR, variable=current.node.variable).output
     if cls in (str, bytes, tuple, frozenset):
         return builder.operate(operator_, current, operand)
