@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 from types import TracebackType
 
-from graphmagic.frontend.source.comprehensions import is_unseen
+from graphmagic.frontend.source import comprehensions
 from graphmagic.frontend.source.definitions import is_user_code
 from graphmagic.frontend.source.origins import is_own_file
 
@@ -31,7 +31,8 @@ def hide_the_compiler(error: BaseException) -> None:
         kept = list(itertools.dropwhile(lambda entry: not is_user_code(entry.tb_frame.f_code), kept))
     line = _line_of(first)
     while kept and (
-        is_unseen(kept[0]) or (kept[0] is not rest[own] and is_own_file(kept[0].tb_frame.f_code.co_filename))
+        comprehensions.is_unseen(kept[0])
+        or (kept[0] is not rest[own] and is_own_file(kept[0].tb_frame.f_code.co_filename))
     ):
         line = kept[0].tb_lineno if kept[0].tb_frame.f_code.co_name.endswith("comp>") else line
         del kept[0]
@@ -50,7 +51,7 @@ def hide_the_prologue(error: BaseException) -> None:
 
 def _is_executor(entry: TracebackType) -> bool:
     filename = entry.tb_frame.f_code.co_filename
-    return filename.startswith(_EXECUTOR) or filename == contextlib.__file__
+    return filename.startswith(_EXECUTOR) or filename == comprehensions.__file__ or filename == contextlib.__file__
 
 
 def _line_of(entry: TracebackType) -> int:

@@ -3,7 +3,7 @@
 import ast
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -15,14 +15,20 @@ from graphmagic.executor.islands.continuation import remaining_steps
 from graphmagic.executor.options import Options
 from graphmagic.executor.trace import Check
 from graphmagic.frontend.source.syntax import RESULT, is_temporary
+from graphmagic.ir import object_operations as objects
 from graphmagic.ir import reasons
-from graphmagic.ir.nodes import fallbacks_in
+from graphmagic.ir.graph import Node
+from graphmagic.ir.nodes import For, all_nodes, fallbacks_in
+from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.observed import fields_of
 from graphmagic.ir.places import MISSING
+from graphmagic.ir.types import ContainerType, leaves
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
 from graphmagic.native.lowering.exits import Cause
+from graphmagic.primitives.draws import Draw
 
 WORTH_REPEATING = 0.5
+_ON_INSTANCES = objects.ATTRIBUTE, objects.SET_ATTRIBUTE, objects.INITIALISE
 
 
 def run_checked(
@@ -32,8 +38,10 @@ def run_checked(
     has_fallbacks = any(each.reason is not reasons.RAISE for each in fallbacks_in(island.graph))
     if compiled.lowered.findings.in_python or has_fallbacks:
         return run(), Check(skipped_because="it has fallbacks, whose effects must happen only once")
+    if not all(map(_can_be_undone, all_nodes(island.graph))):
+        return run(), Check(skipped_because="it draws random numbers or reaches objects whose changes cannot be undone")
     labels = {id(inputs[compiled.lowered.slot_of(each)]): each.name for each in compiled.lowered.variables}
-    mutable = {id(each): each for value in inputs for each in _mutable_parts(value)}
+    mutable = _mutable_parts(inputs)
     names = [variable.name for variable in compiled.lowered.members if variable.place]
     names = [name for name in names if name == RESULT or not is_temporary(name)]
 
@@ -87,11 +95,25 @@ def _rehearse(
         frame.temporaries.update(temporaries)
 
 
-def _mutable_parts(value: Any) -> Iterator[object]:
-    if type(value) is list or (type(value) is np.ndarray and value.flags.writeable):
-        yield value
-    for item in value if type(value) in (list, tuple) else fields_of(value) or ():
-        yield from _mutable_parts(item)
+def _can_be_undone(node: Node) -> bool:
+    """A dict or an instance that is given to the island may only be read through places, which are inputs too."""
+    if isinstance(node.operation, Draw) or node.operation in _ON_INSTANCES:
+        return False
+    values = node.inputs if isinstance(node.operation, ObjectOperation) or isinstance(node, For) else ()
+    types = (each for value in values for leaf in leaves(value.type) for each in leaf.members)
+    return all(not isinstance(each, ContainerType) or each.cls in (list, tuple) for each in types)
+
+
+def _mutable_parts(values: list[Any]) -> dict[int, object]:
+    """Return the lists and the arrays among some values and inside them, by their `id`."""
+    found: dict[int, object] = {}
+    unseen = list(values)
+    for value in unseen:
+        if id(value) not in found:
+            if type(value) is list or (type(value) is np.ndarray and value.flags.writeable):
+                found[id(value)] = value
+            unseen += value if type(value) in (list, tuple) else fields_of(value) or ()
+    return found
 
 
 def _copied(value: Any) -> object:

@@ -8,7 +8,7 @@ from typing import NoReturn
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.trace import Step
 from graphmagic.frontend.islands.splitting import with_operands
-from graphmagic.frontend.source.comprehensions import as_function, as_in_a_generator
+from graphmagic.frontend.source.comprehensions import as_function, call_as_written
 from graphmagic.frontend.source.derived import Role, derive
 from graphmagic.frontend.source.syntax import RESULT, Jump, at, top_expression
 from graphmagic.ir import reasons
@@ -123,8 +123,8 @@ class _Continuation:
 
         def rest() -> object:
             try:
-                with as_in_a_generator(definition):
-                    result = callee.take(RESULT) if self.run(callee, path) is Jump.RETURN else None
+                jump = call_as_written(definition, functools.partial(self.run, callee, path))
+                result = callee.take(RESULT) if jump is Jump.RETURN else None
                 if activation.makes_instance and result is not None:
                     raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
                 return callee.take(INSTANCE) if activation.makes_instance else result

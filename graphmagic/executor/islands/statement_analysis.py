@@ -148,7 +148,9 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         (node,) = (island := builder.finish()).statements
         description = Description(Assumptions(island), decision_without_native_code(node), fallbacks_of(node))
         description.inferred = {name for name, type_ in node.assigned.items() if is_typed(type_)}
-        description.calls_procedure, description.marks = builder.has_skipped_a_call, builder.lessons.marks
+        description.calls_procedure = builder.has_skipped_a_call
+        # Apart from its consumer, a generator expression would only be a generator.
+        description.marks = {key: kind for key, kind in builder.lessons.marks.items() if ast.GeneratorExp not in key}
         description.is_barrier = bool(description.fallbacks) if builder.has_skipped_a_call else needs_python(node)
         is_whole = isinstance(run[0], SIMPLE_STATEMENTS) and not (
             description.is_barrier or description.marks or _has_calls(node)

@@ -72,6 +72,6 @@ class ComprehensionSite:
         """`given` has the consumer and the iterable."""
         consumer = given[0]
         recipe = comprehensions.recipe_for(self.node, consumer)
-        with comprehensions.as_in_a_generator(definition_of(function.__code__)):
-            result = twin(given.pop(), comprehensions.HELPERS.get(recipe))
+        definition, helper = definition_of(function.__code__), comprehensions.HELPERS.get(recipe)
+        result = comprehensions.call_as_written(definition, lambda: twin(given.pop(), helper))
         return result if consumer is None or consumer is recipe else consumer(result, **keywords)

@@ -9,7 +9,7 @@ what is to be split off: a fallback, and whatever has an effect, after which not
 import ast
 import copy
 import enum
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphmagic.frontend.source.comprehensions import consumed_generator, keyed_search
@@ -24,6 +24,7 @@ from graphmagic.frontend.source.syntax import (
     is_temporary,
     suspends,
 )
+from graphmagic.ir.islands import Bounds
 
 
 class Kind(enum.Enum):
@@ -35,10 +36,11 @@ class Kind(enum.Enum):
 
 # By source, class and extent, which a part shares with what it was made from. A marked statement assigns its targets
 # one by one.
-Marks = dict[Hashable, Kind]
+MarkKey = tuple[object, type, Bounds]
+Marks = dict[MarkKey, Kind]
 
 
-def mark_key(source: object, node: Any) -> Hashable:
+def mark_key(source: object, node: Any) -> MarkKey:
     return source, type(node), extent(node)
 
 
@@ -56,7 +58,8 @@ def split(statement: ast.stmt, source: object, marks: Marks, is_local: Callable[
     if parts is None:
         return [statement]
     for part in splitter.created + parts:
-        derive(part, statement, Role.PART)
+        is_last = part is parts[-1] and extent(part) == extent(statement)
+        derive(part, statement, Role.LAST_PART if is_last else Role.PART)
     return parts
 
 

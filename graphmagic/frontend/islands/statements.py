@@ -39,10 +39,13 @@ def in_parts(builder: IslandState, whole: ast.stmt, write: Callable[[list[ast.st
                 splits[whole] = builder.split(whole)
             builder.flow = flow.copy()
             with contextlib.suppress(NeedsSplitting):
-                write(splits[whole])
-                if not builder.new_marks or (not builder.must_split and builder.split(whole)[0] is whole):
+                write(parts := splits[whole])
+                is_settled = not builder.new_marks or (not builder.must_split and builder.split(whole)[0] is whole)
+                if is_settled and splits.get(whole) is parts:  # A recursive call may have split it again.
                     return
-            del splits[whole], region.nodes[count:]
+            if builder.new_marks:
+                splits.pop(whole, None)
+            del region.nodes[count:]
             builder.new_marks = builder.must_split = False
             builder.loop, builder.unprofiled = loop, set(unprofiled)
             for each, length in zip(ends, lengths, strict=True):

@@ -11,13 +11,12 @@ A generator expression takes in the work of the function that consumes it, such 
 """
 
 import ast
-import contextlib
 import dis
 import math
 import re
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from types import BuiltinMethodType, CellType, FunctionType, TracebackType
 from typing import Any
 
@@ -247,7 +246,7 @@ def _define(
     source: Source,
     origin: ast.stmt,
 ) -> Definition:
-    text = f"def scope({', '.join(free)}):\n def function({', '.join(HIDDEN + each for each in parameters)}): pass"
+    text = f"def scope({', '.join(free)}):\n def {HIDDEN}({', '.join(HIDDEN + each for each in parameters)}): pass"
     module = quietly_compile(text, "<graphmagic>", "exec", ast.PyCF_ONLY_AST)
     for each in ast.walk(module):
         ast.copy_location(each, node)
@@ -257,7 +256,7 @@ def _define(
         if isinstance(each, ast.stmt):
             derive(each, origin, Role.LOOP)
     code = next(
-        each for each in nested_code(quietly_compile(module, source.filename, "exec", 0)) if each.co_name == "function"
+        each for each in nested_code(quietly_compile(module, source.filename, "exec", 0)) if each.co_name == HIDDEN
     )
     definition = Definition(code.replace(co_name=name, co_qualname=name), source, function.args, body, function, True)
     register_generated(definition)
@@ -282,10 +281,10 @@ def as_function(definition: Definition, globals_: dict[str, Any], cells: dict[st
     )
 
 
-@contextlib.contextmanager
-def as_in_a_generator(definition: Definition) -> Iterator[None]:
+def call_as_written(definition: Definition, call: Callable[[], object]) -> object:
+    """A generator turns StopIteration into another error."""
     try:
-        yield
+        return call()
     except StopIteration as error:
         if definition.name != _NAMES[ast.GeneratorExp]:
             raise
