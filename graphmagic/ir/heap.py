@@ -83,8 +83,8 @@ class Heap:
     def observe(self, value: Any, origin: Hashable, place: Place | None = None) -> Type:
         """Return the type of a value, and keep it as an example of what comes from its origin."""
         cls = type(value)
-        if cls is str:
-            return STR
+        if cls is str or cls is bytes:
+            return ObjectType(cls)
         type_ = type_of(value, self.sizes, place)
         if isinstance(type_, TupleType | RecordType):
             items = enumerate(value if cls is tuple else fields_of(value) or ())

@@ -51,7 +51,7 @@ def test_lines_of_one_kernel_share_its_time(notebook):
 
 def test_a_quick_python_loop_has_one_time(notebook):
     notebook.plain("words = ['a b'] * 50_000\nn = 0")
-    report = notebook.compiled("for word in words:\n    n += len(word.split())\nm = n", "auto")
+    report = notebook.compiled("for word in words:\n    n += len(word.encode())\nm = n", "auto")
     lines = lines_of(report)
     assert (lines[2]["seconds"], lines[2]["timed_with"], lines[3]["timed_with"]) == (0, 1, None)
     assert "part of" in report.findings[0].heading

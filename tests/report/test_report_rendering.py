@@ -81,8 +81,8 @@ def test_the_exact_expression_is_underlined(notebook, parse_html, code):
 
 
 def test_an_expression_on_several_lines_is_underlined_on_each(notebook):
-    report = notebook.compiled("y = 1, repr(\n    2\n), 3")
-    assert marked(report.to_text())[:3] == ["repr(", "2", ")"]
+    report = notebook.compiled("y = 1, ascii(\n    2\n), 3")
+    assert marked(report.to_text())[:3] == ["ascii(", "2", ")"]
 
 
 def test_a_with_statement_is_not_counted_or_underlined(notebook, parse_html):
@@ -129,7 +129,7 @@ def test_twenty_lines_add_under_30_kilobytes(notebook, line):
 
 
 def test_findings_past_the_first_few_are_counted_and_last_report_lists_them(notebook, parse_html):
-    report = notebook.compiled("\n".join(f"s = repr({k})" for k in range(23)))
+    report = notebook.compiled("\n".join(f"s = ascii({k})" for k in range(23)))
     for text in (report.to_text(), parse_html(report.to_html()).text):
         assert (text.count("has no graph form"), "… and 11 more" in text) == (12, True)
     assert last_report().to_text().count("has no graph form") == 23
@@ -165,7 +165,7 @@ def test_a_terminal_gets_all_of_the_source_within_its_width(notebook, width):
 
 
 def test_long_stretches_that_did_not_run_are_left_out(notebook):
-    text = notebook.compiled("def unused():\n" + "    a = 1\n" * 30 + "s = repr(1)").to_text()
+    text = notebook.compiled("def unused():\n" + "    a = 1\n" * 30 + "s = ascii(1)").to_text()
     assert text.count("a = 1") == 1
     assert "29 more lines on which nothing ran" in text
 
@@ -189,7 +189,7 @@ def test_ir_is_shown_in_both_forms(notebook, parse_html):
 
 
 def test_a_page_holds_text_as_text_and_reports_as_markup(notebook, parse_html):
-    report = notebook.compiled("s = repr(1)")
+    report = notebook.compiled("s = ascii(1)")
     section = Section("Cell <1>", HOSTILE, "\x1b[31m<b>red</b>\x1b[0m\r\nnext", report.to_html())
     page = parse_html(html_page("<i>a & b</i>", [section]))
     assert all(text in page.text for text in ("<i>a & b</i>", "Cell <1>", HOSTILE, "<b>red</b>\nnext"))

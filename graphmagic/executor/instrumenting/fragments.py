@@ -8,6 +8,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from graphmagic.executor.instrumenting.instrumenter import Instrumenter, rewritten
+from graphmagic.frontend.source.comprehensions import ITERABLE
 from graphmagic.frontend.source.definitions import FUTURE_FLAGS, Prologue, nested_code, quietly_compile, requalified
 from graphmagic.frontend.source.syntax import RESULT, Jump, at, walk_scope
 from graphmagic.ir.activations import Definition, parameters_of
@@ -58,7 +59,15 @@ def compile_function_fragment(body: list[ast.stmt], definition: Definition) -> C
     unbind = [ast.Delete([ast.Name(f"{_STAND_IN}{name}", ast.Del()) for name in names])] if names else []
     finish = ast.Return(ast.Name(FRAME, ast.Load()))
     code = _compile_function(definition, spec, [*unbind, *body, finish], [FRAME, *variable_names(definition)])
-    return code.replace(co_varnames=tuple(name.removeprefix(_STAND_IN) for name in code.co_varnames))
+    return _as_shown(code.replace(co_varnames=tuple(name.removeprefix(_STAND_IN) for name in code.co_varnames)))
+
+
+def _as_shown(code: CodeType) -> CodeType:
+    """Python calls the parameter of a comprehension `.0`."""
+    plain, cells = (
+        [".0" if name == ITERABLE else name for name in names] for names in (code.co_varnames, code.co_cellvars)
+    )
+    return code.replace(co_varnames=tuple(plain), co_cellvars=tuple(cells))
 
 
 def call_fragment(
@@ -79,7 +88,7 @@ def compile_twin(body: list[ast.stmt], definition: Definition) -> CodeType:
     whole = _parsed(f"if {FRAME}.run_whole(): return {FRAME}.take({RESULT!r})", definition.body[0])
     statements = [*_declared(definition), ast.With([opening], [*whole, *body])]
     outer = [OPENER, *definition.code.co_freevars]
-    return _compile_function(definition, _bare(definition.arguments), statements, outer)
+    return _as_shown(_compile_function(definition, _bare(definition.arguments), statements, outer))
 
 
 def with_prologue(definition: Definition, gate: Prologue) -> CodeType:

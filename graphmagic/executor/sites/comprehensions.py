@@ -73,5 +73,7 @@ class ComprehensionSite:
         consumer = given[0]
         recipe = comprehensions.recipe_for(self.node, consumer)
         definition, helper = definition_of(function.__code__), comprehensions.HELPERS.get(recipe)
-        result = comprehensions.call_as_written(definition, lambda: twin(given.pop(), helper))
+        result = comprehensions.call_as_written(
+            definition, lambda: twin((given.pop(), helper) if helper else given.pop())
+        )
         return result if consumer is None or consumer is recipe else consumer(result, **keywords)

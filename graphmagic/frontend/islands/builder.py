@@ -80,7 +80,10 @@ class IslandBuilder(IslandState):
     @property
     def is_wrong(self) -> bool:
         """It has taken something for an input that it assigns."""
-        return len(self.lessons.declared) > self._declared or any(map(self.lessons.may_change, self.unchanging))
+        has_changed = any(map(self.lessons.may_change, self.unchanging)) or not self.defaults.isdisjoint(
+            self.lessons.written_keys
+        )
+        return len(self.lessons.declared) > self._declared or has_changed
 
     @property
     def is_stale(self) -> bool:

@@ -33,6 +33,10 @@ MOST_RECURSIVE_VERSIONS = 4
 
 def defaults_of(builder: IslandState, place: Place, title: str) -> FindDefault:
     def default(name: str, key: str | int) -> Value | None:
+        if isinstance(key, str):
+            if key in builder.lessons.written_keys:
+                raise Unsupported(reasons.NOT_INLINED, "has a default that the loop may change")
+            builder.defaults.add(key)
         value = builder.read(Default(place, key, f"{title}.{name}"))
         return None if value.type == ConstantType(MISSING) else value
 
@@ -88,7 +92,9 @@ def comprehend(builder: IslandState, node: comprehensions.Comprehension, recipe:
     if (definition := comprehensions.loop_function(node, recipe, outer.source, statement, around)) is None:
         raise Unsupported(reasons.UNSUPPORTED_SYNTAX, describe_syntax(node))
     builder.isolate(Kind.CALL)
-    values = access.with_real_lists(builder, iterable), access.as_known(comprehensions.HELPERS.get(recipe))
+    values = [access.with_real_lists(builder, iterable)]
+    if helper := comprehensions.HELPERS.get(recipe):
+        values = [builder.apply("tuple", *values, access.as_known(helper))]
     return _call(
         builder,
         Activation(outer.source, definition, None, outer),

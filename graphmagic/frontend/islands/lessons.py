@@ -34,6 +34,7 @@ class Lessons:
     gathered: set[ast.expr] = field(default_factory=set)  # The targets of generator expressions that may be lists.
     procedures: set[Definition] = field(default_factory=set)  # They only looked like formulas.
     written: set[str] = field(default_factory=set)  # The attributes and keys that it assigns, which cannot be inputs.
+    written_keys: set[str] = field(default_factory=set)  # Of dicts alone.
     declared: dict[str, None] = field(default_factory=dict)  # The variables that its callees assign.
 
     def may_change(self, name: str) -> bool:

@@ -29,7 +29,7 @@ from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation, Definition, Position
 from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value, Variable
 from graphmagic.ir.heap import ITEM, has_finaliser, keys_of
-from graphmagic.ir.islands import Assignment, Profile, profile_of, result_key
+from graphmagic.ir.islands import GIVEN, Assignment, Profile, profile_of, result_key
 from graphmagic.ir.nodes import Load, Python, Store
 from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.places import MISSING, ClosureCell, Derived, FunctionGlobal, Named, Place, Scope, SharedName
@@ -107,6 +107,7 @@ class IslandState(Builder):
         self.is_in_recursion = False
         self.searched: set[ast.expr] = set()  # What comes after an `in`.
         self.expectations: dict[tuple[Activation, Hashable, frozenset[HeapKey]], Type | None] = {}
+        self.defaults: set[str] = set()  # The keyword-only ones, which are in a dict too.
         self.unchanging: set[str] = set()  # The attributes and keys that are inputs.
         self.written = 0
         self._inputs: set[Variable] = set()
@@ -260,12 +261,14 @@ class IslandState(Builder):
             self.rewind(mark)
             self.flow = flow
             if self.has_skipped_a_call and not all(is_typed(value.type) for _, value in operands):
+                if isinstance(syntax, ast.Call):
+                    self._mark(syntax, Kind.FALLBACK)  # Its method may be missing, which Python finds out first.
                 return self.apply("field", next(value for _, value in operands if not is_typed(value.type)), index=0)
             return self.fallback(syntax, problem, operands)
 
     def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
         if not self.activation.resumable and problem.reason is not reasons.RAISE:
-            raise NotAFormula
+            raise problem if problem.reason is reasons.LIMIT else NotAFormula
         may_stay_native = call_outs.may_be_called_out(syntax, problem)
         if may_stay_native and self.calls_out and syntax is self.syntax:
             mark = self.mark()
@@ -448,7 +451,9 @@ class IslandState(Builder):
         self.heap.take_in(profile.contents)
         if stated and key not in profile.contents:
             self.heap.note(key, stated)
-        return ANY if self.heap.expected([key]) == ANY else AnyType(frozenset({key}))
+        if (expected := self.heap.expected([key])) is None and isinstance(node, ast.Call | ast.Name | ast.Tuple):
+            self.unprofiled.add((extent(node), GIVEN))
+        return ANY if expected == ANY else AnyType(frozenset({key}))
 
     @abc.abstractmethod
     def as_stored(self, value: Value) -> Value:

@@ -65,6 +65,7 @@ _BY_KEY = (
 _KEYED_TEMPLATES: dict[object, tuple[str, str, str]] = {
     extreme: (f"_record = None\n{_FIRST}", _BY_KEY.format(sign), _FOUND) for extreme, sign in ((min, "<"), (max, ">"))
 }
+ITERABLE = f"{HIDDEN}_iterable"
 UNSEEN = "<unseen>"  # The name of a function that stands for C code.
 _DISPLAYS = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
 REDUCERS, GATHERERS = (sum, any, all, min, max, set), (list, tuple, sorted)
@@ -102,7 +103,8 @@ def add_to_sum(total: Any, carry: Any, *items: Any) -> Any:
 
 
 SUM_CARRIES_ALL = sys.version_info >= (3, 14)  # Also the errors of ints among floats, and of complex numbers.
-HELPERS: dict[object, Callable[..., object]] = {sum: add_to_sum, min: lambda: min(()), max: lambda: max(())}
+HELPERS: dict[object, Callable[..., object]] = {min: lambda: min(()), max: lambda: max(())}
+HELPERS |= {sum: add_to_sum} if _TEMPLATES[sum] is _COMPENSATED_SUM else {}
 
 
 def consumed_generator(call: ast.Call) -> ast.GeneratorExp | None:
@@ -161,7 +163,7 @@ def free_names(node: Comprehension, outer: Collection[str]) -> list[str]:
 def loop_function(
     node: Comprehension, recipe: object, source: Source, statement: ast.stmt, outer: Definition | None
 ) -> Definition | None:
-    """It takes the first iterable and the recipe's helper. The report shows it as the `statement` that it is in."""
+    """It takes the first iterable, paired with any helper. The report shows it as the `statement` that it is in."""
     key = node.generators[0].target, recipe, source, source.filename  # A part of a split statement has a copy of it.
     return _once(key, lambda: _write(node, recipe, source, statement, outer) if _can_be_moved(node) else None)
 
@@ -208,12 +210,13 @@ def _write(
     for index, clause in reversed(list(enumerate(node.generators))):
         for test in reversed(clause.ifs):
             body = [at(test, ast.If(test, body, []))]
-        iterable = clause.iter if index else at(node, ast.Name(f"{HIDDEN}_iterable", ast.Load()))
+        iterable = clause.iter if index else at(node, ast.Name(ITERABLE, ast.Load()))
         body = [at(node, ast.For(clause.target, iterable, body, []))]
         body[0].col_offset += index  # A loop's cursor is named by its position.
     free = free_names(node, {*outer.local_names, *outer.code.co_freevars} if outer else ())
     name = getattr(node, "stands_for", None) or _NAMES[type(node)]
-    return _define(name, ["_iterable", "_helper"], free, [*before, *body, *after], node, source, origin)
+    start = _Filler(node, {}).statements("_iterable, _helper = _iterable") if recipe in HELPERS else []
+    return _define(name, ["_iterable"], free, [*start, *before, *body, *after], node, source, origin)
 
 
 def cached_call(call: ast.expr, count: int, *, is_bare: bool, source: Source, statement: ast.stmt) -> Definition:
@@ -266,7 +269,10 @@ def _define(
 def is_unseen(entry: TracebackType) -> bool:
     """Say whether an entry of a traceback is in one of these functions, where Python would have no frame."""
     code = entry.tb_frame.f_code
-    if not any(name.startswith(HIDDEN + "_") for name in code.co_varnames[:1]) or code.co_name[0] != "<":
+    if (
+        not any(name.startswith(HIDDEN + "_") for name in code.co_varnames + code.co_cellvars + code.co_freevars)
+        or code.co_name[0] != "<"
+    ):
         return False
     if code.co_name not in (_NAMES[ast.GeneratorExp], "<lambda>"):
         return code.co_name == UNSEEN or sys.version_info >= (3, 12)

@@ -53,7 +53,8 @@ def _reshape(arithmetic: Arithmetic, node: Node, array: Array, shape: LoweredVal
 @RULES.lowers(shapes.COPY)
 def _copy(arithmetic: Arithmetic, node: Node, array: Array) -> Array:
     shape = user_shape(array)
-    if not shape or not has_kind(array.dtype):
+    has_any_bytes = array.dtype.kind == "b" and isinstance(array, Memory)  # A kernel would make each 0 or 1.
+    if not shape or not has_kind(array.dtype) or has_any_bytes:
         raise no_kernel(node)
     if is_small(shape):
         return Small(array.dtype, shape, elements=arithmetic.elements(array, shape, array.dtype))

@@ -171,6 +171,7 @@ def note_change(builder: IslandState, key: Value | None) -> None:
     """The dict may be one that an input is read from, or the `__dict__` of an instance."""
     if key is not None and isinstance(key.type, ConstantType) and type(key.type.value) is str:
         builder.lessons.written.add(key.type.value)
+        builder.lessons.written_keys.add(key.type.value)
     elif key is None or any(class_of(each) in (str, None) for each in key.type.members):
         builder.lessons.written.add(ANY_NAME)
 
