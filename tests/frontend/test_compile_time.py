@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from graphmagic.frontend.islands import builder, state
+from graphmagic.frontend.islands.variables import Context
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.spans import Source
@@ -30,7 +31,7 @@ def built(text, **names):
     """Return the builder of a `while` loop."""
     text = textwrap.dedent(text)
     source = Source("<cell>", text.split("\n"))
-    context = state.Context(source, Names(**names))
+    context = Context(source, Names(**names))
     return builder.built(context, ast.parse(text).body, Sizes.SMALL, builder.IslandBuilder.add_running_loop)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from graphmagic.frontend.islands.builder import IslandBuilder, built
-from graphmagic.frontend.islands.state import Context
+from graphmagic.frontend.islands.variables import Context
 from graphmagic.ir.activations import cursor_names
 from graphmagic.ir.nodes import Store
 from graphmagic.ir.observed import Sizes

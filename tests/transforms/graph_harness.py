@@ -11,7 +11,7 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.islands.builder import IslandBuilder
 from graphmagic.frontend.islands.inlining import call_function
 from graphmagic.frontend.islands.lessons import Lessons
-from graphmagic.frontend.islands.state import Context
+from graphmagic.frontend.islands.variables import Context
 from graphmagic.ir import operations
 from graphmagic.ir.activations import Position
 from graphmagic.ir.graph import Constant, Graph, Region, Value

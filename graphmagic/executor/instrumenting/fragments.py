@@ -64,16 +64,21 @@ def compile_function_fragment(body: list[ast.stmt], definition: Definition) -> C
 
 def _as_shown(code: CodeType) -> CodeType:
     """Python calls the parameter of a comprehension `.0`."""
-    plain, cells = (
-        [".0" if name == ITERABLE else name for name in names] for names in (code.co_varnames, code.co_cellvars)
+    if ITERABLE not in code.co_varnames:
+        return code
+    plain, cells, free = (
+        tuple(".0" if name == ITERABLE else name for name in names)
+        for names in (code.co_varnames, code.co_cellvars, code.co_freevars)
     )
-    return code.replace(co_varnames=tuple(plain), co_cellvars=tuple(cells))
+    return code.replace(co_varnames=plain, co_cellvars=cells, co_freevars=free)
 
 
 def call_fragment(
     code: CodeType, globals_: dict[str, object], cells: dict[str, CellType], frame: object
 ) -> FunctionType:
-    closure = tuple([CellType(frame) if name == FRAME else cells[name] for name in code.co_freevars])
+    closure = tuple(
+        [CellType(frame) if name == FRAME else cells[ITERABLE if name == ".0" else name] for name in code.co_freevars]
+    )
     function = FunctionType(code, globals_, None, (None,) * code.co_argcount, closure)
     if code.co_kwonlyargcount:
         function.__kwdefaults__ = dict.fromkeys(code.co_varnames)

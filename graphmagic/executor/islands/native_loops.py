@@ -20,7 +20,8 @@ from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.compiled import Outcome
 from graphmagic.native.lowering.exits import Cause
-from graphmagic.native.lowering.islands import Lowered, lower
+from graphmagic.native.lowering.islands import lower
+from graphmagic.native.lowering.lowered import Lowered
 from graphmagic.passes.decisions import decision_without_native_code, fallbacks_of, needs_python, own_nodes
 
 BARRIERS_WATCHED, BARRIERS_TO_JUDGE, BARRIERS_BETWEEN_LOOKS = 50, 200, 1009

@@ -15,7 +15,7 @@ from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.builder import IslandBuilder, built
 from graphmagic.frontend.islands.splitting import Marks
-from graphmagic.frontend.islands.state import Context
+from graphmagic.frontend.islands.variables import Context
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names
 from graphmagic.ir.graph import Node
 from graphmagic.ir.nodes import Inline, Python

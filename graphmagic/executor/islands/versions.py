@@ -28,7 +28,7 @@ from graphmagic.native.calling.availability import require_native_code, require_
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
 from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause, Exit
-from graphmagic.native.lowering.islands import Lowered
+from graphmagic.native.lowering.lowered import Lowered
 from graphmagic.passes.cleanup import remove_dead_stores
 
 MOST_VERSIONS, MOST_REFUSALS = 8, 32

@@ -26,7 +26,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.compiled import Outcome
 from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause
-from graphmagic.native.lowering.islands import Lowered
+from graphmagic.native.lowering.lowered import Lowered
 
 MOST_ACCOUNTS = 64
 CALLS_BEFORE_AN_EAGER_ENTRY = policy.FREE_LOOKS_WHEN_EAGER // 2

@@ -28,7 +28,7 @@ from graphmagic.ir.islands import Island
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.host.observers import is_observed
-from graphmagic.native.lowering.islands import Lowered
+from graphmagic.native.lowering.lowered import Lowered
 
 LONG_ENOUGH = 0.025  # About what compiling it takes.
 CALLS_BEFORE_AN_ENTRY = 100

@@ -36,7 +36,8 @@ from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.native.host.observers import is_observed
 from graphmagic.native.lowering.exits import Cause
-from graphmagic.native.lowering.islands import Lowered, lower
+from graphmagic.native.lowering.islands import lower
+from graphmagic.native.lowering.lowered import Lowered
 
 LONGEST_RUN = 12
 VISITS_WITH_TYPES = 3

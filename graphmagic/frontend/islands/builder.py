@@ -9,10 +9,11 @@ from typing import ClassVar
 from graphmagic.frontend.core import expressions as shared_expressions
 from graphmagic.frontend.core import statements as shared_statements
 from graphmagic.frontend.core.builder import ExpressionHandlers, StatementHandlers
-from graphmagic.frontend.islands import assignments, calls, expressions, loops, statements
+from graphmagic.frontend.islands import assignments, call_outs, calls, expressions, loops, statements
 from graphmagic.frontend.islands.lessons import Lessons
 from graphmagic.frontend.islands.objects import access
-from graphmagic.frontend.islands.state import Context, IslandState
+from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.variables import Context
 from graphmagic.frontend.source.syntax import assigned_names, is_temporary
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Position, cursor_names
@@ -45,6 +46,7 @@ class IslandBuilder(IslandState):
         **shared_expressions.EXPRESSIONS,
         **expressions.EXPRESSIONS,
         **calls.EXPRESSIONS,
+        **call_outs.EXPRESSIONS,
     }
     statement_handlers: ClassVar[StatementHandlers] = {
         **shared_statements.STATEMENTS,
@@ -59,7 +61,7 @@ class IslandBuilder(IslandState):
     subscript = expressions.subscript
     attribute = expressions.attribute
     assign = assignments.assign
-    call_out = calls.call_out
+    call_out = call_outs.call_out
     widen = loops.widen
     block = statements.block
     leave_to_python = statements.leave_to_python

@@ -1,78 +1,85 @@
-"""Which fallbacks native code makes in place, and the small functions that then stand in for the user's code."""
+"""The fallbacks that a native loop makes in place, by a call to Python."""
 
 import ast
-import copy
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from types import BuiltinFunctionType, CodeType
 
-from graphmagic.frontend.source.definitions import LOOK_AT_THEIR_FRAME, nested_code, quietly_compile, requalified
-from graphmagic.frontend.source.memoising import WRAPPER
-from graphmagic.frontend.source.syntax import HIDDEN, at, walk_scope
-from graphmagic.ir import reasons
-from graphmagic.ir.activations import Definition
+from graphmagic.frontend.core.builder import ExpressionHandlers, Operands
+from graphmagic.frontend.core.expressions import refusal_of
+from graphmagic.frontend.islands import stand_ins
+from graphmagic.frontend.islands.lessons import ANY_NAME
+from graphmagic.frontend.islands.objects import access
+from graphmagic.frontend.islands.splitting import Kind
+from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.source.derived import origin_of
+from graphmagic.frontend.source.origins import is_user_class
+from graphmagic.frontend.source.syntax import extent, top_expression, walk_scope
 from graphmagic.ir.graph import Value
+from graphmagic.ir.nodes import CallOut
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import STR, AnyType, ConstantType, ObjectType, Type
+from graphmagic.ir.types import ANY, BYTES, NONE, STR, ObjectType, Type, is_typed
 
-_EXPRESSIONS = (ast.Call, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Lambda, ast.JoinedStr)
-_LEFT_TO_PYTHON = (reasons.WOULD_RAISE, reasons.UNBOUND_NAME, reasons.LIMIT, reasons.SEVERAL_EFFECTS)
-# These need the user's own frame, or count the references to an object.
-_NEED_THE_FRAME = LOOK_AT_THEIR_FRAME | {"super", "globals", "set_trace", "getrefcount", "resize", "get_ipython"}
-_TAKE_PLAIN_TEXT = (str, bytes, BuiltinFunctionType, re.Pattern, type, WRAPPER)
+_SIMPLE_FIELDS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.operator)
 
 
-def may_be_called_out(syntax: ast.AST, problem: Unsupported) -> bool:
-    if not isinstance(syntax, _EXPRESSIONS) or problem.reason in _LEFT_TO_PYTHON or not hasattr(syntax, "lineno"):
-        return False
-    return not any(getattr(each, "id", getattr(each, "attr", None)) in _NEED_THE_FRAME for each in ast.walk(syntax))
+def as_in_its_next_part(builder: IslandState, result: Value) -> Value:
+    """The result of an effect is checked by the part after it. Until the statement is split, that is here."""
+    return builder.narrowed(result) if builder.new_marks or (builder.has_marks and not builder.may_split) else result
 
 
-def may_name_variables(operands: Sequence[Value]) -> bool:
-    """A library that is given text, as in `frame.query("x > @limit")`, may look into the frame of its caller."""
-    callee, *arguments = (each.type for each in operands)
-    cls = type(callee.value) if isinstance(callee, ConstantType) else getattr(callee, "cls", None)
-    is_library = isinstance(callee, AnyType | ObjectType | ConstantType) and cls not in _TAKE_PLAIN_TEXT
-    return is_library and any(map(_is_text, arguments))
+def call_out(builder: IslandState, problem: Unsupported, operands: Operands) -> Value:
+    syntax, activation, values = builder.syntax, builder.activation, [value for _, value in operands]
+    assert isinstance(syntax, ast.expr) and builder.position
+    is_in_function = activation.definition or builder.definition
+    if builder.is_in_recursion or (is_in_function and len(values) > 1 and stand_ins.may_name_variables(values)):
+        raise problem
+    while activation.definition and activation.definition.is_comprehension and activation.caller:
+        activation = activation.caller
+    around = activation.definition or builder.definition
+    code = stand_ins.stand_in_for(syntax, [each for each, _ in operands], activation.source.filename, around)
+    if code is None or not all(is_typed(each.type) for each in values):
+        raise problem
+    statement = origin_of(builder.position.statement)
+    is_whole = (whole := top_expression(statement)) and extent(whole) == extent(syntax)
+    result: Type = STR if isinstance(syntax, ast.JoinedStr) else ANY
+    is_foreign = any(_is_foreign(member) for each in values for member in each.type.members)
+    # Arithmetic on a library's objects mostly gives more of them.
+    if not isinstance(syntax, ast.JoinedStr | ast.Lambda) and not (
+        is_foreign and isinstance(syntax, ast.BinOp | ast.UnaryOp)
+    ):
+        result = builder.given_by(syntax, builder.stated_type(statement) if is_whole else None)
+    inputs = [access.as_object(builder, each) for each in values]
+    builder.isolate(Kind.CALL_OUT, NONE if result == ANY else result)
+    builder.lessons.written.add(ANY_NAME)
+    node = CallOut(inputs, fallback=problem.at(builder.span), code=code, within=activation.function)
+    return as_in_its_next_part(builder, builder.add(node, result).output)
 
 
-def _is_text(type_: Type) -> bool:
-    return any(each == STR or type(getattr(each, "value", None)) is str for each in type_.members)
+def _is_foreign(type_: Type) -> bool:
+    return type_ == ANY or (
+        isinstance(type_, ObjectType) and type_ not in (STR, BYTES) and not is_user_class(type_.cls)
+    )
 
 
-def stand_in_for(
-    syntax: ast.expr, operands: Iterable[ast.expr], filename: str, around: Definition | None
-) -> CodeType | None:
-    """Return the code of a function from the operands to the result, or None if it would need other variables.
-
-    It has the user's file, line and name, so that a warning or a log record comes from the right place.
-    """
-    names = {each: each.id if _is_captured(each, syntax) else f"{HIDDEN}{n}" for n, each in enumerate(operands)}  # type: ignore[attr-defined]
-    body = _substituted(syntax, {each: at(each, ast.Name(name, ast.Load())) for each, name in names.items()})
-    if any(isinstance(each, ast.Name) and each.id not in names.values() for each in walk_scope([body])):
-        return None
-    parameters = ast.arguments([], [ast.arg(name) for name in names.values()], None, [], [], None, [])
-    module = quietly_compile(ast.Expression(at(syntax, ast.Lambda(parameters, body))), filename, "eval", 0)
-    code, name = next(nested_code(module)), around.name if around else "<module>"
-    code = requalified(code, "<lambda>.<locals>.", f"{around.code.co_qualname}.<locals>." if around else "")
-    return code.replace(co_name=name, co_qualname=name, co_consts=(*code.co_consts, HIDDEN))
+def _formatted(builder: IslandState, node: ast.JoinedStr) -> Value:
+    fields = [each.value for each in ast.walk(node) if isinstance(each, ast.FormattedValue)]
+    is_simple = all(isinstance(each, _SIMPLE_FIELDS) for field in fields for each in walk_scope([field]))
+    return builder.fallback(
+        node, refusal_of(node), builder.operands(*fields) if is_simple and builder.calls_out else ()
+    )
 
 
-def is_stand_in(code: CodeType) -> bool:
-    return bool(code.co_consts) and code.co_consts[-1] is HIDDEN
+def _lambda(builder: IslandState, node: ast.Lambda) -> Value:
+    """It gets the values of the local variables that it reads, which is right only if it is called at once."""
+    own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+    names = {each.id: each for each in ast.walk(node) if isinstance(each, ast.Name) and each.id not in own}
+    local = [each for name, each in names.items() if builder.is_local(name)]
+    has_defaults = node.args.defaults or node.args.kw_defaults
+    if not builder.calls_out or has_defaults or (local and node not in builder.sort_keys):
+        calls_out, builder.calls_out = builder.calls_out, False
+        try:
+            return builder.fallback(node, refusal_of(node))
+        finally:
+            builder.calls_out = calls_out
+    return builder.fallback(node, refusal_of(node), builder.operands(*local))
 
 
-def _is_captured(operand: ast.expr, syntax: ast.expr) -> bool:
-    return isinstance(syntax, ast.Lambda) and isinstance(operand, ast.Name)
-
-
-def _substituted(node: ast.AST, replacements: Mapping[ast.AST, ast.expr]) -> ast.expr:
-    changed = copy.copy(node)
-    for name, value in ast.iter_fields(node) if not isinstance(node, ast.Lambda) else ():
-        items = value if type(value) is list else [value]
-        new = [
-            replacements.get(each) or _substituted(each, replacements) if isinstance(each, ast.AST) else each
-            for each in items
-        ]
-        setattr(changed, name, new if type(value) is list else new[0])
-    return changed  # type: ignore[return-value]
+EXPRESSIONS: ExpressionHandlers = {ast.Lambda: _lambda, ast.JoinedStr: _formatted}

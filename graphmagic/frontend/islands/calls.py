@@ -14,21 +14,18 @@ from graphmagic.frontend.core.builder import ExpressionHandlers, Operands
 from graphmagic.frontend.core.expressions import refusal_of
 from graphmagic.frontend.islands import call_outs, inlining, instances, loops
 from graphmagic.frontend.islands.formulas import only_computes
-from graphmagic.frontend.islands.lessons import ANY_NAME
 from graphmagic.frontend.islands.objects import access, draws, library
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.source import comprehensions, memoising
 from graphmagic.frontend.source.definitions import Transparent, is_user_function
-from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.origins import is_user_class
-from graphmagic.frontend.source.syntax import COMPREHENSIONS, extent, top_expression, walk_scope
+from graphmagic.frontend.source.syntax import COMPREHENSIONS
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
-from graphmagic.ir.nodes import CallOut
 from graphmagic.ir.places import Attribute, Entry, Keys, Member, Place, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ANY, NONE, STR, ConstantType, ContainerType, ObjectType, TupleType, Type, is_typed
+from graphmagic.ir.types import STR, ConstantType, ContainerType, ObjectType, TupleType
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.reductions import Reduction
@@ -36,7 +33,6 @@ from graphmagic.primitives.structures import unpack
 
 _OUTPUT_FUNCTIONS = frozenset({"print", "display", "pprint"})
 _TAKE_KEYS = ("sorted", "sort", "min", "max")
-_SIMPLE_FIELDS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.operator)
 
 
 def _call(builder: IslandState, node: ast.Call) -> Value:
@@ -68,64 +64,12 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
         return _call_method(builder, callee, name, arguments, start)
 
     result = builder.attempt(node, operands, write)
-    return _as_in_its_next_part(builder, result)
+    return call_outs.as_in_its_next_part(builder, result)
 
 
 def _search_by_key(builder: IslandState, node: ast.Call) -> ast.GeneratorExp | None:
     search = comprehensions.keyed_search(node)
     return search if search and not isinstance(node.args[0], ast.GeneratorExp) else None
-
-
-def _as_in_its_next_part(builder: IslandState, result: Value) -> Value:
-    """The result of an effect is checked by the part after it. Until the statement is split, that is here."""
-    return builder.narrowed(result) if builder.new_marks or (builder.has_marks and not builder.may_split) else result
-
-
-def call_out(builder: IslandState, problem: Unsupported, operands: Operands) -> Value:
-    syntax, activation, values = builder.syntax, builder.activation, [value for _, value in operands]
-    assert isinstance(syntax, ast.expr) and builder.position
-    is_in_function = activation.definition or builder.definition
-    if builder.is_in_recursion or (is_in_function and len(values) > 1 and call_outs.may_name_variables(values)):
-        raise problem
-    while activation.definition and activation.definition.is_comprehension and activation.caller:
-        activation = activation.caller
-    around = activation.definition or builder.definition
-    code = call_outs.stand_in_for(syntax, [each for each, _ in operands], activation.source.filename, around)
-    if code is None or not all(is_typed(each.type) for each in values):
-        raise problem
-    statement = origin_of(builder.position.statement)
-    is_whole = (whole := top_expression(statement)) and extent(whole) == extent(syntax)
-    result: Type = STR if isinstance(syntax, ast.JoinedStr) else ANY
-    if not isinstance(syntax, ast.JoinedStr | ast.Lambda):
-        result = builder.given_by(syntax, builder.stated_type(statement) if is_whole else None)
-    inputs = [access.as_object(builder, each) for each in values]
-    builder.isolate(Kind.CALL_OUT, NONE if result == ANY else result)
-    builder.lessons.written.add(ANY_NAME)
-    node = CallOut(inputs, fallback=problem.at(builder.span), code=code, within=activation.function)
-    return _as_in_its_next_part(builder, builder.add(node, result).output)
-
-
-def _formatted(builder: IslandState, node: ast.JoinedStr) -> Value:
-    fields = [each.value for each in ast.walk(node) if isinstance(each, ast.FormattedValue)]
-    is_simple = all(isinstance(each, _SIMPLE_FIELDS) for field in fields for each in walk_scope([field]))
-    return builder.fallback(
-        node, refusal_of(node), builder.operands(*fields) if is_simple and builder.calls_out else ()
-    )
-
-
-def _lambda(builder: IslandState, node: ast.Lambda) -> Value:
-    """It gets the values of the local variables that it reads, which is right only if it is called at once."""
-    own = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
-    names = {each.id: each for each in ast.walk(node) if isinstance(each, ast.Name) and each.id not in own}
-    local = [each for name, each in names.items() if builder.is_local(name)]
-    has_defaults = node.args.defaults or node.args.kw_defaults
-    if not builder.calls_out or has_defaults or (local and node not in builder.sort_keys):
-        calls_out, builder.calls_out = builder.calls_out, False
-        try:
-            return builder.fallback(node, refusal_of(node))
-        finally:
-            builder.calls_out = calls_out
-    return builder.fallback(node, refusal_of(node), builder.operands(*local))
 
 
 def _class_after(builder: IslandState, callee: ast.expr) -> type | None:
@@ -316,7 +260,5 @@ def _comprehension(builder: IslandState, node: comprehensions.Comprehension) -> 
 
 EXPRESSIONS: ExpressionHandlers = {
     ast.Call: _call,
-    ast.Lambda: _lambda,
-    ast.JoinedStr: _formatted,
     **dict.fromkeys(COMPREHENSIONS, _comprehension),
 }

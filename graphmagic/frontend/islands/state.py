@@ -1,19 +1,19 @@
-"""The variables of an island: reading and writing names, and following the type of each through the control flow."""
+"""The statement that is being built: its effects, its fallbacks, and where it must be split because of them."""
 
 import abc
 import ast
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from graphmagic.frontend.core.builder import Builder, Operands
-from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
-from graphmagic.frontend.islands import call_outs
+from graphmagic.frontend.core.builder import Operands
+from graphmagic.frontend.core.flow import State
+from graphmagic.frontend.islands import stand_ins
 from graphmagic.frontend.islands.lessons import Lessons, NeedsOneClass, NeedsSplitting, NotAFormula
 from graphmagic.frontend.islands.splitting import Kind, mark_key, split
-from graphmagic.frontend.source.annotations import AnnotationError, annotation_of
-from graphmagic.frontend.source.derived import has_own_comments, is_part
+from graphmagic.frontend.islands.variables import Context, IslandVariables
+from graphmagic.frontend.source.derived import is_part
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
     HIDDEN,
@@ -26,50 +26,26 @@ from graphmagic.frontend.source.syntax import (
 )
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir import operations, reasons
-from graphmagic.ir.activations import Activation, Definition, Position
-from graphmagic.ir.graph import Constant, Effect, Graph, Node, Operation, Region, Value, Variable
-from graphmagic.ir.heap import ITEM, has_finaliser, keys_of
-from graphmagic.ir.islands import GIVEN, Assignment, Profile, profile_of, result_key
-from graphmagic.ir.nodes import Load, Python, Store
+from graphmagic.ir.activations import Activation, Definition
+from graphmagic.ir.graph import Effect, Graph, Node, Value
+from graphmagic.ir.islands import GIVEN, result_key
+from graphmagic.ir.nodes import Load, Python
 from graphmagic.ir.object_operations import ObjectOperation
-from graphmagic.ir.places import MISSING, ClosureCell, Derived, FunctionGlobal, Named, Place, Scope, SharedName
+from graphmagic.ir.places import Place
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.spans import Source, Span
 from graphmagic.ir.types import (
     ANY,
     NONE,
-    STR,
     UNKNOWN,
     AnyType,
-    ConstantType,
-    ContainerType,
-    HeapKey,
-    ListType,
-    ScalarType,
-    TupleType,
     Type,
-    UnionType,
     is_typed,
-    join,
-    leaves,
 )
 from graphmagic.primitives.indexing import SETITEM
-from graphmagic.primitives.inference import constant
-from graphmagic.primitives.structures import unpack
-from graphmagic.primitives.writer import require_few_combinations
 
 MOST_NODES_WRITTEN = 50_000
+
 _SPLIT_OFF = (*COMPREHENSIONS, ast.Dict, ast.Set, ast.Lambda, ast.Subscript, ast.Attribute, ast.Call)
-
-
-@dataclass(frozen=True)
-class Context:
-    """The running cell or function that an island is a piece of."""
-
-    source: Source
-    scope: Scope
-    definition: Definition | None = None
-    calls_out: bool = False  # A loop may call any Python code in place, rather than hand over the statement.
 
 
 @dataclass
@@ -79,42 +55,23 @@ class Recursion:
     result: Type | None = None
 
 
-class IslandState(Builder):
+class IslandState(IslandVariables):
     def __init__(self, graph: Graph, context: Context, lessons: Lessons) -> None:
-        super().__init__(graph, Activation(context.source))
-        self.scope, self.definition, self.calls_out = context.scope, context.definition, context.calls_out
-        self.lessons, self.heap = lessons, lessons.heap
-        self.root = self.activation
-        self.position: Position | None = None
-        self.outside: dict[Place, Variable] = {}
-        self.entry_types: dict[Variable, Type] = {}
-        self.pinned: dict[Variable, object] = {}  # Numbers whose value, and not only type, the graph relies on.
-        self.assigned: dict[str, Type] = {}  # By the current statement.
-        self.unprofiled: set[Assignment] = set()
-        self.read_as_on_entry: set[Variable] = set()
+        super().__init__(graph, context, lessons)
         self.returned: list[tuple[Type, State | None]] = []  # By the function being inlined.
         self.recursions: dict[tuple[Definition | None, Place, tuple[Type, ...]], Recursion] = {}
         self.inlined: set[Activation] = set()
         self.inlines_procedures = True  # If not, a function that is more than a formula gets an empty region.
-        self.has_skipped_a_call = False
+        self.has_skipped_a_call = self.is_in_recursion = False
         self.syntax: ast.AST = ast.Pass()  # The innermost that is being built.
         self.branches = 0  # How many enclose this point, inside the outermost call.
         self.may_split = False  # If not, marks are only noted, and a graph that has any only serves as a description.
-        self.new_marks = self.must_split = self.has_written = False  # In the current statement.
         self.has_marks = False
-        self.named_lists: set[Value] = set()  # Displays that a variable of a formula holds.
+        self.new_marks = self.must_split = self.has_written = False  # In the current statement.
         self.sort_keys: set[ast.expr] = set()
-        self.is_in_recursion = False
         self.searched: set[ast.expr] = set()  # What comes after an `in`.
-        self.expectations: dict[tuple[Activation, Hashable, frozenset[HeapKey]], Type | None] = {}
         self.defaults: set[str] = set()  # The keyword-only ones, which are in a dict too.
-        self.unchanging: set[str] = set()  # The attributes and keys that are inputs.
         self.written = 0
-        self._inputs: set[Variable] = set()
-
-    @property
-    def profile(self) -> Profile:
-        return profile_of(self.activation.source)
 
     def append(self, node: Node) -> None:
         """Past the limit every node raises, a fallback too, and so the whole island is given up."""
@@ -143,10 +100,6 @@ class IslandState(Builder):
             yield
         finally:
             self.branches -= 1
-
-    def site(self, span: Span | None = None) -> tuple[Hashable, ...]:
-        span = span or self.span
-        return self.activation.name, span.line, span.column, span.end_line, span.end_column
 
     def split(self, statement: ast.stmt) -> list[ast.stmt]:
         definition = self.activation.definition or self.definition
@@ -214,45 +167,6 @@ class IslandState(Builder):
         if not kind:
             raise Unsupported(reasons.UNSUPPORTED_TYPE, value.type)
 
-    def expected(self, keys: frozenset[HeapKey]) -> Type | None:
-        found = self.expectations[self.activation, self.site(), keys] = self.heap.expected(keys)
-        return found
-
-    def unchecked_item(self, container: Type) -> Type:
-        assert isinstance(container, ContainerType)
-        return AnyType(keys_of(container))
-
-    def narrowed(self, value: Value) -> Value:
-        """Check the objects in a value against what they are expected to be."""
-        type_ = value.type
-        if not any(isinstance(each, AnyType) and each.keys for leaf in leaves(type_) for each in leaf.members):
-            return value
-        if isinstance(type_, TupleType):
-            return self.apply("tuple", *map(self.narrowed, unpack(self, value)))
-        if isinstance(type_, UnionType):
-            return self.for_each_type(self.narrowed, value)
-        if not isinstance(type_, AnyType):
-            return value
-        if (expected := self.expected(type_.keys)) is None:
-            self.emit(objects.LEAVE, [value], NONE, keys=type_.keys)
-            self.flow = None
-            raise Unreachable
-        return self.emit(objects.NARROW, [value], expected, keys=type_.keys).output
-
-    def for_each_type(self, build: Callable[..., Value], *values: Value) -> Value:
-        """Write the same code once for each combination of the values' types."""
-        require_few_combinations(values)
-        for index, value in enumerate(values):
-            if len(members := value.type.members) > 1:
-
-                def one(member: Value, index: int = index) -> Value:
-                    return self.for_each_type(build, *values[:index], member, *values[index + 1 :])
-
-                return self.choose(
-                    operations.DISPATCH, value, [one] * len(members), [Region([Value(each)]) for each in members]
-                )
-        return build(*values)
-
     def attempt(self, syntax: ast.AST, operands: Operands, write: Callable[..., Value]) -> Value:
         mark, flow = self.mark(), self.flow
         try:
@@ -269,7 +183,7 @@ class IslandState(Builder):
     def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
         if not self.activation.resumable and problem.reason is not reasons.RAISE:
             raise problem if problem.reason is reasons.LIMIT else NotAFormula
-        may_stay_native = call_outs.may_be_called_out(syntax, problem)
+        may_stay_native = stand_ins.may_be_called_out(syntax, problem)
         if may_stay_native and self.calls_out and syntax is self.syntax:
             mark = self.mark()
             try:
@@ -291,90 +205,6 @@ class IslandState(Builder):
         )
         return self.add(node, result).output
 
-    def choose(
-        self, operation: Operation, chooser: Value, builds: Sequence[Callable[..., Value]], regions: list[Region]
-    ) -> Value:
-        results = [region.nodes[-1].inputs[0].type for region in self.yielding(builds, regions)]
-        node = Node(operation, [chooser], regions=regions)
-        return self.result_of(node, functools.reduce(join, results) if results else None)
-
-    def declare(self, name: str) -> Variable:
-        """Make a name of the code being compiled one that the graph may assign."""
-        return self.root.variables.setdefault(name, Variable(name, Named(name)))
-
-    def is_input(self, variable: Variable) -> bool:
-        """Say whether the graph only reads a variable."""
-        return variable in self._inputs
-
-    def input(self, place: Place) -> Variable:
-        if (variable := self.outside.get(place)) is None:
-            variable = self.outside[place] = Variable(str(place), place)
-            self._inputs.add(variable)
-        return variable
-
-    def entry_type(self, variable: Variable) -> Type:
-        if variable.place is None:
-            return UNKNOWN
-        if variable not in self.entry_types:
-            value = variable.place.read(self.scope)
-            is_absent = value is MISSING and isinstance(variable.place, Derived)
-            place = variable.place if self.is_input(variable) else None
-            is_fixed = is_absent or isinstance(variable.place, SharedName)
-            self.entry_types[variable] = (
-                ConstantType(value) if is_fixed else self.heap.observe(value, variable.place, place)
-            )
-        return self.entry_types[variable]
-
-    def resolve(self, variable: Variable, type_: Type) -> Type:
-        """Replace AS_ON_ENTRY by the type on entry if that is guarded, and by UNKNOWN if not."""
-        on_entry = self.entry_types.get(variable, UNKNOWN)
-        if not isinstance(type_, UnionType):
-            return on_entry if type_ is AS_ON_ENTRY else type_
-        return functools.reduce(join, [on_entry if each is AS_ON_ENTRY else each for each in type_.members])
-
-    def variable_named(self, name: str, activation: Activation | None = None) -> Variable:
-        activation = activation or self.activation
-        if activation.definition and (is_temporary(name) or name in activation.definition.local_names):
-            return activation.variable(name)
-        if activation.definition and activation.definition.is_comprehension:
-            return self.variable_named(name, activation.caller)
-        if activation.definition and activation.function:
-            free = activation.definition.code.co_freevars
-            index = free.index(name) if name in free else None
-            shared = self.read(SharedName(activation.function, index, f"owner of {name}"))
-            if index is not None:
-                if shared.type == ConstantType(None):
-                    return self.input(ClosureCell(activation.function, index, name))
-                assert isinstance(shared, Constant)
-                name = shared.value
-            elif shared.type == ConstantType(None) or name in self.scope.cells:
-                return self.input(FunctionGlobal(activation.function, name, name))
-        return self.root.variables.get(name) or self.input(Named(name))
-
-    def is_local(self, name: str, activation: Activation | None = None) -> bool:
-        """Say whether a name is a local or a free variable here."""
-        activation = activation or self.activation
-        definition = activation.definition or self.definition
-        if definition and (name in definition.local_names or name in definition.code.co_freevars):
-            return True
-        return bool(
-            activation.caller and definition and definition.is_comprehension and self.is_local(name, activation.caller)
-        )
-
-    def read(self, place: Place) -> Value:
-        return self.load(self.input(place))
-
-    def read_unchanging(self, place: Place) -> Value:
-        """For an attribute or an entry, which the island might turn out to assign."""
-        assert isinstance(place, Derived)
-        self.unchanging.add(place.key)
-        return self.read(place)
-
-    def pin_object(self, place: Place) -> object:
-        """Guard that a place keeps the very object that it has now."""
-        self.read(place)
-        return self.pinned.setdefault(self.input(place), place.read(self.scope))
-
     def is_same_function(self, a: Activation, b: Activation) -> bool:
         """Two places may hold closures of one code."""
         if not (a.function and b.function) or a.function.read(self.scope) is not b.function.read(self.scope):
@@ -383,63 +213,6 @@ class IslandState(Builder):
             first, second = self.read(a.function), self.read(b.function)
             self.emit(objects.REQUIRE_SAME, [first, second], NONE)
         return True
-
-    def load(self, variable: Variable) -> Value:
-        state = self.state
-        if variable in state.values:
-            return state.values[variable]
-        held = state.types.get(variable, AS_ON_ENTRY)
-        if held is AS_ON_ENTRY or (isinstance(held, UnionType) and AS_ON_ENTRY in held.members):
-            self.entry_type(variable)
-            self.read_as_on_entry.add(variable)
-        type_ = self.resolve(variable, held)
-        is_checked = type_ is UNKNOWN
-        if isinstance(type_, UnionType) and UNKNOWN in type_.members:
-            typed, is_checked = tuple(member for member in type_.members if member is not UNKNOWN), True
-            type_ = UnionType(typed) if len(typed) > 1 else typed[0]
-        node = self.add(Load(variable=variable, is_checked=is_checked), type_)
-        if variable in self.pinned and _can_be_folded(type_):
-            return constant(self.pinned[variable])
-        return Constant(type_, None, type_.value) if isinstance(type_, ConstantType) else self.narrowed(node.output)
-
-    def load_name(self, name: str) -> Value:
-        variable = self.variable_named(name)
-        value = self.load(variable)
-        is_missing = self.is_input(variable) and variable.place and variable.place.read(self.scope) is MISSING
-        if is_missing:
-            raise Unsupported(reasons.UNBOUND_NAME, name)
-        return value
-
-    def pin(self, value: Value) -> Constant | None:
-        if isinstance(value, Constant):
-            return value
-        node = value.node
-        if node and node.operation.name == "tuple":
-            items = [self.pin(item) for item in node.inputs]
-            return constant(tuple(item.value for item in items if item)) if all(items) else None
-        if not isinstance(node, Load) or not self.is_input(node.variable) or node.variable.place is None:
-            return None
-        if not _can_be_folded(value.type):
-            return None
-        self.pinned[node.variable] = node.variable.place.read(self.scope)
-        return constant(self.pinned[node.variable])
-
-    def store(self, variable: Variable, value: Value) -> None:
-        stored = value if variable.private else self.as_stored(value)
-        if variable.private and isinstance(value.type, TupleType):
-            self.named_lists.add(value)
-        if variable.place and has_finaliser(cls := type(variable.place.read(self.scope))):
-            self.heap.finalised = cls
-        self.add(Store([stored], variable=variable))
-        self.note_assignment(variable, stored.type)
-        if not is_typed(value.type):
-            self.forget(variable)
-            return
-        self.state.types[variable] = stored.type
-        self.state.values.pop(variable, None)
-        # Other code can rebind a real variable, so only the graph's own ones are forwarded.
-        if variable.private or (variable.place is None and isinstance(value, Constant)):
-            self.state.values[variable] = value
 
     @abc.abstractmethod
     def call_out(self, problem: Unsupported, operands: Operands) -> Value:
@@ -454,43 +227,6 @@ class IslandState(Builder):
         if (expected := self.heap.expected([key])) is None and isinstance(node, ast.Call | ast.Name | ast.Tuple):
             self.unprofiled.add((extent(node), GIVEN))
         return ANY if expected == ANY else AnyType(frozenset({key}))
-
-    @abc.abstractmethod
-    def as_stored(self, value: Value) -> Value:
-        """Return a value as a real variable holds it."""
-
-    def note_assignment(self, variable: Variable, type_: Type) -> None:
-        is_own = self.position and self.position.activation is self.activation
-        if is_own and not is_temporary(variable.name) and not variable.name.startswith(HIDDEN):
-            self.assigned[variable.name] = type_
-
-    def stated_type(self, statement: ast.stmt) -> Type | None:
-        """A `@jit.typing` comment is only a first guess, which native code checks like any other."""
-        with contextlib.suppress(AnnotationError):
-            claim = annotation_of(self.activation.source, statement) if has_own_comments(statement) else None
-            stated = claim.resolved(self.scope.read).stated_type() if claim else UNKNOWN
-            if isinstance(stated, ListType):
-                self.heap.note((self.site(), ITEM), stated.item)
-                return ContainerType(list, frozenset({self.site()}))
-            return None if stated == UNKNOWN else stated
-        return None
-
-    def forget(self, variable: Variable) -> None:
-        """Python has assigned a variable. Expect the type that it got last time, which native code will check."""
-        self.state.values.pop(variable, None)
-        self.state.types[variable] = UNKNOWN
-        if variable.place and self.position:
-            key = extent(self.position.statement), variable.name
-            expected = self.profile.assigned.get(key) or self.stated_type(self.position.statement)
-            self.state.types[variable] = expected or UNKNOWN
-            if expected and expected != UNKNOWN:
-                self.heap.observe(variable.place.read(self.scope), key)  # Its latest value serves as an example.
-            if expected is None and isinstance(self.position.statement, SIMPLE_STATEMENTS):
-                self.unprofiled.add(key)
-
-
-def _can_be_folded(type_: Type) -> bool:
-    return all(isinstance(leaf, ScalarType) or leaf == STR for leaf in leaves(type_))
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from graphmagic.frontend.islands.call_outs import is_stand_in
+from graphmagic.frontend.islands.stand_ins import is_stand_in
 from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Variable
@@ -28,7 +28,7 @@ from graphmagic.native.host.foreign_memory import may_map_a_file_twice
 from graphmagic.native.host.guards import Checker, checker_for, same_value_checker
 from graphmagic.native.linking import linker
 from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, STEPS, SURROUNDINGS, WORK_DONE, Cause, Exit
-from graphmagic.native.lowering.islands import ENTRY, Lowered
+from graphmagic.native.lowering.lowered import ENTRY, Lowered
 from graphmagic.native.ops.dispatch import Declined
 from graphmagic.native.runtime import stack
 from graphmagic.native.runtime.objects import SURPRISE
