@@ -1,7 +1,12 @@
 """Writes docs/fallbacks.md and docs/operations.md from the code. Run it after adding a reason or a primitive."""
 
+import bisect
 import builtins
+import collections
+import heapq
+import itertools
 import math
+import random
 import textwrap
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import graphmagic.primitives  # noqa: F401  (Importing it fills the table.)
+from graphmagic.frontend.islands.objects import draws, library
 from graphmagic.ir.reasons import CATALOGUE, Reason
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import SPECIAL_FUNCTIONS
@@ -51,12 +57,22 @@ any other argument, [falls back](fallbacks.md) to Python and still gives the sam
 Operators, indexing and assignment to an index have graph forms too. An argument shown as `name=` must be a
 constant, and one in square brackets may be left out. `x0`, `x1` and `x2` can only be given by position.
 
-A `for` statement can run over a range, an array, a list of numbers or a tuple, also through `enumerate`, `zip` and
-`reversed`, and over `np.ndindex` or an `itertools.product` of ranges. `np.histogram` takes contiguous `float64` data
-and a number of bins, without `density`.
+A `for` statement can run over anything. Native code reads a range, an array, a string and the built-in containers
+itself, also through `enumerate`, `zip` and `reversed`. `np.histogram` takes contiguous `float64` data and a number of
+bins, without `density`.
 
 Having a graph form does not always mean native code. Where a kernel cannot give NumPy's exact bits for some dtype or
 memory layout, NumPy runs that one operation, and the [report](report.md) says so.
+"""
+OBJECTS = """
+Native code works on your own lists, tuples, dicts, sets, deques, strings and bytes, with their displays,
+comprehensions, subscripts, slices, `in` and comparisons. It reads and assigns the attributes of your instances, and
+inlines their methods, properties, constructors and arithmetic operators. That includes dataclasses, `__slots__` and
+named tuples.
+"""
+DRAWS = """
+The functions of `random` and `np.random` are the methods of a hidden `Random` and `RandomState`. The parameters must be
+numbers, and NumPy's draws may have a `size`.
 """
 FAMILIES: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
     "Element-wise": (
@@ -104,9 +120,37 @@ def operations_page() -> str:
             if names
         )
         parts += [f"## {title}", introduction, table(("Written as", "Arguments"), rows)]
+    parts += ["## Objects", OBJECTS.strip(), table(("Class", "Methods"), method_rows())]
+    functions = ", ".join(f"`{name}`" for name in sorted(filter(None, map(object_function, library.FUNCTIONS))))
+    parts += [textwrap.fill(f"These functions take such values too: {functions}.", 120)]
+    parts += ["## Random draws", DRAWS.strip(), table(("Class", "Methods"), draw_rows())]
     special = ", ".join(f"`{name}`" for name in sorted(SPECIAL_FUNCTIONS))
     parts += ["## From SciPy", textwrap.fill(f"These ufuncs of `scipy.special` join kernels too: {special}.", 120)]
     return "\n\n".join(parts) + "\n"
+
+
+def method_rows() -> list[tuple[str, str]]:
+    classes = sorted({cls for cls, _ in library.METHODS if cls}, key=lambda cls: cls.__name__.lower())
+    return [(f"`{cls.__name__}`", listed(name for each, name in library.METHODS if each is cls)) for cls in classes]
+
+
+def draw_rows() -> list[tuple[str, str]]:
+    return [
+        (f"`{cls.__name__}`", listed(name for name in draws.METHOD_NAMES if draws.rule_for(cls, name)))
+        for cls in (random.Random, np.random.Generator, np.random.RandomState)
+    ]
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def object_function(identity: int) -> str | None:
+    modules = builtins, bisect, collections, heapq, itertools, math
+    found = ((module, name) for module in modules for name, value in vars(module).items() if id(value) == identity)
+    return next(
+        (f"{module.__name__}.{name}".removeprefix("builtins.") for module, name in found if name[0] != "_"), None
+    )
 
 
 def spellings_of(primitive: Primitive) -> list[str]:

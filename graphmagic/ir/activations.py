@@ -89,6 +89,17 @@ class Position:
     def statement(self) -> ast.stmt:
         return self.block[self.index]
 
+    def is_in_body_of(self, statement: ast.stmt) -> bool:
+        """A block that the builder has made from a body ends as that does."""
+        return self.block[-1] is getattr(statement, "body", [None])[-1]
+
+    @property
+    def is_under_handlers(self) -> bool:
+        if self.parent is None:
+            return False
+        outer = self.parent.statement
+        return (isinstance(outer, ast.Try) and self.is_in_body_of(outer)) or self.parent.is_under_handlers
+
 
 def cursor_names(loop: ast.stmt) -> tuple[str, str]:
     """Return the temporaries that hold a `for` loop's sequence, and how many items it has taken."""

@@ -16,6 +16,7 @@ from graphmagic.ir.activations import INSTANCE, Position, cursor_names
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import Resumed
 from graphmagic.native.calling.compiled import Outcome
+from graphmagic.native.lowering.exits import Cause
 
 _REST, _CALL = "$rest", "$call"
 FRAMES_TO_FINISH_A_CALL = 80
@@ -90,6 +91,9 @@ class _Continuation:
                 return self.jump
             if self.recursion:
                 return run_with_call(frame, statement, self.recursion)
+            if self.outcome.error and self.outcome.exit.cause is not Cause.RAISED:
+                frame.temporaries[_CALL] = raising(self.outcome.error).__next__
+                return frame.run((statement, "raise"), lambda: [_calling(statement)])
             if self.outcome.error and not self.outcome.exit.at_head:
                 return run_with_call(frame, statement, raising(self.outcome.error).__next__)
             if self.outcome.error:
@@ -102,12 +106,11 @@ class _Continuation:
             # The caller's statement runs with the rest of the call in place of the call, so a traceback has both.
             rest = self.rest_of_call(frame, inner, frame.step_of(statement))
             return run_with_call(frame, statement, functools.partial(_off_the_clock, frame, rest))
+        is_in_body = inner[0].is_in_body_of(statement)
+        if is_in_body and isinstance(statement, ast.Try):
+            return _under_handlers(frame, statement, functools.partial(self.run, frame, inner))
         jump = self.run(frame, inner)
-        if (
-            not isinstance(statement, ast.For | ast.While)
-            or inner[0].block[-1] is not statement.body[-1]
-            or jump is Jump.RETURN
-        ):
+        if not is_in_body or not isinstance(statement, ast.For | ast.While) or jump is Jump.RETURN:
             return jump
         return Jump.NEXT if jump is Jump.BREAK else remaining_steps(frame, statement)
 
@@ -137,6 +140,27 @@ class _Continuation:
 def _off_the_clock(frame: Frame, function: Callable[[], object]) -> object:
     with frame.ledger:
         return function()
+
+
+def _calling(statement: ast.stmt) -> ast.stmt:
+    call = ast.Expr(ast.Call(ast.Name(_CALL, ast.Load()), [], []))
+    return derive(
+        at(getattr(statement, "iter", None) or getattr(statement, "test", statement), call), statement, Role.REST
+    )
+
+
+def _under_handlers(frame: Frame, statement: ast.Try, rest_of_body: Callable[[], Jump]) -> Jump:
+    ended: list[Jump] = []
+
+    def with_the_rest() -> list[ast.stmt]:
+        changed = at(statement, ast.Try([_calling(statement)], statement.handlers, [], []))
+        return [derive(changed, statement, Role.REST)]
+
+    frame.temporaries[_CALL] = functools.partial(_off_the_clock, frame, lambda: ended.append(rest_of_body()))
+    after_handlers = frame.run((statement, _CALL), with_the_rest)
+    if ended == [Jump.NEXT] and statement.orelse:
+        return frame.run(tuple(statement.orelse))
+    return ended[0] if ended else after_handlers
 
 
 def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], object]) -> Jump:

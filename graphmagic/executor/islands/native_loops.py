@@ -104,7 +104,7 @@ def run(
         outcome.steps, outcome.work = steps, work = steps + outcome.steps, work + outcome.work
         if outcome.exit.cause in _ENDINGS:
             return _ENDINGS[outcome.exit.cause], outcome
-        if outcome.exit.cause is not Cause.PYTHON:
+        if outcome.exit.cause is not Cause.PYTHON or outcome.exit.position.is_under_handlers:
             return after_side_exit(frame, version, outcome), outcome
         statement, version.barriers = outcome.exit.position.statement, version.barriers + 1
         jump, entry = _hand_over(frame, version, outcome), lowered.entry_after.get(outcome.exit.statement, 0)
@@ -158,7 +158,7 @@ def _way_back(frame: Frame, versions: Versions, version: Version, statement: ast
 
 def after_side_exit(frame: Frame, version: Version, outcome: Outcome) -> Ending:
     version.has_learnt |= learn_from_exit(frame, outcome)
-    is_fault, unit = outcome.innermost.exit.cause is Cause.FAULT, version.unit_in(frame, is_loop=True)
+    is_fault, unit = outcome.innermost.exit.cause in (Cause.FAULT, Cause.PYTHON), version.unit_in(frame, is_loop=True)
     unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
     if outcome.exit.position.parent is None:
         return Ending.STUCK if is_fault or outcome.error else Ending.STEP_DONE

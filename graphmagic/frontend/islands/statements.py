@@ -8,6 +8,7 @@ from typing import Any
 
 from graphmagic.frontend.core.builder import Operands, StatementHandlers
 from graphmagic.frontend.core.flow import Unreachable
+from graphmagic.frontend.core.statements import in_python
 from graphmagic.frontend.islands import inlining
 from graphmagic.frontend.islands.lessons import NeedsOneClass, NeedsSplitting
 from graphmagic.frontend.islands.objects import access
@@ -169,4 +170,13 @@ def _return(builder: IslandState, node: ast.Return) -> None:
     builder.flow = None
 
 
-STATEMENTS: StatementHandlers = {ast.Expr: _expression, ast.Return: _return}
+def _try(builder: IslandState, node: ast.Try) -> None:
+    """Native code raises nothing itself. Where it leaves, Python goes on under the handlers."""
+    if node.finalbody or builder.is_in_recursion:
+        in_python(builder, node)
+    elif builder.inlines_procedures or not builder.activation.resumable:
+        builder.block(node.body)
+        builder.block(node.orelse)
+
+
+STATEMENTS: StatementHandlers = {ast.Try: _try, ast.Expr: _expression, ast.Return: _return}

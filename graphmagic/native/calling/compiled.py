@@ -51,7 +51,7 @@ class Outcome:
     steps: int = 0  # That its loop began.
     surprise: tuple[frozenset[HeapKey], object] | None = None  # What was found where another type was expected.
     calls: list["Outcome"] = field(default_factory=list)  # The recursive ones that have left, from the innermost.
-    error: BaseException | None = None  # If the exit's cause is RAISED.
+    error: BaseException | None = None  # One that Python would not meet again by itself.
 
     @property
     def innermost(self) -> "Outcome":
@@ -287,18 +287,20 @@ class CompiledIsland:
             if slot == EXIT:
                 outcome.calls.append(Outcome(self.lowered.exits[value], self._publish(scope, own), 0))
                 own = [MISSING] * len(outputs)
-        outcome.innermost.error = error if outcome.innermost.exit.cause is Cause.RAISED else None
+        outcome.innermost.error = None if error is None or _comes_again(error, outcome.innermost.exit) else error
         return outcome
 
     def is_raised_again(self, error: BaseException, outputs: list[Any]) -> bool:
-        """Say whether Python will come to the same error when it goes on from the exit."""
+        """Say whether Python is to go on from the exit, and meet the error there."""
         notes = [] if outputs[CALLS] is MISSING else outputs[CALLS]
         number = next(
             (value for slot, value in zip(notes[::2], notes[1::2], strict=True) if slot == EXIT), outputs[EXIT]
         )
-        cause = None if number is MISSING else self.lowered.exits[number].cause
-        is_fault = cause is Cause.FAULT and isinstance(error, _RAISED_AGAIN)
-        return cause is Cause.RAISED or (is_fault and not is_from_signal_handler(error))
+        if number is MISSING:
+            return False
+        innermost, outermost = self.lowered.exits[number], self.lowered.exits[outputs[EXIT]]
+        may_be_caught = outermost.statement is not None and outermost.position.is_under_handlers
+        return may_be_caught or innermost.cause is Cause.RAISED or _comes_again(error, innermost)
 
     def was_rebound(self, scope: Scope, inputs: list[object], entry: int = 0) -> bool:
         """A signal handler or another thread may have assigned a variable that native code has read."""
@@ -330,6 +332,10 @@ class CompiledIsland:
                 else:
                     inlined[variable] = value
         return inlined
+
+
+def _comes_again(error: BaseException, exit_: Exit) -> bool:
+    return exit_.cause is Cause.FAULT and isinstance(error, _RAISED_AGAIN) and not is_from_signal_handler(error)
 
 
 def _has_place(type_: Type) -> bool:
