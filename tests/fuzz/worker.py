@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import itertools
 import linecache
+import math
 import multiprocessing
 import os
 import signal
@@ -17,10 +18,11 @@ from memory_limit import limited_memory
 from parity import LEVELS, Verdict, compare
 
 from graphmagic.executor.islands import parallel_loops
+from graphmagic.executor.tuning import costs
 from graphmagic.native.linking import disk_cache
 
 LONGEST_PROGRAM = 60  # Seconds, after which it counts as a hang.
-PROGRAMS_BETWEEN_COLLECTIONS = 50
+PROGRAMS_BETWEEN_COLLECTIONS = 200
 
 _serial_numbers = itertools.count(1)
 
@@ -43,6 +45,7 @@ def _prepare(environment):
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C must not look like a crash.
     parallel_loops.WORTH_SHARING = parallel_loops.SAVING_A_BYTE = 0  # Or no generated loop is long enough to share.
+    costs.DRAFT_NOT_WORTH_REPLACING = math.inf  # Or the reruns that look for growth would optimise every program.
     sys.unraisablehook = _report_unraisable
     gc.set_threshold(20_000)  # Syntax trees and graphs would set off twenty collections for each program.
 

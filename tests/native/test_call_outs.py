@@ -10,6 +10,8 @@ import operator, warnings
 gain, a, log = 1.5, np.arange(6.0), []
 def scale(x, by=2):
     return x * by
+def one(each):
+    return 1
 class Box:
     size = 3
 box = Box()
@@ -46,7 +48,7 @@ def test_an_unknown_call_does_not_leave_native_code(same):
         "total = 0.5",
         "a = np.ones(9)",
         "a.shape = 2, 3",
-        "len = lambda each: 1",
+        "len = one",
         "scale.__defaults__ = (5,)",
         "scale.__code__ = (lambda x, by: x - by).__code__",
         "Box.size = 4",

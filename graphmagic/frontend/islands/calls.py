@@ -173,14 +173,18 @@ def call_value(builder: IslandState, callee: Value, arguments: Arguments) -> Val
         return access.for_each_member(builder, callee, lambda each: call_value(builder, each, arguments))
     if isinstance(held, ObjectType) and held.place and (result := _call_wrapper(builder, held, held.place, arguments)):
         return result
-    if isinstance(held, ObjectType) and held.place and call_table.function_rule(held.place.read(builder.scope)):
-        held = ConstantType(builder.pin_object(held.place))  # One that NumPy wrote in Python.
+    if isinstance(held, ObjectType) and held.place and _has_rule(held.place.read(builder.scope)):
+        held = ConstantType(builder.pin_object(held.place))  # One that is written in Python.
     if isinstance(held, ConstantType) and (result := _call_known(builder, held.value, arguments)):
         return result
     if method := instances.is_instance_type(held) and instances.special_method(builder, callee, "__call__"):
         return inlining.call_function(builder, method, arguments.after(callee))
     subject = _subject(builder)
     raise Unsupported(reasons.OUTPUT if subject in _OUTPUT_FUNCTIONS else reasons.UNKNOWN_CALL, subject)
+
+
+def _has_rule(function: object) -> bool:
+    return id(function) in library.FUNCTIONS or call_table.function_rule(function) is not None
 
 
 def _call_wrapper(builder: IslandState, held: ObjectType, place: Place, arguments: Arguments) -> Value | None:
