@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.observed import Sizes, fields_of, is_namespace, type_of
-from graphmagic.ir.places import MISSING, Place, class_attribute, stored_attribute
+from graphmagic.ir.places import MISSING, Place, TupleField, class_attribute, stored_attribute
 from graphmagic.ir.types import (
     ANY,
     MOST_ALTERNATIVES,
@@ -143,11 +143,19 @@ class Heap:
         return functools.reduce(_either, found) if found else None
 
     def sample_all(self, type_: Type, depth: int = 3) -> None:
-        """For a value that will be gone when its items are asked for."""
-        for leaf in (leaf for member in type_.members for leaf in leaves(member)):
-            for part in (ITEM, VALUE, FACTORY) if isinstance(leaf, ContainerType) and depth else ():
-                assert isinstance(leaf, ContainerType)
-                self.sample_all(self.expected(keys_of(leaf, part)) or ANY, depth - 1)
+        """For a value that will be gone when its items or its attributes are asked for."""
+        for leaf in (each for member in type_.members for part in leaves(member) for each in part.members):
+            parts: list[Iterable[HeapKey]] = []
+            if isinstance(leaf, ContainerType):
+                parts = [keys_of(leaf, part) for part in (ITEM, VALUE, FACTORY)]
+            elif (
+                isinstance(leaf, ObjectType)
+                and self.examples.get(cast(Hashable, leaf.cls))
+                and not self._sampled.get(cast(Hashable, leaf.cls))
+            ):
+                parts = [[(cast(Hashable, leaf.cls), name)] for name in _likely_attributes(leaf.cls)]
+            for keys in parts if depth else ():
+                self.sample_all(self.expected(keys) or ANY, depth - 1)
 
     def take_in(self, learnt: Contents) -> None:
         for key, type_ in learnt.items():
@@ -173,6 +181,14 @@ def _inside(origin: Hashable, part: Hashable) -> Hashable:
     while type(outer) is tuple and len(outer) == 2:
         depth, outer = depth + 1, outer[0]
     return origin if depth >= DEEPEST_ORIGIN else (origin, part)
+
+
+def _likely_attributes(cls: type) -> set[str]:
+    """Asking an instance for its `__dict__` would slow it down for good, so its class's code is asked."""
+    defined = [each for base in cls.__mro__[:-1] for each in vars(base).items()]
+    fields = {name for name, value in defined if type(value) in (types.MemberDescriptorType, TupleField)}
+    used = (value.__code__.co_names for _, value in defined if type(value) is types.FunctionType)
+    return fields | {name for names in used for name in names if class_attribute(cls, name) is MISSING}
 
 
 def _is_other_tuple(type_: Type, length: int) -> bool:

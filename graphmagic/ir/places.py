@@ -201,7 +201,7 @@ def own_attribute(owner: object, name: str) -> object:
         if class_attribute(type(shared), "__set__") is not MISSING:
             return MISSING
         if class_attribute(type(shared), "__get__") is not MISSING:
-            return owner.__dict__.get(name, MISSING)
+            return object.__getattribute__(owner, "__dict__").get(name, MISSING) if cls.__dictoffset__ else MISSING
     try:
         value = object.__getattribute__(owner, name)
     except AttributeError:

@@ -37,6 +37,7 @@ def leak(plain, other):
 
 def _blocks():
     gc.collect()
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()  # It keeps the names that were looked up.
     return sys.getallocatedblocks()
 
 

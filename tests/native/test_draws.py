@@ -105,7 +105,7 @@ def test_shuffle(same, generator):
 
 def test_choice_from_a_list_gives_the_item_itself(same):
     setup = "import sys\nwords = ['a' * n for n in range(20, 25)]\n"
-    same(SETUP + setup, loop(["own.choice(words)"]) + "counts = [sys.getrefcount(each) for each in words]")
+    same(SETUP + setup, loop(["own.choice(words)"]) + "counts = list(map(sys.getrefcount, words))")
 
 
 def test_parameters_of_several_types(same):

@@ -101,6 +101,7 @@ if True:
     {name} = None
     try:
         {update}
+        {more} = None  # Python 3.13 would join the store with a load that came next, and then copy after all.
     finally:
         {name} = {text}
         del {text}, {more}
@@ -256,10 +257,10 @@ class Instrumenter:
     def _kept_open(self, node: ast.expr) -> ast.expr:
         """Keep `enumerate`, `zip` and their kin open in watched code, so that native code can take over from them."""
         match node:
-            case ast.Call(ast.Attribute(attr="gave"), [_, ast.Call(ast.Call(args=[callee]), given, keywords)]) if (
-                may_be_iterator(callee)
-            ):
-                return at(node, ast.Call(self.frame("iterable"), [callee, *map(self._kept_open, given)], keywords))
+            case ast.Call(ast.Attribute(attr="gave"), [bounds, ast.Call(ast.Call(args=[callee]), given, keywords)]):
+                if may_be_iterator(callee):
+                    opened = ast.Call(self.frame("iterable"), [callee, *map(self._kept_open, given)], keywords)
+                    return at(node, self.ask("gave", bounds, opened))
         return node
 
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:

@@ -13,7 +13,9 @@ from graphmagic.executor.tuning.policy import UNLIMITED
 from graphmagic.frontend.islands.builder import IslandBuilder, built
 from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.syntax import Jump, assigned_names, extent, suspends
+from graphmagic.ir import object_operations as objects
 from graphmagic.ir import operations, reasons
+from graphmagic.ir.graph import Node
 from graphmagic.ir.islands import Bounds, Island
 from graphmagic.ir.nodes import Call, Inline, Statement
 from graphmagic.ir.observed import Sizes
@@ -57,6 +59,17 @@ def body_of(island: Island) -> list[Statement]:
 
 def crossings_in_every_step(island: Island) -> int:
     return sum(needs_python(node) for node in body_of(island))
+
+
+def always_leaves(island: Island) -> bool:
+    """Say whether every step comes to a value of which nothing is known."""
+    unseen = list[Node](body_of(island))
+    for node in unseen:
+        if node.operation is objects.LEAVE and node.inputs:
+            return True
+        if node.operation in (operations.STATEMENT, operations.INLINE):
+            unseen += node.regions[0].nodes
+    return False
 
 
 def calls_handed_over(island: Island) -> set[Bounds]:

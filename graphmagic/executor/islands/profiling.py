@@ -1,7 +1,10 @@
 """Remembers what Python's statements gave and what native code did not expect, so that the next graph does."""
 
 import ast
+from collections.abc import Callable
+from typing import ParamSpec
 
+from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.frame import Frame
 from graphmagic.frontend.source.origins import is_user_class
 from graphmagic.frontend.source.syntax import extent
@@ -10,9 +13,24 @@ from graphmagic.ir.islands import GIVEN, profile_of
 from graphmagic.ir.types import ANY, NONE, UNKNOWN, ConstantType, HeapKey, ObjectType, Type, join, leaves
 from graphmagic.native.calling.compiled import Outcome
 
+P = ParamSpec("P")
 _MODULES_OF_GENERATORS = ("random", "numpy.random._generator", "numpy.random.mtrand")
 
 
+def _harmless(learn: Callable[P, bool]) -> Callable[P, bool]:
+    """It looks into the user's objects in the middle of their code, which must not fail for that."""
+
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> bool:
+        try:
+            return learn(*arguments, **keywords)
+        except Exception as error:
+            explain_failure(error)
+            return False
+
+    return guarded
+
+
+@_harmless
 def learn_types(frame: Frame, statement: ast.stmt, names: list[str]) -> bool:
     """Return whether anything was new."""
     profile, is_new = frame.program.profile, False
@@ -29,12 +47,11 @@ def learn_types(frame: Frame, statement: ast.stmt, names: list[str]) -> bool:
     return is_new
 
 
+@_harmless
 def learn_result(frame: Frame, key: HeapKey, value: object) -> bool:
     heap = Heap({})
     heap.learn(key, value)
-    if heap.finalised or not all(
-        _is_of_use(leaf) for each in heap.contents.get(key, ANY).members for leaf in leaves(each)
-    ):
+    if not all(_is_of_use(leaf) for each in heap.contents.get(key, ANY).members for leaf in leaves(each)):
         heap.contents = {key: ANY}
     heap.sample_all(heap.contents[key])
     return heap.add_to(frame.program.profile.contents)
@@ -54,6 +71,7 @@ def _is_of_use(type_: Type) -> bool:
     return type_ == NONE or not (isinstance(type_, ConstantType) or type_ == ANY)
 
 
+@_harmless
 def learn_from_exit(frame: Frame, outcome: Outcome) -> bool:
     """Return whether a new graph might stay native where this one has left."""
     profile, statement = frame.program.profile, outcome.innermost.exit.statement

@@ -116,7 +116,8 @@ class Version:
         if not self.race.native_leads:
             execution.ledger.wasted += self.stake
             self.stake = 0.0
-            self.tiers.note_draft(seconds)
+            if not (self.faults or self.compiled.island.uses_objects):  # Optimising could turn the tables.
+                self.tiers.note_draft(seconds)
             self._report_loss(execution)
 
     @property

@@ -15,7 +15,7 @@ from graphmagic.executor.islands.versions import Version
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.annotation_checks import check_claim
 from graphmagic.executor.sites.comprehensions import ComprehensionSite
-from graphmagic.executor.sites.loop_iterators import as_in_python, cursor_over, open_iterable
+from graphmagic.executor.sites.loop_iterators import as_in_python, cursor_over, is_sequence, open_iterable
 from graphmagic.executor.sites.loops import LoopRun, LoopSite
 from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.sites.table import SitedProgram, program_of
@@ -98,7 +98,7 @@ class InstrumentedFrame(Frame):
         if self.ledger.outlook.is_repeated and (count := visits.get(key, 0)) < self.options.free_looks:
             with self.ledger:
                 visits[key] = count + 1
-                learn_result(self, key, value)
+                learn_result(self, key, as_in_python(value) if is_sequence(value) else value)
         return value
 
     def offer(self, number: int, *operands: object) -> bool:
@@ -239,7 +239,7 @@ def _route(function: FunctionType, options: Options, execution: Execution) -> Ca
     """Each place that calls a function has an account of its own with it."""
     ledger, caller = execution.ledger, execution.current
     if is_observed() or (
-        not options.explains_all and not ledger.can_look() and function.__code__ not in execution.visits
+        not (options.explains_all or ledger.probing or ledger.can_look()) and function.__code__ not in execution.visits
     ):
         return function
     execution.visits[function.__code__] = 1
@@ -250,7 +250,7 @@ def _route(function: FunctionType, options: Options, execution: Execution) -> Ca
     account.renew(ledger)
     is_due = account.attention.is_due(ledger, options.free_looks, policy.SITE_ALLOWANCE) or site.wants_look
     is_due = is_due or (account.is_unexamined and ledger.can_study())
-    if options.strict or (is_due and (site.idle_looks < options.free_looks or ledger.can_watch())):
+    if options.strict or ledger.probing or (is_due and (site.idle_looks < options.free_looks or ledger.can_watch())):
         callee = twin_of(function, options, execution, caller, account, costs.ROUTING_A_CALL)
     else:
         account.attention.unseen += 1

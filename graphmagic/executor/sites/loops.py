@@ -26,6 +26,7 @@ from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.host.observers import is_observed
+from graphmagic.native.lowering.exits import Cause
 
 FIRST_CHUNK, LONGEST_CHUNK, BRIEF_CHUNK = 200e-6, 50e-3, policy.SHORTEST_TRIAL
 CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
@@ -280,6 +281,7 @@ class LoopRun:
         if outcome.error and outcome.exit.position.parent is None:
             cursor.items = raising(outcome.error)
         self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
+        seconds -= outcome.setup_seconds * (outcome.exit.cause is Cause.INTERRUPT)  # Mostly, the race has cut it short.
         version.note_native(self.execution, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
         self.is_exhausted = ending is Ending.EXHAUSTED and cursor.ends_with_native_code
         self.has_broken, self.has_returned = ending is Ending.BROKE, ending is Ending.RETURNED
@@ -318,6 +320,9 @@ class LoopRun:
         plan = self._plan(costs.SHARE_AFTER_BUILDING)
         if plan and island.unprofiled and not self._has_probed:
             self._has_probed = self._is_probing = True
+            return None
+        if plan and not self.frame.eager_plan and native_loops.always_leaves(island):
+            self.account.is_refused = True
             return None
         return plan
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.islands import tiers
 from graphmagic.executor.islands.continuation import side_exit
-from graphmagic.executor.islands.profiling import learn_from_exit, learn_types
+from graphmagic.executor.islands.profiling import learn_from_exit, learn_result, learn_types
 from graphmagic.executor.islands.statement_analysis import (
     Description,
     build_run,
@@ -27,9 +27,16 @@ from graphmagic.executor.tuning.policy import Attention, Ledger, Plan, Prospect,
 from graphmagic.frontend.islands.splitting import is_kept, split
 from graphmagic.frontend.islands.state import unshared_locals
 from graphmagic.frontend.source.derived import is_part, is_resumed, origin_of
-from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, assigned_names, extent, is_temporary, walk_scope
+from graphmagic.frontend.source.syntax import (
+    SIMPLE_STATEMENTS,
+    assigned_names,
+    extent,
+    is_temporary,
+    top_expression,
+    walk_scope,
+)
 from graphmagic.ir import reasons
-from graphmagic.ir.islands import Island
+from graphmagic.ir.islands import Island, result_key
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
@@ -191,6 +198,9 @@ class StatementSite:
         if self.names and (execution.visits.get(self, 0) <= VISITS_WITH_TYPES or execution.ledger.probing):
             step = frame.step_of(self.statement)
             learn_types(frame, self.statement, self.names)
+            whole = top_expression(self.statement)
+            if description and description.calls_out and whole and not isinstance(whole, ast.Call):  # See `gave`.
+                learn_result(frame, result_key(self.program.source, extent(whole)), frame.read(self.names[0]))
             for name in self.names:
                 if not is_temporary(name) and (value := frame.read(name)) is not MISSING:
                     is_inferred = description is not None and name in description.inferred

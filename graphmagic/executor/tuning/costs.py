@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Node
+from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.types import ArrayType
 from graphmagic.native.linking import linker
 from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
@@ -17,6 +18,7 @@ STARTING_LLVM = 0.2
 COMPILING_ANYTHING = 0.008
 COMPILING_A_NODE = 0.00016
 COMPILING_AN_ARRAY_NODE = 0.0005
+COMPILING_AN_OBJECT_NODE, COMPILING_A_CALL_OUT = 0.0004, 0.002
 COMPILING_A_VIEW_OR_COPY = 0.0013
 SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
 DRAFTING_A_LINE, OPTIMISING_A_LINE = 6e-6, 50e-6  # In LLVM.
@@ -58,6 +60,8 @@ def compile_seconds_of_stencil(operators: int, subscripts: int) -> float:
 
 
 def _node_seconds(node: Node) -> float:
+    if isinstance(node.operation, ObjectOperation):
+        return COMPILING_A_CALL_OUT if node.operation is objects.CALL_OUT else COMPILING_AN_OBJECT_NODE
     if is_array_arithmetic(node):
         return COMPILING_AN_ARRAY_NODE
     moves_array = isinstance(node.operation, Primitive) and any(

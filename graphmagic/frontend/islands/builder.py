@@ -1,6 +1,7 @@
 """The builder of islands: its table of syntax, and the ways to start it."""
 
 import ast
+import collections
 import functools
 import itertools
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from graphmagic.ir.activations import Position, cursor_names
 from graphmagic.ir.graph import Constant, Graph, Value, Variable
 from graphmagic.ir.heap import Heap, keys_of
 from graphmagic.ir.islands import Island, profile_of
-from graphmagic.ir.nodes import Statement, all_nodes
+from graphmagic.ir.nodes import Statement, Store, all_nodes
 from graphmagic.ir.observed import Sizes, type_of
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
@@ -137,14 +138,15 @@ class IslandBuilder(IslandState):
         write = functools.partial(loops.while_loop, self, loop, with_else=False)
         statements.statement(self, Position(parts, 0, self.root, None), write)
 
-    def _is_exposed(self, variable: Variable) -> bool:
+    def _is_exposed(self, variable: Variable, stored: dict[Variable, set[Type]]) -> bool:
         """Other code cannot see a function's own variable, but it can tell when an object that this held is freed."""
         if is_temporary(variable.name):
             return False
         if self.definition is None or variable.name not in self.definition.local_names:
             return True
-        type_ = self.entry_types.get(variable) or type_of(self.scope.read(variable.name))
-        is_plain = all(is_numeric(leaf) or leaf in (UNKNOWN, STR, NONE) for leaf in leaves(type_))
+        types = [self.entry_types.get(variable) or type_of(self.scope.read(variable.name)), *stored.get(variable, ())]
+        members = (each for type_ in types for leaf in leaves(type_) for each in leaf.members)
+        is_plain = all(is_numeric(each) or each in (UNKNOWN, STR, NONE) for each in members)
         return variable.name in self.definition.code.co_cellvars or not is_plain
 
     def finish(self) -> Island:
@@ -152,7 +154,10 @@ class IslandBuilder(IslandState):
             raise Unsupported(
                 reasons.NEEDS_PYTHON, f"a loop among `{self.heap.finalised.__name__}` objects, which have a `__del__`"
             )
+        stored: dict[Variable, set[Type]] = collections.defaultdict(set)
         for node in all_nodes(self.graph):
+            if isinstance(node, Store):
+                stored[node.variable].add(node.inputs[0].type)
             if isinstance(node, Statement):
                 node.assigned = {name: self.heap.spelt_out(type_) for name, type_ in node.assigned.items()}
                 for variable, type_ in node.after.items() if node.after else ():
@@ -163,10 +168,8 @@ class IslandBuilder(IslandState):
                 self.entry_types[variable] = self.heap.spelt_out(type_)
         self.heap.examples.clear()
         outermost = [node for node in self.graph.body.nodes if isinstance(node, Statement)]
-        types, exposed = (
-            (self.entry_types, self._head_types),
-            list(filter(self._is_exposed, self.root.variables.values())),
-        )
+        types = self.entry_types, self._head_types
+        exposed = [each for each in self.root.variables.values() if self._is_exposed(each, stored)]
         return Island(self.graph, self.root, self.outside, *types, self.pinned, self.unprofiled, outermost, exposed)
 
 

@@ -28,6 +28,7 @@ from graphmagic.ir import object_operations as objects
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.activations import Activation, Definition
 from graphmagic.ir.graph import Effect, Graph, Node, Value
+from graphmagic.ir.heap import has_finaliser
 from graphmagic.ir.islands import GIVEN, result_key
 from graphmagic.ir.nodes import Load, Python
 from graphmagic.ir.object_operations import ObjectOperation
@@ -38,6 +39,7 @@ from graphmagic.ir.types import (
     NONE,
     UNKNOWN,
     AnyType,
+    ObjectType,
     Type,
     is_typed,
 )
@@ -224,8 +226,12 @@ class IslandState(IslandVariables):
         self.heap.take_in(profile.contents)
         if stated and key not in profile.contents:
             self.heap.note(key, stated)
-        if (expected := self.heap.expected([key])) is None and isinstance(node, ast.Call | ast.Name | ast.Tuple):
+        if (expected := self.heap.expected([key])) is None:
             self.unprofiled.add((extent(node), GIVEN))
+        for each in expected.members if expected else ():
+            self.heap.finalised = (
+                each.cls if isinstance(each, ObjectType) and has_finaliser(each.cls) else self.heap.finalised
+            )
         return ANY if expected == ANY else AnyType(frozenset({key}))
 
 

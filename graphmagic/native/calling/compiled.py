@@ -49,6 +49,7 @@ class Outcome:
     inlined: dict[Variable, object]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
     steps: int = 0  # That its loop began.
+    setup_seconds: float = 0.0  # What a longer run would not have spent again.
     surprise: tuple[frozenset[HeapKey], object] | None = None  # What was found where another type was expected.
     calls: list["Outcome"] = field(default_factory=list)  # The recursive ones that have left, from the innermost.
     error: BaseException | None = None  # One that Python would not meet again by itself.
@@ -271,6 +272,7 @@ class CompiledIsland:
             finally:
                 raised = None
         assert outcome
+        outcome.setup_seconds = surroundings.first_check_seconds if surroundings else 0.0
         return outcome
 
     def outcome(self, scope: WritableScope, outputs: list[Any], error: BaseException | None) -> Outcome | None:

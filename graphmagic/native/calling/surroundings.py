@@ -4,6 +4,7 @@ import array
 import gc
 import warnings
 from collections.abc import Callable, Iterator
+from time import perf_counter
 from types import FunctionType
 from typing import Any
 
@@ -52,6 +53,7 @@ class Surroundings:
         for code, within in outside.stand_ins:
             self.objects.append(FunctionType(code, within.read(scope).__globals__ if within else scope.globals))
         self._kept: list[object] = []
+        self.first_check_seconds = 0.0
 
     def _own(self, name: str) -> object:
         return self.scope.read(name) if name in self.scope.cells else self.scope.globals.get(name, MISSING)
@@ -62,12 +64,14 @@ class Surroundings:
 
     def recheck(self) -> bool:
         """Some word differs. That may only mean that a dict has grown."""
+        started = perf_counter()
         if not self.is_unchanged():
             return False
         try:
             self.objects[WATCHED] = self._pairs().tobytes()
         except _Unwatchable:
             self.objects[WATCHED] = _NEVER_EQUAL
+        self.first_check_seconds = self.first_check_seconds or perf_counter() - started
         return True
 
     def close(self) -> None:
