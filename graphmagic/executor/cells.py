@@ -8,6 +8,7 @@ import pickle
 import sys
 from types import CodeType
 
+from graphmagic.executor.callbacks import CallbackFinder, Favourites
 from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.failures import explain_failure, explain_refusal
 from graphmagic.executor.islands.statement_analysis import build_run, context_of
@@ -18,8 +19,8 @@ from graphmagic.executor.sites.table import SitedProgram
 from graphmagic.executor.trace import Step, Trace, latest
 from graphmagic.frontend.islands.builder import built
 from graphmagic.frontend.source.annotations import check_annotations
-from graphmagic.frontend.source.definitions import quietly_compile
-from graphmagic.frontend.source.syntax import at, suspends
+from graphmagic.frontend.source.definitions import is_users, quietly_compile
+from graphmagic.frontend.source.syntax import at, suspends, walk_scope
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.observed import Sizes
@@ -42,6 +43,7 @@ class _Cell(SitedProgram):
         self.instrumented = list(tree.body)
         self.problem: Unsupported | None = None
         self.has_run_natively = False
+        self.favourites: Favourites = {}
         try:
             instrumented = self._instrument()
             quietly_compile(ast.Module(instrumented, []), "<cell>", "exec", 0)
@@ -66,6 +68,12 @@ class _Cell(SitedProgram):
             return pickle.dumps(tree.body) == self._fingerprint
         except RecursionError:
             return False
+
+    @cached_property
+    def names_in_calls(self) -> list[set[str]]:
+        """For each statement, those through which a call could get hold of one of the user's functions."""
+        calls = ([node for node in walk_scope([statement]) if type(node) is ast.Call] for statement in self.body)
+        return [{node.id for call in each for node in ast.walk(call) if type(node) is ast.Name} for each in calls]
 
     @cached_property
     def _fingerprint(self) -> bytes:
@@ -120,6 +128,7 @@ class _Cell(SitedProgram):
 
 class _CellFrame(InstrumentedFrame):
     program: _Cell
+    finder: CallbackFinder | None = None
     _outlined, _has_started = 0, False
 
     def step_of(self, statement: ast.stmt) -> Step:
@@ -131,6 +140,10 @@ class _CellFrame(InstrumentedFrame):
         if not self._has_started:
             self._has_started = True
             check_annotations(self.program.source)
+        if self.finder:
+            self.finder.begin(
+                index, may_call_back=any(map(is_users, map(self.read, self.program.names_in_calls[index])))
+            )
         if self.trace.graph is not None and index >= self._outlined:
             with self.execution.ledger, self.execution.compiling():
                 self._extend(self.trace.graph, index)
@@ -177,6 +190,8 @@ class CellRun:
             execution.trace.source, execution.trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
         self._frame = _CellFrame(cell, options, execution, namespace, {}, within.current if within else None)
+        if not within and options.level != "O0" and options.is_measured:
+            self._frame.finder = CallbackFinder(execution, options, cell.favourites)
         if cell.problem:
             for statement in cell.body:
                 self._frame.step_of(statement).fall_back(cell.problem)
@@ -195,6 +210,8 @@ class CellRun:
         frame, execution = self._frame, self.execution
         vars(builtins).pop(self._cell.frame_name, None)
         active_execution.set(self._outer)
+        if frame.finder:
+            frame.finder.end()
         with execution.ledger:
             frame.close()
             self._cell.has_run_natively = bool(execution.trace.units) and not self._cell.problem

@@ -4,11 +4,14 @@ import contextlib
 import contextvars
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
 from graphmagic.ir.locks import COMPILING
 from graphmagic.native.runtime.stack import OWN_STACK_BYTES
+
+TURN_SECONDS = 200e-6
 
 
 def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -> threading.Thread | None:
@@ -22,6 +25,31 @@ def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -
         finally:
             threading.stack_size(users_size)
     return thread
+
+
+class _BriefTurns:
+    """While any of our threads is inside, it need not wait Python's usual 5 ms for the interpreter's lock."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._usual = self._brief = 0.0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                self._usual = sys.getswitchinterval()
+                sys.setswitchinterval(min(self._usual, TURN_SECONDS) + 1e-7)  # It is rounded down to microseconds.
+                self._brief = sys.getswitchinterval()
+
+    def __exit__(self, *details: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside and sys.getswitchinterval() == self._brief:
+                sys.setswitchinterval(self._usual + 1e-7)
+
+
+brief_turns = _BriefTurns()
 
 
 class _Helpers:

@@ -1,19 +1,17 @@
 """Takes an island's machine code from a draft, which compiles in a few milliseconds, to optimised code."""
 
-import sys
 import threading
 from time import perf_counter
 
 from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.islands import threads
+from graphmagic.executor.islands.threads import TURN_SECONDS
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.tuning.policy import Plan
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.native.calling.compiled import CompiledIsland
 from graphmagic.native.runtime import stack
 
-# The compiler's thread needs the interpreter's lock between its calls to LLVM, and would wait long for each turn.
-TURN_SECONDS = 200e-6
 COMPILER_THREAD = "graphmagic compiler"
 WORTH_A_THREAD = 0.015
 
@@ -43,14 +41,8 @@ class Tiers:
 
     def _draft_beside_python(self) -> None:
         """At Python's usual 5 ms for each turn, this would take several times as long as LLVM does."""
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(min(usual, TURN_SECONDS))
-        brief = sys.getswitchinterval()
-        try:
+        with threads.brief_turns:
             self._link(as_draft=True)
-        finally:
-            if sys.getswitchinterval() == brief:
-                sys.setswitchinterval(usual + 1e-7)  # It is rounded down to microseconds.
 
     def is_ready(self, *, waits: bool) -> bool:
         if self._drafter:

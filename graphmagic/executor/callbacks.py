@@ -1,0 +1,175 @@
+"""Finds the user's functions that a library keeps calling, as `solve_ivp` or `groupby().apply` does.
+
+No site sees such a call. So a thread looks at the cell's stack now and then, and gives a function that it keeps finding
+there the prologue of a `jit` function, until the cell's current statement has ended.
+"""
+
+import gc
+import inspect
+import sys
+import threading
+import weakref
+from dataclasses import dataclass
+from time import perf_counter
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from graphmagic.executor.execution import Execution
+from graphmagic.executor.failures import explain_failure
+from graphmagic.executor.functions import Gate
+from graphmagic.executor.islands import threads, tiers
+from graphmagic.executor.options import Options
+from graphmagic.frontend.source.definitions import is_user_code, prologue_of
+from graphmagic.frontend.source.syntax import HIDDEN, LOOPS
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.004, 0.05
+PATIENCE = 0.15  # A prologue slows each call a little, so it goes again if no native code comes of it.
+BEFORE_A_SEARCH = 0.1  # For a function that no name leads to, through all of the process's objects.
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class _Closed:
+    """What a borrowed prologue asks in another process, if its function was pickled meanwhile."""
+
+    def enter(self, *values: object) -> object:
+        return self
+
+
+class _CallbackGate(Gate):
+    is_called = False
+
+    def dispatch(self, *values: object) -> object:
+        __tracebackhide__ = True
+        self.is_called = True
+        return super().dispatch(*values)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Closed, ()
+
+
+@dataclass
+class _Loan:
+    gate: _CallbackGate
+    code: CodeType  # With the prologue.
+    since: float = 0.0
+    native_seconds: float = 0.0  # Of the cell, by then.
+
+
+_loans: weakref.WeakKeyDictionary[FunctionType, _Loan] = weakref.WeakKeyDictionary()
+_Call = tuple[CodeType, dict[str, Any]]  # With its globals.
+Favourites = dict[int, list[weakref.ref[FunctionType]]]  # By statement, those that gained in a cell's last run.
+
+
+class CallbackFinder:
+    def __init__(self, execution: Execution, options: Options, favourites: Favourites) -> None:
+        self.execution, self.options, self.favourites = execution, options, favourites
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._statement, self._may_call_back = -1, False
+        self._first_seen: dict[CodeType, float] = {}
+        self._passed_over: set[CodeType] = set()
+        self._lent: dict[FunctionType, _Loan] = {}
+
+    def begin(self, statement: int, *, may_call_back: bool) -> None:
+        """One of the cell's own statements is next."""
+        with self._lock:
+            self._take_all_back()
+            self._statement, self._may_call_back = statement, may_call_back
+            for function in filter(None, (each() for each in self.favourites.pop(statement, ()))):
+                self._lend(function)
+        if may_call_back and self._thread is None:
+            self._thread = threads.start(self._watch, "graphmagic timer", is_daemon=True)
+
+    def end(self) -> None:
+        with self._lock:
+            self._ended.set()
+            self._take_all_back()
+
+    def _watch(self) -> None:
+        pause = FIRST_PAUSE
+        while not self._ended.wait(pause):
+            pause = min(1.25 * pause, LONGEST_PAUSE)
+            if not self._may_call_back:
+                continue
+            with threads.brief_turns:  # Or it would only ever look where the cell lets go of the lock by itself.
+                self._ended.wait(pause / 10)
+                found = self._unwatched_call(sys._current_frames().get(self.execution.thread))
+            with self._lock:
+                try:
+                    if not self._ended.is_set():
+                        self._look(found)
+                except Exception as error:
+                    explain_failure(error)
+                    return
+
+    def _look(self, found: _Call | None) -> None:
+        now, native = perf_counter(), self.execution.ledger.native
+        for lent, loan in list(self._lent.items()):
+            if tiers.is_compiling() or not loan.gate.is_called:
+                loan.since = now
+            elif now > loan.since + PATIENCE and native == loan.native_seconds:
+                self._take_back(lent)
+        # In a loop's quick steps, the policy has chosen not to watch.
+        if isinstance(self.execution.current.statement, LOOPS) or any(
+            each.gate.is_called for each in self._lent.values()
+        ):
+            return
+        if found is None or (seen := self._first_seen.setdefault(found[0], now)) == now:
+            return
+        function = _by_name(*found) or (_by_search(found[0]) if now > seen + BEFORE_A_SEARCH else None)
+        if function or now > seen + BEFORE_A_SEARCH:
+            self._passed_over.add(found[0])
+        if function:
+            self._lend(function)
+
+    def _unwatched_call(self, frame: FrameType | None) -> _Call | None:
+        """Return the outermost call of one of the user's functions below the innermost instrumented frame."""
+        found = None
+        while frame and not _is_instrumented(code := frame.f_code):
+            if code.co_name.isidentifier() and not code.co_flags & _SUSPENDS and code not in self._passed_over:
+                found = (code, frame.f_globals) if is_user_code(code) and not prologue_of(code) else found
+            frame = frame.f_back
+        return found
+
+    def _lend(self, function: FunctionType) -> None:
+        loan = _loans.get(function)
+        if loan is None or loan.gate.code is not function.__code__ or loan.gate.options != self.options:
+            gate = _CallbackGate(function, self.options)
+            if prologue_of(function.__code__) or (gated := gate.gated()) is None:
+                return
+            loan = _loans[function] = _Loan(gate, gated.__code__)
+        loan.since, loan.native_seconds, loan.gate.is_called = perf_counter(), self.execution.ledger.native, False
+        loan.gate.enter = loan.gate.dispatch
+        self._lent[function], function.__code__ = loan, loan.code
+
+    def _take_back(self, function: FunctionType) -> None:
+        loan = self._lent.pop(function)
+        if function.__code__ is loan.code:
+            function.__code__ = loan.gate.code
+        if loan.gate.is_called and self.execution.ledger.native > loan.native_seconds:
+            self.favourites.setdefault(self._statement, []).append(weakref.ref(function))
+
+    def _take_all_back(self) -> None:
+        for function in list(self._lent):
+            self._take_back(function)
+        self._first_seen.clear()
+        self._passed_over.clear()
+
+
+def _is_instrumented(code: CodeType) -> bool:
+    """A cell finds its frame among the builtins, and a twin has it in a variable."""
+    names = code.co_names + code.co_varnames + code.co_cellvars + code.co_freevars
+    return any(name.startswith(HIDDEN) for name in names) and not prologue_of(code)
+
+
+def _by_name(code: CodeType, globals_: dict[str, Any]) -> FunctionType | None:
+    first, *rest = code.co_qualname.split(".")
+    found = globals_.get(first)
+    for name in rest:
+        found = vars(found).get(name) if issubclass(type(found), type) else None
+    return found if type(found) is FunctionType and found.__code__ is code else None
+
+
+def _by_search(code: CodeType) -> FunctionType | None:
+    functions = [each for each in gc.get_referrers(code) if type(each) is FunctionType]
+    return functions[0] if len(functions) == 1 else None

@@ -1,0 +1,83 @@
+"""A function that a library keeps calling is compiled because it is hot, and is left as it was afterwards."""
+
+import pickle
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from graphmagic.executor import callbacks
+
+SETUP = """
+import functools, itertools
+def energy(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += np.sin(x[i]) * i
+    return total / (1 // (len(x) != 7))
+class Model:
+    def __call__(self, x):
+        return energy(x)
+def scaled(by):
+    def inner(x):
+        total = 0.0
+        for each in x:
+            total += each * by
+        return total
+    return inner
+rows = rng.random((2000, 200))
+"""
+
+
+def run_until_native(notebook, cell, line):
+    """Whether a look finds the function depends on how busy the machine is."""
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:
+        steps = notebook.run(cell, "O1").steps.values()
+        if any(step.span.text.startswith(line) and "native" in step.ran for step in steps):
+            return
+    pytest.fail("it was never compiled")
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        ("np.apply_along_axis(energy, 1, rows)", "total += np.sin"),
+        ("np.apply_along_axis(lambda x: energy(x * 2), 1, rows)", "total += np.sin"),
+        ("np.apply_along_axis(Model(), 1, rows)", "total += np.sin"),
+        ("np.array(sorted(rows, key=energy))", "total += np.sin"),
+        ("np.apply_along_axis(scaled(3), 1, np.tile(rows, (9, 1)))", "total += each"),
+    ],
+)
+def test_it_runs_natively_with_the_same_result(notebook, call, line):
+    notebook.plain(f"{SETUP}expected = {call}")
+    code, interval = notebook["energy"].__code__, sys.getswitchinterval()
+    run_until_native(notebook, f"found = {call}\nis_back = energy.__code__", line)
+    np.testing.assert_array_equal(notebook["found"], notebook["expected"])
+    assert notebook["is_back"] is code
+    time.sleep(0.05)
+    assert sys.getswitchinterval() == pytest.approx(interval, abs=2e-6)
+
+
+def test_an_exception_has_the_functions_own_frame_and_leaves_its_code(notebook):
+    notebook.plain(f"{SETUP}items = list(rows)")
+    code, cell = notebook["energy"].__code__, "found = list(map(energy, items))"
+    run_until_native(notebook, cell, "total += np.sin")
+    notebook["items"].append(np.ones(7))
+    with pytest.raises(ZeroDivisionError) as caught:
+        notebook.run(cell, "O1")
+    assert [entry.name for entry in caught.traceback if str(entry.path).startswith("<cell")] == ["<module>", "energy"]
+    assert notebook["energy"].__code__ is code
+
+
+def test_a_function_that_is_only_mentioned_is_not_touched(notebook):
+    notebook.plain(f"{SETUP}import time\nseen = []")
+    notebook.run("list(map(lambda f: (time.sleep(0.03), seen.append(f.__code__)), [energy] * 5))", "O1")
+    assert set(notebook["seen"]) == {notebook["energy"].__code__}
+
+
+def test_a_prologue_that_is_pickled_lets_every_call_through(notebook):
+    notebook.plain(SETUP)
+    gate = pickle.loads(pickle.dumps(callbacks._CallbackGate(notebook["energy"], None)))
+    assert gate.enter(1, 2) is gate
