@@ -70,6 +70,12 @@ def test_an_exception_has_pythons_traceback(same, expression, error, form):
     same(SETUP, form % expression, raises=error)
 
 
+def test_a_generator_keeps_its_frame_around_a_comprehension_that_fails(same):
+    cell = "for i in range(12):\n    made = any(sum([1 // (v + i - 11) for v in range(2)]) > x for x in xs)"
+    for _ in range(3):  # By then each of the two has a function of its own.
+        same(SETUP, cell, raises="ZeroDivisionError")
+
+
 def test_a_consumer_that_is_not_the_built_in_one_gets_a_generator(same):
     same(f"{SETUP}sum = lambda items: type(items).__name__", "for i in range(20):\n    made = sum(x for x in xs)")
 

@@ -17,7 +17,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import hypothesis
-from parity import LEVELS, levels_for
+from parity import DRAFTS, LEVELS, levels_for
 from random_programs import KINDS, OPENING, programs
 from shrinking import shrink
 from worker import Worker, new_processes
@@ -73,9 +73,9 @@ def minimal(worker, program, fault, seconds):
 class Campaign:
     """Each job is a thread that only waits for other processes. No program is counted twice."""
 
-    def __init__(self, seed, count, seconds=float("inf"), shrinking_seconds=20, kinds=USUAL_MIX):
+    def __init__(self, seed, count, seconds=float("inf"), shrinking_seconds=20, kinds=USUAL_MIX, levels=None):
         self.seed, self.count, self.shrinking_seconds, self.kinds = seed, count, shrinking_seconds, kinds
-        self.start = time.monotonic()
+        self.levels, self.start = levels, time.monotonic()
         self.deadline = self.start + seconds
         self.totals, self.seen, self.batches = collections.Counter(), set(), itertools.count(1)
         self.lock = threading.Lock()
@@ -120,11 +120,11 @@ class Campaign:
                     self._compare(worker, program)
 
     def _compare(self, worker, program):
-        verdict = worker.compare(program, levels := levels_for(program))
+        verdict = worker.compare(program, levels := self.levels or levels_for(program))
         with self.lock:
             self.totals.update(
                 programs=1,
-                optimised=levels == LEVELS,
+                optimised="O2" in levels,
                 native=bool(verdict.native_lines),
                 raised=bool(verdict.exceptions),
                 failures=bool(verdict.fault),
@@ -145,13 +145,14 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on making each failure smaller")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=USUAL_MIX)
+    parser.add_argument("--levels", nargs="+", choices=sorted({*LEVELS, *DRAFTS}), help="compare at these only")
     parser.add_argument("--save", type=Path, metavar="FILE", help="only write the programs there, for replay.py")
     options = parser.parse_args()
     if options.save:
         options.save.write_text(json.dumps(written_programs(options.seed, options.programs, options.kinds)))
         return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Then `kill` too ends the workers and gives a count.
-    campaign = Campaign(options.seed, options.programs, options.seconds, options.shrink, options.kinds)
+    campaign = Campaign(options.seed, options.programs, options.seconds, options.shrink, options.kinds, options.levels)
     try:
         failures = campaign.run(options.jobs)["failures"]
     finally:

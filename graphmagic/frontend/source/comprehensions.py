@@ -276,8 +276,10 @@ def is_unseen(entry: TracebackType) -> bool:
         return False
     if code.co_name not in (_NAMES[ast.GeneratorExp], "<lambda>"):
         return code.co_name == UNSEEN or sys.version_info >= (3, 12)
-    line, end_line, column, end_column = list(code.co_positions())[entry.tb_lasti // 2]
-    is_whole = any(each and extent(each.syntax) == (line, column, end_line, end_column) for each in _made.values())
+    extents = [(line, column, end_line, end_column) for line, end_line, column, end_column in code.co_positions()]
+    made = {extent(each.syntax) for each in _made.values() if each and each.code.co_filename == code.co_filename}
+    # Of the comprehensions in the code, the one that starts first is the function itself.
+    is_whole = extents[entry.tb_lasti // 2] == min(made.intersection(extents), default=None)
     return is_whole and (code.co_name == "<lambda>" or dis.opname[code.co_code[entry.tb_lasti]] != "FOR_ITER")
 
 
