@@ -21,6 +21,7 @@ from graphmagic.executor.islands import threads, tiers
 from graphmagic.executor.options import Options
 from graphmagic.frontend.source.definitions import is_user_code, prologue_of
 from graphmagic.frontend.source.syntax import HIDDEN, LOOPS
+from graphmagic.ir.locks import LENDING
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.004, 0.05
 PATIENCE = 0.15  # A prologue slows each call a little, so it goes again if no native code comes of it.
@@ -63,7 +64,7 @@ Favourites = dict[int, list[weakref.ref[FunctionType]]]  # By statement, those t
 class CallbackFinder:
     def __init__(self, execution: Execution, options: Options, favourites: Favourites) -> None:
         self.execution, self.options, self.favourites = execution, options, favourites
-        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._ended = threading.Event()
         self._thread: threading.Thread | None = None
         self._statement, self._may_call_back = -1, False
         self._first_seen: dict[CodeType, float] = {}
@@ -72,7 +73,7 @@ class CallbackFinder:
 
     def begin(self, statement: int, *, may_call_back: bool) -> None:
         """One of the cell's own statements is next."""
-        with self._lock:
+        with LENDING:
             self._take_all_back()
             self._statement, self._may_call_back = statement, may_call_back
             for function in filter(None, (each() for each in self.favourites.pop(statement, ()))):
@@ -81,7 +82,7 @@ class CallbackFinder:
             self._thread = threads.start(self._watch, "graphmagic timer", is_daemon=True)
 
     def end(self) -> None:
-        with self._lock:
+        with LENDING:
             self._ended.set()
             self._take_all_back()
 
@@ -94,7 +95,7 @@ class CallbackFinder:
             with threads.brief_turns:  # Or it would only ever look where the cell lets go of the lock by itself.
                 self._ended.wait(pause / 10)
                 found = self._unwatched_call(sys._current_frames().get(self.execution.thread))
-            with self._lock:
+            with LENDING:
                 try:
                     if not self._ended.is_set():
                         self._look(found)

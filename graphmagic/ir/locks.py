@@ -1,4 +1,4 @@
-"""The compiler's only locks. A fork waits for both, so that its child inherits no work that is half done."""
+"""The compiler's locks. A fork waits for them all, so that its child inherits no work that is half done."""
 
 import os
 import threading
@@ -7,11 +7,12 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+LENDING = threading.RLock()  # Around the prologues that callbacks borrow. Its holder may wait for the others.
 COMPILING = threading.RLock()  # Around syntax trees and graphs.
-LINKING = threading.RLock()  # Around LLVM. Its holder never waits for the other.
+LINKING = threading.RLock()  # Around LLVM. Its holder never waits for another.
 
 if hasattr(os, "register_at_fork"):
-    for _lock in LINKING, COMPILING:  # The last to be registered is taken first.
+    for _lock in LINKING, COMPILING, LENDING:  # The last to be registered is taken first.
         os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 

@@ -34,6 +34,13 @@ class _BriefTurns:
         self._lock, self._inside = threading.Lock(), 0
         self._usual = self._brief = 0.0
 
+    def forget(self) -> None:
+        """A forked child has none of the threads."""
+        self._lock = threading.Lock()
+        if self._inside:
+            self._inside = 1
+            self.__exit__()
+
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
@@ -78,6 +85,7 @@ class _Helpers:
 _helpers = _Helpers()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.forget)
+    os.register_at_fork(after_in_child=brief_turns.forget)
 
 
 @contextlib.contextmanager
