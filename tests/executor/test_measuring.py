@@ -89,3 +89,10 @@ def test_a_tracer_sees_every_line_of_a_function(notebook):
     finally:
         sys.settrace(previous)
     assert lines == [2, *[3, 4] * 20, 3, 5]
+
+
+@pytest.mark.parametrize(("start", "is_compiled"), [("7", True), ("7**40", False)])
+def test_a_loop_that_keeps_making_ints_too_wide_for_native_code_is_not_compiled(notebook, start, is_compiled):
+    notebook.plain(f"terms = [{start} + i for i in range(3000)]\nwanted, hits = set(terms), 0")
+    trace = notebook.run("for a in terms:\n  for b in terms:\n    c = a + b\n    hits += c in wanted", "auto")
+    assert bool(trace.units) is is_compiled

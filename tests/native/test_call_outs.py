@@ -2,6 +2,7 @@
 
 import pytest
 
+from graphmagic.executor.tuning import policy
 from graphmagic.native.calling import surroundings
 
 # A method wrapper keeps it from being inlined.
@@ -206,3 +207,29 @@ def test_a_claim_that_fails_in_native_code_is_reported(notebook):
     notebook.run(CLAIMED)
     note = notebook.step("x =").types["x"]
     assert (note.text, note.stated, notebook["total"]) == ("complex", "float", 6.5 + 2j)
+
+
+def test_what_python_gives_in_an_inner_loop_is_learnt_before_compiling(notebook, monkeypatch):
+    monkeypatch.setattr(policy.Attention, "is_due", lambda self, ledger, free_looks, allowance: self.looks < free_looks)
+    notebook.plain("""
+        class Agent:
+            def __init__(self):
+                self.value = 2
+            def meet(self, other):
+                total = 0
+                for k in range(60):
+                    total += self.value * k + other.value
+                return total
+        def play(agents):
+            totals, rows = np.zeros(100), np.arange(100)
+            others = (rows + 1) % 100
+            for n in range(3000):
+                for i, j in zip(rows, others):
+                    a, b = agents[i], agents[j]
+                    totals[i] += a.meet(b)
+            return totals
+    """)
+    trace = notebook.run("totals = play(np.array([Agent() for _ in range(100)]))", "auto")
+    assert set(notebook["totals"]) == {3000 * (2 * sum(range(60)) + 120)}
+    assert "native" in notebook.step("total +=").ran
+    assert not any(unit.side_exits for unit in trace.units.values())

@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from graphmagic.executor.frame import Frame
@@ -31,6 +31,7 @@ from graphmagic.native.lowering.exits import Cause
 FIRST_CHUNK, LONGEST_CHUNK, BRIEF_CHUNK = 200e-6, 50e-3, policy.SHORTEST_TRIAL
 CHUNK_GROWTH = 8  # In steps, since they may be about to become much slower.
 MOST_ACCOUNTS = 16
+WIDEST_INT = 64
 STEPS_TO_SETTLE = policy.FREE_LOOKS  # As in `total = 0`, followed by `total += a[i]`.
 
 
@@ -48,11 +49,21 @@ class LoopSite:
         self.versions = Versions(self.kinds)
         self.header: Description | None = None
         self.accounts: dict[Hashable, Account] = {}
+        self._wide_ints: set[int] = set()
+
+    @cached_property
+    def _assigned(self) -> Collection[str]:
+        return assigned_names([self.statement])
 
     @cached_property
     def _names(self) -> list[str]:
-        assigned = assigned_names([self.statement])
-        return [name for name in names_read([self.statement]) if name not in assigned]
+        return [name for name in names_read([self.statement]) if name not in self._assigned]
+
+    def has_made_a_wide_int(self, frame: Frame) -> bool:
+        """Say whether a variable has got an int since the last look that would have made native code leave."""
+        earlier, values = self._wide_ints, map(frame.read, self._assigned)
+        self._wide_ints = {hash(each) for each in values if type(each) is int and each.bit_length() > WIDEST_INT}
+        return not self._wide_ints <= earlier
 
     @cached_property
     def may_end_early(self) -> bool:
@@ -168,7 +179,8 @@ class LoopRun:
         # While native code for the whole is on its way or in the lead, nothing inside it is worth starting on.
         is_covered = self._is_waiting or (self._rival is not None and self._rival.race.native_leads)
         is_due = (is_due or self._must_study()) and not is_covered
-        self.is_watched = is_due or self._is_probing or self.frame.options.strict
+        is_probed = self._is_probing or (ledger.probing > 0 and not cursor.taken)  # Also for a loop around this one.
+        self.is_watched = is_due or is_probed or self.frame.options.strict
         if is_covered:
             self._chunk_seconds = BRIEF_CHUNK
         if self.is_watched:
@@ -221,6 +233,9 @@ class LoopRun:
         self._is_measured = is_settled or sample.user > policy.TIMED_AT_ONCE
         if self._is_measured:
             ledger.in_sight = max(ledger.in_sight, self._steps_ahead() * account.pace)
+        if self._is_candidate and self._saving() and self.site.has_made_a_wide_int(self.frame):
+            account.crossings += 1
+            ledger.crossings += steps
         if self._rival:
             self._rival.note_python(self.execution, steps, sample.without_waste)
         elif self._is_candidate:
