@@ -63,7 +63,7 @@ def test_the_identity_of_equal_numbers_strings_and_tuples_is_not_compared():
         ("keep(x)", "leak: "),
         ("keep(x[0].item)", "leak: "),
         ("keep(Box())", "leak: 1 living instances of Box became 2"),
-        ("for i in range(5):\n    keep(i + 0.5)", "growth: "),
+        ("for i in range(5000):\n    keep(i + 0.5)", "growth: "),
         ("len(x)", None),
     ],
 )
