@@ -9,9 +9,13 @@ import inspect
 import sys
 import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, islice, repeat, starmap, takewhile
+from operator import attrgetter, methodcaller
 from time import perf_counter
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from graphmagic.executor.execution import Execution
@@ -26,6 +30,7 @@ from graphmagic.ir.locks import LENDING
 FIRST_PAUSE, LONGEST_PAUSE = 0.004, 0.05
 PATIENCE = 0.15  # A prologue slows each call a little, so it goes again if no native code comes of it.
 BEFORE_A_SEARCH = 0.1  # For a function that no name leads to, through all of the process's objects.
+DEEPEST_LOOK = 200
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -94,7 +99,7 @@ class CallbackFinder:
                 continue
             with threads.brief_turns:  # Or it would only ever look where the cell lets go of the lock by itself.
                 self._ended.wait(pause / 10)
-                found = self._unwatched_call(sys._current_frames().get(self.execution.thread))
+                found = self._unwatched_call(calls_on_the_stack(self.execution.thread))
             with LENDING:
                 try:
                     if not self._ended.is_set():
@@ -123,13 +128,12 @@ class CallbackFinder:
         if function:
             self._lend(function)
 
-    def _unwatched_call(self, frame: FrameType | None) -> _Call | None:
+    def _unwatched_call(self, calls: list[_Call]) -> _Call | None:
         """Return the outermost call of one of the user's functions below the innermost instrumented frame."""
         found = None
-        while frame and not _is_instrumented(code := frame.f_code):
+        for code, globals_ in takewhile(lambda call: not _is_instrumented(call[0]), calls):
             if code.co_name.isidentifier() and not code.co_flags & _SUSPENDS and code not in self._passed_over:
-                found = (code, frame.f_globals) if is_user_code(code) and not prologue_of(code) else found
-            frame = frame.f_back
+                found = (code, globals_) if is_user_code(code) and not prologue_of(code) else found
         return found
 
     def _lend(self, function: FunctionType) -> None:
@@ -157,6 +161,20 @@ class CallbackFinder:
         self._passed_over.clear()
 
 
+def calls_on_the_stack(thread: int) -> list[_Call]:
+    """Return them from the innermost, by one call of C code, during which that thread cannot run.
+
+    A frame that we still held when it returned would put off the end of the objects in its variables.
+    """
+    innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, [()]))
+    return list(
+        map(
+            attrgetter("f_code", "f_globals"),
+            islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK),
+        )
+    )
+
+
 def _is_instrumented(code: CodeType) -> bool:
     """A cell finds its frame among the builtins, and a twin has it in a variable."""
     names = code.co_names + code.co_varnames + code.co_cellvars + code.co_freevars
@@ -172,5 +190,6 @@ def _by_name(code: CodeType, globals_: dict[str, Any]) -> FunctionType | None:
 
 
 def _by_search(code: CodeType) -> FunctionType | None:
-    functions = [each for each in gc.get_referrers(code) if type(each) is FunctionType]
+    referrers = chain.from_iterable(map(gc.get_referrers, [code]))  # Frames among them are dropped in C too.
+    functions = list(filter(partial(type.__instancecheck__, FunctionType), referrers))
     return functions[0] if len(functions) == 1 else None

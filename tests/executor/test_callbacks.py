@@ -2,7 +2,9 @@
 
 import pickle
 import sys
+import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -81,3 +83,30 @@ def test_a_prologue_that_is_pickled_lets_every_call_through(notebook):
     notebook.plain(SETUP)
     gate = pickle.loads(pickle.dumps(callbacks._CallbackGate(notebook["energy"], None)))
     assert gate.enter(1, 2) is gate
+
+
+def test_a_look_at_the_stack_keeps_no_object_alive():
+    class Item:
+        pass
+
+    def look():
+        while not done.is_set():
+            looks.update(code.co_name for code, _ in callbacks.calls_on_the_stack(own))
+
+    def use(item):
+        time.sleep(0)
+        return weakref.ref(item)
+
+    own, done, looks, survivors = threading.get_ident(), threading.Event(), set(), 0
+    usual, thread = sys.getswitchinterval(), threading.Thread(target=look)
+    sys.setswitchinterval(1e-5)
+    thread.start()
+    try:
+        for _ in range(2000):
+            survivors += use(Item())() is not None
+    finally:
+        done.set()
+        thread.join()
+        sys.setswitchinterval(usual + 1e-7)
+    assert survivors == 0
+    assert "use" in looks
