@@ -201,3 +201,20 @@ def test_check_does_not_repeat_what_it_cannot_undo(notebook, line):
     assert "cannot be undone" in unit.check.skipped_because
     assert set(notebook["table"].values()) <= {1}
     assert {body.vel for body in notebook["bodies"]} <= {0.0, -4.75}
+
+
+def test_a_loop_that_is_refused_keeps_none_of_the_objects_that_it_looked_at(notebook):
+    notebook.plain("""
+        class Mortal:
+            def __init__(self, value):
+                self.value = value
+            def __del__(self):
+                ended.append(self.value)
+        ended, mortals = [], [Mortal(k) for k in range(9)]
+    """)
+    gc.disable()
+    try:
+        notebook.run("for i in range(8):\n    def step(): return 1\n    m = step()\n    mortals.remove(mortals[1])")
+    finally:
+        gc.enable()
+    assert notebook["ended"] == list(range(1, 9))

@@ -149,6 +149,18 @@ class IslandBuilder(IslandState):
         is_plain = all(is_numeric(each) or each in (UNKNOWN, STR, NONE) for each in members)
         return variable.name in self.definition.code.co_cellvars or not is_plain
 
+    def spell_out_types(self) -> None:
+        """This is the last use of the values that were kept as examples."""
+        for node in all_nodes(self.graph):
+            if isinstance(node, Statement):
+                node.assigned = {name: self.heap.spelt_out(type_) for name, type_ in node.assigned.items()}
+                for variable, type_ in node.after.items() if node.after else ():
+                    node.after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)  # type: ignore[index]
+        read = {key for *_, keys in self.expectations for key in keys}
+        for variable, type_ in self.entry_types.items():
+            if isinstance(type_, ContainerType) and keys_of(type_) & read:
+                self.entry_types[variable] = self.heap.spelt_out(type_)
+
     def finish(self) -> Island:
         if self.heap.finalised and self.inlines_procedures:
             raise Unsupported(
@@ -158,15 +170,6 @@ class IslandBuilder(IslandState):
         for node in all_nodes(self.graph):
             if isinstance(node, Store):
                 stored[node.variable].add(node.inputs[0].type)
-            if isinstance(node, Statement):
-                node.assigned = {name: self.heap.spelt_out(type_) for name, type_ in node.assigned.items()}
-                for variable, type_ in node.after.items() if node.after else ():
-                    node.after[variable] = UNKNOWN if type_ is UNKNOWN else self.resolve(variable, type_)  # type: ignore[index]
-        read = {key for *_, keys in self.expectations for key in keys}
-        for variable, type_ in self.entry_types.items():
-            if isinstance(type_, ContainerType) and keys_of(type_) & read:
-                self.entry_types[variable] = self.heap.spelt_out(type_)
-        self.heap.examples.clear()
         outermost = [node for node in self.graph.body.nodes if isinstance(node, Statement)]
         types = self.entry_types, self._head_types
         exposed = [each for each in self.root.variables.values() if self._is_exposed(each, stored)]
@@ -178,8 +181,12 @@ def built(
 ) -> IslandBuilder:
     """Build until the graph agrees with what building it has shown."""
     lessons = Lessons(Heap(profile_of(context.source).contents, sizes))
-    for attempt in itertools.count(1):
-        write(builder := IslandBuilder(context, code, lessons))
-        if not builder.is_wrong and (attempt >= MOST_BUILDS or not builder.is_stale):
-            break
+    try:
+        for attempt in itertools.count(1):
+            write(builder := IslandBuilder(context, code, lessons))
+            if not builder.is_wrong and (attempt >= MOST_BUILDS or not builder.is_stale):
+                break
+        builder.spell_out_types()
+    finally:
+        lessons.heap.examples.clear()  # A builder waits for the cycle collector, and the user's objects must not.
     return builder
