@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, islice, repeat, starmap, takewhile
+from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
 from time import perf_counter
 from types import CodeType, FunctionType
@@ -164,15 +164,17 @@ class CallbackFinder:
 def calls_on_the_stack(thread: int) -> list[_Call]:
     """Return them from the innermost, by one call of C code, during which that thread cannot run.
 
-    A frame that we still held when it returned would put off the end of the objects in its variables.
+    A frame that we still held when it returned would put off the end of the objects in its variables. The collector
+    is paused in that call: Python 3.11 could start it while it makes a frame's object, and then crash.
     """
-    innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, [()]))
-    return list(
-        map(
-            attrgetter("f_code", "f_globals"),
-            islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK),
-        )
-    )
+    once, was_collecting = [()], list[bool]()
+    pausing = chain(map(was_collecting.append, starmap(gc.isenabled, once)), starmap(gc.disable, once))
+    innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, once))
+    frames = islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK)
+    resuming = starmap(gc.enable, compress(once, was_collecting))
+    steps = filter(None, chain(pausing, map(attrgetter("f_code", "f_globals"), frames), resuming))
+    del innermost, frames
+    return list(steps)
 
 
 def _is_instrumented(code: CodeType) -> bool:

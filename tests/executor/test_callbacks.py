@@ -1,5 +1,6 @@
 """A function that a library keeps calling is compiled because it is hot, and is left as it was afterwards."""
 
+import gc
 import pickle
 import sys
 import threading
@@ -110,3 +111,33 @@ def test_a_look_at_the_stack_keeps_no_object_alive():
         sys.setswitchinterval(usual + 1e-7)
     assert survivors == 0
     assert "use" in looks
+
+
+@pytest.mark.parametrize("is_collecting", [True, False])
+def test_a_look_at_the_stack_starts_no_collection_among_the_frames(is_collecting):
+    """One that lets the other thread run crashes Python 3.11."""
+
+    def down(depth):
+        if depth:
+            return down(depth - 1)
+        gc.collect(0)
+        gc.callbacks.append(note)
+        try:
+            return callbacks.calls_on_the_stack(threading.get_ident())
+        finally:
+            gc.callbacks.remove(note)
+
+    def note(phase, details):
+        collections.append(phase)
+
+    collections, usual = [], gc.get_threshold()
+    gc.set_threshold(50)
+    gc.enable() if is_collecting else gc.disable()
+    try:
+        calls = down(300)
+        assert gc.isenabled() is is_collecting
+    finally:
+        gc.set_threshold(*usual)
+        gc.enable()
+    assert len(calls) == callbacks.DEEPEST_LOOK
+    assert collections.count("start") <= 1, "at most one, after the look"
