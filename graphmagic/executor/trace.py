@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from graphmagic.frontend.source.derived import origin_of
-from graphmagic.frontend.source.syntax import extent
+from graphmagic.frontend.source.syntax import HIDDEN, extent
 from graphmagic.fusion.planner import Kernel
 from graphmagic.ir.graph import Graph
 from graphmagic.ir.reasons import Fallback, Unsupported
@@ -76,7 +76,7 @@ class Step:
     callees: dict["Step", None] = field(default_factory=dict)
 
     def note_type(self, name: str, note: TypeNote) -> None:
-        if name not in self.types or self.types[name].origin != "annotated":
+        if not name.startswith(HIDDEN) and (name not in self.types or self.types[name].origin != "annotated"):
             self.types[name] = note
 
     def fall_back(self, problem: Unsupported) -> None:

@@ -111,8 +111,9 @@ def origin_mark(note: TypeNote) -> str:
 def place_of(line: Line, *, seen_from: Line | None = None) -> str:
     """Name a line, and its function if that is not plain."""
     listing = line.listing
-    is_plain = listing is None or not listing.callers or (seen_from is not None and seen_from.listing is listing)
-    return f"line {line.number}" if is_plain or listing is None else f"line {line.number} of {listing.name}"
+    if listing and listing.name and listing.callers and not (seen_from and seen_from.listing is listing):
+        return f"line {line.number} of {listing.name}"
+    return f"line {line.number}"
 
 
 def shared_time(line: Line) -> str:

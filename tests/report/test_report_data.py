@@ -76,6 +76,12 @@ def test_a_function_of_the_same_cell_stays_on_its_own_lines(notebook):
     assert report.to_dict()["functions"] == report.findings == []
 
 
+def test_a_comprehension_shows_none_of_the_compilers_names(notebook):
+    text = notebook.compiled("ys = [n * 2 for n in range(40)]\nbest = max(y % 7 for y in ys)").to_text()
+    assert "best" in text
+    assert "__graphmagic" not in text
+
+
 def test_a_function_of_another_cell_unfolds_under_its_caller(notebook):
     notebook.plain("x = np.ones(1000)\ndef f(v):\n    w = v * v\n\n    return w + 1\nunrelated = 1")
     report = notebook.compiled("y = f(x)\nz = y * 2")
