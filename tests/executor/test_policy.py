@@ -117,6 +117,11 @@ def test_compiling_for_50_ms_must_be_repaid(ledger, ahead, behind, plan):
     assert Prospect().plan(ledger, Outlook(), 0.05, ahead, behind) is plan
 
 
+def test_a_loop_of_unknown_length_counts_on_the_steps_left_around_it(ledger):
+    plans = [Prospect().plan(ledger, Outlook(repeats=left), 0.05, 0.0, 0.02) for left in (0, 3)]
+    assert plans == [None, Plan.DRAFT]
+
+
 def test_reruns_add_up(ledger):
     prospect, plans = Prospect(), []
     for run in range(6):

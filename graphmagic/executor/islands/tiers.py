@@ -86,7 +86,8 @@ class Tiers:
     def note_draft(self, seconds: float) -> None:
         """This much more time has gone by that optimised code could have shortened."""
         self._draft_seconds += seconds
-        if not self._thread and self._draft_seconds > costs.OPTIMISING_A_LINE * self.compiled.lines:
+        per_line = costs.OPTIMISING_AN_OBJECT_LINE if self.compiled.island.uses_objects else costs.OPTIMISING_A_LINE
+        if not self._thread and self._draft_seconds > per_line * self.compiled.lines:
             self._optimise_in_background()
 
     def poll(self) -> bool:

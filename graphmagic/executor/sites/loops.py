@@ -188,6 +188,8 @@ class LoopRun:
             horizon = self._steps_ahead() / cursor.taken if cursor.taken else None
             is_candidate = self._is_candidate and (not account.attention.looks or self._saving() > 0)
             ledger.outlook = account.outlook_inside(self._outer, self._cost(), horizon, is_candidate)
+            if not cursor.taken and not self.site.may_end_early:
+                ledger.outlook = ledger.outlook._replace(repeats=max(cursor.remaining - 1, self._outer.repeats))
             ledger.patience += self._is_probing or self._rival is not None
             ledger.probing += self._is_probing
         else:

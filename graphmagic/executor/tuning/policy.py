@@ -85,6 +85,7 @@ class Outlook(NamedTuple):
     horizon: float | None = None  # The visits to come for each so far. None until a loop has finished a step.
     rival: float = 0.0  # How well compiling the code around it would be repaid. Infinite while that is not known.
     is_repeated: bool = False
+    repeats: float = 0.0  # The steps that a loop in its first step is known to have left.
 
 
 class Ledger:
@@ -218,6 +219,7 @@ class Prospect:
             if self.visits >= FREE_LOOKS or (self.visits > 1 and outlook.weight == 1):
                 behind = max(behind, self.now)
                 ahead += self.now * min(outlook.horizon or 0.0, FARTHEST_HORIZON)
+        ahead = ahead or behind * min(outlook.repeats, RERUNS_EXPECTED)
         saving = SHARE_SAVED * ahead + _stake(ledger, behind)
         if max(saving, RERUNS_EXPECTED * SHARE_SAVED * earlier) < cost or not ledger.can_risk():
             return None
