@@ -13,10 +13,11 @@ from dataclasses import replace
 from typing import Any, cast
 
 from graphmagic.ir.layouts import C_CONTIGUOUS
-from graphmagic.ir.observed import Sizes, fields_of, is_namespace, type_of
+from graphmagic.ir.observed import Sizes, fields_of, is_moment, is_namespace, record_class, type_of
 from graphmagic.ir.places import MISSING, Place, TupleField, class_attribute, stored_attribute
 from graphmagic.ir.types import (
     ANY,
+    INT,
     MOST_ALTERNATIVES,
     STR,
     AnyType,
@@ -85,6 +86,8 @@ class Heap:
         cls = type(value)
         if cls is str or cls is bytes:
             return ObjectType(cls)
+        if is_moment(value):
+            return RecordType(record_class(value), (INT,))
         type_ = type_of(value, self.sizes, place)
         if isinstance(type_, TupleType | RecordType):
             items = enumerate(value if cls is tuple else fields_of(value) or ())

@@ -55,7 +55,8 @@ INITIALISE = ObjectOperation("initialise")  # Sets an attribute of an instance t
 COUNT = ObjectOperation("count", _WRITES)  # Adds one to the word at an offset in an object.
 CALL_OUT = ObjectOperation("call_out", _WRITES)  # The one that can run any code.
 
-# These call a `function` that is written in C. The last inputs are passed by the names in `keywords`.
+# These call a `function` that is written in C, or that `runs_python` but none of the user's. The last inputs are
+# passed by the names in `keywords`.
 EVALUATE = ObjectOperation("evaluate")
 MUTATE = ObjectOperation("mutate", _WRITES)  # If it raises, it has changed nothing.
 REQUIRE_PLAIN = ObjectOperation("require_plain")  # Leaves unless there are only numbers, text and built-in containers.

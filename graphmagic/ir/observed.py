@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmagic.ir.layouts import layout_of
 from graphmagic.ir.places import MISSING, Place
-from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Reversed, Zipped
+from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Reversed, Table, Zipped
 from graphmagic.ir.types import (
     MOST_ITEMS,
     NONE,
@@ -26,6 +26,7 @@ from graphmagic.ir.types import (
     Type,
     dtype_name,
 )
+from graphmagic.ir.unmade import moment_class
 
 SMALL_AXIS = 8
 LONGEST_TUPLE = 32
@@ -69,8 +70,8 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
         return RANGE
     if cls is list:
         return _list_type(value, DEEPEST_LIST)
-    if (fields := fields_of(value)) is not None:
-        return RecordType(getattr(cls, "stands_for", cls), tuple(type_of(item, sizes) for item in fields))
+    if not is_moment(value) and (fields := fields_of(value)) is not None:
+        return RecordType(record_class(value), tuple(type_of(item, sizes) for item in fields))
     if value is MISSING:
         return UNKNOWN
     if issubclass(cls, _CONSTANT_CLASSES) or (cls is types.BuiltinFunctionType and is_unbound(value)):
@@ -109,11 +110,24 @@ def fields_of(value: Any) -> tuple[object, ...] | None:
     cls = type(value)
     if cls is slice or cls is range:
         return value.start, value.stop, value.step
-    return value.fields if cls is Enumerated or cls is Zipped or cls is Grid or cls is Reversed else None
+    if cls is Enumerated or cls is Zipped or cls is Grid or cls is Reversed or cls is Table:
+        return value.fields
+    return (int(value.view(np.int64)),) if is_moment(value) else None
+
+
+def is_moment(value: Any) -> bool:
+    """Only an island takes such a date or duration for a record."""
+    return (type(value) is np.datetime64 or type(value) is np.timedelta64) and moment_class(value.dtype) is not None
+
+
+def record_class(value: Any) -> type:
+    return (is_moment(value) and moment_class(value.dtype)) or getattr(type(value), "stands_for", type(value))
 
 
 def build_record(cls: type, fields: tuple[Any, ...]) -> object:
     """The inverse of `fields_of`."""
+    if cls is Table:
+        return Table(fields[0])
     return RECORDS[cls](fields) if cls in RECORDS else cls(*fields)
 
 
@@ -135,8 +149,7 @@ def is_instance(value: object, type_: Type) -> bool:
             return type(value) is (list if type_.is_list else tuple) and _are_instances(value, type_.items)
         case RecordType():
             fields = fields_of(value)
-            stands_for = getattr(type(value), "stands_for", type(value))
-            return fields is not None and stands_for is type_.cls and _are_instances(fields, type_.items)
+            return fields is not None and record_class(value) is type_.cls and _are_instances(fields, type_.items)
         case ListType():
             return type(value) is list and (not value or is_instance(value[0], type_.item))
         case ContainerType():

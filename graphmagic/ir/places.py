@@ -30,6 +30,10 @@ class Place:
         """Return the value that is there now, or MISSING."""
         raise NotImplementedError
 
+    def is_same(self, value: Any, earlier: Any) -> bool:
+        """Compare two readings of it."""
+        return value is earlier
+
 
 @dataclass(frozen=True)
 class Named(Place):
@@ -115,6 +119,15 @@ class Entry(Derived):
 
     def step(self, parent: Any) -> Any:
         return parent.get(self.key, MISSING)
+
+
+class View(Derived):
+    """Something that is worked out from an object anew at each reading, such as the array of a DataFrame's column."""
+
+    def is_same(self, value: Any, earlier: Any) -> bool:
+        if type(value) is not type(earlier):
+            return False
+        return getattr(value, "__array_interface__", value) == getattr(earlier, "__array_interface__", earlier)
 
 
 class FunctionGlobal(Derived):

@@ -1,10 +1,12 @@
-"""`enumerate`, `zip`, `reversed` and `itertools.product`, as values from which a loop can resume at any position."""
+"""`enumerate`, `zip`, `reversed`, `itertools.product` and tables, as values from which a loop can resume anywhere."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+from graphmagic.ir.unmade import RowSource
 
 MOST_GRID_AXES = 16
 LONGEST_GRID_AXIS = 1 << 24  # `product` makes a tuple of each range, and may run out of memory.
@@ -26,6 +28,7 @@ class Enumerated(_Record):
 class Zipped(_Record):
     stands_for: ClassVar[type] = zip
     fields: tuple[Any, ...]
+    as_written: Callable[[], object] | None = None  # If the user's own expression is no `zip`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,18 @@ class Reversed(_Record):
     fields: tuple[Any, ...]  # The sequence and its length at the start.
 
 
-RECORDS: dict[type, Any] = {each.stands_for: each for each in (Enumerated, Zipped, Grid, Reversed)}
+@dataclass(frozen=True, eq=False)
+class Table(_Record):
+    """The rows of a DataFrame, or other items that are made from arrays."""
+
+    source: RowSource
+
+    @property
+    def fields(self) -> tuple[Any, ...]:
+        return self.source, self.source.length, *self.source.arrays
+
+
+RECORDS: dict[type, Any] = {each.stands_for: each for each in (Enumerated, Zipped, Grid, Reversed)} | {Table: Table}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +81,8 @@ def iterate_from(sequence: Any, position: int) -> Iterator[object]:
         return _rest_of_grid(sequence.fields, position) if position < length(sequence) else iter(())
     if type(sequence) is Reversed:
         return _rest_backwards(sequence.fields[0], sequence.fields[1] - 1 - position)
+    if type(sequence) is Table:
+        return sequence.source.rows_from(position)
     if type(sequence) is range:
         return iter(sequence[position:])
     iterator = iter(sequence)
@@ -89,6 +105,11 @@ def may_end_early(sequence: Any) -> bool:
     return type(sequence) is Reversed or (is_nested and any(map(may_end_early, sequence.fields)))
 
 
+def has_table(sequence: Any) -> bool:
+    is_nested = type(sequence) is Enumerated or type(sequence) is Zipped
+    return type(sequence) is Table or (is_nested and any(map(has_table, sequence.fields)))
+
+
 def _rest_of_grid(axes: tuple[range, ...], position: int) -> Iterator[object]:
     """The rest of the current row, then the rest of the current plane, and so on."""
     rests: list[range] = []
@@ -109,6 +130,8 @@ def length(sequence: Any) -> int:
         return math.prod(map(length, sequence.fields))
     if type(sequence) is Reversed:
         return sequence.fields[1]
+    if type(sequence) is Table:
+        return sequence.source.length
     if type(sequence) is range:  # len() refuses a range of more than 2**63 items.
         return max(0, -((sequence.start - sequence.stop) // sequence.step))
     return len(sequence)

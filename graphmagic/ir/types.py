@@ -12,6 +12,7 @@ import numpy as np
 from graphmagic.ir.layouts import C_CONTIGUOUS, Layout
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import Place
+from graphmagic.ir.unmade import Row, Schema
 
 Shape = tuple[int | None, ...]
 
@@ -118,13 +119,13 @@ class TupleType(_Composite):
 
 @dataclass(frozen=True)
 class RecordType(_Composite):
-    """An immutable object that is fully described by its fields: a slice, a range, `enumerate(...)` or `zip(...)`."""
+    """An immutable object that is fully described by its fields, such as a slice, a range or `zip(...)`."""
 
     cls: type
     items: tuple[Type, ...]
 
     def __str__(self) -> str:
-        return self.cls.__name__
+        return schema.title if (schema := schema_of(self)) else self.cls.__name__
 
 
 RANGE = RecordType(range, (INT, INT, INT))
@@ -275,6 +276,16 @@ def is_typed(type_: Type) -> bool:
 
 def is_numeric(type_: Type) -> bool:
     return isinstance(type_, (ScalarType, ArrayType))
+
+
+def has_records(type_: Type) -> bool:
+    inner = type_.items if isinstance(type_, TupleType) else [each for each in type_.members if each is not type_]
+    return isinstance(type_, RecordType) or any(map(has_records, inner))
+
+
+def schema_of(type_: Type) -> Schema | None:
+    """Return that of a table's row."""
+    return cast(Any, type_.items[0]).cls.schema if isinstance(type_, RecordType) and type_.cls is Row else None
 
 
 def shape_of(type_: Type) -> Shape:

@@ -4,6 +4,7 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Effect, Node, Region, Value, Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.nodes import Load, Store, all_nodes
+from graphmagic.ir.places import View
 from graphmagic.ir.types import RANGE, ArrayType
 from graphmagic.primitives import creation
 from graphmagic.primitives.elementwise import Elementwise
@@ -32,7 +33,7 @@ def independent_axes(island: Island) -> dict[Variable, int] | None:
     is_carried_over = not set(stores).isdisjoint(island.entry_types)
     if counter is None or stores.count(counter) != 1 or is_carried_over:
         return None
-    if island.uses_objects:
+    if island.uses_objects or any(isinstance(place, View) for place in island.inputs):
         return None
     writes = [
         node for node in nodes if isinstance(node.operation, Primitive) and Effect.WRITES in node.operation.effects

@@ -12,7 +12,7 @@ from graphmagic.ir.heap import keys_of
 from graphmagic.ir.layouts import Layout
 from graphmagic.ir.places import class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.sequences import MOST_GRID_AXES
+from graphmagic.ir.sequences import MOST_GRID_AXES, Table
 from graphmagic.ir.types import (
     BYTES,
     INT,
@@ -32,6 +32,7 @@ from graphmagic.ir.types import (
     Type,
     join,
 )
+from graphmagic.ir.unmade import Row, Unmade
 from graphmagic.primitives.inference import constant, is_display, is_integer, items_of
 from graphmagic.primitives.table import Primitive, Signature, define
 from graphmagic.primitives.writer import GraphWriter
@@ -48,6 +49,7 @@ def _structure(name: str, evaluate: Any, infer: Any, *functions: object, **detai
 TUPLE = _structure("tuple", lambda *items: items, lambda *items: TupleType(_types(items)))
 LIST = _structure("list", lambda *items: list(items), lambda *items: TupleType(_types(items), is_list=True))
 FIELD = _structure("field", lambda items, index: items[index], lambda items, index: items.type.items[index])
+RECORD = Primitive("record", effects=Effect.NONE, evaluate=TUPLE.evaluate)  # Its type names its `Unmade` class.
 
 
 def make_slice(start: object, stop: object, step: object) -> slice:
@@ -98,6 +100,12 @@ def item_type(sequence: Type) -> Type:
         return TupleType(tuple(map(item_type, sequence.items)))
     if isinstance(sequence, RecordType) and sequence.cls is reversed:
         return item_type(sequence.items[0])
+    if isinstance(sequence, RecordType) and sequence.cls is Table:
+        source, _, *arrays = sequence.items
+        assert isinstance(source, ObjectType)
+        return RecordType(
+            Row, (source, INT, *(arrays if vars(source.cls)["schema"].is_view else map(item_type, arrays)))
+        )
     if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
         return sequence.item
     if isinstance(sequence, ContainerType) and sequence.cls in (list, tuple):
@@ -170,7 +178,7 @@ def _class_of(type_: Type) -> type:
         return np.ndarray
     if isinstance(type_, TupleType | ListType):
         return tuple if isinstance(type_, TupleType) and not type_.is_list else list
-    if isinstance(type_, ScalarType | RecordType | ContainerType):
+    if isinstance(type_, ScalarType | RecordType | ContainerType) and not issubclass(type_.cls, Unmade):
         return type_.cls
     if isinstance(type_, ObjectType) and class_attribute(type_.cls, "__class__") is vars(object)["__class__"]:
         return type_.cls

@@ -6,6 +6,7 @@ import functools
 import itertools
 import random
 import re
+import sys
 import types
 
 import numpy as np
@@ -32,14 +33,22 @@ def is_mutable(value):
     kind = type(value)
     if kind in _SCALARS or issubclass(kind, tuple | frozenset | str | int | float | type):
         return False
-    return issubclass(kind, (*_CONTAINERS, bytearray, np.ndarray)) or is_users_class(kind)
+    return (
+        issubclass(kind, (*_CONTAINERS, bytearray, np.ndarray))
+        or is_users_class(kind)
+        or _is_from_pandas(value, "DataFrame", "Series")
+    )
 
 
 def _has_parts(value):
     kind = type(value)
     if kind is types.FunctionType:
         return value.__module__ == "__main__"
-    if kind in _SCALARS or issubclass(kind, np.ndarray | np.generic | GENERATORS | str | int | float):
+    if (
+        kind in _SCALARS
+        or issubclass(kind, np.ndarray | np.generic | GENERATORS | str | int | float)
+        or _is_from_pandas(value, "DataFrame", "Series")
+    ):
         return False
     return issubclass(kind, _CONTAINERS + _OTHER_HOLDERS) or is_users_class(kind) or is_users_class(value)
 
@@ -97,9 +106,29 @@ def _parts(value, opens_instances):
     return [*_items(value), *(() if is_closed else ((f".{name}", item) for name, item in _attributes(value)))]
 
 
+def _is_from_pandas(value, *names):
+    return any(issubclass(type(value), getattr(sys.modules.get("pandas"), name, ())) for name in names)
+
+
+def _labelled(value):
+    """Describe a DataFrame, a Series or an index."""
+    if _is_from_pandas(value, "DataFrame"):
+        contents = tuple(_labelled(value._get_column_array(number)) for number in range(value.shape[1]))
+        return _labelled(value.index), _labelled(value.columns), repr(value.attrs), contents
+    if _is_from_pandas(value, "Series"):
+        return _labelled(value.index), repr((value.name, value.attrs)), _labelled(value._values)
+    is_numeric = type(value) is np.ndarray and value.dtype.kind in "biufc"
+    items = np.array(value) if is_numeric else without_addresses([(type(each).__name__, each) for each in value])
+    return type(value).__name__, repr((value.dtype, getattr(value, "names", None), getattr(value, "freq", None))), items
+
+
 def _whole(value):
     """Describe a value that has no parts. Its type, layout and contents are kept."""
     kind = type(value).__name__
+    if _is_from_pandas(value, "DataFrame", "Series", "Index"):
+        return kind, _labelled(value)
+    if _is_from_pandas(value, "Timestamp", "Timedelta"):
+        return kind, repr(value), value.unit
     if isinstance(value, np.ma.MaskedArray):
         return kind, _whole(np.asarray(value.filled())), _whole(np.ma.getmaskarray(value))
     if isinstance(value, np.ndarray):

@@ -11,6 +11,7 @@ from random_everyday import everyday
 from random_expressions import OPERATORS, ExpressionWriter, is_array, is_value
 from random_inputs import PRELUDE
 from random_sweeps import edge_sweep, layout_sweep
+from random_tables import tables
 from random_threads import thread_sweep
 from random_updates import update_sweep
 from rehearsal import Rehearsal, TooLarge, backstage, is_affordable
@@ -249,6 +250,7 @@ KINDS = {
     "chains": chain_sweep,
     "threads": thread_sweep,
     "everyday": everyday,
+    "tables": tables,
 }
 
 

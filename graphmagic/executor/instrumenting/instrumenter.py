@@ -94,6 +94,12 @@ def _is_formula(node: object) -> bool:
     return isinstance(node, ast.Assign | ast.AugAssign) and reads_of(node).is_formula
 
 
+def _may_be_mapping(call: ast.Call) -> bool:
+    is_spelt_so = getattr(call.func, "attr", None) in ("apply", "map") and len(call.args) == 1
+    has_usual_options = all(each.arg in ("axis", "args") for each in call.keywords)
+    return is_spelt_so and has_usual_options and isinstance(call.args[0], ast.Name | ast.Lambda | ast.Attribute)
+
+
 _APPENDING = """
 if True:
     {text} = {name}
@@ -199,7 +205,10 @@ class Instrumenter:
             return node
         if node.keywords and hasattr(np.ndarray, getattr(node.func, "attr", "")):
             return node  # Called as a bound method, it would word its refusal of a keyword differently.
-        call = ast.copy_location(ast.Call(at(node.func, self.ask("callee", node.func)), node.args, node.keywords), node)
+        callee = at(node.func, self.ask("callee", node.func))
+        call = ast.copy_location(ast.Call(callee, node.args, node.keywords), node)
+        if _may_be_mapping(node):
+            call = at(node, ast.Call(ast.Call(self.frame("mapping"), [callee, *node.args], node.keywords), [], []))
         return at(node, self.ask("gave", extent(node), call))
 
     def guarded(self, body: list[ast.stmt]) -> list[ast.stmt]:

@@ -18,11 +18,12 @@ from graphmagic.frontend.source.syntax import RESULT, is_temporary
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
-from graphmagic.ir.nodes import For, all_nodes, fallbacks_in
+from graphmagic.ir.nodes import For, Load, all_nodes, fallbacks_in
 from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.observed import fields_of
-from graphmagic.ir.places import MISSING
-from graphmagic.ir.types import ContainerType, leaves
+from graphmagic.ir.places import MISSING, View
+from graphmagic.ir.types import ContainerType, ObjectType, Type, leaves
+from graphmagic.ir.unmade import RowSource
 from graphmagic.native.calling.compiled import CompiledIsland, Outcome
 from graphmagic.native.lowering.exits import Cause
 from graphmagic.primitives.draws import Draw
@@ -97,11 +98,17 @@ def _rehearse(
 
 def _can_be_undone(node: Node) -> bool:
     """A dict or an instance that is given to the island may only be read through places, which are inputs too."""
-    if isinstance(node.operation, Draw) or node.operation in _ON_INSTANCES:
+    is_in_a_table = isinstance(node, Load) and isinstance(node.variable.place, View)
+    is_over_a_table = isinstance(node, For) and any(map(_is_row_source, leaves(node.inputs[0].type)))
+    if isinstance(node.operation, Draw) or node.operation in _ON_INSTANCES or is_in_a_table or is_over_a_table:
         return False
     values = node.inputs if isinstance(node.operation, ObjectOperation) or isinstance(node, For) else ()
     types = (each for value in values for leaf in leaves(value.type) for each in leaf.members)
     return all(not isinstance(each, ContainerType) or each.cls in (list, tuple) for each in types)
+
+
+def _is_row_source(type_: Type) -> bool:
+    return isinstance(type_, ObjectType) and issubclass(type_.cls, RowSource)
 
 
 def _mutable_parts(values: list[Any]) -> dict[int, object]:

@@ -7,7 +7,7 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from graphmagic.executor.execution import Execution
-from graphmagic.executor.failures import explain_refusal
+from graphmagic.executor.failures import explain_failure, explain_refusal
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.islands.profiling import learn_result
@@ -17,18 +17,21 @@ from graphmagic.executor.sites.annotation_checks import check_claim
 from graphmagic.executor.sites.comprehensions import ComprehensionSite
 from graphmagic.executor.sites.loop_iterators import as_in_python, cursor_over, is_sequence, open_iterable
 from graphmagic.executor.sites.loops import LoopRun, LoopSite
+from graphmagic.executor.sites.mappings import as_mapping
 from graphmagic.executor.sites.statements import StatementSite
 from graphmagic.executor.sites.table import SitedProgram, program_of
 from graphmagic.executor.trace import Step
 from graphmagic.executor.tuning import costs, policy
 from graphmagic.executor.tuning.policy import Account
 from graphmagic.frontend.islands.formulas import calls_itself
+from graphmagic.frontend.source import comprehensions
 from graphmagic.frontend.source.definitions import definition_of, is_known, is_user_function, prologue_of
 from graphmagic.frontend.source.memoising import WRAPPER, part_of
 from graphmagic.ir.activations import Definition
 from graphmagic.ir.islands import Bounds, result_key
 from graphmagic.ir.places import MISSING
 from graphmagic.native.host.observers import is_observed
+from graphmagic.tables.opening import as_table
 
 DEEPEST_TWIN, DEEPEST_RECURSIVE_TWIN = 12, 3  # Deeper calls run as they are, so that they have all of Python's stack.
 
@@ -109,6 +112,7 @@ class InstrumentedFrame(Frame):
         site, (consumer, iterable) = self.program.sites[number], (None, *operands)[-2:]
         assert isinstance(site, ComprehensionSite)
         with self.ledger:
+            iterable = as_table(iterable)
             function = site.loop_function(self, consumer, iterable)
             twin = function and _route(function, self.options, self.execution)
         if function is None or twin is None or twin is function:
@@ -118,6 +122,31 @@ class InstrumentedFrame(Frame):
         return True
 
     iterable = staticmethod(open_iterable)
+
+    def mapping(self, method: Any, /, *arguments: object, **keywords: object) -> Callable[[], object]:
+        """Return what makes a call that is spelt like pandas' `apply`. If pandas makes it, no frame is in between."""
+        with self.ledger:
+            try:
+                run = (
+                    None if self.options.level == "O0" or is_observed() else self._loop_for(method, arguments, keywords)
+                )
+            except Exception as error:
+                explain_failure(error)
+                run = None
+        return run or functools.partial(method, *arguments, **keywords)
+
+    def _loop_for(
+        self, method: object, arguments: tuple[object, ...], keywords: dict[str, object]
+    ) -> Callable[[], object] | None:
+        statement = self.execution.current.statement
+        mapping = as_mapping(method, arguments, keywords, is_eager=self.options.is_eager) if statement else None
+        if mapping is None or statement is None:
+            return None
+        with self.execution.compiling(is_study=True):
+            definition = comprehensions.mapping_loop(self.program.source, statement)
+        function = comprehensions.as_function(definition, self.globals, {})
+        twin = _route(function, self.options, self.execution)
+        return None if twin is function else functools.partial(mapping.run, twin)
 
     def callee(self, function: Any) -> Any:
         """Return what to call in place of one of the user's functions: its native entry, its twin, or itself."""

@@ -20,8 +20,10 @@ from graphmagic.ir.sequences import (
     Grid,
     Resumed,
     Reversed,
+    Table,
     Zipped,
 )
+from graphmagic.tables.opening import as_table, open_method
 
 BAR_UPDATE_SECONDS = 0.05
 _RECORDS = tuple(sequences.RECORDS.values())
@@ -39,14 +41,21 @@ def _is_range_or_array(value: object) -> bool:
 
 def open_iterable(function: Any, /, *arguments: Any, **keywords: object) -> object:
     """Call one of the usual iterators for a `for` statement, and give a sequence where that is the same."""
+    if rows := open_method(function, arguments, keywords):
+        return rows
     if function is enumerate and len(arguments) + len(keywords) <= 2 and keywords.keys() <= {"start"} and arguments:
         start = arguments[1] if len(arguments) > 1 else keywords.get("start", 0)
-        if is_sequence(arguments[0]) and type(start) is int:
-            return Enumerated((arguments[0], start))
+        if is_sequence(sequence := as_table(arguments[0])) and type(start) is int:
+            return Enumerated((sequence, start))
         if is_progress_bar(arguments[0]) and type(start) is int:
             return _EnumeratedBarCursor(arguments[0], start)
-    if function is zip and arguments and not keywords and all(map(is_sequence, arguments)):
-        return Zipped(arguments)
+    if (
+        function is zip
+        and arguments
+        and not keywords
+        and all(map(is_sequence, parts := tuple(map(as_table, arguments))))
+    ):
+        return Zipped(parts)
     if function is reversed and len(arguments) == 1 and not keywords:
         (sequence,) = arguments
         if type(sequence) is range:
@@ -61,6 +70,10 @@ def open_iterable(function: Any, /, *arguments: Any, **keywords: object) -> obje
 def as_in_python(opened: object) -> object:
     if type(opened) is _EnumeratedBarCursor:
         return opened.items
+    if type(opened) is Table:
+        return opened.source.as_written()
+    if type(opened) is Zipped and opened.as_written:
+        return opened.as_written()
     return sequences.iterate_from(opened, 0) if type(opened) in _RECORDS else opened
 
 
@@ -82,6 +95,7 @@ class Cursor:
 
     is_foreign = False  # Taking an item may run any code.
     is_slow = False  # And it probably does.
+    has_table = False  # Native code would not make its items.
     stretch = UNLIMITED  # The most steps that native code may take before it must catch up.
 
     def __init__(self) -> None:
@@ -115,7 +129,7 @@ class Cursor:
 
 class _SequenceCursor(Cursor):
     def __init__(self, sequence: object, taken: int) -> None:
-        self.sequence = sequence
+        self.sequence, self.has_table = sequence, sequences.has_table(sequence)
         self.ended: list[None] = []
         self.catch_up(taken, 0.0)
 
@@ -217,6 +231,6 @@ def cursor_over(iterable: Any) -> Cursor:
     if type(iterable) is Resumed:
         is_indexed = is_sequence(iterable.sequence)
         return _SequenceCursor(iterable.sequence, iterable.taken) if is_indexed else _IteratorCursor(iterable.sequence)
-    if is_sequence(iterable):
-        return _SequenceCursor(iterable, 0)
+    if is_sequence(sequence := as_table(iterable)):
+        return _SequenceCursor(sequence, 0)
     return _ProgressBarCursor(iterable) if is_progress_bar(iterable) else _IteratorCursor(iter(iterable))

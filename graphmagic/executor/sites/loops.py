@@ -126,6 +126,9 @@ class LoopRun:
         self._horizon = Horizon(site.statement.test) if isinstance(site.statement, ast.While) else None
         is_short = 0 < self.cursor.remaining <= policy.SHORT_LOOP
         self._allowance = policy.SITE_ALLOWANCE * is_short
+        if cursor.has_table:  # Its header seemed to be a fallback.
+            self.step.fallbacks.clear()
+            self.step.ran.discard("python")
 
     def __enter__(self) -> "LoopRun":
         return self
@@ -138,7 +141,9 @@ class LoopRun:
         self._end_chunk(is_whole=False)
         if self.step.note is None and "native" not in self.step.ran:
             self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
-        if not self._is_candidate:  # A native loop around this one would hand all of it to Python.
+        if (
+            not self._is_candidate or self.cursor.has_table
+        ):  # A native loop around this one would hand all of it to Python.
             ledger.avoidable, ledger.crossings = self._opening.avoidable, self._opening.crossings + 1
         elif self.cursor.is_foreign:  # A function's entry cannot call Python.
             ledger.crossings += policy.SHARE_OF_A_CROSSING
@@ -217,6 +222,9 @@ class LoopRun:
             ledger.outlook, ledger.patience = self._outer, self._patience
             ledger.probing, self._is_probing = ledger.probing - self._is_probing, False
             execution.switch_to(self.step)
+            if self.cursor.has_table:
+                making = max(ledger.user - self._before.user - (ledger.timed - self._before.timed), 0.0)
+                ledger.avoidable, ledger.timed = ledger.avoidable + making, ledger.timed + making
             account.note_watched(ledger, sample := ledger.read().since(self._before))
         else:
             self.step.shared_seconds += execution.lap()

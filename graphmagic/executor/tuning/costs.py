@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Node
+from graphmagic.ir.nodes import Load
 from graphmagic.ir.object_operations import ObjectOperation
+from graphmagic.ir.places import View
 from graphmagic.ir.types import ArrayType
 from graphmagic.native.linking import linker
 from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
@@ -82,6 +84,8 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
+    if any(map(_replaces_indexing, nodes)) and not any(map(is_array_arithmetic, nodes)):
+        return _all_but(KEPT_IN_SCALAR_CODE, overhead)
     if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
         return lambda seconds: min(seconds / 2, overhead)  # Native code calls the same function.
     if any(node.operation in _AS_IN_PYTHON for node in nodes):
@@ -98,6 +102,11 @@ def avoidable_in_stencil(calls: int) -> Callable[[float], float]:
 
 def _all_but(kept: float, overhead: float) -> Callable[[float], float]:
     return lambda seconds: seconds - max(0.0, seconds - overhead) * kept
+
+
+def _replaces_indexing(node: Node) -> bool:
+    """Say whether a node stands for a lookup that takes pandas many times as long."""
+    return bool(node.attributes.get("is_lookup")) or (isinstance(node, Load) and isinstance(node.variable.place, View))
 
 
 def _is_slow(node: Node) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphmagic.frontend.source.syntax import SIMPLE_STATEMENTS, is_temporary, walk_scope
 from graphmagic.ir.places import Scope, has_plain_attributes, own_attribute
+from graphmagic.tables.pandas_host import is_class
 
 LONG_AXIS = 500  # Two of them make a large array.
 LARGE_ARRAY = 50_000
@@ -99,7 +100,8 @@ class Reads:
         """Say whether its arithmetic could be long enough to pay for compiling at once."""
         if not self.operators:
             return False
-        return self.largest_number >= LONG_AXIS or any(size_of(value) >= LONG_AXIS for value in self._values(scope))
+        values = self._values(scope)
+        return self.largest_number >= LONG_AXIS or any(size_of(x) >= LONG_AXIS or _has_long_columns(x) for x in values)
 
 
 _reads: weakref.WeakKeyDictionary[ast.stmt, Reads] = weakref.WeakKeyDictionary()
@@ -109,6 +111,10 @@ def reads_of(statement: ast.stmt) -> Reads:
     if (reads := _reads.get(statement)) is None:
         reads = _reads[statement] = Reads(statement)
     return reads
+
+
+def _has_long_columns(value: Any) -> bool:
+    return is_class(type(value), "DataFrame", "Series") and len(value) >= LARGE_ARRAY
 
 
 def _is_small_operand(value: Any) -> bool:

@@ -10,12 +10,14 @@ from graphmagic.frontend.core.statements import in_python
 from graphmagic.frontend.islands import expressions, instances
 from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.tables import arrays, elements, moments, rows
 from graphmagic.frontend.source.syntax import as_update, describe_syntax
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import STR, UNKNOWN, ArrayType, ContainerType, ObjectType, TupleType, is_typed
+from graphmagic.ir.types import STR, UNKNOWN, ArrayType, ContainerType, ObjectType, TupleType, is_typed, schema_of
+from graphmagic.ir.unmade import Form
 from graphmagic.primitives.indexing import basic_steps
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import unpack
@@ -52,6 +54,10 @@ def assign(builder: IslandState, target: ast.expr, syntax: ast.expr, value: Valu
     if isinstance(target, ast.Name):
         builder.store(builder.variable_named(target.id), value)
     elif isinstance(target, ast.Subscript):
+        if elements.assign(builder, target, value):
+            return
+        if value.node and elements.place_of(builder, target.value, "DataFrame"):
+            builder.split_off(target)
         operands = [*builder.operands(target.value, target.slice), (syntax, value)]
         builder.attempt(ast.Assign([target], syntax), operands, functools.partial(_assign_item, builder))
     elif isinstance(target, ast.Attribute):
@@ -71,6 +77,10 @@ def _assign_item(builder: IslandState, container: Value, key: Value, value: Valu
     container = access.without_none(builder, container)
     if isinstance(container.type, ContainerType):
         return containers.assign_item(builder, container, key, value)
+    if schema_of(container.type):
+        return rows.assign_item(builder, container, key, value)
+    if place := arrays.place_of(container.type):
+        return arrays.assign_item(builder, container, place, key, value)
     key = expressions.as_array_index(builder, key) if isinstance(container.type, ArrayType) else key
     return builder.apply("setitem", container, key, value)
 
@@ -91,13 +101,16 @@ def _items(builder: IslandState, targets: list[ast.expr], value: Value) -> list[
     if containers.is_container(value.type) and access.class_of(value.type) in (list, tuple, str):
         access.require(builder, builder.apply("op.eq", containers.size(builder, value), constant(len(targets))))
         return [builder.subscript(value, constant(index)) for index in range(len(targets))]
-    fields = instances.fields_of_named_tuple(builder, value)
+    is_row = (schema := schema_of(value.type)) and schema.form in (Form.NAMED_TUPLE, Form.RECORD)
+    fields = rows.all_fields(builder, value) if is_row else instances.fields_of_named_tuple(builder, value)
     return fields if fields and len(fields) == len(targets) else None
 
 
 def _in_place(builder: IslandState, operator: ast.operator, current: Value, operand: Value) -> Value:
     if not is_typed(current.type) or expressions.are_numbers(current := access.without_none(builder, current)):
         return in_place(builder, operator, current, access.without_none(builder, operand))
+    if all(moments.class_of(each) or moments.is_from_pandas(each) for each in current.type.members):
+        return builder.operate(operator, current, operand)
     if isinstance(current.type, ObjectType) and instances.is_instance_type(current.type):
         if instances.rely_on(builder, current.type.cls, f"__i{SPECIAL_NAMES[type(operator)]}__") is not MISSING:
             raise access.refusal(current)
@@ -116,6 +129,8 @@ def _augmented(builder: IslandState, node: ast.AugAssign) -> None:
         if result is not operands[0][1]:
             builder.store(builder.variable_named(target.id), result)
         builder.note_assignment(builder.variable_named(target.id), result.type)
+        return
+    if elements.update(builder, node):
         return
     is_item = isinstance(target, ast.Subscript)
     operands = builder.operands(target.value, *([target.slice] if isinstance(target, ast.Subscript) else []))

@@ -14,6 +14,7 @@ from graphmagic.frontend.islands import assignments, call_outs, calls, expressio
 from graphmagic.frontend.islands.lessons import Lessons
 from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.tables import arithmetic, rows
 from graphmagic.frontend.islands.variables import Context
 from graphmagic.frontend.source.syntax import assigned_names, is_temporary
 from graphmagic.ir import reasons
@@ -31,6 +32,7 @@ from graphmagic.ir.types import (
     UNKNOWN,
     ContainerType,
     Type,
+    has_records,
     is_numeric,
     is_typed,
     leaves,
@@ -38,8 +40,10 @@ from graphmagic.ir.types import (
 )
 from graphmagic.passes.decompositions import DECOMPOSITIONS
 from graphmagic.primitives.table import Primitive
+from graphmagic.tables import pandas_host
 
 MOST_BUILDS = 4
+_MAY_BE_ON_COLUMNS = frozenset({ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call})
 
 
 class IslandBuilder(IslandState):
@@ -63,6 +67,7 @@ class IslandBuilder(IslandState):
     attribute = expressions.attribute
     assign = assignments.assign
     call_out = call_outs.call_out
+    as_loaded = rows.loaded
     widen = loops.widen
     block = statements.block
     leave_to_python = statements.leave_to_python
@@ -74,6 +79,15 @@ class IslandBuilder(IslandState):
         for name in (*assigned_names(code), *lessons.declared):
             self.declare(name)
         self._declared = len(lessons.declared)
+
+    def expression(self, node: ast.expr) -> Value:
+        if type(node) not in _MAY_BE_ON_COLUMNS or not pandas_host.pandas():
+            return super().expression(node)
+        outer, self.span = self.span, self.span_of(node)
+        try:
+            return arithmetic.formula(self, node) or super().expression(node)
+        finally:
+            self.span = outer
 
     def as_stored(self, value: Value) -> Value:
         if isinstance(value, Constant) and type(value.value) is str:
@@ -97,6 +111,9 @@ class IslandBuilder(IslandState):
         name = primitive if isinstance(primitive, str) else primitive.name
         if name in ("tuple", "list") and sum(weight(value.type) for value in inputs) > MOST_ITEMS:
             raise Unsupported(reasons.LIMIT, f"{MOST_ITEMS} items in a tuple or a list")
+        for union in (each.type for each in inputs if name == "tuple" and len(each.type.members) > 1):
+            if has_records(union):  # Python could not tell from the fields which member it got.
+                raise Unsupported(reasons.UNSUPPORTED_TYPE, union)
         if name in ("len", "to.bool") and len(inputs) == 1 and (measured := expressions.measure(self, name, inputs[0])):
             return measured
         decompose = DECOMPOSITIONS.get(name)

@@ -17,6 +17,7 @@ from graphmagic.frontend.islands.formulas import only_computes
 from graphmagic.frontend.islands.objects import access, draws, library
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.tables import moments
 from graphmagic.frontend.source import comprehensions, memoising
 from graphmagic.frontend.source.definitions import Transparent, is_user_function
 from graphmagic.frontend.source.origins import is_user_class
@@ -135,6 +136,8 @@ def _call_method(
         owner = access.with_real_lists(builder, owner)
     if (result := _call_built_in_method(builder, owner, name, arguments)) is not None:
         return result
+    if not arguments.positional and not arguments.named and (result := moments.method_in_pandas(builder, owner, name)):
+        return result
     cls = owner.type.value if isinstance(owner.type, ConstantType) else None
     if isinstance(cls, type) and is_user_class(cls) and type(instances.rely_on(builder, cls, name)) is classmethod:
         function = builder.read(Member(instances.place_in(cls, name), "__func__", name))
@@ -219,6 +222,8 @@ def _call_known(builder: IslandState, function: object, arguments: Arguments) ->
         return inlining.call_function(builder, access.as_known(function), arguments)
     if isinstance(function, type) and is_user_class(function):
         return instances.construct(builder, function, arguments)
+    if not arguments.named and (moment := moments.construct(builder, function, arguments.positional)):
+        return moment
     rule, primitive = library.FUNCTIONS.get(id(function)), find_primitive(function)
     is_folded = (
         primitive

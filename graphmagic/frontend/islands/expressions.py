@@ -15,6 +15,7 @@ from graphmagic.frontend.islands import calls, inlining, instances
 from graphmagic.frontend.islands.literals import literal_index
 from graphmagic.frontend.islands.objects import access, containers, library
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.tables import arrays, elements, moments, rows
 from graphmagic.frontend.source.syntax import walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
@@ -23,6 +24,7 @@ from graphmagic.ir.places import MISSING, Attribute, Fixed
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
     BOOL,
+    INT,
     NONE,
     UNKNOWN,
     ArrayType,
@@ -32,11 +34,13 @@ from graphmagic.ir.types import (
     TupleType,
     is_numeric,
     is_typed,
+    schema_of,
 )
 from graphmagic.primitives.elementwise import SHORTCUT_EXPONENTS
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import unpack
 from graphmagic.primitives.table import ATTRIBUTES
+from graphmagic.tables import pandas_host
 
 _MODULES_OF_CONSTANTS = ("math", "numpy")
 
@@ -90,6 +94,10 @@ def _comparison(builder: IslandState, node: ast.Compare) -> Value:
     return EXPRESSIONS_OF_BOTH[ast.Compare](builder, node)
 
 
+def _subscript(builder: IslandState, node: ast.Subscript) -> Value:
+    return elements.read(builder, node) or EXPRESSIONS_OF_BOTH[ast.Subscript](builder, node)
+
+
 def _slice(builder: IslandState, node: ast.Slice) -> Value:
     if index := literal_index(node):
         return index
@@ -116,6 +124,10 @@ def operate(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
 def _operate_on_objects(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
     if any(instances.is_instance_type(each.type) for each in values):
         return _operate_on_instance(builder, operator, *values)
+    if len(values) == 2 and any(moments.class_of(each.type) for each in values):
+        return moments.operate(builder, operator, *values)
+    if any(moments.is_from_pandas(each.type) for each in values):
+        return moments.operate_in_pandas(builder, operator, *values)
     if len(values) == 1 or any(isinstance(each.type, ArrayType) for each in values) or are_numbers(*values):
         return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
     if any(isinstance(each.type, TupleType) for each in values) and all(map(_has_known_items, values)):
@@ -180,6 +192,12 @@ def measure(builder: IslandState, name: str, value: Value) -> Value | None:
     if containers.is_container(value.type):
         size = containers.size(builder, value)
         return size if name == "len" else builder.apply("op.ne", size, constant(0))
+    is_table = pandas_host.is_class(getattr(value.type, "cls", None), "DataFrame", "Series") or arrays.place_of(
+        value.type
+    )
+    if name == "len" and is_table and isinstance(value.type, ObjectType) and value.type.place:
+        size = arrays.length(builder, value.type.place)
+        return size if size.type == INT else None
     if name == "to.bool" and instances.is_instance_type(value.type):
         assert isinstance(value.type, ObjectType)
         if all(instances.rely_on(builder, value.type.cls, hook) is MISSING for hook in ("__bool__", "__len__")):
@@ -225,6 +243,12 @@ def subscript(builder: IslandState, container: Value, key: Value) -> Value:
         return containers.subscript(
             builder, container, key, lambda factory: calls.call_value(builder, factory, Arguments([]))
         )
+    if schema_of(held):
+        return rows.subscript(builder, container, key)
+    if place := arrays.place_of(held):
+        return arrays.subscript(builder, container, place, key)
+    if isinstance(held, ObjectType) and pandas_host.is_class(held.cls, "Series"):
+        return elements.under_label(builder, container, key)
     if instances.is_instance_type(held):
         if method := instances.special_method(builder, container, "__getitem__"):
             return inlining.call_function(builder, method, Arguments([container, key]))
@@ -248,6 +272,12 @@ def attribute(builder: IslandState, owner: Value, name: str) -> Value:
         return builder.apply(ATTRIBUTES[name], owner)
     if len(owner.type.members) > 1 and is_typed(owner.type):
         return access.for_each_member(builder, owner, lambda each: attribute(builder, each, name))
+    if schema_of(owner.type):
+        return rows.attribute(builder, owner, name)
+    if moments.is_from_pandas(owner.type):
+        return moments.attribute_in_pandas(builder, owner, name)
+    if isinstance(owner.type, ObjectType) and pandas_host.is_class(owner.type.cls, "Series"):
+        return elements.attribute(builder, owner, name)
     return instances.attribute(builder, owner, name)
 
 
@@ -259,5 +289,6 @@ EXPRESSIONS: ExpressionHandlers = {
     ast.Dict: _dict,
     ast.Set: _set,
     ast.Compare: _comparison,
+    ast.Subscript: _subscript,
     ast.Slice: _slice,
 }

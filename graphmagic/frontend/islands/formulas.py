@@ -26,7 +26,7 @@ def only_computes(function: FunctionType, active: tuple[CodeType, ...] = ()) -> 
             return False
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             return False
-        callee = _outer_value(function, node.func) if isinstance(node, ast.Call) else None
+        callee = outer_value(function, node.func) if isinstance(node, ast.Call) else None
         if is_user_function(callee) and not only_computes(callee, (*active, function.__code__)):
             return False
     return True
@@ -39,10 +39,10 @@ def calls_itself(function: FunctionType) -> bool:
     return not is_method and code.co_name in (*code.co_names, *code.co_freevars)
 
 
-def _outer_value(function: FunctionType, node: ast.expr) -> object:
+def outer_value(function: FunctionType, node: ast.expr) -> object:
     """Return the global, or the attribute of a module, that an expression in a function names, or None."""
     if isinstance(node, ast.Attribute):
-        module = _outer_value(function, node.value)
+        module = outer_value(function, node.value)
         return vars(module).get(node.attr) if type(module) is ModuleType else None
     if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
         return None

@@ -79,6 +79,11 @@ def _own_place(builder: IslandState, owner: Type, name: str) -> Place | None:
     return None if builder.lessons.may_change(name) else Attribute(owner.place, name, f"{owner.place}.{name}")
 
 
+def unchanging_attribute(builder: IslandState, owner: Type, name: str) -> Place | None:
+    """Return the place of what one of the user's instances keeps under a name, if the island cannot change that."""
+    return _own_place(builder, owner, name) if is_instance_type(owner) else None
+
+
 def attribute(builder: IslandState, owner: Value, name: str) -> Value:
     cls = _class_with_usual(builder, owner.type, name)
     shared, unchecked = rely_on(builder, cls, name), AnyType(frozenset({(cls, name)}))

@@ -36,6 +36,7 @@ class Lessons:
     written: set[str] = field(default_factory=set)  # The attributes and keys that it assigns, which cannot be inputs.
     written_keys: set[str] = field(default_factory=set)  # Of dicts alone.
     declared: dict[str, None] = field(default_factory=dict)  # The variables that its callees assign.
+    forbids_call_outs: bool = False
 
     def may_change(self, name: str) -> bool:
         return name in self.written or ANY_NAME in self.written

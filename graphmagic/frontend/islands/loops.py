@@ -9,11 +9,13 @@ from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import StatementHandlers
 from graphmagic.frontend.core.flow import AS_ON_ENTRY, State, Unreachable
 from graphmagic.frontend.core.loops import Pass, iterate, jump, while_pass
+from graphmagic.frontend.core.statements import in_python
 from graphmagic.frontend.islands.lessons import ANY_NAME
 from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
+from graphmagic.frontend.islands.tables import rows
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import at, may_be_iterator
+from graphmagic.frontend.source.syntax import ROW_METHODS, at, may_be_iterator
 from graphmagic.ir import heap, operations
 from graphmagic.ir.activations import cursor_names, is_cursor
 from graphmagic.ir.graph import Region, Value, Variable
@@ -36,7 +38,9 @@ def sequence_of(builder: IslandState, node: ast.expr) -> Value:
 def _sequence_of(builder: IslandState, node: ast.expr) -> Value:
     if not isinstance(node, ast.Call) or not node.args:
         return builder.expression(node)
-    if not isinstance(node.func, ast.Name) and not may_be_iterator(node.func):
+    if not isinstance(node.func, ast.Name) and not (
+        may_be_iterator(node.func) and isinstance(getattr(node.func, "value", None), ast.Name)
+    ):
         return builder.expression(node)
     if any(isinstance(each, ast.Starred) for each in node.args) or not all(each.arg for each in node.keywords):
         return builder.expression(node)
@@ -105,7 +109,7 @@ def _one_pass(builder: IslandState, node: ast.For, item: Type, is_iterator: bool
             builder.store(_variable(builder, name), body.parameters[0])
         else:
             statements = node.body
-            builder.assign(node.target, node.iter, builder.narrowed(body.parameters[0]))
+            builder.assign(node.target, node.iter, rows.taken(builder, builder.narrowed(body.parameters[0])))
         builder.block(statements)
     return [body], ended
 
@@ -128,6 +132,9 @@ def for_loop(builder: IslandState, node: ast.For, sequence: Value, taken: Value,
 
 
 def _for(builder: IslandState, node: ast.For) -> None:
+    if any(isinstance(each, ast.Attribute) and each.attr in ROW_METHODS for each in ast.walk(node.iter)):
+        in_python(builder, node)  # Only Python opens a table, and the loop then has native code of its own.
+        return
     for_loop(builder, node, sequence_of(builder, node.iter), constant(0), node.orelse)
 
 

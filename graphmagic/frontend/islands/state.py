@@ -72,6 +72,7 @@ class IslandState(IslandVariables):
         self.new_marks = self.must_split = self.has_written = False  # In the current statement.
         self.sort_keys: set[ast.expr] = set()
         self.searched: set[ast.expr] = set()  # What comes after an `in`.
+        self.without_columns: set[ast.expr] = set()  # What is known to have none of pandas' in it.
         self.defaults: set[str] = set()  # The keyword-only ones, which are in a dict too.
         self.written = 0
 
@@ -219,6 +220,15 @@ class IslandState(IslandVariables):
     @abc.abstractmethod
     def call_out(self, problem: Unsupported, operands: Operands) -> Value:
         """Have native code call Python for the current expression. Raises `Unsupported` if it cannot."""
+
+    def split_off(self, node: ast.expr) -> None:
+        """Have what comes before it in the statement compiled, although it is left to Python."""
+        if self.position and self.activation.resumable and not is_part(self.position.statement):
+            self._mark(node, Kind.FALLBACK)
+
+    def forbid_call_outs(self) -> None:
+        """For the head of the island's own loop, before any has been written."""
+        self.calls_out, self.lessons.forbids_call_outs = False, True
 
     def given_by(self, node: ast.expr, stated: Type | None = None) -> AnyType:
         """Return the type of what Python gives for a call or an iterator, which is expected to be as it was before."""

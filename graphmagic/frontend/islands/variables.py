@@ -63,7 +63,8 @@ class Context:
 class IslandVariables(Builder):
     def __init__(self, graph: Graph, context: Context, lessons: Lessons) -> None:
         super().__init__(graph, Activation(context.source))
-        self.scope, self.definition, self.calls_out = context.scope, context.definition, context.calls_out
+        self.scope, self.definition = context.scope, context.definition
+        self.calls_out = context.calls_out and not lessons.forbids_call_outs
         self.lessons, self.heap = lessons, lessons.heap
         self.root = self.activation
         self.position: Position | None = None
@@ -225,7 +226,13 @@ class IslandVariables(Builder):
         node = self.add(Load(variable=variable, is_checked=is_checked), type_)
         if variable in self.pinned and _can_be_folded(type_):
             return constant(self.pinned[variable])
-        return Constant(type_, None, type_.value) if isinstance(type_, ConstantType) else self.narrowed(node.output)
+        if isinstance(type_, ConstantType):
+            return Constant(type_, None, type_.value)
+        return self.as_loaded(self.narrowed(node.output))
+
+    @abc.abstractmethod
+    def as_loaded(self, value: Value) -> Value:
+        """Return the value of a variable as an expression gives it."""
 
     def load_name(self, name: str) -> Value:
         variable = self.variable_named(name)

@@ -240,6 +240,18 @@ def cached_call(call: ast.expr, count: int, *, is_bare: bool, source: Source, st
     return _once((extent(call), count, is_bare, source, source.filename), write)  # type: ignore[return-value]
 
 
+def mapping_loop(source: Source, statement: ast.stmt) -> Definition:
+    """Return the function that calls another for each item, as pandas' `apply` does."""
+
+    def write() -> Definition:
+        node = at(statement, ast.Constant(None))
+        text = "_items = []\nfor _item in _iterable:\n _items.append(_function(_item, *_arguments))\nreturn _items"
+        parameters = ["_iterable", "_function", "_arguments"]
+        return _define(UNSEEN, parameters, [], _Filler(node, {}).statements(text), node, source, statement)
+
+    return _once((statement, source, source.filename), write)  # type: ignore[return-value]
+
+
 def _define(
     name: str,
     parameters: list[str],

@@ -158,8 +158,13 @@ def describe_syntax(node: ast.AST) -> str:
     return _NAMES.get(type(node), f"`{type(node).__name__.lower()}`")
 
 
+ROW_METHODS = ("iterrows", "itertuples")
+
+
 def may_be_iterator(callee: ast.expr) -> bool:
     """Say whether a callee is spelt like one of the iterators that a compiled `for` statement can run over."""
     if isinstance(callee, ast.Attribute):
-        return callee.attr in ("product", "ndindex") and isinstance(callee.value, ast.Name)
+        return callee.attr in ROW_METHODS or (
+            callee.attr in ("product", "ndindex") and isinstance(callee.value, ast.Name)
+        )
     return isinstance(callee, ast.Name) and callee.id in ("enumerate", "zip", "reversed", "product", "ndindex")

@@ -17,7 +17,7 @@ from graphmagic.ir.graph import Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ConstantType, HeapKey, Type, leaves
+from graphmagic.ir.types import ConstantType, HeapKey, Type, has_records, leaves
 from graphmagic.machine.function import Module
 from graphmagic.machine.registers import I64
 from graphmagic.native.calling.surroundings import Surroundings
@@ -143,7 +143,7 @@ class CompiledIsland:
             check = same_value_checker(pinned[variable]) if variable in pinned else checker_for(type_)
             slot = self.lowered.slot_of(variable) if variable in self.lowered.variables else None
             exact = ConstantType(pinned[variable]) if variable in pinned else type_
-            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, boxing.has_records(type_), variable in pinned)
+            guards[place] = Guard(place, slot, [(1, check)], {1: exact}, has_records(type_), variable in pinned)
 
         for variable in self.lowered.findings.loaded:
             if variable.place:
@@ -158,7 +158,7 @@ class CompiledIsland:
             (tag, checker_for(type_) if tag else lambda value: True)
             for tag, type_ in sorted(fits.items(), reverse=True)
         ]
-        converts = any(map(boxing.has_records, fits.values()))
+        converts = any(map(has_records, fits.values()))
         return Guard(variable.place, self.lowered.slot_of(variable), checkers, fits, converts)
 
     def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
@@ -316,7 +316,7 @@ class CompiledIsland:
         for guard in guards:
             value = guard.place.read(scope)
             is_given = guard.slot is not None and not guard.converts and not guard.is_pinned
-            if is_given and value is not inputs[guard.slot or 0]:
+            if is_given and not guard.place.is_same(value, inputs[guard.slot or 0]):
                 return True
             is_own_list = is_given and type(value) is list  # Native code itself may have changed its first item.
             if not is_own_list and not any(check(value) for _, check in guard.checkers):

@@ -29,6 +29,7 @@ from graphmagic.ir.types import (
     ScalarType,
     TupleType,
     Type,
+    has_records,
     leaves,
 )
 from graphmagic.machine.function import Module, Slot
@@ -398,11 +399,7 @@ class _Writer:
         """Leave with the result, if the island has returned one that Python need not rebuild."""
         function, lowered, returned = self.function, self.compiled.lowered, Exit(Cause.RETURNED)
         result = next((each for each in lowered.members if each.name == RESULT and each.place), None)
-        if (
-            result is None
-            or returned not in lowered.exits
-            or any(map(boxing.has_records, lowered.members[result].values()))
-        ):
+        if result is None or returned not in lowered.exits or any(map(has_records, lowered.members[result].values())):
             return
         items = (outputs + inside.LIST_ITEMS).load(POINTER)
         with function.when(self.is_null(self.error.load(POINTER))):

@@ -19,6 +19,7 @@ from graphmagic.ir.places import (
     Named,
     Place,
     Scope,
+    View,
 )
 from graphmagic.native.calling.availability import slot_in_dict
 from graphmagic.native.host import object_layouts as layouts
@@ -117,7 +118,7 @@ class Surroundings:
                 for cls in (each for each in owner.__mro__ if not each.__flags__ & _IMMUTABLE):
                     yield _field(cls, cls.__mro__)
                     yield from _entry(gc.get_referents(vars(cls))[0], name)
-            case Keys():
+            case Keys() | View():
                 raise _Unwatchable
         if type(value) is FunctionType:
             code = _field(value, value.__code__)

@@ -23,6 +23,7 @@ from graphmagic.ir.types import (
     ScalarType,
     TupleType,
     Type,
+    has_records,
 )
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import FLAG, I32, I64, POINTER, Register, load_number, parts, store_number
@@ -90,13 +91,8 @@ def _box_scalar(emitter: Emitter, scalar: Scalar) -> Register:
     return function.call("numpy.PyArray_Scalar", POINTER, data, emitter.lasting(scalar.type.dtype), function.null)
 
 
-def has_records(type_: Type) -> bool:
-    """Native code passes a range, a slice and their kin as the tuple of their fields."""
-    inner = type_.items if isinstance(type_, TupleType) else [each for each in type_.members if each is not type_]
-    return isinstance(type_, RecordType) or any(map(has_records, inner))
-
-
 def as_tuples(value: object) -> object:
+    """Native code passes a range, a slice and their kin as the tuple of their fields."""
     if type(value) is range:
         return value.start, value.stop, value.step
     fields = value if type(value) is tuple else fields_of(value)

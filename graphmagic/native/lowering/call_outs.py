@@ -12,6 +12,7 @@ from types import CodeType
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.nodes import CallOut
 from graphmagic.ir.places import Place
+from graphmagic.ir.types import has_records
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.emitting import boxing, polling
@@ -127,7 +128,7 @@ class CallOuts:
                 for member in storage.members.values():
                     with storage.holding(member) as value:
                         new = boxing.box(emitter, value, emitter.views)
-                        if boxing.has_records(member.type):
+                        if has_records(member.type):
                             new = watching.converted(function, emitter.helper(boxing.converter_for(member.type)), new)
                         watching.publish(
                             function, self._address(FIRST_VARIABLE + 2 * index), emitter.helper(variable.name), new

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from graphmagic.ir.graph import Graph, Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.nodes import Call
-from graphmagic.ir.types import ConstantType
+from graphmagic.ir.types import ConstantType, has_records
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.emitting import boxing
@@ -65,7 +65,7 @@ class Lowering(ControlFlow):
                 for member in storage.members.values():
                     with storage.holding(member) as value:
                         put(slot, boxing.box(self.emitter, value, views))
-                        if boxing.has_records(member.type):
+                        if has_records(member.type):
                             put(slot + 1, function.call("py.PyLong_FromLongLong", POINTER, member.tag))
 
     def number_exits(self, labels: dict[Exit, str], on_exit: Callable[[Exit], None]) -> Register:

@@ -11,7 +11,7 @@ from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.values import LoweredValue, Reference
 from graphmagic.native.host import object_layouts
 from graphmagic.native.objects import checks, draws, mappings, sequences
-from graphmagic.native.objects.references import pointer_of, reference, stand_in
+from graphmagic.native.objects.references import new_reference, pointer_of, reference, stand_in
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules
 from graphmagic.native.runtime.support import is_null
@@ -36,6 +36,9 @@ def _call(arithmetic: Arithmetic, node: Node, *operands: LoweredValue) -> Lowere
     emitter, function, keywords = arithmetic.emitter, arithmetic.function, node.attributes.get("keywords", ())
     if node.attributes["function"] is object.__new__:
         return _new_instance(emitter, node, pointer_of(emitter, operands[0]))
+    if node.attributes.get("runs_python"):
+        callee, boxed = emitter.helper(node.attributes["function"]), [new_reference(emitter, each) for each in operands]
+        return boxing.unbox(emitter, node.output.type, boxing.call_boxed(emitter, callee, boxed))
     convert = stand_in if node.attributes.get("keeps_nothing") else pointer_of
     arguments = function.pack([convert(emitter, each) for each in operands])
     names, callee = emitter.helper(keywords) if keywords else function.null, emitter.helper(node.attributes["function"])

@@ -4,7 +4,8 @@ import functools
 import itertools
 import operator
 
-from graphmagic.ir.types import INT, RANGE, ArrayType, ScalarType, TupleType, Type
+from graphmagic.ir.sequences import Table
+from graphmagic.ir.types import INT, RANGE, ArrayType, RecordType, ScalarType, TupleType, Type
 from graphmagic.machine.registers import I64, U64, Register, load_number
 from graphmagic.native.emitting import views
 from graphmagic.native.emitting.emitter import Emitter
@@ -26,7 +27,7 @@ def length(emitter: Emitter, sequence: LoweredValue) -> Register:
         return emitter.function.word(len(sequence.items))
     if sequence.type.cls is itertools.product:
         return functools.reduce(operator.mul, [length(emitter, axis) for axis in sequence.items])
-    if sequence.type.cls is reversed:
+    if sequence.type.cls is reversed or sequence.type.cls is Table:
         return expect(Scalar, sequence.items[1]).register
     parts = sequence.items[:1] if sequence.type.cls is enumerate else sequence.items
     return functools.reduce(Register.smaller, [length(emitter, part) for part in parts])
@@ -51,6 +52,13 @@ def item(emitter: Emitter, sequence: LoweredValue, position: Register, type_: Ty
         inner, backwards = sequence.items[0], expect(Scalar, sequence.items[1]).register - 1 - position
         emitter.leave_if(backwards >= length(emitter, inner))
         return item(emitter, inner, backwards, type_)
+    if isinstance(type_, RecordType):
+        source, _, *arrays = sequence.items
+        pairs = zip(arrays, type_.items[2:], strict=True)
+        parts = [
+            array if isinstance(each, ArrayType) else item(emitter, array, position, each) for array, each in pairs
+        ]
+        return Items(type_, [source, emitter.integer(position), *parts])
     assert isinstance(type_, TupleType)
     if sequence.type.cls is enumerate:
         count, overflowed = expect(Scalar, sequence.items[1]).register.checked("add", position)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.graph import Effect, Node, Operation
-from graphmagic.ir.types import ArrayType, ScalarType
+from graphmagic.ir.types import ArrayType, ScalarType, has_records
 from graphmagic.machine.registers import Register
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.values import Array, LoweredValue, Memory, Scalar, expect
@@ -93,13 +93,13 @@ def _checked_function(node: Node) -> Callable[..., object]:
     has_method = isinstance(primitive, Reduction) and isinstance(types[0], ArrayType) and primitive.name in METHODS
     function = getattr(np.ndarray, primitive.name) if has_method else primitive.evaluate  # It saves a microsecond.
     evaluate, is_expected = functools.partial(function, **node.attributes), checker_for(node.output.type)
-    has_records = any(map(boxing.has_records, types))
+    converts = any(map(has_records, types))
     shortest = node.attributes.get("ddof", 0) + 1 if getattr(primitive, "warns_if_short", False) else 0
 
     def call(*operands: Any) -> object:
         if shortest and min(np.shape(operands[0]), default=1) < shortest:
             raise Declined
-        result = evaluate(*(map(boxing.from_tuples, types, operands) if has_records else operands))
+        result = evaluate(*(map(boxing.from_tuples, types, operands) if converts else operands))
         if not is_expected(result):
             raise Declined
         return result

@@ -14,7 +14,13 @@ RULES = Rules()
 
 
 @RULES.lowers(
-    structures.TUPLE, structures.LIST, structures.SLICE, structures.ENUMERATE, structures.ZIP, structures.REVERSED
+    structures.TUPLE,
+    structures.LIST,
+    structures.SLICE,
+    structures.ENUMERATE,
+    structures.ZIP,
+    structures.REVERSED,
+    structures.RECORD,
 )
 def _items(arithmetic: Arithmetic, node: Node, *items: LoweredValue) -> Items:
     assert isinstance(node.output.type, TupleType | RecordType)

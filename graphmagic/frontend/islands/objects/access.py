@@ -28,6 +28,7 @@ from graphmagic.ir.types import (
     ArrayType,
     ConstantType,
     ContainerType,
+    HeapKey,
     RecordType,
     ScalarType,
     TupleType,
@@ -35,7 +36,9 @@ from graphmagic.ir.types import (
     is_typed,
     join,
     leaves,
+    schema_of,
 )
+from graphmagic.ir.unmade import Form, Unmade
 from graphmagic.primitives.inference import is_display, is_integer
 from graphmagic.primitives.structures import unpack
 
@@ -101,9 +104,16 @@ def as_object(builder: IslandState, value: Value) -> Value:
         return node.inputs[0]  # It is an object already.
     if isinstance(type_, RecordType) and type_.cls in (range, slice):
         return evaluate(builder, type_.cls, unpack(builder, value), AnyType())
-    if any(isinstance(each, RecordType) for each in _parts(type_)):
+    if not any(isinstance(each, RecordType) for each in _parts(type_)):
+        return with_real_lists(builder, value)
+    if len(type_.members) > 1:
+        return builder.for_each_type(functools.partial(as_object, builder), value)
+    if isinstance(type_, TupleType) and not type_.is_list:
+        return builder.apply("tuple", *(as_object(builder, each) for each in unpack(builder, value)))
+    is_immutable = (schema := schema_of(type_)) is None or schema.form is Form.NAMED_TUPLE
+    if not (isinstance(type_, RecordType) and issubclass(type_.cls, Unmade) and is_immutable):
         raise refusal(value)
-    return with_real_lists(builder, value)
+    return evaluate(builder, type_.cls, unpack(builder, value), AnyType(), runs_python=True)
 
 
 def _parts(type_: Type) -> Iterable[Type]:
@@ -209,6 +219,13 @@ def evaluate_checked(
     key = builder.site(), "<result>"
     for type_ in expected:
         builder.heap.note(key, type_)
+    return evaluate_as(builder, function, operands, key, **options)
+
+
+def evaluate_as(
+    builder: IslandState, function: object, operands: Iterable[Value], key: HeapKey, **options: object
+) -> Value:
+    """Its result is checked against what the heap has under a key."""
     return builder.narrowed(evaluate(builder, function, operands, AnyType(frozenset({key})), **options))
 
 

@@ -1,0 +1,1 @@
+"""The graph forms of pandas' objects, structured arrays, dates and memory maps."""

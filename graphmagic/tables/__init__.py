@@ -1,0 +1,1 @@
+"""Finds the arrays inside pandas' objects, structured arrays, arrays of dates and memory maps."""
