@@ -6,6 +6,7 @@ there the prologue of a `jit` function, until the cell's current statement has e
 
 import gc
 import inspect
+import signal
 import sys
 import threading
 import weakref
@@ -125,7 +126,7 @@ class CallbackFinder:
         function = _by_name(*found) or (_by_search(found[0]) if now > seen + BEFORE_A_SEARCH else None)
         if function or now > seen + BEFORE_A_SEARCH:
             self._passed_over.add(found[0])
-        if function:
+        if function and not any(signal.getsignal(each) is function for each in signal.valid_signals()):
             self._lend(function)
 
     def _unwatched_call(self, calls: list[_Call]) -> _Call | None:

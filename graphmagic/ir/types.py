@@ -12,7 +12,7 @@ import numpy as np
 from graphmagic.ir.layouts import C_CONTIGUOUS, Layout
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.places import Place
-from graphmagic.ir.unmade import Row, Schema
+from graphmagic.ir.unmade import Row, RowSource, Schema
 
 Shape = tuple[int | None, ...]
 
@@ -283,9 +283,13 @@ def has_records(type_: Type) -> bool:
     return isinstance(type_, RecordType) or any(map(has_records, inner))
 
 
+def source_class(table_or_row: Type) -> type[RowSource]:
+    return cast(Any, table_or_row).items[0].cls
+
+
 def schema_of(type_: Type) -> Schema | None:
     """Return that of a table's row."""
-    return cast(Any, type_.items[0]).cls.schema if isinstance(type_, RecordType) and type_.cls is Row else None
+    return source_class(type_).schema if isinstance(type_, RecordType) and type_.cls is Row else None
 
 
 def shape_of(type_: Type) -> Shape:

@@ -31,6 +31,7 @@ from graphmagic.ir.types import (
     TupleType,
     Type,
     join,
+    source_class,
 )
 from graphmagic.ir.unmade import Row, Unmade
 from graphmagic.primitives.inference import constant, is_display, is_integer, items_of
@@ -102,9 +103,8 @@ def item_type(sequence: Type) -> Type:
         return item_type(sequence.items[0])
     if isinstance(sequence, RecordType) and sequence.cls is Table:
         source, _, *arrays = sequence.items
-        assert isinstance(source, ObjectType)
         return RecordType(
-            Row, (source, INT, *(arrays if vars(source.cls)["schema"].is_view else map(item_type, arrays)))
+            Row, (source, INT, *(arrays if source_class(sequence).schema.is_view else map(item_type, arrays)))
         )
     if isinstance(sequence, ListType) and sequence.item != UNKNOWN:
         return sequence.item

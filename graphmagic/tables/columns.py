@@ -10,7 +10,7 @@ from graphmagic.ir.unmade import Field
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables.places import is_known_extension, is_native
 
-DATES_AT_ONCE = 10_000
+DATES_AT_ONCE, FIRST_PIECE = 10_000, 16
 PYTHON_CLASSES = {"b": bool, "i": int, "u": int, "f": float}
 
 
@@ -63,40 +63,39 @@ class Dates(Cells):
     def __init__(self, array: Any) -> None:
         super().__init__(array)
         self._chunks: dict[int, Any] = {}
-        self._latest, self._converted = -1, list[object]()
 
     def field(self, name: Hashable) -> Field:
         return Field(name, type(self.array[0]), False)
 
-    def _chunk(self, number: int) -> list[object]:
+    def _chunk(self, number: int) -> Any:
         if number not in self._chunks:
             self._chunks[number] = self.array[number * DATES_AT_ONCE : (number + 1) * DATES_AT_ONCE].copy()
-        if number != self._latest:
-            self._latest, self._converted = number, list(self._chunks[number])
-        return self._converted
+        return self._chunks[number]
 
     def at(self, position: int) -> object:
-        number, offset = divmod(position, DATES_AT_ONCE)
-        return (
-            self._chunks[number][offset]
-            if number < self._latest and number in self._chunks
-            else self._chunk(number)[offset]
-        )
+        return self._chunk(position // DATES_AT_ONCE)[position % DATES_AT_ONCE]
+
+    def _pieces(self, position: int) -> Iterator[Any]:
+        """They grow, since native code may take over at any step, and each date takes microseconds to make."""
+        size = FIRST_PIECE
+        while position < len(self.array):
+            number, offset = divmod(position, DATES_AT_ONCE)
+            yield (piece := self._chunk(number)[offset : offset + size])
+            position, size = position + len(piece), min(2 * size, DATES_AT_ONCE)
 
     def rest(self, position: int) -> Iterator[object]:
-        first, offset = divmod(position, DATES_AT_ONCE)
-        chunks = map(self._chunk, range(first, (len(self.array) - 1) // DATES_AT_ONCE + 1))
-        return itertools.islice(itertools.chain.from_iterable(chunks), offset, None)
+        return itertools.chain.from_iterable(self._pieces(position))
 
 
 @host.self_test
 def _converts_dates_in_chunks() -> bool:
-    dates = host.pandas().array(np.zeros(DATES_AT_ONCE + 1, "M8[ns]"))
+    """NaT is the quickest to convert."""
+    dates = host.pandas().array(np.full(DATES_AT_ONCE + 1, "NaT", "M8[ns]"))
     taken = iter(dates)
     first = next(taken)
     dates[-2:] = np.datetime64(1, "D")
     stale, fresh = itertools.islice(taken, DATES_AT_ONCE - 2, None)
-    return stale == first != fresh
+    return stale is first is not fresh
 
 
 def cells_of(values: Any) -> Cells | None:

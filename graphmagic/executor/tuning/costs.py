@@ -26,7 +26,7 @@ SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
 DRAFTING_A_LINE, OPTIMISING_A_LINE, OPTIMISING_AN_OBJECT_LINE = 6e-6, 50e-6, 100e-6  # In LLVM.
 DRAFT_NOT_WORTH_REPLACING = 200e-6
 NUMPY_PER_BYTE = 0.15e-9  # For each byte of an operation's largest array, page faults included.
-NUMPY_PER_CALL = 1.5e-6
+NUMPY_PER_CALL, PANDAS_PER_CALL = 1.5e-6, 50e-6
 SLOW_START = 3e-6  # What a statement takes beyond its work when it has not just run.
 WORTH_LOOKING_AHEAD = 300e-6  # From a statement, at those that could share its kernel.
 PYTHON_PER_NODE = 6e-9  # At the least.
@@ -80,12 +80,13 @@ def numpy_seconds(nodes: list[Node]) -> float:
 def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     """Return a function from the time of a statement in Python to what a native loop would save of it."""
     overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
+    if any(map(_replaces_indexing, nodes)):  # What a kernel saves on columns, it saves without a loop too.
+        overhead += PANDAS_PER_CALL * (on_columns := sum(map(is_array_arithmetic, nodes)))
+        return _all_but(1.0 if on_columns else KEPT_IN_SCALAR_CODE, overhead)
     draws = [node for node in nodes if isinstance(node.operation, Draw)]
     if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
-    if any(map(_replaces_indexing, nodes)) and not any(map(is_array_arithmetic, nodes)):
-        return _all_but(KEPT_IN_SCALAR_CODE, overhead)
     if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
         return lambda seconds: min(seconds / 2, overhead)  # Native code calls the same function.
     if any(node.operation in _AS_IN_PYTHON for node in nodes):

@@ -7,7 +7,7 @@ from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import moments, rows
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import Place
-from graphmagic.ir.types import ArrayType, ObjectType, RecordType, ScalarType, Type
+from graphmagic.ir.types import ArrayType, ObjectType, RecordType, ScalarType, Type, source_class
 from graphmagic.ir.unmade import moment_class
 from graphmagic.primitives.inference import constant, is_integer
 from graphmagic.primitives.structures import FIELD
@@ -44,7 +44,7 @@ def _record_or_field(builder: IslandState, array: Value, place: Place, key: Valu
         raise access.refusal(array)
     if all(map(is_integer, key.type.members)):
         return rows.record_at(builder, table, builder.apply("to.int", key))
-    name, schema = getattr(builder.pin(key), "value", None), getattr(table.type.items[0], "cls", None).schema  # type: ignore[union-attr]
+    name, schema = getattr(builder.pin(key), "value", None), source_class(table.type).schema
     for number, field in enumerate(each for each in schema.fields if each.is_numeric):
         if type(name) is str and field.name == name and issubclass(field.cls, np.generic):
             return builder.apply("getitem", builder.apply(FIELD, table, index=2 + number), constant(slice(None)))

@@ -11,8 +11,8 @@ from graphmagic.frontend.islands.tables import moments
 from graphmagic.ir.graph import Value
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.places import MISSING, class_attribute
-from graphmagic.ir.types import ANY, NONE, ObjectType, RecordType, ScalarType, TupleType, Type, schema_of
-from graphmagic.ir.unmade import Form, Moment, Row, RowSource, Schema
+from graphmagic.ir.types import ANY, NONE, ObjectType, RecordType, ScalarType, TupleType, Type, schema_of, source_class
+from graphmagic.ir.unmade import Form, Moment, Row, Schema
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import FIELD, RECORD, unpack
 from graphmagic.tables import pandas_host as host
@@ -58,10 +58,6 @@ def _schema(row: Value) -> Schema:
     return schema
 
 
-def _value_in(source: RowSource, field: int, position: int) -> object:
-    return source.value(field, position)
-
-
 def _part(builder: IslandState, row: Value, index: int) -> Value:
     return builder.apply(FIELD, row, index=index)
 
@@ -84,7 +80,7 @@ def _field(builder: IslandState, row: Value, number: int) -> Value:
     if not is_numeric:
         operands, key = [_part(builder, row, 0), constant(number), position], (builder.site(), f"<field {number}>")
         builder.heap.note(key, _type_of_class(cls))
-        return access.evaluate_as(builder, _value_in, operands, key, runs_python=True)
+        return access.evaluate_as(builder, source_class(row.type).value, operands, key, runs_python=True)
     value = _numeric_part(builder, row, number)
     value = builder.apply("getitem", value, position) if schema.is_view else value
     if issubclass(cls, Moment):
