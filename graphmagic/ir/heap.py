@@ -13,7 +13,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 from graphmagic.ir.layouts import C_CONTIGUOUS
-from graphmagic.ir.observed import Sizes, fields_of, is_moment, is_namespace, record_class, type_of
+from graphmagic.ir.moments import Moment, as_moment
+from graphmagic.ir.observed import Sizes, fields_of, is_namespace, type_of
 from graphmagic.ir.places import MISSING, Place, TupleField, class_attribute, stored_attribute
 from graphmagic.ir.types import (
     ANY,
@@ -86,8 +87,8 @@ class Heap:
         cls = type(value)
         if cls is str or cls is bytes:
             return ObjectType(cls)
-        if is_moment(value):
-            return RecordType(record_class(value), (INT,))
+        if moment := as_moment(value):
+            return RecordType(moment[0], (INT,))
         type_ = type_of(value, self.sizes, place)
         if isinstance(type_, TupleType | RecordType):
             items = enumerate(value if cls is tuple else fields_of(value) or ())
@@ -222,6 +223,8 @@ def _as_held(type_: Type) -> Type:
             return ObjectType(type_.cls)
         case ArrayType() if type_.layout == C_CONTIGUOUS or type_.ndim == 1:
             return ArrayType(type_.dtype, type_.shape) if type_.dtype.char != "e" else ANY
+        case RecordType(cls) if issubclass(cls, Moment) and cls.in_pandas:
+            return ObjectType(cls.in_pandas)
         case ArrayType() | RecordType() | AnyType():
             return ANY
     return type_

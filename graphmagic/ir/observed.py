@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from graphmagic.ir.layouts import layout_of
+from graphmagic.ir.moments import as_moment
 from graphmagic.ir.places import MISSING, Place
 from graphmagic.ir.sequences import RECORDS, Enumerated, Grid, Reversed, Table, Zipped
 from graphmagic.ir.types import (
@@ -26,7 +27,6 @@ from graphmagic.ir.types import (
     Type,
     dtype_name,
 )
-from graphmagic.ir.unmade import moment_class
 
 SMALL_AXIS = 8
 LONGEST_TUPLE = 32
@@ -70,7 +70,7 @@ def type_of(value: Any, sizes: Sizes = Sizes.SMALL, place: Place | None = None) 
         return RANGE
     if cls is list:
         return _list_type(value, DEEPEST_LIST)
-    if not is_moment(value) and (fields := fields_of(value)) is not None:
+    if (fields := fields_of(value)) is not None and not as_moment(value):  # Only an island takes that for a record.
         return RecordType(record_class(value), tuple(type_of(item, sizes) for item in fields))
     if value is MISSING:
         return UNKNOWN
@@ -112,16 +112,11 @@ def fields_of(value: Any) -> tuple[object, ...] | None:
         return value.start, value.stop, value.step
     if cls is Enumerated or cls is Zipped or cls is Grid or cls is Reversed or cls is Table:
         return value.fields
-    return (int(value.view(np.int64)),) if is_moment(value) else None
-
-
-def is_moment(value: Any) -> bool:
-    """Only an island takes such a date or duration for a record."""
-    return (type(value) is np.datetime64 or type(value) is np.timedelta64) and moment_class(value.dtype) is not None
+    return moment[1:] if (moment := as_moment(value)) else None
 
 
 def record_class(value: Any) -> type:
-    return (is_moment(value) and moment_class(value.dtype)) or getattr(type(value), "stands_for", type(value))
+    return moment[0] if (moment := as_moment(value)) else getattr(type(value), "stands_for", type(value))
 
 
 def build_record(cls: type, fields: tuple[Any, ...]) -> object:

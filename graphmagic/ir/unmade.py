@@ -7,37 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-NAT = -(2**63)
-_STEPS = {"ns": 1, "us": 1000, "ms": 1000, "s": 1000, "m": 60, "h": 60, "D": 24, "W": 7}
-
 
 class Unmade:
     """As the class of a `RecordType`, a subclass is called with the fields, and gives the real object."""
-
-
-class Moment(Unmade):
-    """A `datetime64` or a `timedelta64`, as its number of ticks. There is a subclass for each dtype."""
-
-    dtype: ClassVar[np.dtype]
-    nanoseconds: ClassVar[int]  # In a tick.
-
-    def __new__(cls, ticks: int) -> Any:
-        return np.int64(ticks).view(cls.dtype)
-
-
-def moment_class(dtype: np.dtype) -> type[Moment] | None:
-    """Months and years have no fixed length, and so no class."""
-    return _moment_class(dtype.str) if dtype.kind in "mM" and dtype.isnative and dtype.metadata is None else None
-
-
-@functools.cache
-def _moment_class(spelling: str) -> type[Moment] | None:
-    dtype, nanoseconds = np.dtype(spelling), 1
-    for unit, step in _STEPS.items():
-        nanoseconds *= step
-        if np.datetime_data(dtype) == (unit, 1):
-            return type(str(dtype), (Moment,), {"dtype": dtype, "nanoseconds": nanoseconds})
-    return None
 
 
 class Form(enum.Enum):
@@ -61,6 +33,7 @@ class Schema(NamedTuple):
     form: Form
     fields: tuple[Field, ...]
     is_view: bool = False  # An item shows what is written to the arrays after it was taken.
+    is_only_read: bool = False  # The code that gets an item is known to do no more than read its fields.
 
     @property
     def title(self) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir.locks import cached_property
+from graphmagic.ir.moments import moment_class
 from graphmagic.ir.unmade import Field
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables.places import is_known_extension, is_native
@@ -23,7 +25,8 @@ class Cells:
     def field(self, name: Hashable) -> Field:
         return Field(name, type(self.at(0)), is_native(self.array.dtype))
 
-    def numbers(self) -> np.ndarray:
+    @property
+    def numbers(self) -> Any:
         return self.array
 
     def at(self, position: int) -> object:
@@ -39,7 +42,8 @@ class Counted(Cells):
     def field(self, name: Hashable) -> Field:
         return Field(name, int, True)
 
-    def numbers(self) -> np.ndarray:
+    @cached_property
+    def numbers(self) -> Any:
         return self.array.start + self.array.step * np.arange(len(self.array), dtype=np.int64)
 
     def at(self, position: int) -> object:
@@ -60,31 +64,51 @@ class _Texts(Cells):
 class Dates(Cells):
     """pandas converts them a chunk at a time, and so misses what is written to the current chunk."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, *, can_change: bool) -> None:
         super().__init__(array)
         self._chunks: dict[int, Any] = {}
+        self._can_change, self._for_native_code = can_change, None
 
     def field(self, name: Hashable) -> Field:
-        return Field(name, type(self.array[0]), False)
+        cls = moment_class(self.array.dtype, in_pandas=True)
+        return Field(name, cls or type(self.array[0]), cls is not None)
 
-    def _chunk(self, number: int) -> Any:
+    @property
+    def numbers(self) -> Any:
+        """There are none once the dates have been written to, so Python takes the other steps."""
+        if not self._can_change:
+            return _ticks(self.array)
+        if self._for_native_code is None:
+            self._for_native_code = self.array.copy()
+            for number, chunk in self._chunks.items():
+                self._for_native_code[number * DATES_AT_ONCE : (number + 1) * DATES_AT_ONCE] = chunk
+        ticks = _ticks(self._for_native_code)
+        return ticks if np.array_equal(ticks, _ticks(self.array)) else None
+
+    def _chunk(self, position: int) -> Any:
+        """If its start has been passed, that was in native code, and before any write."""
+        number, offset = divmod(position, DATES_AT_ONCE)
         if number not in self._chunks:
-            self._chunks[number] = self.array[number * DATES_AT_ONCE : (number + 1) * DATES_AT_ONCE].copy()
+            whole = self._for_native_code if offset and self._for_native_code is not None else self.array
+            self._chunks[number] = whole[position - offset : position - offset + DATES_AT_ONCE].copy()
         return self._chunks[number]
 
     def at(self, position: int) -> object:
-        return self._chunk(position // DATES_AT_ONCE)[position % DATES_AT_ONCE]
+        return self._chunk(position)[position % DATES_AT_ONCE]
 
     def _pieces(self, position: int) -> Iterator[Any]:
         """They grow, since native code may take over at any step, and each date takes microseconds to make."""
         size = FIRST_PIECE
         while position < len(self.array):
-            number, offset = divmod(position, DATES_AT_ONCE)
-            yield (piece := self._chunk(number)[offset : offset + size])
+            yield (piece := self._chunk(position)[position % DATES_AT_ONCE :][:size])
             position, size = position + len(piece), min(2 * size, DATES_AT_ONCE)
 
     def rest(self, position: int) -> Iterator[object]:
         return itertools.chain.from_iterable(self._pieces(position))
+
+
+def _ticks(dates: Any) -> np.ndarray:
+    return np.asarray(dates).view(np.int64)
 
 
 @host.self_test
@@ -112,4 +136,4 @@ def cells_of(values: Any) -> Cells | None:
         return None
     if array.dtype.kind not in "mM":
         return _Texts(array[:])
-    return Dates(array) if is_index or _converts_dates_in_chunks() else None
+    return Dates(array, can_change=not is_index) if is_index or _converts_dates_in_chunks() else None

@@ -56,7 +56,7 @@ def _succeeds(test: Callable[[], bool]) -> bool:
 def self_test(test: Callable[[], bool]) -> Callable[[], bool]:
     """The test runs once for each setting of the options that change what pandas gives."""
     verdict = functools.cache(lambda options: "warn" not in options and _succeeds(test))
-    return lambda: verdict(tuple(map(pandas().get_option, _live_options())))
+    return functools.wraps(test)(lambda: verdict(tuple(map(pandas().get_option, _live_options()))))
 
 
 def copies_on_write() -> bool:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir.moments import moment_class
 from graphmagic.ir.observed import plain_dtype
 from graphmagic.ir.places import MISSING, View, class_attribute
-from graphmagic.ir.unmade import moment_class
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables.pandas_host import is_class, is_frame, is_series
 
@@ -81,7 +81,7 @@ def has_plain_elements() -> bool:
     is_copied = column.iloc[1] == 3.5
     return (
         repr(given) == repr(expected) == repr((np.float64(3.5), np.int64(9)) * 2 + (np.float64(3.5),) * 2)
-        and is_protected == is_copied
+        and (is_protected or not is_copied)
     )
 
 
@@ -101,6 +101,16 @@ class FirstLabel(View):
             return MISSING
         first = int(index[0])
         return first if int(index[-1]) - first == len(index) - 1 else MISSING
+
+
+class SortedLabels(View):
+    """Those of an index as ascending integers, while it has ints or the dates of the class in the key."""
+
+    def step(self, parent: Any) -> Any:
+        index, cls = parent.index, self.key
+        fits = moment_class(index.dtype, in_pandas=True) is cls if cls else index.dtype == np.int64
+        is_stored = not is_class(type(index), "RangeIndex") and takes_labels(index, cls.in_pandas if cls else int)
+        return np.asarray(index).view(np.int64) if fits and is_stored and index.is_monotonic_increasing else MISSING
 
 
 class Length(View):

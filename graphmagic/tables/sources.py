@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.locks import cached_property
+from graphmagic.ir.moments import Moment, moment_class
 from graphmagic.ir.sequences import Table
-from graphmagic.ir.unmade import Field, Form, RowSource, Schema, moment_class
+from graphmagic.ir.unmade import Field, Form, RowSource, Schema
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables.columns import PYTHON_CLASSES, Cells, Dates, cells_of
 from graphmagic.tables.places import is_known_extension, is_native
@@ -24,10 +25,10 @@ class _Tuples(RowSource):
     def __init__(self, columns: list[Cells], make: Callable[..., object] | None, written: Callable[[], object]) -> None:
         self.columns, self.make, self.length, self._written = columns, make, len(columns[0].array), written
 
-    @cached_property
-    def arrays(self) -> tuple[np.ndarray, ...]:  # type: ignore[override]
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
         pairs = zip(self.columns, self.schema.fields, strict=True)
-        return tuple(column.numbers() for column, field in pairs if field.is_numeric)
+        return tuple(column.numbers for column, field in pairs if field.is_numeric)
 
     def rows_from(self, position: int) -> Iterator[object]:
         rests = [column.rest(position) for column in self.columns]
@@ -37,7 +38,7 @@ class _Tuples(RowSource):
 
     def row(self, position: int, numbers: tuple[Any, ...]) -> object:
         taken, pairs = iter(numbers), zip(self.columns, self.schema.fields, strict=True)
-        values = [next(taken).item() if field.is_numeric else column.at(position) for column, field in pairs]
+        values = [_made(field.cls, next(taken)) if field.is_numeric else column.at(position) for column, field in pairs]
         return self.make(values) if self.make else values[0]
 
     def value(self, field: int, position: int) -> object:
@@ -47,12 +48,17 @@ class _Tuples(RowSource):
         return self._written()
 
 
+def _made(cls: type, number: Any) -> object:
+    return cls(number) if issubclass(cls, Moment) else number.item()
+
+
 def values_of(values: Any) -> Table | None:
     """For a Series or an index."""
     if not len(values) or (cells := cells_of(values)) is None:
         return None
-    is_label = isinstance(cells, Dates) and not host.is_series(values)
-    schema = Schema(Form.LABEL if is_label else Form.VALUE, (cells.field(None),))
+    field = cells.field(None)
+    is_label = isinstance(cells, Dates) and not host.is_series(values) and not field.is_numeric
+    schema = Schema(Form.LABEL if is_label else Form.VALUE, (field,))
     return Table(_Tuples.with_schema(schema)([cells], None, lambda: values))
 
 
@@ -155,7 +161,7 @@ def rows_of(frame: Any, *, is_reused: bool = False) -> Table | None:
     else:
         return None
     is_view = host.is_one_block(frame) and (is_reused or not host.copies_on_write())
-    schema = Schema(Form.SERIES, (*fields, labels.field(None)._replace(is_numeric=False)), is_view)
+    schema = Schema(Form.SERIES, (*fields, Field(None, type(labels.at(0)), False)), is_view, is_reused)
     return Table((_ReusedRows if is_reused else _SeriesRows).with_schema(schema)(frame, values, labels))
 
 

@@ -27,15 +27,16 @@ numpy.lib.introspect numpy.matlib numpy.exceptions numpy.dtypes numpy.ctypeslib"
 UNFIT = re.compile(
     r"https?:|ftp:|DataSource|urlopen|input\(|\.test\(|\btimeit\b|measure\(|load_library|set_default_printstyle"
     r"|set_display|empty(_like)?\(|masked_all|ndarray\(|recarray\(|chararray\("
+    r"|clipboard|sql|iceberg|My_path"
 )
 SETUP = f"{PLAIN}import matplotlib.pyplot as plt, numpy as np\nnp.random.seed(0)\nplt.close('all')\n"
 
 
-def docstrings():
+def docstrings(modules=MODULES):
     """Return each different docstring that has examples, by the name of what it documents."""
     names = {}
     with warnings.catch_warnings(action="ignore"):
-        for module_name in MODULES.split():
+        for module_name in modules.split():
             module = importlib.import_module(module_name.replace("emath", "lib.scimath"))
             names.setdefault(module.__doc__, module_name)
             for name, member in inspect.getmembers(module):
@@ -62,7 +63,7 @@ def in_a_loop(cell):
     return f"for once in range(1):\n    {cell}" if cell.count("\n") == 1 and "import" not in cell else cell
 
 
-def check(docstring):
+def check(docstring, setup=SETUP):
     """Return what became of one docstring's examples, and the fault if there is one."""
     cells = list(cells_of(docstring))
     if not cells or UNFIT.search("".join(cells)):
@@ -71,7 +72,7 @@ def check(docstring):
     outcome = "same"
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
         for form, levels in (cells, ["auto", "O2"]), (map(in_a_loop, cells), ["O1"]):
-            program = SEPARATOR.join([SETUP, *form])
+            program = SEPARATOR.join([setup, *form])
             verdict = compare(program, levels)
             varies = verdict.fault and any(differences(observe(program, None), observe(program, None)))
             plt.close("all")
@@ -82,10 +83,10 @@ def check(docstring):
     return outcome, None
 
 
-def main():
+def main(modules=MODULES, setup=SETUP):
     totals = collections.Counter()
-    for name, docstring in docstrings().items():
-        outcome, fault = check(docstring)
+    for name, docstring in docstrings(modules).items():
+        outcome, fault = check(docstring, setup)
         totals[outcome] += 1
         if fault:
             print(f"{name}: {fault}", flush=True)

@@ -9,7 +9,7 @@ import tempfile
 import pandas as pd
 from pandas.core.computation import expressions as pandas_expressions
 pandas_expressions._MIN_ELEMENTS = 0
-pd.set_option("compute.use_numexpr", pandas_expressions.NUMEXPR_INSTALLED and {numexpr})
+pd.set_option("compute.use_numexpr", {accelerated}, "compute.use_bottleneck", {accelerated})
 if pd.__version__ < "3":
     pd.set_option("mode.copy_on_write", {copy_on_write})
 def dates(n, seed, unit="s", wild=False):
@@ -31,6 +31,7 @@ INDEXES = {
     "range(2 * n, 0, -2)": "int",
     "np.random.default_rng(3).permutation(n)": "int",
     "np.arange(n) // 2": "int",
+    "np.arange(n) ** 2": "int",
     "np.arange(n) * 1.0": "other",
     "[f'r{k}' for k in range(n)]": "other",
     "pd.date_range('2021-03-01', periods=n, freq='7h')": "date",
@@ -84,7 +85,7 @@ class TableWriter:
         if not is_uniform:
             extra = {
                 "s": f"texts(n, {self.seed()}, {wild})",
-                "t": f"dates(n, 4, wild={wild})",
+                "t": f"dates(n, 4, {self.pick(['s', 's', 'ms', 'ns'])!r}, {wild})",
                 "o": self.pick(ODD_COLUMNS),
             }
             self.others = [name for name in extra if self.chance(0.08 if name == "o" else 0.3)]
@@ -148,7 +149,9 @@ class TableWriter:
         if "t" in self.others:
             uses += [
                 lambda: f"kept.append({read('t')})",
-                lambda: f"total += {read('t')}.{self.pick(['hour', 'weekday()', 'minute'])}",
+                lambda: f"total += (start - {read('t')}).{self.pick(['days', 'total_seconds()', 'seconds'])}",
+                lambda: f"start {self.pick(['= ', '+= start - '])}{read('t')}",
+                lambda: f"total += {read('t')}.{self.pick(['hour', 'weekday()', 'minute', 'day'])}",
                 lambda: f"if {read('t')} > start:\n    kept.append({read('t')} - start)",
             ]
         return uses + [lambda: f"kept.append({read('o')})"] * ("o" in self.others)
@@ -277,7 +280,7 @@ class TableWriter:
         result = self.pick(
             [self.formula(atom)] * 5 + [f"({atom()}, k)", f"pd.Series({{'p': {atom()}}})", f"{atom()} > k"]
         )
-        function = f"def f(row, k=2):\n    global total, count\n{body}\n    return {result}"
+        function = f"def f(row, k=2):\n    global total, count, start\n{body}\n    return {result}"
         callee = self.pick(["f", "f", f"lambda row, k=1: {self.formula(atom)}"])
         extra = self.pick(["", "", ", args=(3,)"])
         series = f"df[{self.column()!r}]"
@@ -370,15 +373,13 @@ class TableWriter:
 
 
 def in_a_function(code):
-    body = textwrap.indent(code, "    ")
-    return (
-        f"def run(df, total, count, best):\n{body}\n    return total, count, best\nleft = run(df, total, count, best)"
-    )
+    body, call = textwrap.indent(code, "    "), "run(df, total, count, best, start)"
+    return f"def {call}:\n{body}\n    return total, count, best\nleft = {call}"
 
 
 def tables(random):
     writer = TableWriter(random)
-    settings = HELPERS.format(numexpr=writer.chance(0.5), copy_on_write=writer.chance(0.4))
+    settings = HELPERS.format(accelerated=writer.chance(0.5), copy_on_write=writer.chance(0.4))
     setup = f"{writer.frame()}\nstart = pd.Timestamp('2020-01-01 03:00')"
     loops = (
         [writer.row_loop] * 3 + [writer.element_loop] * 3 + [writer.value_loop, writer.array_loop, writer.array_loop]

@@ -15,7 +15,16 @@ from worker import Worker
 
 @pytest.mark.parametrize(
     ("kind", "count"),
-    [("free", 90), ("layouts", 50), ("edges", 30), ("updates", 30), ("chains", 40), ("threads", 20), ("everyday", 40)],
+    [
+        ("free", 90),
+        ("layouts", 50),
+        ("edges", 30),
+        ("updates", 30),
+        ("chains", 40),
+        ("threads", 20),
+        ("everyday", 40),
+        ("tables", 40),
+    ],
 )
 def test_generated_programs_give_the_same_at_every_level(kind, count):
     totals = Campaign("suite", count, shrinking_seconds=5, kinds=[kind]).run()
@@ -78,6 +87,8 @@ def test_the_generator_can_write_a_valid_call_to_every_primitive():
         ("x = 1.0", "x = np.float64(1)", "variable x"),
         ("x = np.ones((2, 2))", "x = np.ones((2, 2)).T", "variable x"),
         ("x = np.ones(2); y = x", "x = np.ones(2); y = x[:]", "aliasing"),
+        ("import pandas as pd; x = pd.Series([1], name='a')", "import pandas as pd; x = pd.Series([1])", "variable x"),
+        ("import pandas as pd; x = pd.DataFrame([1])", "import pandas as pd; x = pd.DataFrame([1.0])", "variable x"),
         ("print(1)", "print(1.0)", "output"),
         ("np.ones(1) / 0", "np.zeros(1) / 0", "warnings"),
         ("1 / 0", "pass\n1 / 0", "exception"),

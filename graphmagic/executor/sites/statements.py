@@ -32,6 +32,7 @@ from graphmagic.frontend.source.syntax import (
     assigned_names,
     extent,
     is_temporary,
+    opens_rows,
     top_expression,
     walk_scope,
 )
@@ -331,7 +332,9 @@ class StatementSite:
             case.splitting = Attention(ledger.now)
         if not (ledger.probing or case.splitting.is_due(ledger, frame.options.free_looks, 0.0)):
             return False
-        if case.parts is None:
+        if case.parts is None and opens_rows(self.statement):  # A part of its own would give pandas' iterator.
+            case.parts = [self.statement]
+        elif case.parts is None:
             case.parts = split(
                 self.statement,
                 self.program.source,

@@ -3,6 +3,8 @@
 import ast
 import functools
 
+from graphmagic.frontend.core import call_table
+from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import StatementHandlers
 from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.core.operators import SPECIAL_NAMES, in_place
@@ -29,11 +31,29 @@ def _assign(builder: IslandState, node: ast.Assign) -> None:
         builder.syntax = update
         _augmented(builder, update)
         return
-    value = builder.expression(node.value)
+    value = _mapped_display(builder, node) or builder.expression(node.value)
     if len(node.targets) > 1:
         value = access.with_real_lists(builder, value)
     for target in node.targets:
         builder.assign(target, node.value, value)
+
+
+def _mapped_display(builder: IslandState, node: ast.Assign) -> Value | None:
+    """`a, b = map(f, [x, y])` takes all the items at once, so a library function can be applied to each."""
+    match node:
+        case ast.Assign([ast.Tuple(names)], ast.Call(ast.Name("map") as callee, [function, items], [])):
+            is_named = isinstance(getattr(function, "value", function), ast.Name)
+            if is_named and isinstance(items, ast.List | ast.Tuple) and len(items.elts) == len(names):
+                return builder.tried(functools.partial(_map_over, builder, callee, function, items))
+    return None
+
+
+def _map_over(builder: IslandState, *nodes: ast.expr) -> Value | None:
+    callee, function, items = map(builder.expression, nodes)
+    rule = call_table.function_rule(getattr(function, "value", None))
+    if getattr(callee, "value", None) is not map or rule is None or not isinstance(items.type, TupleType):
+        return None
+    return builder.apply("tuple", *(rule(builder, Arguments([each]), "map") for each in unpack(builder, items)))
 
 
 def _is_text(builder: IslandState, name: ast.expr) -> bool:
@@ -109,7 +129,7 @@ def _items(builder: IslandState, targets: list[ast.expr], value: Value) -> list[
 def _in_place(builder: IslandState, operator: ast.operator, current: Value, operand: Value) -> Value:
     if not is_typed(current.type) or expressions.are_numbers(current := access.without_none(builder, current)):
         return in_place(builder, operator, current, access.without_none(builder, operand))
-    if all(moments.class_of(each) or moments.is_from_pandas(each) for each in current.type.members):
+    if all(map(moments.is_moment, current.type.members)):
         return builder.operate(operator, current, operand)
     if isinstance(current.type, ObjectType) and instances.is_instance_type(current.type):
         if instances.rely_on(builder, current.type.cls, f"__i{SPECIAL_NAMES[type(operator)]}__") is not MISSING:

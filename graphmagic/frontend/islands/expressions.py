@@ -124,10 +124,8 @@ def operate(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
 def _operate_on_objects(builder: IslandState, operator: ast.AST, *values: Value) -> Value:
     if any(instances.is_instance_type(each.type) for each in values):
         return _operate_on_instance(builder, operator, *values)
-    if len(values) == 2 and any(moments.class_of(each.type) for each in values):
+    if len(values) == 2 and any(moments.is_moment(each.type) for each in values):
         return moments.operate(builder, operator, *values)
-    if any(moments.is_from_pandas(each.type) for each in values):
-        return moments.operate_in_pandas(builder, operator, *values)
     if len(values) == 1 or any(isinstance(each.type, ArrayType) for each in values) or are_numbers(*values):
         return builder.apply(PRIMITIVE_NAMES[type(operator)], *values)
     if any(isinstance(each.type, TupleType) for each in values) and all(map(_has_known_items, values)):

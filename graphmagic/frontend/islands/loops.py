@@ -15,7 +15,7 @@ from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import rows
 from graphmagic.frontend.source.derived import Role, derive
-from graphmagic.frontend.source.syntax import ROW_METHODS, at, may_be_iterator
+from graphmagic.frontend.source.syntax import at, may_be_iterator, opens_rows
 from graphmagic.ir import heap, operations
 from graphmagic.ir.activations import cursor_names, is_cursor
 from graphmagic.ir.graph import Region, Value, Variable
@@ -132,7 +132,7 @@ def for_loop(builder: IslandState, node: ast.For, sequence: Value, taken: Value,
 
 
 def _for(builder: IslandState, node: ast.For) -> None:
-    if any(isinstance(each, ast.Attribute) and each.attr in ROW_METHODS for each in ast.walk(node.iter)):
+    if opens_rows(node.iter):
         in_python(builder, node)  # Only Python opens a table, and the loop then has native code of its own.
         return
     for_loop(builder, node, sequence_of(builder, node.iter), constant(0), node.orelse)

@@ -183,6 +183,18 @@ class IslandState(IslandVariables):
                 return self.apply("field", next(value for _, value in operands if not is_typed(value.type)), index=0)
             return self.fallback(syntax, problem, operands)
 
+    def tried(self, write: Callable[[], Value | None]) -> Value | None:
+        """Leave nothing of it in the graph if it gives None or has no graph form."""
+        mark, flow = self.mark(), self.state.copy()
+        try:
+            if (result := write()) is not None:
+                return result
+        except Unsupported as problem:
+            if problem.reason is reasons.LIMIT:
+                raise
+        self.rewind((mark[0], flow))
+        return None
+
     def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
         if not self.activation.resumable and problem.reason is not reasons.RAISE:
             raise problem if problem.reason is reasons.LIMIT else NotAFormula

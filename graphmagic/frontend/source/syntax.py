@@ -161,6 +161,10 @@ def describe_syntax(node: ast.AST) -> str:
 ROW_METHODS = ("iterrows", "itertuples")
 
 
+def opens_rows(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Attribute) and each.attr in ROW_METHODS for each in ast.walk(node))
+
+
 def may_be_iterator(callee: ast.expr) -> bool:
     """Say whether a callee is spelt like one of the iterators that a compiled `for` statement can run over."""
     if isinstance(callee, ast.Attribute):

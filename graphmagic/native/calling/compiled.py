@@ -13,6 +13,7 @@ import numpy as np
 from graphmagic.frontend.islands.stand_ins import is_stand_in
 from graphmagic.frontend.source.definitions import is_from_signal_handler
 from graphmagic.ir import reasons
+from graphmagic.ir.activations import is_cursor
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.places import MISSING, Derived, Place, Scope
@@ -314,6 +315,8 @@ class CompiledIsland:
 
     def _differs(self, guards: list[Guard], scope: Scope, inputs: list[object]) -> bool:
         for guard in guards:
+            if guard.converts and is_cursor(str(guard.place)):
+                continue  # No other code can reach it, and checking a table may take long.
             value = guard.place.read(scope)
             is_given = guard.slot is not None and not guard.converts and not guard.is_pinned
             if is_given and not guard.place.is_same(value, inputs[guard.slot or 0]):

@@ -72,6 +72,7 @@ def leave(builder: IslandState) -> NoReturn:
 
 
 def require(builder: IslandState, condition: Value) -> None:
+    condition = condition if condition.type == BOOL else builder.apply("to.bool", condition)
     builder.either(condition, lambda: condition, functools.partial(leave, builder))
 
 

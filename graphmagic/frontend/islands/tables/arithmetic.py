@@ -205,4 +205,4 @@ def formula(builder: IslandState, node: ast.expr) -> Value | None:
     """Return the value of an expression on columns, or None to have it built as any other."""
     if (_operations(builder, node) or 0) < FEWEST_OPERATIONS:
         return None
-    return elements.tried(builder, lambda: _Formula(builder).whole(node))
+    return builder.tried(lambda: _Formula(builder).whole(node))

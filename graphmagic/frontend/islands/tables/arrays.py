@@ -6,9 +6,9 @@ from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import moments, rows
 from graphmagic.ir.graph import Value
+from graphmagic.ir.moments import moment_class
 from graphmagic.ir.places import Place
 from graphmagic.ir.types import ArrayType, ObjectType, RecordType, ScalarType, Type, source_class
-from graphmagic.ir.unmade import moment_class
 from graphmagic.primitives.inference import constant, is_integer
 from graphmagic.primitives.structures import FIELD
 from graphmagic.tables.opening import Records

@@ -15,14 +15,13 @@ from graphmagic.frontend.core.flow import AS_ON_ENTRY
 from graphmagic.frontend.islands import instances
 from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
-from graphmagic.frontend.islands.tables import arrays, rows
+from graphmagic.frontend.islands.tables import arrays, moments, rows
 from graphmagic.frontend.source.syntax import is_temporary
-from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import Place
-from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import INT, ArrayType, ConstantType, ObjectType, ScalarType, Type
 from graphmagic.primitives.inference import constant, is_integer
+from graphmagic.primitives.structures import unpack
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables import places
 from graphmagic.tables.places import ColumnKey
@@ -103,19 +102,6 @@ def _is_simple(key: ast.expr) -> bool:
     return all(isinstance(each, _SIMPLE_KEYS) for each in nodes) and callees <= {"len", "int", "min", "max"}
 
 
-def tried(builder: IslandState, write: Callable[[], Value | None]) -> Value | None:
-    """Leave nothing of it in the graph if it gives None or has no graph form."""
-    mark, flow = builder.mark(), builder.state.copy()
-    try:
-        if (result := write()) is not None:
-            return result
-    except Unsupported as problem:
-        if problem.reason is reasons.LIMIT:
-            raise
-    builder.rewind((mark[0], flow))
-    return None
-
-
 def _at_spot(builder: IslandState, node: ast.Subscript, write: Callable[[_Spot, Value], Value]) -> Value | None:
     def located() -> Value | None:
         spot = _locate(builder, node)
@@ -124,7 +110,7 @@ def _at_spot(builder: IslandState, node: ast.Subscript, write: Callable[[_Spot, 
         owner = builder.expression(spot.owner)
         return write(spot, owner) if getattr(owner.type, "place", None) == spot.place else None
 
-    return tried(builder, located) if _starts_at_pandas(builder, node.value) else None
+    return builder.tried(located) if _starts_at_pandas(builder, node.value) else None
 
 
 def _starts_at_pandas(builder: IslandState, node: ast.expr) -> bool:
@@ -152,15 +138,20 @@ def _look_up(builder: IslandState, function: object, operands: list[Value], exam
 def _position_of(builder: IslandState, owner: Value, real: Any, label: Value) -> Value:
     if len(label.type.members) > 1:
         return access.for_each_member(builder, label, functools.partial(_position_of, builder, owner, real))
-    if not places.takes_labels(real.index, access.class_of(label.type) or object):
+    moment, place = moments.class_of(label.type), getattr(owner.type, "place", None)
+    if not places.takes_labels(real.index, (moment.in_pandas if moment else access.class_of(label.type)) or object):
         raise access.refusal(owner)
-    place = getattr(owner.type, "place", None)
-    first = builder.read(places.FirstLabel(place, None, f"{place}.index")) if place and is_integer(label.type) else None
-    if first is None or first.type != INT:
-        return _look_up(builder, places.position_of, [owner, label], 0)
-    position = builder.apply("op.sub", builder.apply("to.int", label), first)
-    access.require(builder, builder.apply("op.ge", position, constant(0)))
-    return position
+    if place and (moment or is_integer(label.type)):
+        number = unpack(builder, label)[0] if moment else builder.apply("to.int", label)
+        if (first := builder.read(places.FirstLabel(place, None, f"{place}.index"))).type == INT:
+            position = builder.apply("op.sub", number, first)
+            access.require(builder, builder.apply("op.ge", position, constant(0)))
+            return position
+        if isinstance((labels := builder.read(places.SortedLabels(place, moment, f"{place}.index"))).type, ArrayType):
+            position = builder.apply("searchsorted", labels, number)
+            access.require(builder, builder.apply("op.eq", builder.apply("getitem", labels, position), number))
+            return builder.apply("to.int", position)
+    return _look_up(builder, places.position_of, [owner, access.as_object(builder, label)], 0)
 
 
 def _position(builder: IslandState, spot: _Spot, owner: Value) -> Value:

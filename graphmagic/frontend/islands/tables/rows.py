@@ -9,10 +9,11 @@ from graphmagic.frontend.islands.objects import access
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import moments
 from graphmagic.ir.graph import Value
+from graphmagic.ir.moments import NAT, Moment
 from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.types import ANY, NONE, ObjectType, RecordType, ScalarType, TupleType, Type, schema_of, source_class
-from graphmagic.ir.unmade import Form, Moment, Row, Schema
+from graphmagic.ir.unmade import Form, Row, Schema
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import FIELD, RECORD, unpack
 from graphmagic.tables import pandas_host as host
@@ -42,7 +43,8 @@ def _made(builder: IslandState, forms: tuple[Form, ...], value: Value) -> Value:
 
 def taken(builder: IslandState, item: Value) -> Value:
     """Return an item as the loop's target gets it."""
-    if _has_form(item.type, (Form.NAMED_TUPLE, Form.SERIES)):
+    is_only_read = (schema := schema_of(item.type)) is not None and schema.is_only_read
+    if _has_form(item.type, (Form.NAMED_TUPLE, Form.SERIES)) and not is_only_read:
         builder.forbid_call_outs()  # One could change the row, or a column that has not been read yet.
     return _made(builder, _TAKEN_APART, item)
 
@@ -84,6 +86,8 @@ def _field(builder: IslandState, row: Value, number: int) -> Value:
     value = _numeric_part(builder, row, number)
     value = builder.apply("getitem", value, position) if schema.is_view else value
     if issubclass(cls, Moment):
+        if cls.in_pandas:
+            access.require(builder, builder.apply("op.ne", value, constant(NAT)))
         return moments.from_ticks(builder, cls, value)
     return value if value.type == ScalarType(cls) else builder.apply(f"to.{ScalarType(cls)}", value)
 
