@@ -34,8 +34,9 @@ def main() -> int:
     except (ValueError, SyntaxError) as error:
         parser.error(str(error))
     cells = time_cells(files, arguments)
-    print(tables.times_table(cells, arguments.engines), end="\n\n")
-    if rivals := arguments.engines[1:]:
+    engines = [engine for engine in arguments.engines if any(engine in each.samples for each in cells.values())]
+    print(tables.times_table(cells, engines), end="\n\n")
+    if rivals := engines[1:]:
         print(tables.gains_table(cells, rivals), end="\n\n")
     print(tables.verdict(cells))
     return int(any(timings.has_fault() for timings in cells.values()))

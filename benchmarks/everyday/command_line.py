@@ -40,7 +40,7 @@ def describe_engines(engines: list[str]) -> list[str]:
             sys.exit(f"{pypy.COMMAND} is not on the PATH. Install it, or leave it out with --engines.")
         command = [pypy.COMMAND, "-I", "-c", "import sys; print(*sys.pypy_version_info[:3], sep='.')"]
         found.append(f"PyPy {subprocess.check_output(command, text=True).strip()}")
-    if "numba" in engines:
+    if "numba" in engines or "numba-libraries" in engines:
         try:
             found.append(f"Numba {metadata.version('numba')}")
         except metadata.PackageNotFoundError:

@@ -32,4 +32,21 @@ class EverydayNumba(RewrittenNumba):
         """A rewrite may draw from other random streams, so its result is not compared."""
 
 
-ENGINES: dict[str, type[Engine]] = {"plain": Plain, "graphjit": Graphmagic, "pypy": PyPy, "numba": EverydayNumba}
+class LibraryNumba(EverydayNumba):
+    module = "numba_libraries"
+
+
+class FrameEval(EverydayNumba):
+    title = "DataFrame.eval"
+    library = "pandas"
+    module = "pandas_eval"
+
+
+ENGINES: dict[str, type[Engine]] = {
+    "plain": Plain,
+    "graphjit": Graphmagic,
+    "pypy": PyPy,
+    "numba": EverydayNumba,
+    "numba-libraries": LibraryNumba,
+    "eval": FrameEval,
+}

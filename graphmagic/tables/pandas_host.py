@@ -5,7 +5,6 @@ What relies on them is compared with pandas' public behaviour when it is first u
 
 import functools
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -72,15 +71,15 @@ def writes_in_place(owner: Any, column: int) -> bool:
     """Say whether assigning one element would only change that memory, with no copy and no warning."""
     if copies_on_write():
         return owner._mgr._has_no_reference(column)
-    return owner._is_copy is None and not hasattr(owner, "_cacher") and _empty_cache(owner._item_cache)
+    cache = owner._item_cache  # A write would make those that are in use let go of their frame.
+    is_in_use = any(sys.getrefcount(cache[label]) > 2 for label in cache)
+    return owner._is_copy is None and not hasattr(owner, "_cacher") and not is_in_use
 
 
-def _empty_cache(columns: dict[object, Any]) -> bool:
-    """Before copy-on-write, a frame keeps the Series of its columns until the next write. Those in use stay."""
-    earlier = weakref.WeakValueDictionary(columns)
-    columns.clear()
-    columns.update(earlier)
-    return not columns
+def has_altered_columns(owner: Any) -> bool:
+    """Before copy-on-write, a frame keeps the Series of its columns, and they may have been changed on their own."""
+    cached = vars(owner).get("_item_cache", {}).items()
+    return any(each.name != label or each.index is not owner.index or each.attrs for label, each in cached)
 
 
 def is_one_block(frame: Any) -> bool:

@@ -48,7 +48,11 @@ def column_number(owner: Any, key: ColumnKey) -> int | None:
     if key is None:
         return 0 if is_series(owner) else None
     how, name = key
-    if not is_frame(owner) or (how == "attribute" and not is_column_attribute(owner, str(name))):
+    if (
+        not is_frame(owner)
+        or host.has_altered_columns(owner)
+        or (how == "attribute" and not is_column_attribute(owner, str(name)))
+    ):
         return None
     columns = owner.columns
     if how == "position":
@@ -79,9 +83,8 @@ def has_plain_elements() -> bool:
     is_protected = not _numbers(frame, ("label", "x")).flags.writeable
     frame.at[3, "x"] = 4.5
     is_copied = column.iloc[1] == 3.5
-    return (
-        repr(given) == repr(expected) == repr((np.float64(3.5), np.int64(9)) * 2 + (np.float64(3.5),) * 2)
-        and (is_protected or not is_copied)
+    return repr(given) == repr(expected) == repr((np.float64(3.5), np.int64(9)) * 2 + (np.float64(3.5),) * 2) and (
+        is_protected or not is_copied
     )
 
 

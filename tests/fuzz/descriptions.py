@@ -13,6 +13,7 @@ import numpy as np
 from random_states import GENERATORS, state_of
 
 MOST_OBJECTS = 200_000  # A tuple is visited once for each way to it, and there may be very many ways.
+MOST_LABELS = 20_000  # Of an index or a column that is not numeric. A longer one is sampled.
 MOST_ARRAYS = 100  # Every pair of them is tested for overlap.
 _CACHE = type(functools.cache(abs))
 _CONTAINERS = (list, dict, set, collections.deque, types.SimpleNamespace)
@@ -118,7 +119,8 @@ def _labelled(value):
     if _is_from_pandas(value, "Series"):
         return _labelled(value.index), repr((value.name, value.attrs)), _labelled(value._values)
     is_numeric = type(value) is np.ndarray and value.dtype.kind in "biufc"
-    items = np.array(value) if is_numeric else without_addresses([(type(each).__name__, each) for each in value])
+    sample = value[:: len(value) // MOST_LABELS + 1]
+    items = np.array(value) if is_numeric else without_addresses([(type(each).__name__, each) for each in sample])
     return type(value).__name__, repr((value.dtype, getattr(value, "names", None), getattr(value, "freq", None))), items
 
 
