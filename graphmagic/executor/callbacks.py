@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
+from itertools import accumulate, chain, compress, dropwhile, islice, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
 from time import perf_counter
 from types import CodeType, FunctionType
@@ -25,6 +25,7 @@ from graphmagic.executor.functions import Gate
 from graphmagic.executor.islands import threads, tiers
 from graphmagic.executor.options import Options
 from graphmagic.frontend.source.definitions import is_user_code, prologue_of
+from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.frontend.source.syntax import HIDDEN, LOOPS
 from graphmagic.ir.locks import LENDING
 
@@ -116,10 +117,7 @@ class CallbackFinder:
                 loan.since = now
             elif now > loan.since + PATIENCE and native == loan.native_seconds:
                 self._take_back(lent)
-        # In a loop's quick steps, the policy has chosen not to watch.
-        if isinstance(self.execution.current.statement, LOOPS) or any(
-            each.gate.is_called for each in self._lent.values()
-        ):
+        if any(each.gate.is_called for each in self._lent.values()):
             return
         if found is None or (seen := self._first_seen.setdefault(found[0], now)) == now:
             return
@@ -131,11 +129,14 @@ class CallbackFinder:
 
     def _unwatched_call(self, calls: list[_Call]) -> _Call | None:
         """Return the outermost call of one of the user's functions below the innermost instrumented frame."""
-        found = None
-        for code, globals_ in takewhile(lambda call: not _is_instrumented(call[0]), calls):
-            if code.co_name.isidentifier() and not code.co_flags & _SUSPENDS and code not in self._passed_over:
-                found = (code, globals_) if is_user_code(code) and not prologue_of(code) else found
-        return found
+        inner = list(takewhile(lambda call: not _is_instrumented(call[0]), calls))[::-1]
+        if isinstance(self.execution.current.statement, LOOPS):  # What it calls itself, the policy has passed over.
+            inner = list(dropwhile(lambda call: is_user_code(call[0]) or is_own_file(call[0].co_filename), inner))
+        for code, globals_ in inner:
+            is_new = code.co_name.isidentifier() and not code.co_flags & _SUSPENDS and code not in self._passed_over
+            if is_new and is_user_code(code) and not prologue_of(code):
+                return code, globals_
+        return None
 
     def _lend(self, function: FunctionType) -> None:
         loan = _loans.get(function)

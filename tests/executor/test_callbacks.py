@@ -33,11 +33,11 @@ rows = rng.random((2000, 200))
 """
 
 
-def run_until_native(notebook, cell, line):
+def run_until_native(notebook, cell, line, level="O1"):
     """Whether a look finds the function depends on how busy the machine is."""
     deadline = time.monotonic() + 90
     while time.monotonic() < deadline:
-        steps = notebook.run(cell, "O1").steps.values()
+        steps = notebook.run(cell, level).steps.values()
         if any(step.span.text.startswith(line) and "native" in step.ran for step in steps):
             return
     pytest.fail("it was never compiled")
@@ -78,6 +78,13 @@ def test_a_function_that_is_only_mentioned_is_not_touched(notebook):
     notebook.plain(f"{SETUP}import time\nseen = []")
     notebook.run("list(map(lambda f: (time.sleep(0.03), seen.append(f.__code__)), [energy] * 5))", "O1")
     assert set(notebook["seen"]) == {notebook["energy"].__code__}
+
+
+def test_it_is_found_in_the_steps_of_a_loop_too(notebook):
+    notebook.plain(SETUP)
+    cell = "for k in range(400):\n    found = np.apply_along_axis(energy, 1, rows[k : k + 5])"
+    run_until_native(notebook, cell, "total += np.sin", level="auto")
+    np.testing.assert_array_equal(notebook["found"], [notebook["energy"](row) for row in notebook["rows"][399:404]])
 
 
 def test_a_prologue_that_is_pickled_lets_every_call_through(notebook):
