@@ -235,7 +235,8 @@ for left, right in [
     ((2, 2, 3), (3,)),
 ]:
     case("matmul", {}, F(*left), F(*right))
-    case("dot", {}, F(*left), F(*right))
+    if len(left) < 2 or len(right) < 3 or np.lib.NumpyVersion(np.__version__) < "2.6.0.dev0":  # Which deprecates it.
+        case("dot", {}, F(*left), F(*right))
 case("dot", {}, F(), F(3))
 case("outer", {}, F(2, 2), F(3))
 case("inner", {}, F(2, 3), F(2, 3))
