@@ -31,6 +31,7 @@ class _Tuples(RowSource):
         return tuple(column.numbers for column, field in pairs if field.is_numeric)
 
     def rows_from(self, position: int) -> Iterator[object]:
+        vars(self).pop("_written", None)  # pandas' iterator holds only arrays. Their owner would make a write copy.
         rests = [column.rest(position) for column in self.columns]
         if self.make is None:
             return rests[0]

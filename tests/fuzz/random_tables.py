@@ -212,6 +212,7 @@ class TableWriter:
         special = [
             lambda: "kept.append(z)" if "z" in head.partition(" in ")[0] else "pass",
             lambda: f"ser.iloc[min(count, n - 1)] = {self.value(atom)}",
+            lambda: f"df.iat[min(count, n - 1), {self.pick([0, 1, -1])}] = {self.value(atom)}",
         ]
         if self.chance(0.2):
             return f"kept = [{self.formula(atom)} for {head}]"

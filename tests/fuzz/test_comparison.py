@@ -76,6 +76,7 @@ def test_a_leak_is_a_fault(monkeypatch, cell, fault):
         return {"__name__": "__main__", "keep": keep}
 
     monkeypatch.setattr(parity, "new_namespace", namespace_that_leaks)
+    monkeypatch.setattr("leaks.GROWING_RUNS", 5)  # Each collects all the garbage of a large process.
     program = f"{SETUP}{PLAIN}{RESET}x = [Box({{}})]\n{SEPARATOR}{PLAIN}{cell}\n"
     found = parity.compare(program, [parity.GROWTH_LEVEL]).fault
     assert (found and found[: len(fault or "?")]) == fault

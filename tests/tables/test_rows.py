@@ -89,6 +89,16 @@ def test_writes_to_the_frame_show_in_rows_as_they_do_in_pandas(same, frame, rows
     same(f"{SETUP % None}frame = {frame}", cell)
 
 
+def test_a_loop_keeps_no_column_alive_that_would_make_a_write_copy(same):
+    cell = """
+    for x, k in zip(df["a"], df.k):  # native
+        total += 1
+        df.iat[total % n, 0] = 7.0  # native
+        kept.append(x)  # native
+    """
+    same(SETUP % None + "del wide", cell)
+
+
 def test_dates_that_are_written_show_from_the_next_chunk_on(same):
     setup = f"""
     import pandas as pd
