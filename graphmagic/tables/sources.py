@@ -16,7 +16,7 @@ from graphmagic.tables import pandas_host as host
 from graphmagic.tables.columns import PYTHON_CLASSES, Cells, Dates, cells_of
 from graphmagic.tables.places import is_known_extension, is_native
 
-MOST_COLUMNS = 100
+MOST_COLUMNS, TUPLES_REMEMBERED = 100, 64
 
 
 class _Tuples(RowSource):
@@ -24,6 +24,7 @@ class _Tuples(RowSource):
 
     def __init__(self, columns: list[Cells], make: Callable[..., object] | None, written: Callable[[], object]) -> None:
         self.columns, self.make, self.length, self._written = columns, make, len(columns[0].array), written
+        self._made: dict[int, object] = {}
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -38,6 +39,13 @@ class _Tuples(RowSource):
         return zip(*rests, strict=True) if self.make is tuple else map(self.make, zip(*rests, strict=True))
 
     def row(self, position: int, numbers: tuple[Any, ...]) -> object:
+        """Two variables may hold the same tuple."""
+        if position not in self._made:
+            self._made = {} if len(self._made) >= TUPLES_REMEMBERED else self._made
+            self._made[position] = self._row(position, numbers)
+        return self._made[position]
+
+    def _row(self, position: int, numbers: tuple[Any, ...]) -> object:
         taken, pairs = iter(numbers), zip(self.columns, self.schema.fields, strict=True)
         values = [_made(field.cls, next(taken)) if field.is_numeric else column.at(position) for column, field in pairs]
         return self.make(values) if self.make else values[0]

@@ -1,5 +1,7 @@
 """Any Python code can be called from inside a native loop, which notices what that code changes."""
 
+import gc
+
 import pytest
 
 from graphmagic.executor.tuning import policy
@@ -233,3 +235,44 @@ def test_what_python_gives_in_an_inner_loop_is_learnt_before_compiling(notebook,
     assert set(notebook["totals"]) == {3000 * (2 * sum(range(60)) + 120)}
     assert "native" in notebook.step("total +=").ran
     assert not any(unit.side_exits for unit in trace.units.values())
+
+
+@pytest.mark.parametrize("ending", ["break", "pass"])
+def test_a_generator_is_closed_when_its_loop_ends_after_a_statement_in_python(same, ending):
+    setup = """
+    log = []
+    def watched():
+        try:
+            yield from (1, 2, 3)
+        finally:
+            log.append("closed")
+    """
+    cell = f"""
+    for i in range(30):  # native
+        for v in watched():
+            log.append(len(globals()) > 0)
+            {ending}
+            if v == 2:
+                break
+        log.append(i)
+    """
+    same(setup, cell)
+
+
+def test_building_a_loop_keeps_no_variable_of_a_function_that_fails(notebook):
+    notebook.plain("""
+    import weakref
+    class Box:
+        pass
+    def fails(boxes):
+        box = Box()
+        boxes.append(weakref.ref(box))
+        for i in range(40):
+            undefined(i) if i == 30 else None
+    """)
+    gc.disable()
+    try:
+        notebook.run("boxes = []\ntry:\n    fails(boxes)\nexcept NameError:\n    pass")
+        assert notebook["boxes"][0]() is None
+    finally:
+        gc.enable()

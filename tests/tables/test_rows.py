@@ -61,8 +61,9 @@ def test_a_comprehension(same, made):
     assert [unit.is_loop for unit in same(SETUP % None, f"made = {made}").units.values()] == [True]
 
 
-def test_two_variables_hold_one_row(same):
-    same(SETUP % None, "for _, row in df.iterrows():  # native\n    best = row\nassert best is row")
+@pytest.mark.parametrize("rows", ["_, row in df.iterrows()", "row in df.itertuples()"])
+def test_two_variables_hold_one_row(same, rows):
+    same(SETUP % None, f"for {rows}:  # native\n    best = row\nassert best is row")
 
 
 def test_a_row_that_is_changed_or_kept_is_the_real_one(same):

@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from graphmagic.executor.frame import Frame
 from graphmagic.executor.trace import Step
@@ -112,7 +112,10 @@ class _Continuation:
         jump = self.run(frame, inner)
         if not is_in_body or not isinstance(statement, ast.For | ast.While) or jump is Jump.RETURN:
             return jump
-        return Jump.NEXT if jump is Jump.BREAK else remaining_steps(frame, statement)
+        if jump is not Jump.BREAK:
+            return remaining_steps(frame, statement)
+        _take_cursor(frame, statement)
+        return Jump.NEXT
 
     def rest_of_call(self, frame: Frame, path: list[Position], caller: Step) -> Callable[[], object]:
         activation, inlined = path[0].activation, self.outcome.inlined
@@ -176,6 +179,15 @@ def run_with_call(frame: Frame, statement: ast.stmt, instead: Callable[[], objec
     return frame.run((statement, _CALL), changed_statement)
 
 
+def _take_cursor(frame: Frame, loop: ast.stmt) -> list[Any]:
+    """A generator is closed as soon as its loop ends, so nothing else may keep it."""
+    if not isinstance(loop, ast.For):
+        return []
+    if isinstance(loop.iter, ast.Name):
+        frame.temporaries.pop(loop.iter.id, None)
+    return [frame.temporaries.pop(name, None) for name in cursor_names(loop)]
+
+
 def remaining_steps(frame: Frame, loop: ast.stmt, *, with_else: bool = True) -> Jump:
     def over_the_rest() -> list[ast.stmt]:
         rest = {loop.iter: at(loop.iter, ast.Name(_REST, ast.Load()))} if isinstance(loop, ast.For) else {}
@@ -184,5 +196,5 @@ def remaining_steps(frame: Frame, loop: ast.stmt, *, with_else: bool = True) -> 
         return [derive(changed, loop, Role.REST)]
 
     if isinstance(loop, ast.For):
-        frame.temporaries[_REST] = Resumed(*(frame.temporaries[name] for name in cursor_names(loop)))
+        frame.temporaries[_REST] = Resumed(*_take_cursor(frame, loop))
     return frame.run((loop, _REST, with_else), over_the_rest)

@@ -46,6 +46,7 @@ class NotNative(Exception):
 class _Loop:
     head: str
     end: str
+    owns_an_iterator: bool = False  # Such as a generator, which is closed when the loop lets go of it.
 
 
 @dataclass
@@ -243,6 +244,7 @@ class ControlFlow(Transactions):
         is_island = statement.position.parent is None and not self.calls
         if is_island:
             loop.end = self.exit_label(Exit(Cause.BROKE))
+        loop.owns_an_iterator = isinstance(node, For) and node.calls_out and not is_island
         with self._control(node):
             self.boundary()
             self.loops.append(loop)

@@ -82,7 +82,8 @@ class _IslandLowering(Lowering):
     def hand_to_python(self, statement: Statement) -> None:
         self.function.jump(self.exit_label(Exit(Cause.PYTHON, statement)))
         after = statement.after
-        if after is not None and self.loops:
+        # Python has got a reference to each iterator, which only it can drop at the right moment.
+        if after is not None and self.loops and not any(loop.owns_an_iterator for loop in self.loops):
             self.lowered.entry_after[statement] = len(self.resumptions)
             self.resumptions.append((self.function.label(), self.island.entry_types | after))
             self.function.place(self.resumptions[-1][0])
