@@ -31,6 +31,7 @@ from graphmagic.ir.locks import LENDING
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.004, 0.05
 PATIENCE = 0.15  # A prologue slows each call a little, so it goes again if no native code comes of it.
+PATIENCE_WITH_PROMISE = 1.0  # The policy waits until enough could have been saved.
 BEFORE_A_SEARCH = 0.1  # For a function that no name leads to, through all of the process's objects.
 DEEPEST_LOOK = 200
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -50,6 +51,11 @@ class _CallbackGate(Gate):
         __tracebackhide__ = True
         self.is_called = True
         return super().dispatch(*values)
+
+    @property
+    def patience(self) -> float:
+        accounts = list(self._program.calls.accounts.values()) if self._program else []
+        return PATIENCE_WITH_PROMISE if any(each.attention.is_promising for each in accounts) else PATIENCE
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Closed, ()
@@ -115,7 +121,7 @@ class CallbackFinder:
         for lent, loan in list(self._lent.items()):
             if tiers.is_compiling() or not loan.gate.is_called:
                 loan.since = now
-            elif now > loan.since + PATIENCE and native == loan.native_seconds:
+            elif now > loan.since + loan.gate.patience and native == loan.native_seconds:
                 self._take_back(lent)
         if any(each.gate.is_called for each in self._lent.values()):
             return
