@@ -118,7 +118,8 @@ def pd_iterrows_backtest(df):
 
 @njit
 def stop_loss_trades(close, z):
-    position, entry, total, trades, equity = 0, 0.0, 0.0, [], np.empty(len(close))
+    position, entry, total, equity = 0, 0.0, 0.0, np.empty(len(close))
+    trades = []
     for i in range(len(close)):
         if position == 0 and abs(z[i]) > 2:
             position, entry = (-1 if z[i] > 0 else 1), close[i]

@@ -61,7 +61,8 @@ def test_an_error_from_a_signal_is_caught(notebook):
         raise KeyboardInterrupt
 
     previous = signal.signal(signal.SIGALRM, interrupt)
-    notebook.names["alarm"] = lambda: signal.setitimer(signal.ITIMER_REAL, 0.05)
+    # It repeats, since Python drops an error that comes while a finaliser runs.
+    notebook.names["alarm"] = lambda: signal.setitimer(signal.ITIMER_REAL, 0.05, 5)
     try:
         notebook.run("""
             n = caught = 0
@@ -75,5 +76,6 @@ def test_an_error_from_a_signal_is_caught(notebook):
                     caught += 1
             """)
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     assert (notebook["caught"], notebook.step("n +=").decision) == (1, "native")

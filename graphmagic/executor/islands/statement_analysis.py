@@ -46,6 +46,7 @@ class Description:
     marks: Marks = field(default_factory=Marks)  # Splitting it there may let some of it be compiled.
     calls_library: bool = False
     calls_procedure: bool = False
+    reads_tables: bool = False
     inferred: set[str] = field(default_factory=set)
     avoidable: Callable[[float], float] = float  # From its time in Python to what a native loop would save.
     own_compile_seconds: float = 0.0
@@ -161,6 +162,7 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         nodes = list(node.walk())
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = has_library_work(nodes)
+        description.reads_tables = any(map(costs.replaces_indexing, nodes))
         description.avoidable = costs.avoidable(nodes)
         description.numpy_seconds, description.compile_seconds = _estimates(nodes)
         description.own_compile_seconds = description.compile_seconds - costs.COMPILING_ANYTHING

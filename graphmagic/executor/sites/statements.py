@@ -52,6 +52,7 @@ VISITS_WITH_TYPES = 3
 MOST_EXACT_DESCRIPTIONS = MOST_CASES = 16
 WORTH_SPLITTING, SLOW_ENOUGH_TO_SPLIT = 200e-6, 20e-3
 FAULTS_TO_ABANDON = 3
+COMPILES_BEFORE_COLUMNS = 3  # A kernel saves less of pandas' time than of NumPy's, and its parts are slow to describe.
 
 
 def fusible_run(block: list[ast.stmt], index: int) -> list[ast.stmt]:
@@ -326,7 +327,9 @@ class StatementSite:
             is_large = description.numpy_seconds > WORTH_SPLITTING or self._reads.has_large_array(frame)
             if not (case.pace > SLOW_ENOUGH_TO_SPLIT or (is_large and (not case.runs or case.pace > WORTH_SPLITTING))):
                 return False
-            if not self._reads.operators:
+            at_stake = max(case.seconds, description.numpy_seconds)
+            is_early = description.reads_tables and at_stake < COMPILES_BEFORE_COLUMNS * description.compile_seconds
+            if not self._reads.operators or is_early:
                 return False
         if case.splitting is None or frame.execution.visits[self] == 1:
             case.splitting = Attention(ledger.now)

@@ -80,7 +80,7 @@ def numpy_seconds(nodes: list[Node]) -> float:
 def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     """Return a function from the time of a statement in Python to what a native loop would save of it."""
     overhead = SLOW_START + NUMPY_PER_CALL * sum(isinstance(node.operation, Primitive) for node in nodes)
-    if any(map(_replaces_indexing, nodes)):  # What a kernel saves on columns, it saves without a loop too.
+    if any(map(replaces_indexing, nodes)):  # What a kernel saves on columns, it saves without a loop too.
         overhead += PANDAS_PER_CALL * (on_columns := sum(map(is_array_arithmetic, nodes)))
         return _all_but(1.0 if on_columns else KEPT_IN_SCALAR_CODE, overhead)
     draws = [node for node in nodes if isinstance(node.operation, Draw)]
@@ -105,7 +105,7 @@ def _all_but(kept: float, overhead: float) -> Callable[[float], float]:
     return lambda seconds: seconds - max(0.0, seconds - overhead) * kept
 
 
-def _replaces_indexing(node: Node) -> bool:
+def replaces_indexing(node: Node) -> bool:
     """Say whether a node stands for a lookup that takes pandas many times as long."""
     return bool(node.attributes.get("is_lookup")) or (isinstance(node, Load) and isinstance(node.variable.place, View))
 
