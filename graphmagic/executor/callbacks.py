@@ -138,8 +138,10 @@ class CallbackFinder:
         inner = list(takewhile(lambda call: not _is_instrumented(call[0]), calls))[::-1]
         if isinstance(self.execution.current.statement, LOOPS):  # What it calls itself, the policy has passed over.
             inner = list(dropwhile(lambda call: is_user_code(call[0]) or is_own_file(call[0].co_filename), inner))
+        is_in_generator = False  # What one calls is mostly so short that a prologue would cost more than it.
         for code, globals_ in inner:
-            is_new = code.co_name.isidentifier() and not code.co_flags & _SUSPENDS and code not in self._passed_over
+            is_in_generator = is_user_code(code) and (is_in_generator or bool(code.co_flags & _SUSPENDS))
+            is_new = code.co_name.isidentifier() and not is_in_generator and code not in self._passed_over
             if is_new and is_user_code(code) and not prologue_of(code):
                 return code, globals_
         return None

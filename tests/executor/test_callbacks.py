@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from graphmagic.executor import callbacks
+from graphmagic.executor.execution import Execution
+from graphmagic.ir.spans import Source
 
 SETUP = """
 import functools, itertools
@@ -85,6 +87,16 @@ def test_it_is_found_in_the_steps_of_a_loop_too(notebook):
     cell = "for k in range(400):\n    found = np.apply_along_axis(energy, 1, rows[k : k + 5])"
     run_until_native(notebook, cell, "total += np.sin", level="auto")
     np.testing.assert_array_equal(notebook["found"], [notebook["energy"](row) for row in notebook["rows"][399:404]])
+
+
+def test_what_a_generator_calls_is_no_callback(notebook):
+    notebook.plain(SETUP + "def energies():\n    yield from (energy(row) for row in rows)")
+    finder = callbacks.CallbackFinder(Execution(Source("<cell>", []), "auto"), None, {})
+    energy, generator, library = (
+        (each.__code__, {}) for each in (notebook["energy"], notebook["energies"], pickle.encode_long)
+    )
+    assert finder._unwatched_call([energy, generator]) is None
+    assert finder._unwatched_call([energy, library, generator]) == energy
 
 
 def test_a_prologue_that_is_pickled_lets_every_call_through(notebook):
