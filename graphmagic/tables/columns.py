@@ -36,7 +36,17 @@ class Cells:
         return map(self.array.item, range(position, len(self.array)))
 
 
-class Counted(Cells):
+class _Sliced(Cells):
+    """Those of a sequence that gives Python's own objects, such as an array of text."""
+
+    def at(self, position: int) -> object:
+        return self.array[position]
+
+    def rest(self, position: int) -> Iterator[object]:
+        return iter(self.array[position:])
+
+
+class Counted(_Sliced):
     """Those of a range."""
 
     def field(self, name: Hashable) -> Field:
@@ -45,20 +55,6 @@ class Counted(Cells):
     @cached_property
     def numbers(self) -> Any:
         return self.array.start + self.array.step * np.arange(len(self.array), dtype=np.int64)
-
-    def at(self, position: int) -> object:
-        return self.array[position]
-
-    def rest(self, position: int) -> Iterator[object]:
-        return iter(self.array[position:])
-
-
-class _Texts(Cells):
-    def at(self, position: int) -> object:
-        return self.array[position]
-
-    def rest(self, position: int) -> Iterator[object]:
-        return iter(self.array[position:])
 
 
 class Dates(Cells):
@@ -135,5 +131,5 @@ def cells_of(values: Any) -> Cells | None:
     if not is_known_extension(array := values.array):
         return None
     if array.dtype.kind not in "mM":
-        return _Texts(array[:])
+        return _Sliced(array[:])
     return Dates(array, can_change=not is_index) if is_index or _converts_dates_in_chunks() else None

@@ -1,7 +1,6 @@
 """Turns what a loop runs over into a table, where that gives the same items as pandas or NumPy would."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -102,7 +101,7 @@ def open_method(function: object, arguments: tuple[object, ...], keywords: dict[
         return _pairs_of(frame)
     if name == "itertuples" and _gives_the_same_tuples():
         with contextlib.suppress(TypeError, ValueError):  # pandas will say what is wrong with the arguments.
-            return functools.partial(sources.tuples_of, frame)(*arguments, **keywords)
+            return sources.tuples_of(frame, *arguments, **keywords)
     return None
 
 

@@ -38,10 +38,14 @@ def takes_labels(index: Any, cls: type) -> bool:
     return fits and index.is_unique
 
 
+def may_be_label(cls: type, attribute: str) -> bool:
+    """Say whether one of pandas' classes leaves an attribute's name to its labels."""
+    return not attribute.startswith("_") and class_attribute(cls, attribute) is MISSING
+
+
 def is_column_attribute(owner: Any, name: str) -> bool:
     """Say whether `owner.name` would look among its labels."""
-    is_own = name.startswith("_") or class_attribute(type(owner), name) is not MISSING
-    return not is_own and name not in vars(owner)
+    return may_be_label(type(owner), name) and name not in vars(owner)
 
 
 def column_number(owner: Any, key: ColumnKey) -> int | None:

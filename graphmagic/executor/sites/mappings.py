@@ -10,10 +10,10 @@ import numpy as np
 
 from graphmagic.frontend.islands.formulas import outer_value
 from graphmagic.frontend.source.definitions import definition_of, is_user_function, prologue_of
-from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.sequences import Table
 from graphmagic.tables import opening, pandas_host
+from graphmagic.tables.places import may_be_label
 
 MANY_ROWS, MANY_VALUES = 500, 20_000  # The loop's twin takes a few milliseconds to make.
 DEEPEST_HELPER = 3
@@ -69,7 +69,7 @@ def _only_reads(function: FunctionType, position: int, depth: int = DEEPEST_HELP
             case ast.Subscript(row, ast.Constant() | ast.Name(), ast.Load()):
                 harmless.add(row)
             case ast.Attribute(row, field, ast.Load()):
-                is_label = class_attribute(pandas_host.pandas().Series, field) is MISSING and field[0] != "_"
+                is_label = may_be_label(pandas_host.pandas().Series, field)
                 harmless.update([row] * (is_label or field == "name"))
             case ast.Call(callee, given) if not any(isinstance(each, ast.Starred) for each in given):
                 helper: Any = outer_value(function, callee)

@@ -17,6 +17,7 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.places import Place
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import FLOAT, INT, NONE, ArrayType, ConstantType, ObjectType, ScalarType
+from graphmagic.primitives.conversions import LARGEST_EXACT_INTEGER
 from graphmagic.primitives.inference import constant
 from graphmagic.tables import pandas_host as host
 from graphmagic.tables import results
@@ -162,7 +163,7 @@ class _Formula:
             return None
         apply, value = self.builder.apply, series.value
         for relation, bound in bounds:
-            if abs(bound) > 2**53 or (series.kind == "i" and type(bound) is not int):
+            if abs(bound) > LARGEST_EXACT_INTEGER or (series.kind == "i" and type(bound) is not int):
                 return None
             value = apply("where", apply(relation, series.value, constant(bound)), constant(bound), value)
         return value

@@ -11,14 +11,14 @@ from graphmagic.frontend.islands.tables import moments
 from graphmagic.ir.graph import Value
 from graphmagic.ir.moments import NAT, Moment
 from graphmagic.ir.observed import SCALAR_TYPES
-from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.types import ANY, NONE, ObjectType, RecordType, ScalarType, TupleType, Type, schema_of, source_class
 from graphmagic.ir.unmade import Form, Row, Schema
+from graphmagic.primitives.conversions import LARGEST_EXACT_INTEGER
 from graphmagic.primitives.inference import constant
 from graphmagic.primitives.structures import FIELD, RECORD, unpack
 from graphmagic.tables import pandas_host as host
+from graphmagic.tables.places import may_be_label
 
-EXACT_INTEGERS = 2**53
 _TAKEN_APART = (Form.VALUE, Form.TUPLE)
 
 
@@ -117,7 +117,7 @@ def attribute(builder: IslandState, row: Value, name: str) -> Value:
     names = [each.name for each in schema.fields]
     if schema.form is Form.SERIES and name == "name":
         return _field(builder, row, len(names) - 1)
-    is_label = schema.form is Form.SERIES and class_attribute(host.pandas().Series, name) is MISSING and name[0] != "_"
+    is_label = schema.form is Form.SERIES and may_be_label(host.pandas().Series, name)
     if name not in names or not (is_label or schema.form is Form.NAMED_TUPLE):
         raise access.refusal(row)
     return _field(builder, row, names.index(name))
@@ -138,7 +138,7 @@ def fitted(builder: IslandState, dtype: np.dtype, value: Value) -> Value:
     if (given.dtype.kind == "f") != (dtype.kind == "f"):
         whole = builder.apply("to.int", number)
         access.require(builder, builder.apply("op.eq", whole, number))
-        access.require(builder, builder.apply("op.le", builder.apply("op.abs", whole), constant(EXACT_INTEGERS)))
+        access.require(builder, builder.apply("op.le", builder.apply("op.abs", whole), constant(LARGEST_EXACT_INTEGER)))
     return builder.apply(f"to.{dtype.name}", number)
 
 
