@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, compress, dropwhile, islice, repeat, starmap, takewhile
+from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
 from time import perf_counter
 from types import CodeType, FunctionType
@@ -134,16 +134,23 @@ class CallbackFinder:
             self._lend(function)
 
     def _unwatched_call(self, calls: list[_Call]) -> _Call | None:
-        """Return the outermost call of one of the user's functions below the innermost instrumented frame."""
-        inner = list(takewhile(lambda call: not _is_instrumented(call[0]), calls))[::-1]
-        if isinstance(self.execution.current.statement, LOOPS):  # What it calls itself, the policy has passed over.
-            inner = list(dropwhile(lambda call: is_user_code(call[0]) or is_own_file(call[0].co_filename), inner))
-        is_in_generator = False  # What one calls is mostly so short that a prologue would cost more than it.
-        for code, globals_ in inner:
-            is_in_generator = is_user_code(code) and (is_in_generator or bool(code.co_flags & _SUSPENDS))
-            is_new = code.co_name.isidentifier() and not is_in_generator and code not in self._passed_over
-            if is_new and is_user_code(code) and not prologue_of(code):
-                return code, globals_
+        """Return the outermost call below the innermost instrumented frame that a library makes to the user's code.
+
+        What a loop or one of the user's functions calls by itself, the policy has seen and passed over. What a
+        generator calls is mostly so short that a prologue would cost more than it.
+        """
+        execution = self.execution
+        is_in_loop = isinstance(execution.current.statement, LOOPS) or execution.ledger.outlook.is_repeated
+        is_called_back = not is_in_loop  # A library that is written in C has no frame.
+        for code, globals_ in reversed(list(takewhile(lambda call: not _is_instrumented(call[0]), calls))):
+            if not is_user_code(code):
+                is_called_back |= not is_own_file(code.co_filename)
+            elif code.co_flags & _SUSPENDS:
+                is_called_back = False
+            elif code.co_name.isidentifier():
+                if is_called_back and code not in self._passed_over and not prologue_of(code):
+                    return code, globals_
+                is_called_back = False
         return None
 
     def _lend(self, function: FunctionType) -> None:

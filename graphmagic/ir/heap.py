@@ -8,7 +8,7 @@ import functools
 import gc
 import itertools
 import types
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -146,20 +146,21 @@ class Heap:
             found += [self.contents[origin, part]] if (origin, part) in self.contents else []
         return functools.reduce(_either, found) if found else None
 
-    def sample_all(self, type_: Type, depth: int = 3) -> None:
-        """For a value that will be gone when its items or its attributes are asked for."""
+    def sample_all(self, type_: Type, is_open: Callable[[type], bool], depth: int = 3) -> None:
+        """For a value that will be gone when its items or its attributes are asked for.
+
+        Only the code of classes that are open is searched. One line of a plot leads to thousands of attributes.
+        """
         for leaf in (each for member in type_.members for part in leaves(member) for each in part.members):
             parts: list[Iterable[HeapKey]] = []
             if isinstance(leaf, ContainerType):
                 parts = [keys_of(leaf, part) for part in (ITEM, VALUE, FACTORY)]
-            elif (
-                isinstance(leaf, ObjectType)
-                and self.examples.get(cast(Hashable, leaf.cls))
-                and not self._sampled.get(cast(Hashable, leaf.cls))
-            ):
-                parts = [[(cast(Hashable, leaf.cls), name)] for name in _likely_attributes(leaf.cls)]
+            elif isinstance(leaf, ObjectType):
+                origin = cast(Hashable, leaf.cls)
+                if self.examples.get(origin) and not self._sampled.get(origin) and is_open(leaf.cls):
+                    parts = [[(origin, name)] for name in _likely_attributes(leaf.cls, is_open)]
             for keys in parts if depth else ():
-                self.sample_all(self.expected(keys) or ANY, depth - 1)
+                self.sample_all(self.expected(keys) or ANY, is_open, depth - 1)
 
     def take_in(self, learnt: Contents) -> None:
         for key, type_ in learnt.items():
@@ -187,9 +188,9 @@ def _inside(origin: Hashable, part: Hashable) -> Hashable:
     return origin if depth >= DEEPEST_ORIGIN else (origin, part)
 
 
-def _likely_attributes(cls: type) -> set[str]:
+def _likely_attributes(cls: type, is_open: Callable[[type], bool]) -> set[str]:
     """Asking an instance for its `__dict__` would slow it down for good, so its class's code is asked."""
-    defined = [each for base in cls.__mro__[:-1] for each in vars(base).items()]
+    defined = [each for base in filter(is_open, cls.__mro__) for each in vars(base).items()]
     fields = {name for name, value in defined if type(value) in (types.MemberDescriptorType, TupleField)}
     used = (value.__code__.co_names for _, value in defined if type(value) is types.FunctionType)
     return fields | {name for names in used for name in names if class_attribute(cls, name) is MISSING}

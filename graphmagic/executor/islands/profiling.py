@@ -39,7 +39,7 @@ def learn_types(frame: Frame, statement: ast.stmt, names: list[str]) -> bool:
         seen = heap.observe(frame.read(name), key := (extent(statement), name))
         if heap.finalised or not all(map(_is_of_use, leaves(seen))):
             seen = UNKNOWN
-        heap.sample_all(seen)
+        heap.sample_all(seen, is_user_class)
         joined = join(profile.assigned.get(key, seen), seen)
         is_new |= profile.assigned.get(key) != joined
         profile.assigned[key] = joined
@@ -53,7 +53,7 @@ def learn_result(frame: Frame, key: HeapKey, value: object) -> bool:
     heap.learn(key, value)
     if not all(_is_of_use(leaf) for each in heap.contents.get(key, ANY).members for leaf in leaves(each)):
         heap.contents = {key: ANY}
-    heap.sample_all(heap.contents[key])
+    heap.sample_all(heap.contents[key], is_user_class)
     return heap.add_to(frame.program.profile.contents)
 
 
@@ -85,5 +85,5 @@ def learn_from_exit(frame: Frame, outcome: Outcome) -> bool:
         return any([learn_result(frame, key, value) for key in given])
     for key in keys:
         heap.learn(key, value)
-        heap.sample_all(heap.contents.get(key, ANY))
+        heap.sample_all(heap.contents.get(key, ANY), is_user_class)
     return heap.add_to(profile.contents)
