@@ -12,7 +12,7 @@ from types import CodeType
 from graphmagic.ir.graph import Variable
 from graphmagic.ir.nodes import CallOut
 from graphmagic.ir.places import Place
-from graphmagic.ir.types import has_records
+from graphmagic.ir.types import ScalarType, has_records
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.emitting import boxing, polling
@@ -36,6 +36,11 @@ class Outside:
 
     published: list[Variable] = field(default_factory=list)
     stand_ins: list[tuple[CodeType, Place | None]] = field(default_factory=list)  # With the function that it is in.
+
+
+def _holds_only_numbers(storage: Storage | None) -> bool:
+    """No call can change a number."""
+    return storage is not None and {type(each.type) for each in storage.members.values()} == {ScalarType}
 
 
 class CallOuts:
@@ -91,13 +96,15 @@ class CallOuts:
             item.set(function.call("py.PyIter_Next", POINTER, iterator))
         return item.get()
 
-    def write_detours(self, storages: Mapping[Variable, Storage], inputs: int, *, calls_numpy: bool) -> None:
+    def write_detours(self, storages: Mapping[Variable, Storage], inputs: list[Variable], *, calls_numpy: bool) -> None:
         function, emitter = self.function, self.emitter
         earlier = function.buffer(8)
+        slots = [2 * index for index, each in enumerate(inputs) if not _holds_only_numbers(storages.get(each))]
 
         def fingerprint() -> Register:
             given = (emitter.context + context.INPUTS).load(POINTER)
-            tables = (emitter.variables.start, emitter.variables.size), (given, inputs)
+            objects = function.pack([(given + 8 * slot).load(POINTER) for slot in slots] or [0])
+            tables = (emitter.variables.start, emitter.variables.size), (objects, len(slots))
             own, read = (watching.fingerprint(function, *table, watching.DEEPEST_TUPLE) for table in tables)
             return own + read
 

@@ -108,7 +108,7 @@ class _IslandLowering(Lowering):
         self._write_prologue()
         if self.lowered.outside:
             calls_numpy = self.lowered.calls_python or self.emitter.calls_python
-            self.call_outs.write_detours(self.storages, 2 * len(self.lowered.variables), calls_numpy=calls_numpy)
+            self.call_outs.write_detours(self.storages, self.lowered.variables, calls_numpy=calls_numpy)
         self._write_exits()
         self.report_needs()
 
