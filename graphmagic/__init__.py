@@ -19,15 +19,17 @@ _HOMES = {
     "tensors.mutable": "mutable",
     "tensors.cell": "lazy_inline",
     "tensors.context": "set_context get_context JitConfig GRAPH_MODE PYNATIVE_MODE STRICT COMPATIBLE LAX",
-    "tensors.transforming": "grad value_and_grad vmap",
-    "tensors.sampling": "set_seed initializer",
+    "tensors.transforming": "grad value_and_grad get_grad jvp vjp linearize jacfwd jacrev custom_vjp vmap",
+    "tensors.sampling": "set_seed",
+    "tensors.initializers": "initializer",
+    "tensors.checkpoints": "save_checkpoint load_checkpoint load_param_into_net",
     "tensors.exporting": "export",
     "tensors.loading": "load",
     "tensors.dtypes": "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
     " complex64 complex128",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
-_SUBMODULES = ("compat", "nn", "ops")
+_SUBMODULES = ("compat", "initializers", "nn", "ops")  # Not `numpy`, which `import *` must not hide.
 
 __all__ = [*_NAMES, *_SUBMODULES]
 

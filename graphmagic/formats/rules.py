@@ -16,6 +16,7 @@ from graphmagic.formats.portable import INDEX, ONE, TRUTH, ZERO, PortableWriter,
 from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Node, Value
 from graphmagic.ir.types import INT, ScalarType, shape_of
+from graphmagic.primitives.compositions import count_before
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.inference import dtype_of
 from graphmagic.primitives.reductions import reduced_axes
@@ -145,6 +146,11 @@ def _where(rewriter: Rewriter, node: Node, condition: Value, *choices: Value) ->
 @_rule("copy", "ascontiguousarray", "capacity", "unpackable", "same_shape")
 def _unchanged(rewriter: Rewriter, node: Node, x: Value, *checked: Value, **options: object) -> Value:
     return rewriter.writer.expand(x, 0) if array_type(x).ndim < len(shape_of(node.output.type)) else x
+
+
+@_rule("standing_for")
+def _standing_for(rewriter: Rewriter, node: Node, value: Value, original: Value) -> Value:
+    return rewriter.writer.elementwise("stop_gradient", value)
 
 
 @_rule("require")
@@ -308,9 +314,7 @@ def _sort(rewriter: Rewriter, node: Node, x: Value, axis: int | None = -1, kind:
 
 @_rule("searchsorted")
 def _searchsorted(rewriter: Rewriter, node: Node, edges: object, points: object, side: str = "left") -> Value:
-    is_before = np.less if side == "left" else np.less_equal
-    operands = _array(rewriter.writer, edges), _array(rewriter.writer, points)
-    return rewriter.formula(lambda edges, points: np.sum(is_before(edges, points[..., None]), axis=-1), *operands)
+    return rewriter.formula(count_before, _array(rewriter.writer, edges), _array(rewriter.writer, points), side=side)
 
 
 @_rule("sum_to")

@@ -98,8 +98,12 @@ class Node:
 
 @dataclass(eq=False)
 class Graph:
+    """`backward` is the user's own gradient rule. It takes the parameters, the results and the results' cotangents,
+    and gives the cotangents of the first parameters."""
+
     name: str
     body: Region = field(default_factory=Region)
+    backward: "Graph | None" = None
 
 
 def users_in(region: Region) -> collections.defaultdict[Value, list[Node]]:

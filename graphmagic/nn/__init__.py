@@ -4,6 +4,8 @@ import importlib
 from typing import Any
 
 from graphmagic.nn.containers import CellList, SequentialCell
+from graphmagic.nn.derivatives import Jvp, Vjp
+from graphmagic.nn.images import AvgPool2d, Conv2d, MaxPool2d
 from graphmagic.nn.layers import (
     ELU,
     GELU,
@@ -23,6 +25,8 @@ from graphmagic.nn.layers import (
 )
 from graphmagic.nn.losses import CrossEntropyLoss, L1Loss, MSELoss, SoftmaxCrossEntropyWithLogits
 from graphmagic.nn.optimizers import SGD, Adam, Momentum, Optimizer
+from graphmagic.nn.regularizers import BatchNorm1d, BatchNorm2d, Dropout
+from graphmagic.nn.schedules import cosine_decay_lr, exponential_decay_lr, piecewise_constant_lr
 from graphmagic.nn.training import TrainOneStepCell, WithLossCell
 from graphmagic.tensors.cell import Cell
 
@@ -31,19 +35,26 @@ __all__ = [
     "GELU",
     "SGD",
     "Adam",
+    "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "Cell",
     "CellList",
+    "Conv2d",
     "CrossEntropyLoss",
     "Dense",
+    "Dropout",
     "Embedding",
     "Flatten",
     "GraphCell",
     "Identity",
+    "Jvp",
     "L1Loss",
     "LayerNorm",
     "LeakyReLU",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool2d",
     "Momentum",
     "Optimizer",
     "ReLU",
@@ -55,7 +66,11 @@ __all__ = [
     "SoftmaxCrossEntropyWithLogits",
     "Tanh",
     "TrainOneStepCell",
+    "Vjp",
     "WithLossCell",
+    "cosine_decay_lr",
+    "exponential_decay_lr",
+    "piecewise_constant_lr",
 ]
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from graphmagic import ops
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.dtypes import float32
+from graphmagic.tensors.initializers import initializer
 from graphmagic.tensors.parameter import Parameter
-from graphmagic.tensors.sampling import initializer, uniform
+from graphmagic.tensors.sampling import uniform
 
 
 class Identity(Cell):

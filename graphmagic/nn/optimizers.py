@@ -1,6 +1,6 @@
 """Optimizers. Calling one with gradients, in the order of its `parameters`, updates those in place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,39 @@ import numpy as np
 from graphmagic import ops
 from graphmagic.tensors.cell import Cell
 from graphmagic.tensors.parameter import Parameter, ParameterTuple
+from graphmagic.tensors.tensor import Tensor
+
+Rate = float | Iterable[float] | Tensor
 
 
 class Optimizer(Cell):
-    """`learning_rate` is a Parameter, so assigning it between steps compiles nothing again."""
+    """`learning_rate` is a Parameter, so assigning it between steps compiles nothing again.
 
-    def __init__(self, learning_rate: float, parameters: Iterable[Parameter], weight_decay: float = 0.0) -> None:
+    It may be given as a list with a rate for each step, of which the last holds for any further steps.
+    """
+
+    schedule: Tensor | None = None
+
+    def __init__(self, learning_rate: Rate, parameters: Iterable[Parameter], weight_decay: float = 0.0) -> None:
         self.parameters = ParameterTuple(parameters)
         if not self.parameters:
             raise ValueError("an optimizer needs at least one Parameter")
-        if learning_rate < 0 or weight_decay < 0:
+        rates = np.array(list(learning_rate) if isinstance(learning_rate, Iterator) else learning_rate, np.float32)
+        if rates.ndim > 1 or not rates.size:
+            raise ValueError("the learning rate must be a number, or a list with at least one")
+        if rates.min() < 0 or weight_decay < 0:
             raise ValueError("the learning rate and the weight decay cannot be negative")
-        self.learning_rate = Parameter(float(learning_rate), requires_grad=False)
+        self.learning_rate = Parameter(rates.flat[0], requires_grad=False)
+        if rates.ndim:
+            self.schedule, self.global_step = Tensor(rates), Parameter(0, requires_grad=False)
         self.weight_decay = weight_decay
+
+    def get_lr(self) -> Any:
+        """Return the rate of the step that begins now."""
+        if self.schedule is not None:
+            ops.assign(self.learning_rate, self.schedule[ops.minimum(self.global_step, len(self.schedule) - 1)])
+            ops.assign_add(self.global_step, 1)
+        return self.learning_rate
 
     def zeros(self, prefix: str) -> ParameterTuple:
         """Return state with the shapes of the parameters."""
@@ -42,7 +62,7 @@ class SGD(Optimizer):
     def __init__(
         self,
         params: Iterable[Parameter],
-        learning_rate: float = 0.1,
+        learning_rate: Rate = 0.1,
         momentum: float = 0.0,
         *,
         weight_decay: float = 0.0,
@@ -55,18 +75,19 @@ class SGD(Optimizer):
         self.velocities = self.zeros("velocity") if momentum else ()
 
     def construct(self, gradients: Any) -> None:
-        for index, step in enumerate(self.decay_weight(gradients)):
+        steps, rate = self.decay_weight(gradients), self.get_lr()
+        for index, step in enumerate(steps):
             if self.momentum:
                 velocity = ops.assign(self.velocities[index], self.momentum * self.velocities[index] + step)
                 step = step + self.momentum * velocity if self.nesterov else velocity
-            ops.assign_sub(self.parameters[index], self.learning_rate * step)
+            ops.assign_sub(self.parameters[index], rate * step)
 
 
 class Momentum(SGD):
     def __init__(
         self,
         params: Iterable[Parameter],
-        learning_rate: float,
+        learning_rate: Rate,
         momentum: float,
         weight_decay: float = 0.0,
         *,
@@ -79,7 +100,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         params: Iterable[Parameter],
-        learning_rate: float = 1e-3,
+        learning_rate: Rate = 1e-3,
         beta1: float = 0.9,
         beta2: float = 0.999,
         eps: float = 1e-8,
@@ -97,7 +118,7 @@ class Adam(Optimizer):
         gradients = self.decay_weight(gradients)
         first = ops.assign(self.beta1_power, self.beta1_power * self.beta1)
         second = ops.assign(self.beta2_power, self.beta2_power * self.beta2)
-        rate = self.learning_rate * ops.sqrt(1 - second) / (1 - first)
+        rate = self.get_lr() * ops.sqrt(1 - second) / (1 - first)
         for parameter, gradient, mean, square in zip(
             self.parameters, gradients, self.moment1, self.moment2, strict=True
         ):

@@ -20,9 +20,12 @@ from graphmagic.primitives.batches import (
     take_along,
     with_rank,
 )
+from graphmagic.primitives.reductions import root
 from graphmagic.primitives.shapes import at_least
 from graphmagic.primitives.symbols import Array, call
 from graphmagic.primitives.table import add_rules
+
+LONGEST_UNROLLED = 64
 
 
 def _steps(count: object, like: object) -> Any:
@@ -43,8 +46,15 @@ def _batch_searchsorted(a: Operand, v: object, side: Any = "left") -> Array:
     if not isinstance(a, Batched):
         return np.searchsorted(as_array(a, v), as_array(v, v).array, side=side)
     v = as_array(v, a)
-    edges, points = with_rank(a, v.ndim + 1), with_rank(v, v.ndim)[..., None]
-    return np.sum(edges < points if side == "left" else edges <= points, axis=-1)
+    return count_before(with_rank(a, v.ndim + 1), with_rank(v, v.ndim), side)
+
+
+def count_before(edges: Array, points: Array, side: str) -> Array:
+    """`np.searchsorted` along the last axis of `edges`. NaN comes after everything."""
+    points = points[..., None]
+    if side == "left":
+        return np.sum((edges < points) | ((points != points) & (edges == edges)), axis=-1)
+    return np.sum((edges <= points) | (points != points), axis=-1)
 
 
 def _batch_digitize(x: object, bins: Any, right: bool = False) -> Array:
@@ -137,20 +147,27 @@ def _diag(v: Operand, k: Any = 0) -> object:
 
 
 def _interp(*operands: object) -> object:
-    x, xp, fp = arrays_in(operands)
-    right = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), xp.shape[0] - 1)
-    inside = np.where(x < xp[0], xp[0], np.where(x > xp[-1], xp[-1], x))
-    return fp[right - 1] + (inside - xp[right - 1]) * (fp[right] - fp[right - 1]) / (xp[right] - xp[right - 1])
+    x, xp, fp = (each.astype(np.result_type(each.dtype, float), copy=False) for each in arrays_in(operands))
+    last = xp.shape[0] - 1
+    left = np.minimum(np.maximum(np.searchsorted(xp, x, side="right") - 1, 0), last)
+    right, is_outside = np.minimum(left + 1, last), (x < xp[0]) | (x >= xp[-1]) | (last == 0)
+    slope = np.where(is_outside, 0, fp[right] - fp[left]) / np.where(is_outside, 1, xp[right] - xp[left])
+    near, far = (slope * np.where(is_outside, 0, x - xp[each]) + fp[each] for each in (left, right))
+    # Beside an infinite knot or value, NumPy tries these in turn.
+    other = np.where((x == xp[left]) | (np.isnan(far) & (fp[left] == fp[right]) & (x == x)), fp[left], far)
+    return np.where(np.isnan(near), other, near)
 
 
 def _convolve(a: Array, v: Array, mode: str = "full", late: Any = False) -> Array:
-    """One matrix product with the sliding windows of `a`."""
+    """The sliding windows of `a`, times `v`. The padding takes no part, since 0 times an infinity is NaN."""
     a, v = arrays_in((a, v))
     n, m = a.shape[0], v.shape[0]
     short, long = call("builtin.min", n, m), call("builtin.max", n, m)
     windows = {"full": (0, n + m - 1), "same": ((short - 1 + late) // 2, long), "valid": (short - 1, long - short + 1)}
     start, count = windows[mode]
-    return _pad(a, m - 1)[_steps(count, a)[:, None] + (start + _steps(m, a))] @ v[::-1]
+    places = _steps(count, a)[:, None] + (start + _steps(m, a))
+    weights = np.where((places >= m - 1) & (places < n + m - 1), v[::-1], v.dtype.type(0))
+    return np.sum(_pad(a, m - 1)[places] * weights, axis=-1)
 
 
 def _correlate(a: Array, v: Array, mode: str = "valid") -> object:
@@ -160,7 +177,11 @@ def _correlate(a: Array, v: Array, mode: str = "valid") -> object:
 
 def _polyval(*operands: object) -> object:
     p, x = arrays_in(operands)
-    return np.expand_dims(x, -1) ** _steps(p.shape[0], p)[::-1] @ p
+    total = np.zeros_like(x) * x
+    if type(p.shape[0]) is not int or p.shape[0] > LONGEST_UNROLLED:
+        dtype = np.result_type(p.dtype, x.dtype)
+        return total + np.expand_dims(x, -1).astype(dtype) ** _steps(p.shape[0], p)[::-1].astype(dtype) @ p
+    return functools.reduce(lambda so_far, coefficient: so_far * x + coefficient, p, np.zeros_like(x))
 
 
 def _sinc(x: Operand) -> Array:
@@ -181,18 +202,12 @@ def _array_equal(*operands: object) -> object:
     return np.all(a[common] == b[common]) & same_shape
 
 
-def _root(total: Any, order: Any) -> object:
-    """The norm of a zero vector gets a gradient of zero."""
-    safe = np.where(total == 0, 1, total)
-    return np.where(total == 0, 0, np.sqrt(safe) if order == 2 else safe ** (1 / order))
-
-
 def _norm(x: Operand, ord: Any = None, axis: object = None, keepdims: bool = False) -> object:
     x = as_array(x, x)
     sizes, axes = np.abs(x if x.dtype.kind in "fc" else x.astype(float)), axes_of(axis, x.ndim)
     extreme = np.min if not isinstance(ord, str | None) and ord < 0 else np.max
     if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
-        return _root(np.sum(np.square(sizes if x.dtype.kind != "f" else x), axis=axes, keepdims=keepdims), 2)
+        return root(np.sum(np.square(sizes if x.dtype.kind != "f" else x), axis=axes, keepdims=keepdims), 2)
     if len(axes) == 2:
         if ord not in (1, -1, np.inf, -np.inf):
             raise NoRule(f"the matrix norm of order {ord!r}, which needs singular values")
@@ -201,7 +216,7 @@ def _norm(x: Operand, ord: Any = None, axis: object = None, keepdims: bool = Fal
         return extreme(sizes, axis=axes, keepdims=keepdims)
     if ord in (0, 1):
         return np.sum(sizes if ord else sizes != 0, axis=axes, keepdims=keepdims)
-    return _root(np.sum(sizes**ord, axis=axes, keepdims=keepdims), ord)
+    return root(np.sum(sizes**ord, axis=axes, keepdims=keepdims), ord)
 
 
 add_rules("sort", batch=along_axis(np.sort, -1), composite=_sort)

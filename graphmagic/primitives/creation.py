@@ -161,7 +161,7 @@ def _linspace(start: object, stop: object, *count: Any, endpoint: bool = True, d
 
 
 for _name in "zeros", "ones", "empty", "eye", "identity":
-    add_rules(_name, batch=functools.partial(_batch_by_sizes, _name))
+    add_rules(_name, None, batch=functools.partial(_batch_by_sizes, _name))
 for _name in "zeros", "ones", "empty":
     add_rules(f"{_name}_like", None, composite=functools.partial(_like, _name))
 add_rules(FULL, composite=_full)

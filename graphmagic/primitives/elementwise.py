@@ -27,7 +27,7 @@ from graphmagic.primitives.inference import (
     require_numbers,
     result_layout,
 )
-from graphmagic.primitives.symbols import Array, call
+from graphmagic.primitives.symbols import Array, Symbol, call
 from graphmagic.primitives.table import Primitive, Signature, add_rules, define, primitive_for
 from graphmagic.primitives.writer import GraphWriter
 
@@ -394,17 +394,38 @@ STOP_GRADIENT = define(
 add_rules(STOP_GRADIENT, None, batch=lambda x: call(STOP_GRADIENT, x.array))
 
 
+def standing_for(value: Array, original: Array) -> Array:
+    """Return `value`, whose gradient goes to `original`."""
+    return value
+
+
+STANDING_FOR = define(
+    Primitive("standing_for", evaluate=standing_for, infer=lambda value, original: value.type, makes_view=True),
+    standing_for,
+)
+add_rules(
+    STANDING_FOR,
+    None,
+    lambda g, *_: g,
+    batch=lambda *both: call(STANDING_FOR, *(batches.repeated(each, both) for each in both)),
+)
+
+
 def _share(g: Array, wins: Any, ties: Any) -> Array:
     """Operands that tie for an extreme get half each."""
     return np.where(wins, np.where(ties, g * 0.5, g), 0)
 
 
 def _base_gradient(g: Array, out: Array, x: Array, y: Array) -> Array:
-    return g * y * x ** (y - 1 + (y == 0))
+    """`x ** -1` is only avoided where it must be, since the derivative of this with respect to `y` needs it."""
+    is_flat = y == 0
+    if out.dtype.kind == "f" and isinstance(y, Symbol) and not isinstance(y.value, Constant):
+        is_flat = is_flat & np.logical_not(np.abs(x) >= np.finfo(out.dtype).tiny)
+    return g * y * x ** (y - 1 + is_flat)
 
 
 def _exponent_gradient(g: Array, out: Array, x: Array, y: Array) -> Array:
-    return g * out * np.log(x + (x == 0))
+    return g * out * np.log(np.where((x == 0) | (out == 0), out.dtype.type(1), x))
 
 
 # An element-wise rule gives a cotangent of the result's shape, which `grad` sums over the axes that were broadcast.

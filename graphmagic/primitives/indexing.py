@@ -186,7 +186,13 @@ def _index_example(array: np.ndarray, key: object) -> Array:
         is_position = isinstance(item, int | np.generic | np.ndarray) and np.asarray(item).dtype != bool
         return item * 0 if is_position else item
 
-    return array[zeroed(key)]
+    def one_true(item: Any) -> Any:
+        """A mask beside index arrays must pick as many elements as they have, or one."""
+        if not isinstance(item, np.ndarray) or item.dtype != bool:
+            return item
+        return np.arange(item.size).reshape(item.shape) == 0
+
+    return array[tuple(map(one_true, zeroed(key))) if type(key) is tuple else zeroed(key)]
 
 
 def _expand_getitem(writer: GraphWriter, container: Value, key: Value) -> Value | None:

@@ -11,8 +11,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.inference import by_example, constant, require_array
-from graphmagic.primitives.symbols import Array
+from graphmagic.primitives.inference import constant, require_array
 from graphmagic.primitives.table import Primitive, Signature, define
 from graphmagic.primitives.writer import GraphWriter
 
@@ -56,20 +55,6 @@ for _transform in np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft:
     _pure(_transform, "a", keywords="axis norm")
 for _in_two_dimensions in np.fft.fft2, np.fft.ifft2:
     _pure(_in_two_dimensions, "a", keywords="norm")
-
-
-def _pure_on_a_matrix(function: Any, operands: str) -> None:
-    """The usual example, a matrix of ones, is singular."""
-
-    def on_identity(a: np.ndarray, *others: object) -> Array:
-        return function(a * np.eye(np.shape(a)[-1], dtype=np.result_type(a)), *others)
-
-    _pure(function, operands, infer=lambda *inputs: by_example(on_identity, inputs, {}))
-
-
-_pure_on_a_matrix(np.linalg.solve, "a b")
-for _function in np.linalg.inv, np.linalg.det:
-    _pure_on_a_matrix(_function, "a")
 
 
 def ufunc_outer(writer: GraphWriter, ufunc: Elementwise, a: Value, b: Value) -> Value:

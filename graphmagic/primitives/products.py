@@ -167,7 +167,18 @@ def _without_repeats(array: Array, labels: list[object]) -> tuple[Any, list[Any]
 
 def _summed_except(array: Array, labels: list[object], needed: list[object]) -> tuple[object, list[object]]:
     axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
-    return np.sum(array, axis=axes) if axes else array, [label for label in labels if label in needed]
+    return np.sum(array, axis=axes, dtype=array.dtype) if axes else array, [
+        label for label in labels if label in needed
+    ]
+
+
+def _stretched(array: Array, labels: list[object], other: Array, others: list[object]) -> Array:
+    """An axis of length 1 broadcasts against one with the same label."""
+    lengths, shape = dict(zip(others, other.shape, strict=True)), list(array.shape)
+    axes = [axis for axis, size in enumerate(shape) if labels[axis] in lengths and (type(size) is not int or size == 1)]
+    for axis in axes:
+        shape[axis] = shape[axis] + (shape[axis] == 1) * (lengths[labels[axis]] - 1)
+    return np.broadcast_to(array, tuple(shape)) if axes else array
 
 
 def _einsum(subscripts: Any, *operands: Any) -> Any:
@@ -175,7 +186,9 @@ def _einsum(subscripts: Any, *operands: Any) -> Any:
     if not isinstance(subscripts, str):
         raise NoRule("`einsum` without a string of subscripts")
     given, arrow, output = subscripts.replace(" ", "").partition("->")
-    pairs = zip(given.split(","), arrays_in(operands), strict=True)
+    arrays = arrays_in(operands)
+    dtype = np.result_type(*(array.dtype for array in arrays))
+    pairs = zip(given.split(","), (array.astype(dtype, copy=False) for array in arrays), strict=True)
     terms = [_without_repeats(array, _labels(term, array.ndim)) for term, array in pairs]
     if not arrow:
         output = "..." + "".join(sorted(each for each in given if each.isalpha() and given.count(each) == 1))
@@ -185,6 +198,7 @@ def _einsum(subscripts: Any, *operands: Any) -> Any:
     while rest:
         (other, others), *rest = rest
         needed = [*wanted, *(label for _, later in rest for label in later)]
+        result, other = _stretched(result, labels, other, others), _stretched(other, others, result, labels)
         result, labels = _summed_except(result, labels, needed + others)
         other, others = _summed_except(other, others, needed + labels)
         result, labels = contract(

@@ -136,13 +136,33 @@ def _prod_gradient(
     return _restored(g, a, axis, keepdims) * permuted(others, inverse(order))
 
 
+def _for_averaging(a: Array, dtype: DTypeLike | None = None) -> Array:
+    """NumPy adds up integers as doubles, and halves as singles."""
+    wide = {"e": np.float32}.get(a.dtype.char, a.dtype) if a.dtype.kind in "fc" else float
+    return a.astype(wide if dtype is None else dtype, copy=False)
+
+
+def _mean(a: Array, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    return np.sum(_for_averaging(a, dtype), axis=axis, keepdims=keepdims) / _count(a, axis)
+
+
 def _variance(a: Array, axis: Axes = None, ddof: int = 0, **options: Any) -> Array:
-    return np.sum(np.square(a - np.mean(a, axis=axis, keepdims=True)), axis=axis, **options) / (_count(a, axis) - ddof)
+    deviations = a - np.mean(a, axis=axis, keepdims=True)
+    squares = np.square(np.abs(deviations) if a.dtype.kind == "c" else deviations)
+    return np.sum(squares, axis=axis, **options) / (_count(a, axis) - ddof)
+
+
+def root(total: Any, order: Any = 2) -> Array:
+    """The length of a zero vector gets a gradient of zero."""
+    safe = np.where(total == 0, 1, total)
+    return np.where(total == 0, 0, np.sqrt(safe) if order == 2 else safe ** (1 / order))
 
 
 def _median(a: Array, axis: Axes = None, keepdims: bool = False) -> object:
     rows, count = np.sort(_in_rows(a, axis)[0]), _count(a, axis)
-    middle = (rows[..., (count - 1) // 2] + rows[..., count // 2]) / 2
+    middle = np.mean(rows[..., (count - 1) // 2 : count // 2 + 1], axis=-1)
+    if a.dtype.kind in "fc":
+        middle = np.where(np.isnan(rows[..., -1]), rows[..., -1], middle)
     return np.expand_dims(middle, axes_of(axis, a.ndim)) if keepdims else middle
 
 
@@ -164,9 +184,9 @@ add_rules(SUM, _sum_gradient)
 add_rules(PROD, _prod_gradient)
 add_rules(MAX, _extreme_gradient)
 add_rules(MIN, _extreme_gradient)
-add_rules(MEAN, composite=lambda a, axis=None, **options: np.sum(a, axis=axis, **options) / _count(a, axis))
+add_rules(MEAN, composite=_mean)
 add_rules(VAR, composite=_variance)
-add_rules(STD, composite=lambda a, **options: np.sqrt(np.var(a, **options)))
+add_rules(STD, composite=lambda a, **options: root(np.var(a, **options)))
 add_rules(ARGMAX, batch=functools.partial(_batch_position, np.argmax))
 add_rules(ARGMIN, batch=functools.partial(_batch_position, np.argmin))
 add_rules("nansum", composite=lambda a, **options: np.sum(np.where(np.isnan(a), 0, a), **options))

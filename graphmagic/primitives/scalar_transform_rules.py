@@ -34,7 +34,8 @@ for _primitive in PRIMITIVES.values():
     if isinstance(_primitive, Operator):
         add_rules(_primitive, *_primitive.on_arrays.gradient, batch=_primitive.on_arrays.batch)
     elif isinstance(_primitive, Conversion):
-        add_rules(_primitive, *[lambda g, *_: g] * (_primitive.target.dtype.kind == "f"), batch=elementwise(_convert))
+        _keeps = _primitive.target.dtype.kind in "iuf" and _primitive.target.cls is not int  # That is a count.
+        add_rules(_primitive, *[lambda g, *_: g] * _keeps, batch=elementwise(_convert))
     elif _twin and _name not in _OWN_RULES:
         _is_float = _family == "math" and _name not in ("gcd", "lcm")
         _batch = elementwise(functools.partial(_in_float64, _twin)) if _is_float else _twin.batch

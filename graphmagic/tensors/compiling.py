@@ -14,6 +14,7 @@ from graphmagic.executor.python_backend.running import GraphRunner
 from graphmagic.executor.trace import Step, latest
 from graphmagic.frontend.partial_eval.builder import FunctionBuilder, specialise
 from graphmagic.frontend.partial_eval.guards import Path, compile_entry
+from graphmagic.frontend.partial_eval.hoisting import forget_hoisted
 from graphmagic.frontend.partial_eval.specialisation import Piece, Request, Specialisation
 from graphmagic.frontend.partial_eval.wrapping import boxer_for
 from graphmagic.frontend.source.annotations import AnnotationError
@@ -60,7 +61,7 @@ class Compiler:
     ) -> None:
         self.config, self.keywords, self.piece = config, keywords, piece
         self.versions: list[Version] = []
-        self.start = Path()
+        self.start, self.hoists = Path(), False
         self.declared = varying_paths(self.start, axes)
         self.varying: dict[Path, frozenset[int]] = {}
         self.changes: collections.Counter[Path] = collections.Counter()
@@ -80,6 +81,8 @@ class Compiler:
                 return self._run_in_python(roots, compiled)
             version, inputs = compiled, compiled.enter(roots)
             assert type(inputs) is tuple, "a graph does not fit the call that it was built for"
+        if self.hoists:
+            forget_hoisted()
         if version.refused and self.config.is_strict():
             raise FallbackError(version.refused)
         if is_explained:
@@ -102,6 +105,7 @@ class Compiler:
                         raise TransformError((NOWHERE, str(error))) from None
                     raise
                 return explain_failure(error)
+            self.hoists |= version.built.hoists
             self.versions = [version, *self.versions[: MOST_VERSIONS - 1]]
         version.runner.compile_seconds = perf_counter() - started
         return version

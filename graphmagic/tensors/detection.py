@@ -17,7 +17,7 @@ from graphmagic.tensors.tensor import Tensor, tensor
 ITEMS_LOOKED_AT = 16
 _TENSOR_OBJECTS = (Tensor, Network, Mutable, Primitive)
 PLAIN = frozenset({np.ndarray, int, float, bool, str, np.float64, type(None)})
-_TENSOR_MODULES = ("graphmagic.ops", "graphmagic.nn", "mindspore")
+_TENSOR_MODULES = ("graphmagic.ops", "graphmagic.nn", "graphmagic.numpy", "mindspore")
 _TENSOR_NAMES = frozenset({"Tensor", "tensor", "Parameter", "ops", "nn", "mutable"})
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.observed import plain_dtype
-from graphmagic.primitives.symbols import Symbol
+from graphmagic.primitives.symbols import Symbol, call, parts
 
 bool_ = np.dtype(bool)
 int8, int16, int32, int64 = map(np.dtype, ("int8", "int16", "int32", "int64"))
@@ -61,8 +61,17 @@ def cast(operand: Any, dtype: np.dtype) -> Any:
     return operand if type(kind) is not type and kind == dtype else operand.astype(dtype)
 
 
+def _as_one(operand: object) -> Any:
+    """A tuple or a list counts as the Tensor that it would make."""
+    if type(operand) not in (tuple, list):
+        return operand
+    items = parts(operand)
+    return call(np.array, operand, dtype=_common(*map(kind_of, items)) if items else float32)
+
+
 def promote(*operands: object, floating: bool = False) -> list[Any]:
     """Cast operands to one dtype, which `floating` makes a float at least."""
+    operands = tuple(map(_as_one, operands))
     kinds = [*map(kind_of, operands)]
     dtype = _common(*kinds, float) if floating else _common(*kinds)
     has_tensor = any(type(kind) is not type for kind in kinds)

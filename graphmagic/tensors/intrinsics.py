@@ -4,7 +4,8 @@ import enum
 from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
-EVERY_INPUT = "all"  # As the positions to differentiate for.
+# As the positions to differentiate for. Only the second counts Python's floats.
+EVERY_INPUT, EVERY_NUMBER = "all", "all numbers"
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -14,7 +15,10 @@ class Intrinsic(enum.Enum):
     CALL_CELL = enum.auto()
     ASSIGN_IN_CELL = enum.auto()
     CALL_GRAPH = enum.auto()
+    CALL_CUSTOM = enum.auto()
     GRAD = enum.auto()
+    JVP = enum.auto()
+    JACOBIAN = enum.auto()
     VMAP = enum.auto()
     LOADED = enum.auto()
 

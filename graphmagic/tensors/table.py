@@ -15,6 +15,7 @@ from graphmagic.tensors.tensor import Tensor, from_data
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 CLASSES: dict[str, type["Primitive"]] = {}
 OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
+_CALLED_BY_NUMPY = ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
 _ARRAYS = (np.ndarray, np.generic)
 
 Compute = TypeVar("Compute", bound=Callable[..., Any])
@@ -77,9 +78,21 @@ def eager(compute: Callable[..., object]) -> Callable[..., Any]:
     return function
 
 
-def _special(compute: Callable[..., object]) -> Callable[..., Any]:
+def _method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """`np.sum(tensor)` and its kin call the method with NumPy's own arguments, and get NumPy's answer."""
+
+    @functools.wraps(function)
+    def method(self: Tensor, /, *arguments: object, **keywords: object) -> Any:
+        if "out" in keywords:
+            return getattr(self.asnumpy(), name)(*arguments, **keywords)
+        return function(self, *arguments, **keywords)
+
+    return method if name in _CALLED_BY_NUMPY else function
+
+
+def _special(compute: Callable[..., object], operands: tuple[type, ...]) -> Callable[..., Any]:
     def method(self: Tensor, other: Any) -> Any:
-        return wrap(compute(self._data, unwrap(other))) if isinstance(other, OPERANDS) else NotImplemented
+        return wrap(compute(self._data, unwrap(other))) if isinstance(other, operands) else NotImplemented
 
     vars(method)["operator"] = compute
     return method
@@ -98,16 +111,17 @@ def operator(
         names = (own if functions is None else functions).split()
         FUNCTIONS.update(dict.fromkeys(names, function))
         for name in names if methods is None else methods.split():
-            setattr(Tensor, name, function)
+            setattr(Tensor, name, _method(function, name))
         for name in classes.split():
             members = {"compute": staticmethod(compute), "option_names": options.split(), "__doc__": compute.__doc__}
             CLASSES[name] = type(name, (Primitive,), {**members, "__module__": "graphmagic.ops"})
         if special and compute.__code__.co_argcount == 1:
             setattr(Tensor, f"__{special}__", function)
         elif special:
-            setattr(Tensor, f"__{special}__", _special(compute))
+            operands = OPERANDS if special in ("eq", "ne") else (*OPERANDS, tuple, list)
+            setattr(Tensor, f"__{special}__", _special(compute, operands))
             if hasattr(np.ndarray, f"__r{special}__"):
-                setattr(Tensor, f"__r{special}__", _special(lambda x, y: compute(y, x)))
+                setattr(Tensor, f"__r{special}__", _special(lambda x, y: compute(y, x), operands))
         return compute
 
     return add

@@ -25,7 +25,10 @@ class Tensor:
         has_data = (arguments[0] if arguments else keywords.get("input_data")) is not None
         return object.__new__(Placeholder if cls is Tensor and not has_data else cls)
 
-    def __init__(self, input_data: object = None, dtype: Any = None, shape: Any = None) -> None:
+    def __init__(
+        self, input_data: object = None, dtype: Any = None, shape: Any = None, *, const_arg: bool = False
+    ) -> None:
+        """`const_arg` changes nothing: a Tensor is always an input of a graph."""
         if shape is not None:
             raise ValueError("a Tensor takes data or a shape, not both")
         if isinstance(input_data, Tensor) and (dtype is None or as_dtype(dtype) == input_data.dtype):
@@ -193,6 +196,8 @@ def new_data(data: object, dtype: DTypeLike | None = None) -> np.ndarray:
     return np.array(array, wanted, order="C")
 
 
-def tensor(input_data: Any = None, dtype: DTypeLike | None = None, shape: object = None) -> Tensor:
+def tensor(
+    input_data: Any = None, dtype: DTypeLike | None = None, shape: object = None, *, const_arg: bool = False
+) -> Tensor:
     """The same as `Tensor(...)`."""
     return Tensor(input_data, dtype, shape)

@@ -332,22 +332,35 @@ class _Batcher(Replay):
         last = write_loop(self.writer, start, lambda running, *_: running.shape[0] > 0, stretch, types)
         return self._in_order(node, *last[2 + own :])
 
+    def _begin(self, callee: Graph, mapped: Sequence[bool]) -> tuple[Graph, Self, list[object]]:
+        """Return a graph for batches of the mapped parameters, its batcher, and the arguments to enter it with."""
+        pairs = zip(callee.body.parameters, mapped, strict=True)
+        parameters = [Value(_batch_type(each.type) if is_mapped else each.type) for each, is_mapped in pairs]
+        new = Graph(f"vmap_{callee.name}", Region(parameters))
+        inner = self.for_graph(new)
+        symbols = zip(inner.symbols(parameters), mapped, strict=True)
+        given = [Batched(each) if is_mapped else each for each, is_mapped in symbols]
+        inner.count = given[mapped.index(True)].count
+        return new, inner, given
+
+    def _batched_rule(self, backward: Graph, mapped: Sequence[bool]) -> Graph:
+        """An argument that the examples share gets the sum of their cotangents."""
+        new, inner, given = self._begin(backward, [*mapped, *[True] * (len(backward.body.parameters) - len(mapped))])
+        results = zip(map(inner.stacked, inner.enter(backward.body, given)), mapped, strict=False)
+        sums = [each if is_mapped else np.sum(each, axis=0) for each, is_mapped in results]
+        inner.writer.emit(operations.RETURN, inner.values(sums))
+        return new
+
     def on_call(self, node: Call, *arguments: Any) -> list[object]:
         if not first_batched(arguments):
             return super().on_call(node, *arguments)
         callee, mapped = node.graph, tuple(isinstance(each, Batched) for each in arguments)
         types = [_batch_type(output.type) for output in node.outputs]
         if (callee, mapped) not in self.copies:
-            pairs = zip(callee.body.parameters, mapped, strict=True)
-            parameters = [Value(_batch_type(each.type) if is_mapped else each.type) for each, is_mapped in pairs]
-            self.copies[callee, mapped] = new = Graph(f"vmap_{callee.name}", Region(parameters))
-            inner = self.for_graph(new)
-            given = [
-                Batched(each) if is_mapped else each
-                for each, is_mapped in zip(inner.symbols(parameters), mapped, strict=True)
-            ]
-            inner.count = given[mapped.index(True)].count
+            new, inner, given = self._begin(callee, mapped)
+            self.copies[callee, mapped] = new
             inner.give([inner.stacked(result) for result in inner.enter(callee.body, given)], types)
+            new.backward = callee.backward and self._batched_rule(callee.backward, mapped)
         arrays = [each.array if isinstance(each, Batched) else each for each in arguments]
         results = self.call(self.copies[callee, mapped], arrays, types)
         return [self._as_batch(result, output.type) for result, output in zip(results, node.outputs, strict=True)]

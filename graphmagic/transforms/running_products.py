@@ -21,7 +21,8 @@ def cumprod_gradient(g: Any, out: object, a: Array, axis: int | None = None, dty
     def by_steps() -> list[object]:
         return [move_axis(_without_dividing(*(move_axis(each, axis, 0) for each in (g, out, a))), 0, axis)]
 
-    return write_if(g.writer, np.all(a != 0), by_division, by_steps)[0]
+    is_normal = (np.abs(out) >= np.finfo(g.dtype).tiny) & np.isfinite(out) if g.dtype.kind == "f" else False
+    return write_if(g.writer, np.all(is_normal), by_division, by_steps)[0]
 
 
 def _without_dividing(g: Any, out: Any, a: Array) -> Array:

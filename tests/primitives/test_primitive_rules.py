@@ -8,6 +8,7 @@ from rule_cases import CASES
 from graphmagic.primitives.symbols import call, parts
 from graphmagic.primitives.table import PRIMITIVES
 from graphmagic.transforms.gradients import gradient
+from graphmagic.transforms.tangents import tangent
 
 
 def named(cases):
@@ -33,7 +34,13 @@ def test_every_rule_has_a_case():
     assert ruled - {case.name for case in CASES} == {"isnat", "examples_where"}  # No numbers; nested `vmap`.
     differentiable = {name for name, each in PRIMITIVES.items() if any(each.gradient)}
     checked = {case.name for case in CASES if has_float_path(case)}
-    assert differentiable - checked == {"to.float16", "to.float32", "nextafter"}  # Too coarse: tested below.
+    on_integers = {f"to.{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+    assert differentiable - checked - on_integers == {
+        "to.float16",
+        "to.float32",
+        "nextafter",
+        "standing_for",
+    }  # Tested below.
 
 
 def test_each_case_uses_its_primitive():
@@ -60,7 +67,14 @@ def test_gradient_matches_finite_differences(case):
         value, found = run(graph, *arguments, *weights)
         assert_close(value, case.function(*arguments), 0)
         assert_close(found, expected, 2e-6)
+        directions = [type(x)(0.5) if np.isscalar(x) else random.uniform(1, 2, x.shape).astype(x.dtype) for x in found]
+        pushed = tangent(traced(case.function, types_of(arguments, dynamic)), wrt, with_value=False)
+        assert_close(inner(run(pushed, *arguments, *directions), weights), inner(found, directions), 1e-9)
     check_second_order(graph, [*arguments, *weights], wrt[0])
+
+
+def inner(first, second):
+    return sum(np.sum(a * b) for a, b in zip(first, second, strict=True))
 
 
 def check_second_order(graph, arguments, position):
@@ -71,7 +85,7 @@ def check_second_order(graph, arguments, position):
     assert_close(found, by_differences(total, arguments, position), 2e-5)
 
 
-@named(CASES)
+@named([case for case in CASES if len(case.fixed) < len(case.makers)])
 def test_batching_matches_a_loop(case):
     examples = [arguments_of(case, seed) for seed in range(5)]
     free = [position for position in range(len(case.makers)) if position not in case.fixed]
@@ -104,6 +118,8 @@ def test_rounding_to_another_float_has_slope_one(function):
         (lambda x: x ** np.array([0.0, 1.0, 2.0]), [0.0, 0.0, 0.0], [0, 1, 0]),
         (lambda x: np.clip(x, 0, 1), [-1.0, 0.0, 1.0, 2.0], [0, 1, 1, 0]),
         (lambda x: x * call("stop_gradient", x), [2.0, 3.0], [2, 3]),
+        (lambda x: np.square(call("standing_for", 3 * x, x)), [2.0, 3.0], [12, 18]),
+        (np.std, [1.0, 1.0], [0, 0]),
     ],
 )
 def test_gradient_at_a_kink(function, point, expected):

@@ -1,11 +1,14 @@
 """At least one call of each primitive that has a rule for grad or vmap."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.special
 
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.foreign import SPECIAL_FUNCTIONS, find_primitive
 from graphmagic.primitives.scalar_functions import Conversion, ScalarFunction
 from graphmagic.primitives.scalar_operators import Operator
 from graphmagic.primitives.symbols import call
@@ -30,6 +33,10 @@ def C(*shape):
 
 def same(value):
     return lambda random: value
+
+
+def positive_definite(*shape):
+    return lambda random: random.uniform(-0.4, 0.4, shape) + 2 * np.eye(shape[-1])
 
 
 def rising(size):
@@ -66,7 +73,7 @@ WRITTEN_OUT = {"where", "astype", "ldexp", "isnat", "math.hypot", "math.log"}
 for name, primitive in PRIMITIVES.items():
     short = name.split(".")[-1]
     low, high = DOMAINS.get(short, (0.15, 0.85))
-    if name in WRITTEN_OUT or not primitive.batch:
+    if name in WRITTEN_OUT or not (primitive.batch or primitive.gradient):
         continue
     if isinstance(primitive, Elementwise):
         shapes = [(2, 1, 3), (2, 3), ()][: primitive.ufunc.nin]
@@ -77,7 +84,8 @@ for name, primitive in PRIMITIVES.items():
     makers = [N(6, *shape, low=1) if short in ON_INTEGERS else F(*shape, low=low, high=high) for shape in shapes]
     if isinstance(primitive, Conversion):
         makers = [N(9) if primitive.target.dtype.kind == "c" or name == "to.float64" else F(low=0, high=9)]
-    case(name, {}, *makers, smooth=name not in ("to.float16", "to.float32", "nextafter"))
+    is_smooth = name not in ("to.float16", "to.float32", "nextafter")
+    case(name, {}, *makers, smooth=is_smooth, fixed=() if primitive.batch else (0,))
 
 case("to.float", lambda x: call(float, x) * 3, F())
 case("to.float64", lambda x: call(np.float64, call(float, x)), F())
@@ -92,6 +100,7 @@ case("as_element", {"dtype": np.dtype(float)}, F())
 case("ldexp", {}, F(2, 3), N(4, 3))
 case("heaviside", lambda y: np.heaviside(np.array([-1.0, 0.0, 1.0]), y), F(3))
 case("stop_gradient", {}, F(3), smooth=False)
+case("standing_for", {}, F(3), F(3), smooth=False)
 case("erf", {}, F(2, 3))
 case("erfc", {}, F(2, 3))
 case("math.log", lambda x, base: call(math.log, x) + call(math.log, x, base), F(low=1), F(low=1.5))
@@ -204,6 +213,7 @@ KEYS = [
     (lambda i: [i, 0, i], N(3)),
     (lambda i: (slice(None), slice(None), slice(i, i + 2)), N(3)),
     (lambda i: (np.array([True, False, True]), i), N(2)),
+    (lambda i: (np.array([True, False, True]), i), N(2, 2)),
 ]
 for key, *makers in KEYS:
     case("getitem", lambda x, *at, key=key: x[key(*at)], F(3, 2, 4), *makers)
@@ -250,6 +260,8 @@ for subscripts, *shapes in [
     ("bij,bjk,k->ib", (2, 2, 3), (2, 3, 3), (3,)),
     ("...i,...i->...", (2, 2, 3), (2, 3)),
     ("ij,k->kj", (2, 3), (2,)),
+    ("ij,ij->i", (2, 3), (2, 1)),
+    ("...i,...i", (1, 3), (2, 2, 3)),
 ]:
     case("einsum", lambda *arrays, text=subscripts: np.einsum(text, *arrays), *(F(*shape) for shape in shapes))
 
@@ -283,3 +295,17 @@ for order in None, 1, 3, 0, np.inf, -np.inf:
     case("norm", {"ord": order, "axis": 1}, F(2, 3))
 for order in None, "fro", 1, -1, np.inf:
     case("norm", {"ord": order, "keepdims": True}, F(2, 3))
+
+for name in "inv", "det", "cholesky", "log_determinant", "determinant_sign":
+    for shape in (3, 3), (2, 2, 2):
+        case(name, {}, positive_definite(*shape))
+for left, right in ((3, 3), (3,)), ((2, 2), (2, 3)), ((3, 2, 2), (2,)), ((2, 2), (3, 2, 1)), ((1, 2, 2), (3, 2, 2)):
+    case("solve", {}, positive_definite(*left), F(*right))
+
+for name in sorted(SPECIAL_FUNCTIONS):
+    primitive = find_primitive(getattr(scipy.special, name))
+    makers = [F(*shape, low=0.15, high=0.85) for shape in [(2, 3), (3,)][: primitive.ufunc.nin]]
+    if name.startswith("gammainc"):  # Its first argument has no derivative.
+        case(primitive.name, functools.partial(call, primitive, 1.5), makers[1])
+    else:
+        case(primitive.name, functools.partial(call, primitive), *makers)

@@ -34,9 +34,9 @@ def excess_size(size: int) -> str | None:
     return f"it takes {size:,} bytes, and the limit is {LARGEST_FILE:,}" if size > LARGEST_FILE else None
 
 
-def excess_fields(content: bytes) -> str | None:
+def excess_fields(content: bytes, message: Any = ModelMessage) -> str | None:
     """Count before parsing, since protobuf turns an empty field of two bytes into an object of a hundred."""
-    count, at, ends, kinds = 0, 0, [len(content)], [ModelMessage.DESCRIPTOR]
+    count, at, ends, kinds = 0, 0, [len(content)], [message.DESCRIPTOR]
 
     def varint() -> int:
         nonlocal at

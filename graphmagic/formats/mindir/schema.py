@@ -1,10 +1,10 @@
 """MindIR's messages, as far as graphmagic reads and writes them. Protobuf skips any other field."""
 
 import enum
-from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from graphmagic.formats.protobuf import message_classes
 
 # The newest `mind_ir_version` that is read, and the one that is written.
 MINDIR_VERSION = 3
@@ -14,7 +14,6 @@ OWN_VERSION_KEY = "graphmagic_format"
 FROZEN = "requires_grad=False"  # A parameter's `doc_string`. MindSpore does not store this.
 REFERENCE = "REF::"
 
-# Each field is its number, its type and its name. A "*" repeats it.
 _MESSAGES = {
     "Model": """1 string ir_version; 2 string producer_name; 5 string model_version;
         7 Function graph; 8 *Function functions; 10 bool little_endian; 12 *Primitive primitives;
@@ -35,27 +34,8 @@ _MESSAGES = {
 }
 
 
-def _describe() -> descriptor_pool.DescriptorPool:
-    file = descriptor_pb2.FileDescriptorProto(name="mindir.proto", package="mindir", syntax="proto2")
-    kinds = descriptor_pb2.FieldDescriptorProto
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for number, spelled, name in map(str.split, fields.split(";")):
-            kind = spelled.removeprefix("*")
-            label = kinds.LABEL_OPTIONAL if kind == spelled else kinds.LABEL_REPEATED
-            field = message.field.add(name=name, number=int(number), label=label)
-            if kind in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".mindir.{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()  # Our own, so that MindSpore can be imported too.
-    pool.Add(file)
-    return pool
-
-
-_POOL = _describe()
-ModelMessage: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("mindir.Model"))
-AttributeMessage: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("mindir.Attribute"))
+_CLASSES = message_classes("mindir", _MESSAGES)
+ModelMessage, AttributeMessage = _CLASSES["Model"], _CLASSES["Attribute"]
 
 
 class Kind(enum.IntEnum):

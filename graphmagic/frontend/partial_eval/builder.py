@@ -106,7 +106,8 @@ class FunctionBuilder(Evaluator):
         escaped = finish_graph(self.graph, self.finished)
         assert not escaped, "a value is used outside the graph that defines it"
         used = [self.inputs[value] for value in self.graph.body.parameters if value in self.inputs]
-        return Specialisation(self.graph, result, list(self.guards.values()), used, list(self.distinct), self.journal)
+        guards = list(self.guards.values())
+        return Specialisation(self.graph, result, guards, used, list(self.distinct), self.journal, bool(self.hoisted))
 
     def drop_unused_inputs(self) -> None:
         """A real object may have been asked for by code that was then thrown away."""

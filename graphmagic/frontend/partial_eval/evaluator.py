@@ -2,7 +2,9 @@
 
 import abc
 import ast
+import collections
 import contextlib
+import enum
 import functools
 import itertools
 import types
@@ -63,6 +65,11 @@ _COSTS_NOTHING = frozenset({"load", "store", "retype", "tuple", "list", "field",
 STALE = Variable("$stale", private=True)
 
 
+class Transform(enum.Flag):
+    DIFFERENTIATES = enum.auto()
+    REPEATS = enum.auto()  # The code stands for more than one run.
+
+
 @dataclass
 class Recursion:
     graph: Graph
@@ -86,6 +93,10 @@ class Evaluator(Builder):
         self.request, self.extension, self.lessons, self.journal = request, extension, lessons, Journal()
         self.resume = request.resume
         self.wanted = [request.roots[0]]  # What the user has asked to have compiled or transformed.
+        self.transforms: tuple[Transform, ...] = ()  # Those that will rewrite the code being built, from the outermost.
+        self.may_hoist = False
+        self.hoisted: collections.Counter[Hashable] = collections.Counter()
+
         # Where the builder is.
         self.line: Line | None = None
         self.syntax: ast.AST = ast.Pass()  # The expression or statement being built. This one is the outermost call.

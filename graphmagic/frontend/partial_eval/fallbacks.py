@@ -8,6 +8,7 @@ from graphmagic.frontend.core.builder import Operands
 from graphmagic.frontend.partial_eval.boxing import box, frozen
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.fragments import Fragment, is_bare_super
+from graphmagic.frontend.partial_eval.hoisting import hoisted
 from graphmagic.frontend.partial_eval.variables import boxed_variable, is_surely_bound, load, path_of_function
 from graphmagic.frontend.partial_eval.virtual_objects import Lessons
 from graphmagic.frontend.partial_eval.wrapping import boxer_for, has_virtual
@@ -19,6 +20,7 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, Type, leaves
 
 _HARMLESS = (reasons.OUTPUT, reasons.RAISE)  # These change nothing that a graph reads.
+_NOT_HOISTED = (*_HARMLESS, reasons.WOULD_RAISE)
 
 
 def needs_own_frame() -> Unsupported:
@@ -47,6 +49,13 @@ def fallback(
     """`results` are the variables that a statement assigns."""
     call, parts = builder.activation, [node for node, _ in operands]
     remaining = list(_without(syntax, parts))
+    is_closed = bool(operands) and not any(isinstance(node, ast.Name) for node in remaining)
+    if builder.may_hoist and is_closed and isinstance(syntax, ast.expr) and problem.reason not in _NOT_HOISTED:
+        try:
+            if (value := hoisted(builder, syntax, operands)) is not None:
+                return value
+        except Unsupported as failure:
+            problem = failure
     if _shares_variables(builder, syntax, remaining):
         function = call.outermost.syntax
         raise needs_own_frame() if function in builder.lessons.opaque else Lessons.add(builder.lessons.opaque, function)

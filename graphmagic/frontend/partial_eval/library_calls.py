@@ -19,6 +19,8 @@ from graphmagic.frontend.partial_eval.folding import fold, is_pure
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
+from graphmagic.primitives.spelt_out import spelt_out
+from graphmagic.primitives.symbols import to_symbol, to_value
 
 _OPERATORS = {getattr(operator, f"__{name}__"): kind for kind, name in SPECIAL_NAMES.items()}
 
@@ -39,6 +41,8 @@ def call_library(builder: Evaluator, function: object, arguments: Arguments) -> 
             return write(builder, plain(builder, arguments), subject)
         except Unsupported as refusal:
             problem = refusal
+    if builder.resume is None and (written := _write_out(builder, function, arguments)):
+        return written
     has_output = "out" in arguments.named or (isinstance(function, np.ufunc) and arguments.positional[function.nin :])
     if is_pure(function) and not has_output:
         try:
@@ -46,6 +50,21 @@ def call_library(builder: Evaluator, function: object, arguments: Arguments) -> 
         except Unsupported as refusal:
             problem = refusal if refusal.reason is reasons.WOULD_RAISE else problem
     raise problem
+
+
+def _write_out(builder: Evaluator, function: object, arguments: Arguments) -> Value | None:
+    if (rule := spelt_out(function)) is None:
+        return None
+    given = plain(builder, arguments)
+    try:
+        bound = inspect.signature(rule).bind(*given.positional, **given.named).arguments
+    except TypeError:
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, builder.subject) from None
+
+    def write(*members: Value) -> Value:
+        return to_value(builder, rule(**{name: to_symbol(builder, x) for name, x in zip(bound, members, strict=True)}))
+
+    return builder.by_member(write, *bound.values())
 
 
 def fits(rule: Callable[..., object], arguments: Arguments) -> bool:

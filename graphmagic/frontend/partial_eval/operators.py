@@ -5,6 +5,7 @@ import functools
 import operator
 from collections.abc import Callable
 
+from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.operators import PRIMITIVE_NAMES, SPECIAL_NAMES
 from graphmagic.frontend.partial_eval.constants import evaluate
 from graphmagic.frontend.partial_eval.containers import all_items, as_data, collect, key_of, length_of, lift
@@ -12,7 +13,7 @@ from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.folding import fold
 from graphmagic.frontend.partial_eval.subscripts import entry, retype_sequence
 from graphmagic.frontend.partial_eval.virtual_objects import MadeDict, MadeIterator, Outside, held, is_virtual
-from graphmagic.frontend.partial_eval.wrapping import SequenceType
+from graphmagic.frontend.partial_eval.wrapping import SequenceType, Wrapper
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.places import MISSING, class_attribute
@@ -66,7 +67,9 @@ def _operate_on_sequences(builder: Evaluator, name: str, classes: list[type], a:
 
 
 def equals(builder: Evaluator, a: Value, b: Value) -> Value:
-    return constant(True) if a is b else as_bool(builder, builder.operate(ast.Eq(), a, b))
+    if a is b:
+        return constant(True)
+    return builder.extension.equals(builder, a, b) or as_bool(builder, builder.operate(ast.Eq(), a, b))
 
 
 def all_of(builder: Evaluator, tests: list[Callable[[], Value]], wanted: bool = True) -> Value:
@@ -107,6 +110,8 @@ def _is_in(builder: Evaluator, item: Value, container: Value) -> Value:
         return constant(entry(builder, thing, key_of(builder, item)) is not None)
     if type(thing) in (str, range):
         return constant(fold(functools.partial(operator.contains, thing, evaluate(builder, item))))
+    if isinstance(container.type, Wrapper) and builder.class_of(container) not in (tuple, list):
+        return as_bool(builder, builder.invoke(builder.attribute(container, "__contains__"), Arguments([item])))
     if builder.class_of(container) not in (tuple, list):
         return as_bool(builder, builder.special(container, "__contains__", item))
     tests = [functools.partial(equals, builder, each, item) for each in all_items(builder, container)]

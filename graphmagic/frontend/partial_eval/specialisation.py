@@ -54,6 +54,7 @@ class Specialisation:
     inputs: list[Input]
     distinct: list[Path]
     journal: Journal
+    hoists: bool = False  # Its guards run fallbacks, whose results are kept until `forget_hoisted`.
 
     @cached_property
     def enter(self) -> Callable[[tuple[object, ...]], tuple[object, ...] | int]:

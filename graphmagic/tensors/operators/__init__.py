@@ -1,5 +1,5 @@
 """The tensor operators, a file per family. Importing this package fills the table."""
 
-from graphmagic.tensors.operators import arithmetic, creation, indexing, neural, reductions, shapes
+from graphmagic.tensors.operators import arithmetic, creation, indexing, neural, reductions, shapes, windows
 
-__all__ = ["arithmetic", "creation", "indexing", "neural", "reductions", "shapes"]
+__all__ = ["arithmetic", "creation", "indexing", "neural", "reductions", "shapes", "windows"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmagic.primitives.scattering import index_add, index_set
 from graphmagic.primitives.symbols import Array, call
-from graphmagic.tensors.dtypes import cast
+from graphmagic.tensors.dtypes import cast, promote
 from graphmagic.tensors.operators.shapes import as_int, axis_of, like
 from graphmagic.tensors.table import operator, unwrap
 from graphmagic.tensors.tensor import Tensor
@@ -24,6 +24,11 @@ def as_key(key: object) -> Any:
 @operator(functions="", methods="__getitem__")
 def getitem(input: object, key: Any) -> Any:
     return call("getitem", input, as_key(key))
+
+
+@operator(functions="", methods="__contains__")
+def _contains(input: Array, item: object) -> Any:
+    return call(bool, np.any(np.equal(*promote(input, item))))
 
 
 def setitem(self: Tensor, key: object, value: Any) -> None:

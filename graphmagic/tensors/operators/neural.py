@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from graphmagic.ir.types import ArrayType
+from graphmagic.primitives import table
+from graphmagic.primitives.shapes import requested_shape
 from graphmagic.primitives.symbols import Array, call
 from graphmagic.tensors.dtypes import as_float, promote
 from graphmagic.tensors.operators.indexing import gather_elements, not_wrapped
-from graphmagic.tensors.table import operator
+from graphmagic.tensors.table import eager, operator
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -132,3 +135,23 @@ def cross_entropy(input: Array, target: Array, *, reduction: str = "mean") -> An
         )
     labels = np.expand_dims(not_wrapped(target, input.shape[axis]), axis)
     return _reduced(-np.squeeze(gather_elements(scores, axis, labels), axis=axis), reduction)
+
+
+def _uniform_for(key: np.integer, shape: tuple[int, ...]) -> Array:
+    return np.random.default_rng(int(key)).random(shape, np.float32)
+
+
+# The key alone decides the draws, so the backward pass can compute them again.
+_UNIFORM = table.Primitive(
+    "dropout",
+    evaluate=_uniform_for,
+    infer=lambda key, shape: ArrayType(np.dtype(np.float32), requested_shape(shape)),
+    gradient=(None,),
+)
+
+
+@eager
+def dropped(input: Array, key: Array, p: float) -> Array:
+    """Set each element to zero with probability `p`, and scale the others to keep the mean."""
+    x = as_float(input)
+    return x * (call(_UNIFORM, key, x.shape) >= p) * (1 / (1 - p))

@@ -37,6 +37,11 @@ def shape(input_x: Any) -> Any:
     return input_x.shape
 
 
+@operator("TensorShape", functions="dyn_shape", methods="")
+def _shape_as_tensor(input_x: Any) -> Any:
+    return call(np.array, input_x.shape, dtype=np.dtype(np.int64))
+
+
 @operator("Rank", functions="rank", methods="dim ndimension")
 def rank(input_x: Array) -> Any:
     return input_x.ndim

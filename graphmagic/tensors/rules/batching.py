@@ -6,7 +6,7 @@ from typing import Any
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.constants import evaluate
 from graphmagic.frontend.partial_eval.containers import listed
-from graphmagic.frontend.partial_eval.evaluator import Evaluator
+from graphmagic.frontend.partial_eval.evaluator import Evaluator, Transform
 from graphmagic.frontend.partial_eval.virtual_objects import known
 from graphmagic.frontend.partial_eval.wrapping import erase
 from graphmagic.ir.graph import Region, Value
@@ -43,15 +43,17 @@ def _axes_of(builder: Evaluator, value: Value, axes: object) -> list[int | None]
 def call_vectorized(builder: Evaluator, callee: Value, arguments: Arguments) -> Value:
     in_axes, out_axes = (evaluate(builder, builder.attribute(callee, name)) for name in ("in_axes", "out_axes"))
     whole = builder.apply("tuple", *arguments.positional)
-    (found, rebuild), axes = flatten(builder, whole), _axes_of(builder, whole, in_axes)
+    (found, regroup), axes = flatten(builder, whole), _axes_of(builder, whole, in_axes)
     mapped = [(value, axis) for value, axis in zip(found, axes, strict=True) if axis is not None]
     parameters = [Value(checked_transform(functools.partial(_example, value.type, axis))) for value, axis in mapped]
-    fresh = iter(parameters)
-    given = builder.fields(
-        rebuild(value if axis is None else next(fresh) for value, axis in zip(found, axes, strict=True))
-    )
+
+    def given() -> Arguments:
+        fresh = iter(parameters)
+        items = (value if axis is None else next(fresh) for value, axis in zip(found, axes, strict=True))
+        return Arguments(builder.fields(regroup(items)), arguments.named)
+
     function = builder.attribute(callee, "function")
-    graph, captured, result, types, rebuild = subgraph(builder, function, Arguments(given, arguments.named), parameters)
+    graph, captured, result, types, rebuild = subgraph(builder, function, given, parameters, Transform.REPEATS)
     with builder.inside(Region()):
         placed = tuple(_axes_of(builder, result, out_axes))
     inputs = [*(value for value, _ in mapped), *captured]

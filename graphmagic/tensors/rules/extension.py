@@ -20,6 +20,7 @@ TENSORS = Extension[Evaluator](
     set_item=objects.set_item,
     operate=objects.operate,
     update=objects.update,
+    equals=objects.equals,
     as_bool=objects.as_bool,
     as_index=objects.as_index,
 )

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.partial_eval.constants import evaluate
-from graphmagic.frontend.partial_eval.containers import all_items, collect
+from graphmagic.frontend.partial_eval.containers import all_items, collect, listed
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.library_calls import call_library, call_now, fits
 from graphmagic.frontend.partial_eval.wrapping import SequenceType
@@ -25,7 +25,7 @@ from graphmagic.tensors.dtypes import as_dtype, cast, kind_of
 from graphmagic.tensors.intrinsics import INTRINSICS, Intrinsic
 from graphmagic.tensors.mutable import mutable
 from graphmagic.tensors.parameter import Parameter, ParameterTuple, assign
-from graphmagic.tensors.rules.cells import call_cell, call_graph
+from graphmagic.tensors.rules.cells import call_cell, call_custom, call_graph
 from graphmagic.tensors.rules.objects import assign_parameter, set_data
 from graphmagic.tensors.rules.tracing import as_result, as_tensor, is_tensor, only_element, trace
 from graphmagic.tensors.table import Primitive
@@ -48,6 +48,8 @@ def call(builder: Evaluator, function: Any, arguments: Arguments) -> Value | Non
         if not fits(rule, arguments):
             raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, builder.subject)
         return rule(builder, *arguments.positional, **arguments.named)
+    if builder.resume is None and _is_from_numpy(function) and (arrays := _as_arrays(builder, arguments)):
+        return call_library(builder, function, arrays)
     if (
         len(arguments.positional) == 1
         and not arguments.named
@@ -57,6 +59,28 @@ def call(builder: Evaluator, function: Any, arguments: Arguments) -> Value | Non
     if function is isinstance and len(arguments.positional) == 2:
         _require_known_kind(builder, *arguments.positional)
     return None
+
+
+def _is_from_numpy(function: object) -> bool:
+    module = getattr(function, "__module__", None)
+    return isinstance(function, np.ufunc) or (type(module) is str and module.startswith(("numpy", "scipy.special")))
+
+
+def _as_arrays(builder: Evaluator, arguments: Arguments) -> Arguments | None:
+    """NumPy computes on a Tensor's array, and a transform follows that. Return None if there is no Tensor."""
+    found: list[Value] = []
+
+    def unwrapped(value: Value) -> Value:
+        if is_tensor(value):
+            found.append(value)
+            return builder.data_of(value)
+        items = listed(builder, value)
+        return value if items is None else builder.apply(builder.class_of(value).__name__, *map(unwrapped, items))
+
+    written = len(builder.region.nodes)
+    arrays = Arguments([*map(unwrapped, arguments.positional)], {k: unwrapped(v) for k, v in arguments.named.items()})
+    del builder.region.nodes[len(builder.region.nodes) if found else written :]
+    return arrays if found else None
 
 
 def _require_known_kind(builder: Evaluator, value: Value, classes: Value) -> None:
@@ -80,7 +104,9 @@ def _from_numpy(builder: Evaluator, array: Value) -> Value:
     return as_tensor(builder, array)
 
 
-def _new_tensor(builder: Evaluator, input_data: Value, dtype: Value | None = None) -> Value:
+def _new_tensor(
+    builder: Evaluator, input_data: Value, dtype: Value | None = None, *, const_arg: object = None
+) -> Value:
     wanted = evaluate(builder, dtype) if dtype else None
     if isinstance(input_data.type, SequenceType):
         data = Symbol(builder, builder.data_of(input_data))
@@ -88,6 +114,17 @@ def _new_tensor(builder: Evaluator, input_data: Value, dtype: Value | None = Non
     if isinstance(type_ := input_data.type, TensorType) and (wanted is None or type_.data.dtype == wanted):
         return as_tensor(builder, builder.data_of(input_data))
     return trace(builder, functools.partial(_traced_data, dtype=wanted), Arguments([input_data]), as_number=False)
+
+
+def _new_parameter(
+    builder: Evaluator, default_input: Value, name: object = None, requires_grad: object = None
+) -> Value:
+    """Outside a transform, Python makes it, since it may outlive the call."""
+    if not builder.transforms:
+        raise Unsupported(reasons.UNKNOWN_CALL, builder.subject)
+    data = builder.apply("array", builder.data_of(_new_tensor(builder, default_input)))
+    assert isinstance(data.type, ArrayType)
+    return builder.retype(data, TensorType(data.type, is_parameter=True))
 
 
 def _traced_data(data: Any, dtype: Any) -> object:
@@ -109,6 +146,7 @@ def _traced_data(data: Any, dtype: Any) -> object:
 _RULES: dict[object, Callable[..., Value]] = {
     Tensor: _new_tensor,
     tensor: _new_tensor,
+    Parameter: _new_parameter,
     Tensor.from_numpy: _from_numpy,
     Tensor.item: lambda builder, value: builder.apply("item", only_element(builder, value)),
     Parameter.set_data: set_data,
@@ -123,4 +161,5 @@ _RULES: dict[object, Callable[..., Value]] = {
     Intrinsic.MAKE_CELL: lambda builder, cell, *settings, **named: constant(None),
     Intrinsic.CALL_CELL: call_cell,
     Intrinsic.CALL_GRAPH: call_graph,
+    Intrinsic.CALL_CUSTOM: call_custom,
 }

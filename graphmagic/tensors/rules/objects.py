@@ -23,14 +23,17 @@ from graphmagic.ir.observed import SCALAR_TYPES
 from graphmagic.ir.places import MISSING, class_attribute
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, ScalarType, is_numeric, shape_of
+from graphmagic.primitives.elementwise import STANDING_FOR
 from graphmagic.primitives.inference import constant
-from graphmagic.primitives.symbols import to_value
+from graphmagic.primitives.symbols import Array, call, to_value
 from graphmagic.primitives.table import primitive_for
 from graphmagic.tensors.detection import mentions_tensors
 from graphmagic.tensors.intrinsics import INTRINSICS, Intrinsic
 from graphmagic.tensors.mutable import Mutable, holds_numbers
 from graphmagic.tensors.operators.indexing import as_key
 from graphmagic.tensors.parameter import IN_PLACE, Parameter
+from graphmagic.tensors.rules.own_gradients import is_differentiated
+from graphmagic.tensors.rules.subgraphs import is_data
 from graphmagic.tensors.rules.tracing import as_operand, is_tensor, only_element, trace
 from graphmagic.tensors.tensor import Tensor
 from graphmagic.tensors.types import TensorType
@@ -39,6 +42,8 @@ from graphmagic.tensors.types import TensorType
 _INLINED = (
     "graphmagic.nn",
     "graphmagic.ops.updates",
+    "graphmagic.ops.composite",
+    "graphmagic.ops.stateful",
     "graphmagic.tensors.transforming",
     "graphmagic.tensors.exporting",
     "graphmagic.tensors.loading",
@@ -54,7 +59,7 @@ _PROPERTIES: dict[str, Callable[[Any], object]] = {
 
 def inlines(builder: Evaluator, function: types.FunctionType) -> bool:
     if is_own_file(function.__code__.co_filename):
-        return function.__module__.startswith(_INLINED)
+        return function.__module__.startswith(_INLINED) and function not in INTRINSICS
     # An installed package is compiled where it is written for tensors, or is what the user asked to compile.
     is_wanted = function in builder.wanted or mentions_tensors(function) or function.__name__ == "construct"
     return is_wanted and primitive_for(function) is None
@@ -96,7 +101,8 @@ def operate(builder: Evaluator, syntax: ast.AST, values: tuple[Value, ...]) -> V
     name = SPECIAL_NAMES[type(syntax)]
     if not any(map(is_tensor, values)):
         return None
-    if all(is_tensor(each) or is_numeric(each.type) for each in values):
+    takes_sequences = name not in ("eq", "ne")
+    if all(is_data(each.type) or (takes_sequences and builder.class_of(each) in (tuple, list)) for each in values):
         if not is_tensor(values[0]):
             name, values = _MIRRORED.get(name, f"r{name}"), values[::-1]
         if hasattr(Tensor, f"__{name}__"):
@@ -107,6 +113,16 @@ def operate(builder: Evaluator, syntax: ast.AST, values: tuple[Value, ...]) -> V
     if is_virtual(held(values[0])):
         return None
     raise Unsupported(reasons.UNSUPPORTED_TYPE, " and ".join(builder.describe(each.type) for each in values))
+
+
+def equals(builder: Evaluator, a: Value, b: Value) -> Value | None:
+    """In a graph, `x in (y, z)` asks whether a whole Tensor equals one of them."""
+    if not (is_tensor(a) or is_tensor(b)):
+        return None
+    if not (is_data(a.type) and is_data(b.type)):
+        return constant(False)
+    same = np.array_equal if is_tensor(a) and is_tensor(b) else lambda x, y: np.all(x == y)
+    return builder.apply("to.bool", builder.data_of(trace(builder, same, Arguments([a, b]))))
 
 
 def as_index(builder: Evaluator, value: Value) -> Value | None:
@@ -143,9 +159,17 @@ def update(builder: Evaluator, operator: ast.operator, current: Value, operand: 
     return assign_parameter(builder, current, result) if current.type.is_parameter else result
 
 
+def _as_assigned(old: Array, new: Any) -> Array:
+    """As in MindSpore, no gradient flows through an update, and what reads the Parameter later counts for it."""
+    new = call(np.asarray, new, like=old).astype(old.dtype, copy=False)
+    return call(STANDING_FOR, np.broadcast_to(new, old.shape) if old.ndim else new.reshape(())[()], old)
+
+
 def assign_parameter(builder: Evaluator, variable: Value, value: Value) -> Value:
     if not is_tensor(variable):
         raise Unsupported(reasons.WOULD_RAISE, "only a Parameter can be assigned")
+    if getattr(variable.type, "is_parameter", False) and is_differentiated(builder):
+        value = trace(builder, _as_assigned, Arguments([variable, value]))
     set_item(builder, variable, constant(...), value)
     return variable
 

@@ -19,7 +19,7 @@ def call_shared(builder: Evaluator, cell: Outside, values: list[Value]) -> Value
     """Call the graph of an earlier instance whose guards hold for this one. Return None to inline it instead."""
     if any(has_virtual(value.type) or UNKNOWN in leaves(value.type) for value in values):
         return None
-    key = type(cell.value), *((value.type, repr(held(value))) for value in values)
+    key = type(cell.value), builder.transforms, *((value.type, repr(held(value))) for value in values)
     if key in builder.shared and not builder.shared[key]:
         return None
     versions = builder.shared.setdefault(key, [])
@@ -41,7 +41,7 @@ def call_shared(builder: Evaluator, cell: Outside, values: list[Value]) -> Value
 def _build_shared(builder: Evaluator, cell: Outside, values: list[Value]) -> tuple[Specialisation, Request] | None:
     def build(inner: FunctionBuilder) -> Specialisation:
         inner.line, inner.span, inner.syntax = builder.line, builder.span, builder.syntax
-        inner.shared, inner.finished = builder.shared, builder.finished
+        inner.shared, inner.finished, inner.transforms = builder.shared, builder.finished, builder.transforms
         arguments = [value if isinstance(value, Constant) else Value(value.type) for value in values]
         inner.graph.body.parameters += [each for each in arguments if not isinstance(each, Constant)]
         root = inner.root_value(0)

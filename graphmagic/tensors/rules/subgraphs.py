@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.flow import Unreachable
 from graphmagic.frontend.partial_eval.closure_conversion import finish_graph
 from graphmagic.frontend.partial_eval.containers import collect, collect_dict, entries_of, listed
-from graphmagic.frontend.partial_eval.evaluator import Evaluator
+from graphmagic.frontend.partial_eval.evaluator import Evaluator, Transform
 from graphmagic.frontend.partial_eval.inlining import separately
 from graphmagic.frontend.partial_eval.virtual_objects import held
 from graphmagic.ir import operations, reasons
@@ -73,20 +73,35 @@ def flatten(builder: Evaluator, value: Value) -> tuple[list[Value], Rebuild]:
     return [leaf for found, _ in flat for leaf in found], rebuild
 
 
+class Subgraph(NamedTuple):
+    graph: Graph  # It returns a flat tuple.
+    captured: list[Value]  # The outer values that follow its own parameters.
+    result: Value  # Of the call.
+    types: list[Type]  # Of the items in the tuple.
+    rebuild: Rebuild  # Gives such a tuple the result's structure.
+
+
 def subgraph(
-    builder: Evaluator, function: Value, arguments: Arguments, parameters: list[Value]
-) -> tuple[Graph, list[Value], Value, list[Type], Rebuild]:
-    """Build a call as a graph that returns a flat tuple. Return it, the outer values that follow its parameters,
-    the call's own result, the types in the tuple, and how to give such a tuple the result's structure."""
+    builder: Evaluator,
+    function: Value,
+    arguments: Callable[[], Arguments],
+    parameters: list[Value],
+    transform: Transform,
+    *,
+    may_hoist: bool = True,
+) -> Subgraph:
+    """Build a call as a graph. The arguments are put together inside it."""
     builder.wanted.append(held(function))
     graph = Graph("function")
     graph.body.parameters = list(parameters)
-    saved = builder.resume, builder.recursive, builder.span
+    saved = builder.resume, builder.recursive, builder.span, builder.transforms, builder.may_hoist
+    is_untouched = builder.may_hoist if builder.transforms else builder.resume is not None and not builder.has_written
+    builder.may_hoist, builder.transforms = may_hoist and is_untouched, (*builder.transforms, transform)
     builder.resume, builder.recursive = None, {}
     try:
         with separately(builder, graph):
             try:
-                result = builder.invoke(function, arguments)
+                result = builder.invoke(function, arguments())
             except Unreachable:
                 result = constant(None)
             except Unsupported as problem:
@@ -96,12 +111,12 @@ def subgraph(
             outputs, rebuild = flatten(builder, result)
             builder.emit(operations.RETURN, [builder.apply("tuple", *outputs)])
     finally:
-        builder.resume, builder.recursive, builder.span = saved
+        builder.resume, builder.recursive, builder.span, builder.transforms, builder.may_hoist = saved
     graph.name = next(
         (line.function for line in reversed(builder.journal.lines.values()) if not line.caller), "function"
     )
     types = [each.type for each in outputs]
-    return graph, finish_graph(graph, builder.finished), result, types, rebuild
+    return Subgraph(graph, finish_graph(graph, builder.finished), result, types, rebuild)
 
 
 def _refuse_fallbacks(graph: Graph) -> None:

@@ -8,7 +8,7 @@ from graphmagic.ir.graph import Graph, Node, Region, Value
 from graphmagic.ir.nodes import all_nodes, graphs_of
 from graphmagic.ir.types import ArrayType, ScalarType, shape_of
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.indexing import basic_steps
+from graphmagic.primitives.indexing import GETITEM, basic_steps
 from graphmagic.primitives.inference import is_display
 from graphmagic.primitives.scattering import INDEX_ADD, INDEX_SET
 from graphmagic.primitives.shapes import DIMENSION
@@ -83,7 +83,18 @@ class _Reuse:
                 if free & self.wanted or node.operation is operations.YIELD:
                     views = [value for value in self.sources if last_use.get(value, -1) >= index]
                     free -= {source for view in views for source in self.sources[view]}
+                is_in_the_way = self._is_row_in_the_way(node, last_use)
                 self.node(node, uses[index], free, given_away, owned)
+                if is_in_the_way:
+                    self.renamed[node.output] = self.writer.apply("copy", node.output)
+                    del self.sources[node.output]
+
+    def _is_row_in_the_way(self, node: Node, last_use: dict[Value, int]) -> bool:
+        """Copying a row that is still needed costs less than copying the array that is about to be overwritten."""
+        if node.operation is not GETITEM or (base := node.inputs[0]) not in self.wanted:
+            return False
+        is_lower = 0 < len(shape_of(node.output.type)) < len(shape_of(base.type))
+        return is_lower and last_use.get(node.output, -1) >= last_use[base]
 
     def take(self, value: Value, is_free: bool) -> Value:
         current = self.renamed.get(value, value)

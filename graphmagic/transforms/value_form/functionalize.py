@@ -350,6 +350,7 @@ class _Rewriter(Iteration):
 
     def _rewrite_callee(self, old: Graph, taken: TupleType, given: TupleType) -> _Callee:
         new, types = Graph(old.name, Region([Value(each) for each in numeric_leaves(taken)])), numeric_leaves(given)
+        new.backward = old.backward
         # Until it is finished, a recursive call must assume that its results share memory with everything.
         callee = self.callees[old, given] = _Callee(new, [Buffer(external=True)] * len(types))
         inner = _Rewriter(old, new, self.keep_output, self.callees)

@@ -73,6 +73,14 @@ def blaming(node: Node, action: str) -> Iterator[None]:
         raise TransformError((node.span, f"Cannot {action} `{node.operation.name}`. {problem}")) from None
 
 
+class _Unmoved(dict[Value, object]):
+    def __init__(self, writer: GraphWriter) -> None:
+        self.writer = writer
+
+    def __missing__(self, value: Value) -> object:
+        return to_symbol(self.writer, value)
+
+
 class Replay:
     """`known` maps values of the old graph to Symbols of the new one. Without `effects`, nothing prints or raises."""
 
@@ -80,6 +88,17 @@ class Replay:
         self.writer, self.effects = writer, effects
         self.known: dict[Value, object] = {}
         self.copies: dict[object, Graph] = {}
+
+    @classmethod
+    def aside(cls, node: Node) -> Self:
+        """Return one that writes a new region of the old graph, to stand in for the node as an expansion does."""
+        replay = cls(GraphWriter(Graph(node.operation.name)), effects=False)
+        replay.writer.span, replay.known = node.span, _Unmoved(replay.writer)
+        return replay
+
+    def yielded(self, results: Sequence[Any]) -> Region:
+        self.writer.emit(operations.YIELD, self.values(results))
+        return self.writer.region
 
     def for_graph(self, graph: Graph) -> Self:
         other = copy.copy(self)
@@ -161,6 +180,7 @@ class Replay:
     def copy_of(self, graph: Graph) -> Graph:
         if graph not in self.copies:
             self.copies[graph] = new = blank_copy(graph)
+            new.backward = graph.backward
             inner = self.for_graph(new)
             inner.writer.emit(
                 operations.RETURN, inner.values(inner.run(graph.body, *inner.symbols(new.body.parameters)))
