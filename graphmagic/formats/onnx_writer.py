@@ -1,34 +1,38 @@
 """Writes a model as ONNX."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from graphmagic.formats.errors import ExportError, Problem
+from graphmagic.formats.errors import ExportError, Missing, Problem
 from graphmagic.formats.lowering import lower
 from graphmagic.formats.model import Input, Model, Weight
+from graphmagic.formats.onnx_arithmetic import Arithmetic
 from graphmagic.formats.portable import INDEX, TRUTH, array_type
-from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.nodes import Call
 from graphmagic.ir.spans import NOWHERE
 
 try:
-    import onnx
     from onnx import helper, numpy_helper
 except ImportError as error:
     raise ImportError("exporting to ONNX needs the onnx package. Install it with: pip install onnx") from error
 
 OPSET = 18
 IR_VERSION = 8
-LARGEST_FILE = 2**31 - 1
+LARGEST_FILE = 2**31 - 2**20  # Protobuf's limit, less room for the rest of the model.
+FRAMING = 8  # Bytes around a message.
+DEEPEST_NESTING = 30  # Each branch or loop takes three of protobuf's 100 levels.
+_TOO_LARGE = "the arrays take more than 2 GiB, the most that one ONNX file holds"
 
 
 def write_onnx(model: Model) -> bytes:
     """Raises `ExportError` with every line that ONNX cannot hold."""
+    arrays = (role.data if isinstance(role, Weight) else role for role in model.roles if not isinstance(role, Input))
+    if sum(array.nbytes for array in arrays) > LARGEST_FILE:
+        raise ExportError("ONNX", [(NOWHERE, _TOO_LARGE)])
     graph, problems = lower(model, "ONNX")
     for weight, value in zip(model.updated, model.graph.body.nodes[-1].inputs[1:], strict=True):
         problems.append((value.node.span if value.node else NOWHERE, f"ONNX cannot change the Parameter {weight.name}"))
@@ -50,13 +54,6 @@ def _code(dtype: np.dtype) -> int:
     return helper.np_dtype_to_tensor_dtype(dtype)
 
 
-@functools.cache
-def _takes(operator: str, dtype: np.dtype) -> bool:
-    schema = onnx.defs.get_schema(operator, OPSET)
-    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
-    return f"tensor({onnx.TensorProto.DataType.Name(_code(dtype)).lower()})" in allowed[schema.inputs[0].type_str]
-
-
 def _leaves(value: Value) -> list[Value]:
     """Only a `tuple` groups values here: the portable form's `slice` is an array."""
     if value.node and value.node.operation.name == "tuple":
@@ -64,7 +61,7 @@ def _leaves(value: Value) -> list[Value]:
     return [value]
 
 
-class _Writer:
+class _Writer(Arithmetic):
     """Has a method `write_<name>` for each portable operation. It takes the node and its inputs' names."""
 
     def __init__(self, problems: list[Problem]) -> None:
@@ -77,6 +74,7 @@ class _Writer:
         self.used: set[str] = set()
         self.numbers = itertools.count()
         self.inlining: list[Graph] = []
+        self.depth = 0
 
     def main(self, graph: Graph, roles: Sequence[Input | Weight]) -> Any:
         inputs = []
@@ -97,8 +95,8 @@ class _Writer:
             self.one("Identity", self.use(result))
             self.nodes[-1].output[0] = name
         stored = [each for each in self.initializers if each.name in self.used]
-        if sum(each.ByteSize() for each in stored) > LARGEST_FILE:
-            self.problems.append((NOWHERE, "the arrays take more than 2 GiB, the most that one ONNX file holds"))
+        if sum(each.ByteSize() + FRAMING for each in (*stored, *self.nodes, *inputs)) > LARGEST_FILE:
+            self.problems.append((NOWHERE, _TOO_LARGE))
             return None
         outputs = list(map(self.describe, names, results))
         return helper.make_graph(self.nodes, graph.name or "graph", inputs, outputs, stored)
@@ -133,23 +131,22 @@ class _Writer:
         self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
         return outputs
 
-    def one(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        return self.several(1, operator, *inputs, **attributes)[0]
-
-    def checked(self, operator: str, node: Node) -> str:
-        dtype = array_type(node.inputs[0]).dtype
-        if not _takes(operator, dtype):
-            self.problems.append((node.span, f"ONNX has no {operator} for {dtype}"))
-        return operator
+    def cast(self, x: str, source: np.dtype, target: np.dtype) -> str:
+        if "c" in (source.kind, target.kind):
+            raise Missing("Cast of complex numbers")
+        return x if source == target else self.one("Cast", x, to=_code(target))
 
     def run(self, region: Region) -> list[str]:
         """Write a region's nodes, and return the names of what it ends with."""
         for node in region.nodes[:-1]:
-            if node.operation.name != "tuple":
-                results = getattr(self, f"write_{node.operation.name}")(
-                    node, *map(self.use, node.inputs), **node.attributes
-                )
+            if node.operation.name == "tuple":
+                continue
+            try:
+                write = getattr(self, f"write_{node.operation.name}")
+                results = write(node, *map(self.use, node.inputs), **node.attributes)
                 self.names.update(zip(node.outputs, [results] if isinstance(results, str) else results, strict=True))
+            except Missing as missing:
+                self.problems.append((node.span, f"ONNX has no {missing}"))
         return list(map(self.use, region.nodes[-1].inputs))
 
     def inline(self, region: Region, arguments: Sequence[str]) -> list[str]:
@@ -159,13 +156,19 @@ class _Writer:
     def subgraph(self, outer: list[Any], inputs: list[Any], results: list[str], like: Sequence[Value]) -> object:
         """End a subgraph that was begun by setting `outer` aside."""
         outputs = [self.describe(self.one("Identity", name), value) for name, value in zip(results, like, strict=True)]
-        nodes, self.nodes = self.nodes, outer
+        nodes, self.nodes, self.depth = self.nodes, outer, self.depth - 1
         return helper.make_graph(nodes, self.unique(), inputs, outputs)
+
+    def begin_subgraph(self) -> list[Any]:
+        if self.depth == DEEPEST_NESTING:
+            raise Missing(f"room for more than {DEEPEST_NESTING} nested branches and loops, and each `elif` is one")
+        outer, self.nodes, self.depth = self.nodes, [], self.depth + 1
+        return outer
 
     def write_if(self, node: Node, condition: str) -> list[str]:
         branches = []
         for region in node.regions:
-            outer, self.nodes = self.nodes, []
+            outer = self.begin_subgraph()
             branches.append(self.subgraph(outer, [], self.run(region), node.outputs))
         if not node.outputs:
             return []
@@ -175,7 +178,7 @@ class _Writer:
         """ONNX tests after the body, so the test is written once before the loop and once inside it."""
         test, body = node.regions
         (starts,) = self.inline(test, first)
-        outer, self.nodes = self.nodes, []
+        outer = self.begin_subgraph()
         counter, flag, state = self.unique(), self.unique(), [self.unique() for _ in first]
         inputs = [
             helper.make_tensor_value_info(name, _code(kind), []) for name, kind in ((counter, INDEX), (flag, TRUTH))
@@ -196,38 +199,8 @@ class _Writer:
         self.inlining.pop()
         return results
 
-    def write_elementwise(self, node: Node, *operands: str, function: str) -> str:
-        operator, dtype = self.checked(ELEMENTWISE[function].onnx, node), array_type(node.inputs[0]).dtype
-        if function == "remainder":
-            return self.remainder(operands[0], operands[1], dtype)
-        if function == "floor_divide":  # `Div` truncates integers, and may round a float up to a whole number.
-            a, b = operands
-            quotient = self.one("Div", self.one("Sub", a, self.remainder(a, b, dtype)), b)
-            return self.one("Round", quotient) if dtype.kind == "f" else quotient
-        if function == "fmod" and dtype.kind != "f":  # onnxruntime's goes through a float.
-            magnitude = self.one("Mod", *(self.one("Abs", operand) for operand in operands))
-            return self.one("Mul", self.one("Sign", operands[0]), magnitude)
-        return self.one(operator, *operands, **({"fmod": 1} if function == "fmod" else {}))
-
-    def remainder(self, a: str, b: str, dtype: np.dtype) -> str:
-        if dtype.kind != "f":
-            return self.one("Mod", a, b)
-        rest = self.one("Mod", a, b, fmod=1)
-        has_wrong_sign = self.one("Less", self.one("Mul", rest, self.one("Sign", b)), self.constant(0, dtype))
-        return self.one("Where", has_wrong_sign, self.one("Add", rest, b), rest)
-
     def write_cast(self, node: Node, x: str) -> str:
-        if array_type(node.output).dtype.kind == "c":
-            self.problems.append((node.span, "ONNX has no Cast to a complex dtype"))
-        return self.one(self.checked("Cast", node), x, to=_code(array_type(node.output).dtype))
-
-    def write_where(self, node: Node, condition: str, chosen: str, otherwise: str) -> str:
-        if array_type(node.output).dtype != TRUTH:
-            return self.one("Where", condition, chosen, otherwise)
-        # onnxruntime has no Where for bools.
-        return self.one(
-            "Or", self.one("And", condition, chosen), self.one("And", self.one("Not", condition), otherwise)
-        )
+        return self.cast(x, array_type(node.inputs[0]).dtype, array_type(node.output).dtype)
 
     def vector(self, sizes: Sequence[Value]) -> str:
         if all(isinstance(size, Constant) for size in sizes):
@@ -270,29 +243,5 @@ class _Writer:
     def write_gather(self, node: Node, x: str, indices: str) -> str:
         return self.one("GatherND", x, indices)
 
-    def write_scatter(self, node: Node, *operands: str, adds: bool) -> str:
-        return self.one("ScatterND", *operands, reduction="add" if adds else "none")
-
     def write_argwhere(self, node: Node, mask: str) -> str:
         return self.one("Transpose", self.one("NonZero", mask), perm=[1, 0])
-
-    def write_reduce(self, node: Node, x: str, function: str, axes: tuple[int, ...], keeps: bool) -> str:
-        operator = self.checked(REDUCTIONS[function].onnx, node)
-        return self.one(operator, x, *([self.constant(axes)] if axes else []), keepdims=int(keeps))
-
-    def write_position(self, node: Node, x: str, axis: int, largest: bool) -> str:
-        return self.one(self.checked("ArgMax" if largest else "ArgMin", node), x, axis=axis, keepdims=0)
-
-    def write_cumsum(self, node: Node, x: str, axis: int) -> str:
-        return self.one(self.checked("CumSum", node), x, self.constant(axis))
-
-    def write_cumprod(self, node: Node, x: str, axis: int) -> str:
-        self.problems.append((node.span, "ONNX has no operation for `cumprod`"))
-        return x
-
-    def write_sort(self, node: Node, x: str, axis: int, positions: bool) -> str:
-        count = self.one("Gather", self.one("Shape", x), self.constant([axis]))
-        return self.several(2, self.checked("TopK", node), x, count, axis=axis, largest=0)[positions]
-
-    def write_matmul(self, node: Node, a: str, b: str) -> str:
-        return self.one(self.checked("MatMul", node), a, b)

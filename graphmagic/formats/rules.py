@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from graphmagic.formats import keys
 from graphmagic.formats.errors import Missing
 from graphmagic.formats.portable import INDEX, ONE, TRUTH, ZERO, PortableWriter, array_type, tensor
-from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
+from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS, integer_power
 from graphmagic.ir.graph import Constant, Node, Value
 from graphmagic.ir.types import INT, ScalarType, shape_of
 from graphmagic.primitives.compositions import count_before
@@ -54,6 +54,8 @@ def as_tensor(number: object) -> Constant:
 def rule_for(primitive: Primitive) -> Rule | None:
     if primitive.name in RULES:
         return RULES[primitive.name]
+    if primitive.name == "math.hypot":  # It takes any number of sides.
+        return None
     if isinstance(primitive, Conversion):
         return _convert
     name = primitive.on_arrays.name if isinstance(primitive, Operator) else primitive.name
@@ -114,6 +116,8 @@ def _elementwise(name: str, rewriter: Rewriter, node: Node, *operands: Value) ->
         return writer.elementwise("divide", *logs)
     if dtype.kind in "biu" and name in _ROUNDINGS:
         return operands[0]
+    if dtype.kind in "iu" and name == "reciprocal":
+        raise Missing(f"`reciprocal` of {dtype}")
     if name.startswith("logical_"):
         dtype = TRUTH
     elif name in ("isnan", "isinf", "isfinite") and dtype.kind in "biu":
@@ -123,6 +127,11 @@ def _elementwise(name: str, rewriter: Rewriter, node: Node, *operands: Value) ->
         return rewriter.formula(row.on_bools, *converted)
     if dtype == np.float64 and row.on_doubles and rewriter.file_format == "ONNX":
         return rewriter.formula(row.on_doubles, *converted)
+    if dtype.kind in "iu" and name == "power" and rewriter.file_format == "ONNX":
+        largest = np.max(converted[1].value, initial=0) if isinstance(converted[1], Constant) else np.iinfo(dtype).max
+        return rewriter.formula(integer_power, *converted, bits=int(largest).bit_length())
+    if dtype.kind in "iu" and row.on_integers and rewriter.file_format == "ONNX":
+        return rewriter.formula(row.on_integers, *converted)
     if row.name_in(rewriter.file_format):
         return writer.elementwise(name, *converted, dtype=TRUTH if _dtype(node) == TRUTH else dtype)
     assert row.formula
@@ -146,6 +155,11 @@ def _where(rewriter: Rewriter, node: Node, condition: Value, *choices: Value) ->
 @_rule("copy", "ascontiguousarray", "capacity", "unpackable", "same_shape")
 def _unchanged(rewriter: Rewriter, node: Node, x: Value, *checked: Value, **options: object) -> Value:
     return rewriter.writer.expand(x, 0) if array_type(x).ndim < len(shape_of(node.output.type)) else x
+
+
+@_rule("frexp")
+def _frexp(rewriter: Rewriter, node: Node, x: Value) -> Value:
+    raise Missing("operation for `frexp`")
 
 
 @_rule("standing_for")
@@ -271,7 +285,7 @@ def _reduce(
     rewriter: Rewriter, node: Node, x: Value, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Value:
     name, writer = node.operation.name, rewriter.writer
-    x = writer.cast(x, _dtype(node))
+    is_count, x = array_type(x).dtype == TRUTH, writer.cast(x, _dtype(node))
     if _dtype(node) == TRUTH:
         name = {"sum": "any", "max": "any", "prod": "all", "min": "all"}.get(name, name)
     shape, row = array_type(x).shape, REDUCTIONS[name]
@@ -281,6 +295,10 @@ def _reduce(
     if not row.name_in(rewriter.file_format):
         assert row.formula
         return rewriter.formula(row.formula, x, axis=axis, keepdims=keepdims)
+    if row.on_integers and _dtype(node).kind in "iu" and not is_count and rewriter.file_format == "ONNX":
+        return functools.reduce(
+            writer.expand, axes if keepdims else (), rewriter.formula(row.on_integers, x, axis=axes)
+        )
     left = tuple(1 if each in axes else size for each, size in enumerate(shape) if keepdims or each not in axes)
     options = {"function": name, "axes": () if axis is None else axes, "keeps": bool(keepdims)}
     return writer.step("reduce", [x], _dtype(node), left, **options)

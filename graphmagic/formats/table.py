@@ -3,6 +3,7 @@
 Where a format lacks a name, the `formula` is written instead. Both writers and the MindIR reader go by this table.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from graphmagic.primitives.symbols import Array, call
+from graphmagic.primitives.reductions import in_rows
+from graphmagic.primitives.symbols import Array, Axes, call
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Interchange:
     formula: Callable[..., object] | None = None
     on_bools: Callable[..., object] | None = None  # Neither format does arithmetic on bools.
     on_doubles: Callable[..., object] | None = None  # For ONNX, where onnxruntime has no kernel for float64.
+    on_integers: Callable[..., object] | None = None  # For ONNX, where onnxruntime computes in doubles.
     read_as: Callable[..., object] | None = None  # An operator, which is quicker on scalars than the ufunc.
 
     def name_in(self, file_format: str) -> str:
@@ -53,7 +56,8 @@ def _arctan2(y: Array, x: Any) -> Array:
 
 def _hypot(x: Array, y: Array) -> Array:
     large, small = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
-    return large * np.sqrt(1 + np.square(np.where(small == large, 1, small / large)))
+    length = large * np.sqrt(1 + np.square(np.where(small == large, 1, small / large)))
+    return np.where(np.isinf(x) | np.isinf(y), math.inf, length)
 
 
 def _logaddexp(x: Array, y: Array) -> Array:
@@ -95,6 +99,56 @@ def _erf(x: Array) -> Array:
     return 2 / math.sqrt(math.pi) * near * np.exp(-square) * total
 
 
+def _erfc(x: Array) -> Array:
+    """From 2 on, `1 - erf(x)` has lost too much, and a continued fraction is quick."""
+    far = np.maximum(x, 2)
+    fraction = functools.reduce(lambda rest, n: far + n / 2 / rest, range(60, 0, -1), far)
+    return np.where(x > 2, np.exp(-far * far) / math.sqrt(math.pi) / fraction, 1 - call("erf", x))
+
+
+def _in_rows_after(first: int, x: Array, axis: Axes) -> Array:
+    rows = in_rows(x, axis)[0]
+    return np.concatenate((call(np.full, (*rows.shape[:-1], 1), first, dtype=x.dtype, like=x), rows), axis=-1)
+
+
+def _integer_sum(x: Array, axis: Axes) -> Array:
+    return np.cumsum(_in_rows_after(0, x, axis), axis=-1, dtype=x.dtype)[..., -1]
+
+
+def _integer_product(x: Array, axis: Axes) -> Array:
+    """Each round multiplies neighbours, and so halves the length."""
+    rows = _in_rows_after(1, x, axis)
+    for _ in range(rows.shape[-1].bit_length() if type(rows.shape[-1]) is int else 32):
+        rows = np.concatenate((rows, np.ones_like(rows[..., :1])), axis=-1)
+        rows = rows[..., :-1:2] * rows[..., 1::2]
+    return rows[..., 0]
+
+
+def integer_power(x: Array, exponent: Array, bits: int) -> Array:
+    """By squaring, for each bit of the exponent. onnxruntime's own goes through a double."""
+    result = np.ones_like(x * exponent)
+    for _ in range(bits):
+        result, x, exponent = result * ((x - 1) * (exponent & 1) + 1), x * x, exponent // 2
+    return result
+
+
+def _power_of_two(count: Array, limit: int) -> tuple[Array, Array]:
+    """Return whether each count is below the limit, and if so its power of two."""
+    fits = (count >= 0) & (count < limit)
+    powers = np.left_shift(1, np.arange(limit, dtype=count.dtype))
+    return fits, call("getitem", powers, np.where(fits, count, 0).astype(np.int64))
+
+
+def _left_shift(x: Array, count: Array) -> Array:
+    fits, power = _power_of_two(count, 8 * x.dtype.itemsize)
+    return np.where(fits, x * power, 0)
+
+
+def _right_shift(x: Array, count: Array) -> Array:
+    fits, power = _power_of_two(count, 8 * x.dtype.itemsize - (x.dtype.kind == "i"))
+    return np.where(fits, x // power, -(x < 0).astype(x.dtype))
+
+
 def _same(x: Array) -> Array:
     return x
 
@@ -125,7 +179,7 @@ ELEMENTWISE = _by_name(
     Interchange("positive", formula=_same),
     Interchange("absolute", "Abs", "Abs", on_bools=_same, read_as=abs),
     Interchange("fabs", formula=np.absolute),
-    Interchange("sign", "Sign", "Sign"),
+    Interchange("sign", "Sign", "Sign", on_integers=lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
     Interchange("copysign", formula=lambda x, y: np.where(_is_negative(y), -np.abs(x), np.abs(x))),
     Interchange("signbit", formula=_is_negative),
     Interchange("heaviside", formula=lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0))),
@@ -145,7 +199,7 @@ ELEMENTWISE = _by_name(
     Interchange("logaddexp", formula=_logaddexp),
     Interchange("logaddexp2", formula=lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)),
     Interchange("erf", "Erf", "Erf", on_doubles=_erf),
-    Interchange("erfc", "Erfc", formula=lambda x: 1 - call("erf", x)),
+    Interchange("erfc", "Erfc", formula=_erfc),
     Interchange("sin", "Sin", "Sin"),
     Interchange("cos", "Cos", "Cos"),
     Interchange("tan", "Tan", "Tan", on_doubles=lambda x: np.sin(x) / np.cos(x)),
@@ -195,14 +249,14 @@ ELEMENTWISE = _by_name(
     Interchange("bitwise_or", "BitwiseOr BitwiseOrTensor BitwiseOrScalar", "BitwiseOr", on_bools=np.logical_or),
     Interchange("bitwise_xor", "BitwiseXor BitwiseXorTensor BitwiseXorScalar", "BitwiseXor", on_bools=np.logical_xor),
     Interchange("invert", "Invert BitwiseNot", "BitwiseNot", on_bools=np.logical_not),
-    Interchange("left_shift", "LeftShift", formula=lambda x, count: x * np.power(2, count)),
-    Interchange("right_shift", "RightShift", formula=lambda x, count: x // np.power(2, count)),
+    Interchange("left_shift", "LeftShift", formula=_left_shift),
+    Interchange("right_shift", "RightShift", formula=_right_shift),
     Interchange("stop_gradient", "StopGradient", "Identity"),
 )
 
 REDUCTIONS = _by_name(
-    Interchange("sum", "ReduceSum", "ReduceSum"),
-    Interchange("prod", "ReduceProd", "ReduceProd"),
+    Interchange("sum", "ReduceSum", "ReduceSum", on_integers=_integer_sum),
+    Interchange("prod", "ReduceProd", "ReduceProd", on_integers=_integer_product),
     Interchange("mean", "ReduceMean", "ReduceMean"),
     Interchange("max", "ReduceMax", "ReduceMax"),
     Interchange("min", "ReduceMin", "ReduceMin"),

@@ -154,10 +154,13 @@ def _batch_arange(*bounds: object, dtype: DTypeLike | None = None) -> Any:
 
 
 def _linspace(start: object, stop: object, *count: Any, endpoint: bool = True, dtype: DTypeLike | None = None) -> Any:
-    span = as_array(stop, start) - as_array(start, stop)
+    first, last = as_array(start, stop), as_array(stop, start)
+    span = last.astype(np.result_type(last.dtype, first.dtype, 1.0)) - first
     total = count[0] if count else 50
     fractions = call(np.arange, total, like=span) / call("builtin.max", total - endpoint, 1)
-    return start + fractions[(..., *[None] * span.ndim)] * span
+    fractions = fractions[(..., *[None] * span.ndim)]
+    spaced = np.where(fractions == 1, last, first + fractions * span)
+    return np.floor(spaced) if dtype is not None and np.dtype(dtype).kind in "iu" else spaced
 
 
 for _name in "zeros", "ones", "empty", "eye", "identity":

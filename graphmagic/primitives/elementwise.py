@@ -436,7 +436,10 @@ add_rules(DIVIDE, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
 add_rules(REMAINDER, lambda g, *_: g, lambda g, out, x, y: -g * (x // y))
 add_rules("fmod", lambda g, *_: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
 add_rules("divmod", composite=lambda x, y: (np.floor_divide(x, y), np.remainder(x, y)))
-add_rules("modf", composite=lambda x: (x - np.trunc(x), np.trunc(x)))
+add_rules(
+    "modf",
+    composite=lambda x: (np.subtract(*(np.where(np.isinf(x), 0, each) for each in (x, np.trunc(x)))), np.trunc(x)),
+)
 add_rules("frexp", composite=lambda x: (np.ldexp(x, -(e := np.frexp(call(STOP_GRADIENT, x))[1])), e))
 add_rules("ldexp", lambda g, out, x, exponent: np.ldexp(g, exponent), None)
 add_rules(SQUARE, lambda g, out, x: g * (2 * x))

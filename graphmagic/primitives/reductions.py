@@ -103,7 +103,7 @@ def _count(a: Array, axis: Axes) -> Any:
     return product([a.shape[each] for each in axes_of(axis, a.ndim)])
 
 
-def _in_rows(a: Array, axis: Axes) -> tuple[Any, list[int]]:
+def in_rows(a: Array, axis: Axes) -> tuple[Any, list[int]]:
     """Return `a` with the reduced axes as one last axis, and the order that the axes were first put in."""
     axes = axes_of(axis, a.ndim)
     others = [each for each in range(a.ndim) if each not in axes]
@@ -131,7 +131,7 @@ def _prod_gradient(
     def of_earlier(rows: Any) -> Any:
         return np.cumprod(np.concatenate((np.ones_like(rows[..., :1]), rows[..., :-1]), axis=-1), axis=-1)
 
-    rows, order = _in_rows(a, axis)
+    rows, order = in_rows(a, axis)
     others = (of_earlier(rows) * of_earlier(rows[..., ::-1])[..., ::-1]).reshape(tuple(a.shape[each] for each in order))
     return _restored(g, a, axis, keepdims) * permuted(others, inverse(order))
 
@@ -159,7 +159,7 @@ def root(total: Any, order: Any = 2) -> Array:
 
 
 def _median(a: Array, axis: Axes = None, keepdims: bool = False) -> object:
-    rows, count = np.sort(_in_rows(a, axis)[0]), _count(a, axis)
+    rows, count = np.sort(in_rows(a, axis)[0]), _count(a, axis)
     middle = np.mean(rows[..., (count - 1) // 2 : count // 2 + 1], axis=-1)
     if a.dtype.kind in "fc":
         middle = np.where(np.isnan(rows[..., -1]), rows[..., -1], middle)

@@ -23,6 +23,7 @@ from graphmagic.primitives.shapes import DIMENSION
 from graphmagic.primitives.symbols import Symbol, call, to_value
 from graphmagic.primitives.table import Primitive
 from graphmagic.transforms.dependence import Dependence
+from graphmagic.transforms.tapes import instead_of
 from graphmagic.transforms.value_form.control import convert, keep_sizes, write_if, write_loop
 from graphmagic.transforms.value_form.replay import Replay
 
@@ -53,10 +54,11 @@ def recalling_reads(replay: Replay, loop: Node) -> Region | None:
 
     counter, logger, player = _Walker(replay.writer, False), _Logger(replay.writer, False), _Player.aside(loop)
     counter.known, logger.known = dict(replay.known), dict(replay.known)
-    run(counter, [])
-    anchor = Symbol(replay.writer, constant(0))
-    sizes = zip(counter.carried, dtypes, strict=True)
-    run(logger, [call(np.zeros, (call("capacity", size),), dtype=dtype, like=anchor) for size, dtype in sizes])
+    with instead_of(replay, loop) as outputs:
+        run(counter, [])
+        anchor, sizes = Symbol(replay.writer, constant(0)), zip(counter.carried, dtypes, strict=True)
+        blanks = [call(np.zeros, (call("capacity", size),), dtype=dtype, like=anchor) for size, dtype in sizes]
+        outputs += run(logger, blanks)
     logs = {Value(log.value.type): log for log in logger.carried[len(dtypes) :]}
     replay.known.update(logs)
     player.logs = player.read_all(list(logs))

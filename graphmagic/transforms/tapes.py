@@ -4,21 +4,60 @@ A tape is an ordinary array that ordinary primitives fill, so a gradient can its
 exported. Removing dead code drops the tapes that the backward pass does not read.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from graphmagic.ir.graph import Node
+from graphmagic.ir.graph import Constant, Graph, Node, Region, Value
 from graphmagic.ir.types import INT, Type, shape_of
-from graphmagic.primitives.inference import constant, dtype_of
-from graphmagic.primitives.symbols import Symbol, call, to_symbol, to_value
+from graphmagic.primitives.inference import constant, dtype_of, known_integer
+from graphmagic.primitives.symbols import Symbol, call
 from graphmagic.transforms.value_form.control import convert, write_if, write_loop
-from graphmagic.transforms.value_form.replay import Replay
+from graphmagic.transforms.value_form.dead_code import has_effects
+from graphmagic.transforms.value_form.replay import Replay, results_of
+
+
+@contextmanager
+def instead_of(replay: Replay, loop: Node) -> Iterator[list[object]]:
+    """What is written inside puts the loop's outputs in the list, and then takes the place of its first run."""
+    writer, outputs = replay.writer, list[object]()
+    with writer.inside(Region()) as region:
+        yield outputs
+    old, new = (replay.values(each) for each in (replay.read_all(loop.outputs), outputs))
+    first, again, nodes = old[0].node, new[0].node, writer.region.nodes
+    is_same = [each.type for each in old] == [each.type for each in new]
+    if not (first in nodes and first.outputs == old and again and is_same) or has_effects(
+        Graph("", Region([], [first]))
+    ):
+        nodes += region.nodes
+        return
+    again.outputs[again.outputs.index(new[0]) : again.outputs.index(new[-1]) + 1] = old
+    for output in old:
+        output.node = again
+    nodes[(place := nodes.index(first)) : place + 1] = region.nodes
+
+
+def _stride(counter: Value, following: Value) -> int | None:
+    """Return by how much each step moves a counter, if that is a constant."""
+    total = 0
+    while following is not counter:
+        node = following.node
+        if following.type != INT or not node or node.operation.name != "op.add":
+            return None
+        following, amount = sorted(node.inputs, key=lambda each: isinstance(each, Constant))
+        if (known := known_integer(amount)) is None:
+            return None
+        total += known
+    return total if counter.type == INT else None
 
 
 class Tape:
-    """Runs a loop once to count its iterations, and again to record the state at the start of each."""
+    """Runs a loop once to count its iterations, and again to record the state at the start of each.
+
+    A counter is not recorded, but worked out.
+    """
 
     def __init__(self, replay: Replay, loop: Node) -> None:
         self.replay, self.writer = replay, replay.writer
@@ -31,10 +70,13 @@ class Tape:
             for axis, size in enumerate(shape_of(type_))
             if size is None
         ]
-        first = replay.read_all(loop.inputs)
-        self.count, *longest = self._measure(first)
-        self.rows = call("capacity", self.count)
-        self.tapes = self._record(first, [call("capacity", size) for size in longest])
+        self.first = first = replay.read_all(loop.inputs)
+        self.strides = list(map(_stride, self.body.parameters, results_of(self.body)))
+        with instead_of(replay, loop) as outputs:
+            self.count, *longest = self._measure(first)
+            self.rows = call("capacity", self.count)
+            recorded = self._record(first, [call("capacity", size) for size in longest])
+            outputs[:], self.tapes = recorded[: len(first)], recorded[len(first) :]
 
     def _lengths(self, state: Sequence[object]) -> list[object]:
         return [call("dimension", state[index], axis=axis) for index, axis in self.varying]
@@ -76,15 +118,14 @@ class Tape:
             return [row + 1, *self.replay.run(self.body, *state), *written]
 
         types = [INT, *self.types, *(blank.value.type for blank in blanks)]
-        return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step, types)[1 + own :]
+        return write_loop(self.writer, [0, *first, *blanks], lambda row, *_: row < self.count, step, types)[1:]
 
-    def _state_at(self, row: object) -> list[object]:
+    def _state_at(self, row: Any) -> list[object]:
         lengths = [call("capacity", call(int, tape[row])) for tape in self.tapes[len(self.types) :]]
-        entries = zip(self.tapes, self._keys(row, lengths), self.types, strict=False)
-        return [
-            to_symbol(self.writer, convert(self.writer, to_value(self.writer, tape[key]), type_))
-            for tape, key, type_ in entries
-        ]
+        entries = zip(self.tapes, self._keys(row, lengths), self.first, self.strides, strict=False)
+        state = [tape[key] if stride is None else first + row * stride for tape, key, first, stride in entries]
+        pairs = zip(self.replay.values(state), self.types, strict=True)
+        return self.replay.symbols([convert(self.writer, *pair) for pair in pairs])
 
     def rewind(
         self, carried: list[object], types: list[Type], step: Callable[[list[Any], Sequence[object]], list[object]]

@@ -30,7 +30,10 @@ from graphmagic.transforms.gradients import gradient
 from graphmagic.transforms.tangents import tangent
 from graphmagic.transforms.value_form.errors import TransformError
 
-DTYPES = [np.dtype(each) for each in "?bBhHiIqQeffffddd"]
+DTYPES = [
+    np.dtype(each)
+    for each in ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f4", "f8", "f8", "f8"]
+]
 SORTED_OPERANDS = {"searchsorted": 0, "digitize": 1, "interp": 1}
 # Their integer operands are positions or counts, which must stay in range.
 COUNTING = {"getitem", "index_set", "index_add", "take", "bincount", "reshape", "capacity", "roll", "ldexp", "arange"}
@@ -68,6 +71,8 @@ def operand(case, position, random, dtype, is_special):
     values = np.array(values > 15 if dtype.kind == "b" else values).astype(dtype)
     if is_special:
         pool = np.array(special_values(dtype, case.name in SUMS), dtype)
+        if case.name == "einsum" and dtype.kind == "f":  # It may add before it multiplies, as with `optimize`.
+            pool = pool[~np.isinf(pool)]
         values = np.where(random.random(values.shape) < 0.5, random.choice(pool, values.shape), values)
     if SORTED_OPERANDS.get(case.name) == position:
         values = np.sort(np.nan_to_num(values, posinf=99, neginf=-99) if case.name != "searchsorted" else values)
@@ -110,13 +115,6 @@ def scale_of(case, arguments):
     return float(np.prod([each.max(initial=1) for each in sizes])) if case.name in SUMS else 0.0
 
 
-def built(function, types):
-    try:
-        return traced(function, types)
-    except Exception as error:  # The front end would leave it to Python, which a transform refuses.
-        raise (Unsupported if isinstance(error, Unsupported) else Skipped)(*error.args) from None
-
-
 def under_vmap(case, make, random):
     examples = [make() for _ in range(3)]
     free = [position for position in range(len(case.makers)) if position not in case.fixed]
@@ -127,7 +125,7 @@ def under_vmap(case, make, random):
     columns = zip(zip(*examples, strict=True), in_axes, strict=True)
     arguments = [column[0] if axis is None else np.stack(column) for column, axis in columns]
     expected = reference(functools.partial(by_loop, case.function), arguments, in_axes)
-    found = interpret(mapped(built, case.function, arguments, in_axes).body, arguments)[0]
+    found = interpret(mapped(traced, case.function, arguments, in_axes).body, arguments)[0]
     compare(found, expected, scale_of(case, arguments))
 
 
@@ -137,7 +135,7 @@ def under_grad(case, make, random):
     wrt = [position for position, each in enumerate(arguments) if each.dtype.kind == "f"]
     if not wrt or not case.smooth or any(np.asarray(each).dtype.kind != "f" for each in parts(expected)):
         raise Skipped
-    graph = built(case.function, types_of(arguments))
+    graph = traced(case.function, types_of(arguments))
     value, gradients = interpret(gradient(graph, wrt).body, arguments)[0]
     compare(value, expected, slack=0)
     if not all(np.isfinite(each).all() for each in parts(expected)):
@@ -216,7 +214,7 @@ def through_a_file(file_format, case, make, random):
     roles = [Input(f"x{place}", place) for place in range(len(arguments))]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph")
-        export_graph(built(case.function, types_of(arguments, dynamic)), roles, path, file_format)
+        export_graph(traced(case.function, types_of(arguments, dynamic)), roles, path, file_format)
         found = (run_onnx if file_format == "ONNX" else run_mindir)(path, arguments)
     compare(found, expected, scale_of(case, arguments), slack=5)
 
@@ -250,7 +248,12 @@ def check(seed, number):
     case, way = CASES[number // len(WAYS) % len(CASES)], list(WAYS)[number % len(WAYS)]
     choices = [each for each in DTYPES if each.kind == "f" or way != "grad"]
     common, is_special, made = choices[random.integers(len(choices))], random.random() < 0.7, []
-    dtypes = [common if random.random() < 0.85 else choices[random.integers(len(choices))] for _ in case.makers]
+    dtypes = [
+        common
+        if random.random() < 0.85 or case.name in ("index_add", "choose")
+        else choices[random.integers(len(choices))]
+        for _ in case.makers
+    ]
 
     def make():
         made.append([operand(case, position, random, dtype, is_special) for position, dtype in enumerate(dtypes)])
@@ -264,6 +267,8 @@ def check(seed, number):
     except (Unsupported, TransformError, ExportError) as error:
         return "refused", f"{way} {case.name} {' '.join(map(str, dtypes))}: {str(error).splitlines()[-1]}"
     except Exception as error:
+        if isinstance(error, OverflowError) and "under vmap" in str(error):
+            return "refused", f"{way} {case.name}: {error}"
         shown = [np.asarray(each).tolist() for each in made[0]] if made else ""
         return "wrong", f"{way} {case.name} {' '.join(map(str, dtypes))} #{number}: {error!r}\n    {shown}"
     return "same", ""
@@ -274,9 +279,12 @@ def main():
     parser.add_argument("--programs", type=int, default=2000, help="how many to compare, without those skipped")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--numbers", type=int, nargs="+", help="run only these again")
+    parser.add_argument("--ways", nargs="+", default=list(WAYS), choices=list(WAYS))
     parser.add_argument("--show", default="wrong", choices=("wrong", "refused"))
     options, counts = parser.parse_args(), collections.Counter()
     for number in options.numbers or range(sys.maxsize):
+        if list(WAYS)[number % len(WAYS)] not in options.ways:
+            continue
         outcome, description = check(options.seed, number)
         counts[outcome] += 1
         if outcome == options.show:

@@ -236,8 +236,10 @@ class _Block:
         self.add(ast.Return(_packed(self.operands(node))))
 
     def on_yield(self, node: Node) -> None:
-        if self.results:
-            self.assign(self.results, _packed(self.operands(node)))
+        """An array that a loop has changed in place is not assigned again, so native code keeps it in registers."""
+        pairs = zip(self.results, self.operands(node) if self.results else (), strict=True)
+        if changed := {name: value for name, value in pairs if getattr(value, "id", None) != name}:
+            self.assign(list(changed), _packed(list(changed.values())))
 
     def on_break(self, node: Node) -> None:
         self.add(ast.Break())

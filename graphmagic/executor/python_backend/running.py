@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.options import LEVELS, Options
 from graphmagic.executor.python_backend.fast_calls import LOOPS, OneUnit, Unrecorded, as_one_loop, can_be_one_unit
@@ -16,6 +18,7 @@ from graphmagic.ir import operations
 from graphmagic.ir.graph import Graph, Node
 from graphmagic.ir.nodes import Call, all_nodes, graphs_of
 from graphmagic.ir.places import unbound_local
+from graphmagic.ir.types import ArrayType
 from graphmagic.primitives.table import Primitive
 
 WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are always recorded.
@@ -24,6 +27,7 @@ WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the ex
 LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
 WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
 QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
+LARGEST_NOTICED_BLOCK = 31 * 2**20  # By glibc, in bytes.
 _OPTIONS = {level: Options(level) for level in LEVELS}
 
 
@@ -103,6 +107,8 @@ class GraphRunner:
         if level != self.level:
             self.level, self.calls, self.skips, self.patience = level, 0, 0, 0
             self.function = self.generated.function
+        if not self.calls:
+            _keep_memory_between_calls(self.graph, inputs)
         options = _OPTIONS["O2" if level == "auto" and self.is_eager else level]
         execution = outer or Execution(self.journal.source, level)
         execution.visits[self] = execution.visits.get(self, 0) + 1
@@ -152,6 +158,17 @@ class GraphRunner:
         if seconds > QUICK_CALL or self.is_eager:
             self.skips = 0
         return result
+
+
+def _keep_memory_between_calls(graph: Graph, inputs: tuple[object, ...]) -> None:
+    """A call's temporaries are freed together, and taking their pages from the system again can triple its time.
+
+    glibc keeps twice as much free memory as the largest block that it has seen freed. This one is never touched.
+    """
+    largest = max((each.nbytes for each in inputs if type(each) is np.ndarray), default=0)
+    arrays = (value.type for node in all_nodes(graph) for value in node.outputs if isinstance(value.type, ArrayType))
+    total = sum(largest if each.size is None else each.size * each.dtype.itemsize for each in arrays)
+    np.empty(min(total, LARGEST_NOTICED_BLOCK), np.uint8)
 
 
 def _weight(nodes: Iterable[Node]) -> int:

@@ -56,7 +56,7 @@ def _places(
         cuts.append([slice(place * gap, place * gap + starts, step) for place in range(count)])
     inner = np.transpose(images, (1, 2, 3, 0))
     if all(type(width) is int and not width for both in widths for width in both):
-        inner = np.ascontiguousarray(inner)
+        inner = call(np.ascontiguousarray, inner)
     else:
         inner = np.pad(inner, ((0, 0), *widths, (0, 0)), constant_values=fill)
     return [inner[:, rows, columns] for rows in cuts[0] for columns in cuts[1]]
