@@ -1,7 +1,7 @@
 """NumPy's functions on Tensors, as in `mindspore.numpy`. New numbers are float32 or int32 unless a dtype is given."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,21 +28,16 @@ _CONSTANTS = "e inf nan newaxis pi"
 
 def _on_tensors(name: str) -> Callable[..., Any]:
     function = getattr(np, name)
+    narrower = {"float64": "float32", "complex128": "complex64"} | ({"int64": "int32"} if name in _NEW.split() else {})
 
     def compute(*arguments: Any, **keywords: Any) -> object:
         given = parts([arguments, [*keywords.values()]])
-        dtypes = {each.dtype for each in given if isinstance(each, np.ndarray | np.generic) or _is_tensor(each)}
+        dtypes = {_dtype_of(each) for each in given}
         is_stated = any(isinstance(each, np.dtype | type) for each in given) or keywords.get("dtype")
-        narrower = {np.dtype(float): np.dtype(np.float32), np.dtype(complex): np.dtype(np.complex64)}
-        narrower |= {np.dtype(np.int64): np.dtype(np.int32)} if name in _NEW.split() else {}
 
         def narrowed(result: Any) -> object:
-            is_wide = (isinstance(result, np.ndarray | np.generic) or _is_tensor(result)) and result.dtype in narrower
-            return (
-                result.astype(narrower[result.dtype])
-                if is_wide and not is_stated and result.dtype not in dtypes
-                else result
-            )
+            found = _dtype_of(result)
+            return result if is_stated or found in dtypes or found not in narrower else result.astype(narrower[found])
 
         return map_parts(narrowed, call(function, *arguments, **keywords))
 
@@ -51,8 +46,10 @@ def _on_tensors(name: str) -> Callable[..., Any]:
     return eager(compute)
 
 
-def _is_tensor(operand: object) -> bool:
-    return isinstance(operand, Symbol) and not getattr(operand.value.type, "is_python", False)
+def _dtype_of(operand: object) -> str:
+    """Return nothing for what is no Tensor."""
+    is_tensor = isinstance(operand, Symbol) and not getattr(operand.value.type, "is_python", False)
+    return cast(np.ndarray, operand).dtype.name if is_tensor or isinstance(operand, np.ndarray | np.generic) else ""
 
 
 _NAMES: dict[str, object] = {name: _on_tensors(name) for name in f"{_NEW} {_OTHERS} {_UFUNCS}".split()}

@@ -170,7 +170,7 @@ def _standing_for(rewriter: Rewriter, node: Node, value: Value, original: Value)
 @_rule("require")
 def _require(rewriter: Rewriter, node: Node, condition: Value, *shown: Value, error: str, message: str) -> None:
     """The compiler's own tests of indices and sizes are dropped, as NumPy's are. The user's are not."""
-    if isinstance(condition, Constant) or node.span.text.startswith(("raise", "assert")):
+    if (isinstance(condition, Constant) and not condition.value) or node.span.text.startswith(("raise", "assert")):
         raise Missing("way to raise an exception")
 
 
@@ -263,6 +263,7 @@ def _linspace(
     if array_type(start).ndim or array_type(stop).ndim or _dtype(node).kind != "f":
         raise Missing("`linspace` of anything but floats between two numbers")
     count = rewriter.writer.cast(count or tensor(50), INDEX)
+    start, stop = (rewriter.writer.cast(each, np.dtype(float)) for each in (start, stop))
 
     def spaced(start: object, stop: Any, count: Any, steps: object) -> object:
         gaps = np.maximum(count - int(endpoint), 1)

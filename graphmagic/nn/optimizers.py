@@ -19,7 +19,7 @@ class Optimizer(Cell):
     It may be given as a list with a rate for each step, of which the last holds for any further steps.
     """
 
-    schedule: Tensor | None = None
+    schedule: Any = None
 
     def __init__(self, learning_rate: Rate, parameters: Iterable[Parameter], weight_decay: float = 0.0) -> None:
         self.parameters = ParameterTuple(parameters)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from graphmagic.ops.updates import assign_add
 from graphmagic.tensors.operators.neural import dropped
 from graphmagic.tensors.parameter import assign
 from graphmagic.tensors.sampling import dropout_key
@@ -16,7 +17,7 @@ def dropout(input: Any, p: float = 0.5, training: bool = True) -> Any:
         raise ValueError(f"the probability of dropping must be from 0 up to 1, not {p}")
     if not training or p == 0:
         return input
-    return dropped(input, assign(dropout_key, dropout_key + 1), p)
+    return dropped(input, assign_add(dropout_key, 1), p)
 
 
 def batch_norm(

@@ -17,8 +17,9 @@ from graphmagic.primitives.table import Primitive, Signature, add_rules, define
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-def _share_of_sum(exp: np.ufunc, add: np.ufunc, g: Array, own: Array, other: Array) -> Array:
+def _share_of_sum(exp: np.ufunc, add: np.ufunc, position: int, g: Array, out: Array, *operands: Array) -> Array:
     """It goes by the difference, which the rounded result has lost if both are large. Equal infinities tie."""
+    own, other = operands[position], operands[1 - position]
     is_tied = (own == other) & np.isinf(own)
     own, other = (np.where(is_tied, g.dtype.type(0), each) for each in (own, other))
     return g * exp(-add(0, other - own))
@@ -42,11 +43,7 @@ def _tanh_gradient(g: Array, out: Array, x: Array) -> Array:
 
 
 for _exp, _add in (np.exp, np.logaddexp), (np.exp2, np.logaddexp2):
-    add_rules(
-        _add.__name__,
-        lambda g, out, x, y, functions=(_exp, _add): _share_of_sum(*functions, g, x, y),
-        lambda g, out, x, y, functions=(_exp, _add): _share_of_sum(*functions, g, y, x),
-    )
+    add_rules(_add.__name__, *(functools.partial(_share_of_sum, _exp, _add, position) for position in (0, 1)))
 add_rules("exp", lambda g, out, x: g * out)
 add_rules("exp2", lambda g, out, x: g * out * _LN2)
 add_rules("expm1", lambda g, out, x: g * np.exp(x))

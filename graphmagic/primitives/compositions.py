@@ -1,10 +1,13 @@
 """The `grad` and `vmap` rules of the functions in `library`. Most are written as indexing and arithmetic."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from graphmagic.ir.graph import Constant, Value
+from graphmagic.ir.types import ArrayType, Type
 from graphmagic.primitives import library  # noqa: F401  (It defines the primitives that get rules here.)
 from graphmagic.primitives.batches import (
     Batched,
@@ -20,10 +23,11 @@ from graphmagic.primitives.batches import (
     take_along,
     with_rank,
 )
+from graphmagic.primitives.inference import by_example, constant
 from graphmagic.primitives.reductions import root
 from graphmagic.primitives.shapes import at_least
 from graphmagic.primitives.symbols import Array, call
-from graphmagic.primitives.table import add_rules
+from graphmagic.primitives.table import PRIMITIVES, add_rules
 
 LONGEST_UNROLLED = 64
 
@@ -100,7 +104,7 @@ def _tile(a: Operand, reps: Any) -> object:
     return copies.reshape(tuple(count * size for count, size in pairs))
 
 
-def _widths(given: object, rank: int) -> list[tuple[Any, object]]:
+def _widths(given: object, rank: int) -> list[tuple[Any, Any]]:
     """Return `np.pad`'s pair for each axis, from any of its short forms."""
     items = [each if type(each) in (tuple, list) or not np.ndim(each) else list(each) for each in listed(given)]
     pairs = items if type(items[0]) in (tuple, list) else [items]
@@ -120,6 +124,15 @@ def _pad(a: Operand, widths: Any, mode: str = "constant", constant_values: Any =
             positions = _steps(a.shape[axis] + width[0] + width[1], a) - width[0]
             a = a[along(axis, _padded_indices(positions, a.shape[axis], mode))]
     return a
+
+
+def _padded_type(a: Value, widths: Value, **options: object) -> Type | None:
+    if not isinstance(a.type, ArrayType) or not isinstance(widths, Constant) or not np.size(widths.value):
+        return None
+    pairs = zip(a.type.shape, _widths(widths.value, a.type.ndim), strict=False)
+    shape = tuple(None if size is None else size + int(sum(pair)) for size, pair in pairs)
+    found = by_example(np.pad, [a, constant(1)], options)
+    return replace(found, shape=shape) if isinstance(found, ArrayType) and len(shape) == found.ndim else None
 
 
 def _padded_indices(positions: Any, size: Any, mode: str) -> object:
@@ -231,6 +244,7 @@ add_rules("repeat", composite=_repeat)
 add_rules("tile", composite=_tile)
 add_rules("append", composite=lambda *arrays, axis=None: np.concatenate(arrays_in(arrays), axis=axis))
 add_rules("pad", composite=_pad)
+PRIMITIVES["pad"].infer_sizes = _padded_type
 add_rules("triu", composite=functools.partial(_triangle, np.greater_equal))
 add_rules("tril", composite=functools.partial(_triangle, np.less_equal))
 add_rules("diag", composite=_diag)

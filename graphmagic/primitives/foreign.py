@@ -33,7 +33,7 @@ _S = _Special()
 _TWO_OVER_ROOT_PI, _ROOT_TWO_PI = 2 / math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
 
-def _with_limit(is_singular: Array, limit: object, regular: Callable[[Array], Array], x: Array) -> Array:
+def _with_limit(is_singular: Array, limit: Array | float, regular: Callable[[Array], Array], x: Array) -> Array:
     return np.where(is_singular, limit, regular(np.where(is_singular, 1, x)))
 
 

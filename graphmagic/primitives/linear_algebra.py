@@ -32,7 +32,7 @@ def _on_a_matrix(function: Any, operands: str) -> Primitive:
             shape = (*broadcast([shape[:-2], right[:-2]]), *right[-2:])
         return replace(found, shape=shape[: found.ndim])
 
-    details = {"signature": Signature(operands), "infer": infer, "infer_sizes": infer_sizes}
+    details: dict[str, Any] = {"signature": Signature(operands), "infer": infer, "infer_sizes": infer_sizes}
     return define(Primitive(function.__name__, evaluate=function, **details), function)
 
 

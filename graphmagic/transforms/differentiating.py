@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphmagic.ir import operations
 from graphmagic.ir.graph import Constant, Graph, Region, Value
-from graphmagic.ir.types import ArrayType, Type, is_numeric
+from graphmagic.ir.types import INT, ArrayType, Type, is_numeric
 from graphmagic.primitives.indexing import SETITEM
 from graphmagic.primitives.inference import constant, is_display
 from graphmagic.primitives.symbols import to_value
@@ -32,7 +32,7 @@ class Differentiation:
         for source in self.sources:
             if not is_numeric(source.type):
                 raise TransformError((self.end.span, f"Cannot differentiate with respect to a {source.type}."))
-        self.active = activity(self.body, self.sources)
+        self.active = activity(self.body, [each for each in self.sources if each.type != INT])
         self.numbers = [leaf for result in self.end.inputs for leaf in numeric_results(result)]
         self.new = blank_copy(graph)
         self.new.name = f"{name}_{graph.name}"

@@ -11,7 +11,7 @@ from graphmagic.primitives.symbols import Array, call
 from graphmagic.transforms.value_form.control import write_if, write_loop
 
 
-def cumprod_gradient(g: Any, out: object, a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Any:
+def cumprod_gradient(g: Any, out: Array, a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Any:
     if axis is None:
         return cumprod_gradient(g, out, a.reshape(g.shape), 0).reshape(a.shape)
 

@@ -1,5 +1,6 @@
 import os
 import random
+import runpy
 
 import numpy as np
 import pytest
@@ -130,3 +131,22 @@ def test_replacing_keeps_links_and_permissions(tmp_path):
     assert link.is_symlink()
     assert real.stat().st_mode & 0o777 == 0o640
     assert "1 inputs" in repr(graphmagic.load(real))
+
+
+@pytest.mark.parametrize(("file_format", "branches"), [("ONNX", 34), ("MINDIR", 60)])
+def test_a_long_chain_of_elif_is_refused(tmp_path, file_format, branches):
+    tests = "".join(f"    {'el' * bool(n)}if x[0] < {n}:\n        x = x + {n}\n" for n in range(branches))
+    (tmp_path / "chain.py").write_text(f"def chain(x):\n{tests}    return x\n")
+    with pytest.raises(graphmagic.ExportError, match="nest"):
+        chain = runpy.run_path(tmp_path / "chain.py")["chain"]
+        graphmagic.export(chain, np.ones(1), file_name=tmp_path / "net", file_format=file_format)
+
+
+@pytest.mark.parametrize("file_format", ["ONNX", "MINDIR"])
+def test_a_parameter_of_2_gib_is_refused(tmp_path, file_format):
+    weight = graphmagic.Parameter(0.0)
+    weight._data = np.broadcast_to(np.float32(0), 2**29)
+    with pytest.raises(graphmagic.ExportError, match=r"2 GiB|too large"):
+        graphmagic.export(
+            lambda x: x * weight, graphmagic.Tensor(1.0), file_name=tmp_path / "n", file_format=file_format
+        )

@@ -18,4 +18,4 @@ def test_an_example_runs(command, name):
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     assert done.stdout.count("Traceback (most recent call last)") == meant_to_fail
     assert "compiler-bug" not in done.stdout
-    assert " native" in done.stdout
+    assert " native" in done.stdout or name == "convolutions.ipynb"  # Its time is in BLAS and in copies.

@@ -33,6 +33,12 @@ CASES = [
     *((name, (MASK, B > 0.5), getattr(np, name)(MASK, B > 0.5)) for name in LOGICAL.split()),
     ("arccosh", (A + 1,), np.arccosh(A + 1)),
     ("invert", (WHOLE,), ~WHOLE),
+    ("dyn_shape", (A,), np.array(A.shape)),
+    *((name, (A[None, None], np.float32([[[[2]]]])), 2 * A[None, None]) for name in ("conv2d", "Conv2D")),
+    ("max_pool2d", (A[None, None], A.shape), A.max(keepdims=True)[None, None]),
+    ("avg_pool2d", (A[None, None], A.shape), A.mean(keepdims=True)[None, None]),
+    ("MaxPool", (A[None, None],), np.maximum(A[:-1], A[1:])[None, None]),
+    ("AvgPool", (A[None, None],), (A[:-1] + A[1:])[None, None] / 2),
     ("logical_not", (MASK,), ~MASK),
     ("rsqrt", (A,), A**-0.5),
     ("cast", (A * 9, gm.int32), (A * 9).astype("int32")),
@@ -116,7 +122,13 @@ CASES = [
     ("Split", (A,), (A[:, :2], A[:, 2:])),
     ("FillV2", (np.array([2, 1]), np.array(3)), np.full((2, 1), 3)),
 ]
-OPTIONS = {"MatMul": {"transpose_b": True}, "Split": {"axis": 1, "output_num": 2}}
+OPTIONS = {
+    "Conv2D": {"out_channel": 1, "kernel_size": 1},
+    "MaxPool": {"kernel_size": (2, 1)},
+    "AvgPool": {"kernel_size": (2, 1)},
+    "MatMul": {"transpose_b": True},
+    "Split": {"axis": 1, "output_num": 2},
+}
 DIFFERENTIABLE = [
     case
     for case in CASES

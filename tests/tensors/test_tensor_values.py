@@ -173,7 +173,7 @@ from mindspore.common import dtype as mstype
 from mindspore.common.tensor import Tensor
 assert Tensor is graphmagic.Tensor and ms.nn.Dense is graphmagic.nn.Dense
 assert P.Add()(Tensor(1, mstype.int32), 2) == 3 and not hasattr(ms, "Model")
-for code in "ms.nn.Conv2d", "from mindspore.nn import Conv2d", "import mindspore.dataset":
+for code in "ms.nn.Conv3d", "from mindspore.nn import Conv3d", "import mindspore.dataset":
     with pytest.raises((AttributeError, ImportError), match="graphmagic does not implement mindspore"):
         exec(code)
 sys.modules["mindspore"] = types.ModuleType("mindspore")

@@ -250,7 +250,7 @@ def has_two_ranks(x, t):
 
 
 def has_no_rule(x, t):
-    return math.gamma(t)  # here
+    return np.angle(x * t)  # here
 
 
 def needs_singular_values(x, t):

@@ -113,7 +113,7 @@ def _recipe(builder: Evaluator, value: Value, is_read: bool) -> _Recipe:
         return _computed(builder, LIST, thing.items, {}, is_read)
     elif isinstance(value, Constant):
         if not is_virtual(thing) and not is_users(thing):
-            return (type(thing), repr(thing)), lambda roots: thing
+            return (id(type(thing)), repr(thing)), lambda roots: thing
     elif value in builder.inputs:
         if not (isinstance(value.type, Wrapper) and builder.has_written):
             return builder.inputs[value].source, builder.inputs[value].source.read

@@ -40,7 +40,7 @@ def margins(pad_mode: str, padding: Any) -> tuple[int, ...] | None:
 
 
 def _places(
-    images: Array, kernel: Pair, stride: Pair, dilation: Pair, around: tuple[int, ...] | None, fill: object = 0
+    images: Array, kernel: Pair, stride: Pair, dilation: Pair, around: tuple[int, ...] | None, fill: float = 0
 ) -> list[Array]:
     """Return what each place in the window sees, as (channels, rows, columns, examples)."""
     if images.ndim != 4:
@@ -58,7 +58,7 @@ def _places(
     if all(type(width) is int and not width for both in widths for width in both):
         inner = call(np.ascontiguousarray, inner)
     else:
-        inner = np.pad(inner, ((0, 0), *widths, (0, 0)), constant_values=fill)
+        inner = call(np.pad, inner, ((0, 0), *widths, (0, 0)), constant_values=fill)
     return [inner[:, rows, columns] for rows in cuts[0] for columns in cuts[1]]
 
 
