@@ -50,6 +50,19 @@ def _erfcx(y: Array, x: Array) -> Array:
     return np.where(x > 50, series, 2 * np.minimum(x, 50) * y - _TWO_OVER_ROOT_PI)
 
 
+def _dawsn(y: Array, x: Array) -> Array:
+    u = np.square(1 / np.maximum(np.abs(x), 50))
+    series = -u / 2 * (1 + u * (1.5 + u * (3.75 + u * 13.125)))
+    return np.where(np.abs(x) > 50, series, 1 - 2 * np.clip(x, -50, 50) * y)
+
+
+def _psi_below(x: Array, step: Array) -> Array:
+    """`psi(x) - psi(x + step)`, which cancels if the step is small."""
+    is_small = np.abs(step) < np.cbrt(np.finfo(x.dtype).eps) * np.where(x > 0, x, 0)
+    by_slope = -step * call(_POLYGAMMA, np.where(is_small, x + step / 2, 1), order=1)
+    return np.where(is_small, by_slope, _S.psi(x) - _S.psi(x + step))
+
+
 def _rgamma(y: Array, x: Array) -> Array:
     """By reflection, since `psi` has poles where this has zeros."""
     high, low = np.where(x > 0, x, 1), np.where(x > 0, 0, x)
@@ -81,7 +94,7 @@ _SLOPES: dict[str, list[Callable[..., Any]]] = {
     "erfcx": [_erfcx],
     "erfinv": [lambda y, x: np.exp(y * y) / _TWO_OVER_ROOT_PI],
     "erfcinv": [lambda y, x: -np.exp(y * y) / _TWO_OVER_ROOT_PI],
-    "dawsn": [lambda y, x: 1 - 2 * x * y],
+    "dawsn": [_dawsn],
     "ndtr": [lambda y, x: np.exp(-x * x / 2) / _ROOT_TWO_PI],
     "ndtri": [lambda y, x: np.exp(y * y / 2) * _ROOT_TWO_PI],
     "log_ndtr": [lambda y, x: 2 / _ROOT_TWO_PI / _S.erfcx(-x / math.sqrt(2))],
@@ -97,8 +110,8 @@ _SLOPES: dict[str, list[Callable[..., Any]]] = {
     "gammaln": [lambda y, x: _S.psi(x)],
     "rgamma": [_rgamma],
     "psi": [lambda y, x: call(_POLYGAMMA, x, order=1)],
-    "beta": [lambda y, a, b: y * (_S.psi(a) - _S.psi(a + b)), lambda y, a, b: y * (_S.psi(b) - _S.psi(a + b))],
-    "betaln": [lambda y, a, b: _S.psi(a) - _S.psi(a + b), lambda y, a, b: _S.psi(b) - _S.psi(a + b)],
+    "beta": [lambda y, a, b: y * _psi_below(a, b), lambda y, a, b: y * _psi_below(b, a)],
+    "betaln": [lambda y, a, b: _psi_below(a, b), lambda y, a, b: _psi_below(b, a)],
     "gammainc": [_for_the_shape, _gamma_density],
     "gammaincc": [_for_the_shape, lambda y, a, x: -_gamma_density(y, a, x)],
     "j0": [lambda y, x: -_S.j1(x)],

@@ -19,9 +19,9 @@ _RENAMED = {"pow": "float_power", "round": "rint", "not_": "logical_not"} | {
 _OWN_RULES = ("log", "hypot", "trunc", "min", "max", "sum", "divmod")
 
 
-def _in_float64(twin: Primitive, *operands: object) -> object:
-    """`math` computes in float64, whatever it is given."""
-    return call(twin, *(each.astype(float, copy=False) if hasattr(each, "astype") else each for each in operands))
+def _in_64_bits(twin: Primitive, dtype: type, *operands: object) -> object:
+    """`math` computes on Python's numbers, whatever it is given."""
+    return call(twin, *(each.astype(dtype, copy=False) if hasattr(each, "astype") else each for each in operands))
 
 
 def _from_parts(real: Array, imaginary: Array) -> Array:
@@ -58,8 +58,8 @@ for _primitive in PRIMITIVES.values():
         _keeps = _primitive.target.dtype.kind in "iuf" and _primitive.target.cls is not int  # That is a count.
         add_rules(_primitive, *[lambda g, *_: g] * _keeps, batch=elementwise(_convert))
     elif _twin and _name not in _OWN_RULES:
-        _is_float = _family == "math" and _name not in ("gcd", "lcm")
-        _batch = elementwise(functools.partial(_in_float64, _twin)) if _is_float else _twin.batch
+        _widened = functools.partial(_in_64_bits, _twin, np.int64 if _name in ("gcd", "lcm") else float)
+        _batch = elementwise(_widened) if _family == "math" else _twin.batch
         add_rules(_primitive, *_twin.gradient, batch=_batch)
 
 

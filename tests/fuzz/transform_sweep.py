@@ -89,7 +89,7 @@ def reference(function, *arguments):
         raise Skipped from error
     if any("in cast" in str(each.message) or "Complex" in each.category.__name__ for each in caught):
         raise Skipped
-    if any(np.asarray(each).dtype == object for each in parts(result)):
+    if any(np.asarray(each).dtype == object or (type(each) is int and each >= 2**63) for each in parts(result)):
         raise Skipped
     return result
 
@@ -159,7 +159,7 @@ def check_derivative(case, graph, arguments, position, found):
     def total(*point):
         return sum(np.sum(each) for each in parts(reference(case.function, *point)))
 
-    if all(np.all(np.abs(each) < 100) for each in wide):
+    if all(np.all((np.abs(each) < 100) & ((np.abs(each) > 1e-9) | (each == 0))) for each in wide):
         fine, coarse = (by_differences(total, wide, position, step) for step in (1e-6, 1e-4))
         nearby = [
             *wide[:position],

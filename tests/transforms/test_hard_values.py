@@ -57,6 +57,8 @@ def test_under_vmap_and_in_both_formats(name, tmp_path):
         (lambda x: np.hypot(x[0], x[1]), A([-np.inf, 1]), [-1, 0]),
         (lambda x: np.cumprod(x)[-1], A([1e-200, 1e-200]), [1e-200, 1e-200]),
         (lambda x: special.log_ndtr(x), A([-1e8]), [1e8]),
+        (lambda x: special.dawsn(x), A([1e9]), [-5e-19]),
+        (lambda x: special.betaln(x, 1.0), A([1e17]), [-1e-17]),
         (lambda x: special.logsumexp(x), A([-np.inf, 1e300]), [0, 1]),
     ],
 )

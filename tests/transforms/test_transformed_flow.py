@@ -250,7 +250,7 @@ def has_two_ranks(x, t):
 
 
 def has_no_rule(x, t):
-    return np.angle(x * t)  # here
+    return np.fft.irfft(x * t)  # here
 
 
 def needs_singular_values(x, t):
