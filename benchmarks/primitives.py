@@ -18,6 +18,12 @@ import numpy as np
 
 SHAPES = [(8, 30), (200, 250), (20_000, 100)]
 ROUNDS, SECONDS_PER_TIMING = 5, 2e-3
+LOOP = """def run(a, b, m, rows, columns, steps):
+    r = 0
+    for _ in range(steps):
+        {}
+    return r
+"""
 NUMBERS, FLOATS, INTEGERS = "f8 f4 i8 i2 u1", "f8 f4", "i8 i4 u1"
 STATEMENTS = {
     NUMBERS: """r = a + b; r = a * b; r = a < b; r = -a; r = abs(a); r = np.maximum(a, b); r = a.clip(2, 50); a += b
@@ -27,7 +33,8 @@ STATEMENTS = {
         r = a[rows]; r = a[rows, columns]; r = np.concatenate((a, b))""",
     FLOATS: "r = a / b; r = np.sqrt(a); r = np.exp(a); r = a ** 2; r = np.floor(a); r = np.isnan(a); r = a.std()",
     INTEGERS: "r = a // 3; r = a % 3; r = a >> 2; r = a & b",
-    "?": "r = m.any(); r = m.all(); r = m.any(0); r = m.any(1); r = m.all(1); r = m.sum(); r = np.count_nonzero(m); r = ~m",
+    "?": """r = m.any(); r = m.all(); r = m.any(0); r = m.any(1); r = m.all(1); r = m.sum(); r = np.count_nonzero(m)
+        r = ~m""",
     "f8 u1": "r = a[m]; a[m] = 1; r = np.where(m, a, b)",
 }
 
@@ -46,9 +53,10 @@ def cases() -> Iterator[Case]:
                 yield Case(statement, dtype, order)
 
 
-def looping(statement: str) -> Callable[..., object]:
-    source = f"def run(a, b, m, rows, columns, steps):\n    r = 0\n    for _ in range(steps):\n        {statement}\n    return r\n"
-    name, namespace = f"<{statement}>", {"np": np}
+def looping(case: Case) -> Callable[..., object]:
+    """Each case has a file name of its own, because the versions that one source may have are limited."""
+    source = LOOP.format(case.statement)
+    name, namespace = f"<{case}>", {"np": np}
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     exec(compile(source, name, "exec"), namespace)
     return namespace["run"]
@@ -60,7 +68,7 @@ def operands(case: Case, shape: tuple[int, int], density: float) -> list[Any]:
     def laid_out(array: np.ndarray) -> np.ndarray:
         return array.repeat(2, 1)[:, ::2] if case.order == "strided" else np.asarray(array, order=case.order)
 
-    a, b = (laid_out(random.uniform(1, 100, shape).astype(case.dtype)) for _ in range(2))
+    a, b = (laid_out(random.uniform(1, 80, shape).astype(case.dtype)) for _ in range(2))
     return [a, b, laid_out(random.random(shape) < density), *(random.integers(0, size, shape[0]) for size in shape)]
 
 
@@ -84,8 +92,8 @@ def main() -> int:
     parser.add_argument("words", nargs="*", default=[""], help="take the statements that hold one of these")
     words, count, failures = parser.parse_args().words, 0, 0
     for case in (each for each in cases() if any(word in each.statement for word in words)):
-        plain = looping(case.statement)
-        compiled = gm.jit(looping(case.statement), "O2", fullgraph=True)
+        plain = looping(case)
+        compiled = gm.jit(looping(case), "O2", fullgraph=True)
         densities = (0.0, 0.001, 0.5, 1.0) if re.search(r"\bm\b", case.statement) else (0.5,)
         for shape, density in itertools.product(SHAPES, densities):
             try:

@@ -107,14 +107,14 @@ def write(writer: PortableWriter, x: Value, key: list[Any], value: Value, adds: 
     """Return a copy of `x` with `value` put or added at `key`."""
     while key and _is_whole(key[-1]) and not any(item is ... for item in key[:-1]):
         key = key[:-1]
-    rank = array_type(x).ndim
+    rank, add = array_type(x).ndim, "logical_or" if array_type(x).dtype == bool else "add"
     if not key:
         value = _stretched(writer, value, writer.sizes(x))
-        return writer.elementwise("add", x, value) if adds else value
+        return writer.elementwise(add, x, value) if adds else value
     if len(key) == 1 and _is_mask(mask := key[0]) and array_type(value).ndim <= rank - array_type(mask).ndim:
         while array_type(mask).ndim < rank:
             mask = writer.expand(mask, array_type(mask).ndim)
-        return writer.where(mask, writer.elementwise("add", x, value) if adds else value, x)
+        return writer.where(mask, writer.elementwise(add, x, value) if adds else value, x)
     sizes = writer.sizes(x)
     if all(isinstance(item, Value) for item in key):
         key = _without_masks(writer, key)

@@ -152,7 +152,8 @@ class LoopCall(Node):
 class Reduce(Node):
     """A reduction over the last `axes` axes of a contiguous operand, or with `whole` over all of it.
 
-    Its operation is the name of a ufunc, `argmax` or `argmin`. A sum adds trees of up to `longest_tree` elements.
+    Its operation is the name of a ufunc, `argmax`, `argmin`, or `count` for the true elements of a mask.
+    A sum adds trees of up to `longest_tree` elements.
     """
 
     axes: int = 1

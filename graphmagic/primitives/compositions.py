@@ -167,7 +167,8 @@ def _interp(*operands: object) -> object:
     slope = np.where(is_outside, 0, fp[right] - fp[left]) / np.where(is_outside, 1, xp[right] - xp[left])
     near, far = (slope * np.where(is_outside, 0, x - xp[each]) + fp[each] for each in (left, right))
     # Beside an infinite knot or value, NumPy tries these in turn.
-    other = np.where((x == xp[left]) | (np.isnan(far) & (fp[left] == fp[right]) & (x == x)), fp[left], far)
+    is_level = np.isnan(far) & (fp[left] == fp[right]) & (x == x)
+    other = np.where(is_outside | (x == xp[left]) | is_level, fp[left], far)
     return np.where(np.isnan(near), other, near)
 
 

@@ -178,6 +178,8 @@ def check_derivative(case, graph, arguments, position, found):
         is_lost = np.isfinite(other) & (
             ~np.isfinite(found) | ((found == 0) & (np.abs(other) > 1e-30) & (np.abs(other) < 1e-6))
         )
+        if case.name == "special.rel_entr" and position == 0:  # At 0 the slope is -inf, where JAX's `where` gives 0.
+            is_lost &= ~((wide[0] == 0) & np.isneginf(found))
         if is_lost.any() and found.dtype != np.float16:
             raise Wrong(f"the gradient for operand {position} is {found[is_lost]}, and JAX gives {other[is_lost]}")
 
@@ -267,7 +269,8 @@ def check(seed, number):
     except (Unsupported, TransformError, ExportError) as error:
         return "refused", f"{way} {case.name} {' '.join(map(str, dtypes))}: {str(error).splitlines()[-1]}"
     except Exception as error:
-        if isinstance(error, OverflowError) and "under vmap" in str(error):
+        has_no_derivative = way == "grad" and isinstance(error, np.linalg.LinAlgError) and "Singular" in str(error)
+        if has_no_derivative or (isinstance(error, OverflowError) and "under vmap" in str(error)):
             return "refused", f"{way} {case.name}: {error}"
         shown = [np.asarray(each).tolist() for each in made[0]] if made else ""
         return "wrong", f"{way} {case.name} {' '.join(map(str, dtypes))} #{number}: {error!r}\n    {shown}"

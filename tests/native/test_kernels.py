@@ -342,3 +342,47 @@ def test_ptp_is_a_function_and_not_a_method(same):
         """,
         raises="AttributeError",
     )
+
+
+@pytest.mark.parametrize("shape", [(0, 70), (70, 0), (9, 63), (37, 65), (3001, 130)])
+@pytest.mark.parametrize("view", ["m", "m.T", "m[::2, ::3]"])
+def test_masks_are_counted_and_searched(same, shape, view):
+    """A byte of 2 is true as well."""
+    same(
+        f"""
+        m = rng.choice(np.uint8([0, 1, 2]), {shape}, p=[0.98, 0.01, 0.01]).view(bool)
+        m = {view}; n = ~m; a = m * 1.5
+        """,
+        """
+        found = m.any(), m.all(), n.any(), n.all(), m.any(0), m.any(1), n.all(0), n.all(1)  # native
+        counts = m.sum(), m.sum(0), m.sum(1), np.count_nonzero(m), np.count_nonzero(a), (a > 1).sum()  # native
+        print()
+        shares = ((a > 1).mean(), m.mean(1)) if m.size else None
+        """,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint16", "int64", "bool"])
+def test_searches_give_the_first_best_element_in_short_and_long_rows(same, dtype):
+    same(
+        f"""
+        long = rng.integers(0, 9, (50, 333)).astype({dtype!r}); short = long[:, :31].copy()
+        long[::7, 200:210] = short[::7, 20:25] = np.nan if long.dtype.kind == "f" else 0
+        """,
+        """
+        rows = long.argmax(1), long.argmin(1), short.argmax(1), short.argmin(1)  # native
+        wholes = long.argmax(), short[3].argmin(), long[:, 5].argmax(), (long[1] * long[2]).argmin()  # native
+        """,
+    )
+
+
+@pytest.mark.parametrize("other", [0, 15, 16, 39])
+def test_zeros_of_both_signs_down_a_column(same, other):
+    same(
+        f"z = np.zeros((40, 50)); z[{other}, 49] = -0.0; plain = np.zeros((40, 50))",
+        """
+        alike = plain.max(axis=0), (-plain).min(axis=0)  # native
+        print()
+        mixed = z.max(axis=0), z.min(axis=0)
+        """,
+    )

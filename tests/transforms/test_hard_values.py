@@ -12,9 +12,18 @@ from scipy import special
 import graphmagic as gm
 
 A = np.array
+
+
+def added_at(array, key):
+    array = array.copy()
+    np.add.at(array, key, True)
+    return array
+
+
 CASES = {
     "polyval of ints": (lambda a: np.polyval(A([1.0, 0, 0, 0, 0, 0, 0]), a), A([2020, 2])),
     "interp on a repeated knot": (lambda a: np.interp(a, A([0.0, 1, 1]), A([0.0, 5, 7])), A([0.5, 3.0, 1.0])),
+    "interp before a NaN": (lambda a: np.interp(a, A([0.0, 1, 2]), A([np.nan, 5, 7])), A([-1.0, 1.5])),
     "interp of uint8": (lambda a: np.interp(A([0.5]), A([0, 1]), a), A([200, 100], np.uint8)),
     "searchsorted for NaN": (lambda a: np.searchsorted(a, a[::-1]), A([1.0, 2, np.nan])),
     "einsum that broadcasts": (lambda a: np.einsum("ij,ij->i", a, a[:, :1]), np.arange(6.0).reshape(2, 3)),
@@ -24,6 +33,7 @@ CASES = {
     "linspace downwards in uint32": (lambda a: np.linspace(a[0], a[1], 3), A([9, 1], np.uint32)),
     "widest shifts": (lambda a: (a >> 31) + (a >> 40) + (a << 31), A([-5, 5], np.int32)),
     "unsigned shift": (lambda a: a >> 4, A([200, 17], np.uint8)),
+    "adding flags under a mask": (lambda a: added_at(a, A([True, False, True])), A([False, False, True])),
     "sum of uint8": (lambda a: a.sum(), A([200, 255], np.uint8)),
     "sum and product past 2**53": (lambda a: a.sum() + a.prod(), A([2**62 + 1, 3])),
     "integer power": (lambda a: a**a, A([3, 39])),

@@ -1,9 +1,12 @@
-"""The code of each reduction of the kernel IR, in NumPy's own order. `operation` names a ufunc or a search."""
+"""The code of each reduction of the kernel IR, in NumPy's own order.
+
+`operation` names a ufunc, a search or COUNT.
+"""
 
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -12,9 +15,12 @@ from graphmagic.machine import vectors
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import F64, FLAG, I64, Register, integer_kind, kind_of
 from graphmagic.native.emitting.inner_loops import call_loop
-from graphmagic.native.host.numpy_internals import symbol_for_loop
+from graphmagic.native.emitting.masks import count_true
+from graphmagic.native.host.numpy_internals import symbol_for_function, symbol_for_loop
 from graphmagic.primitives.table import Checks
 
+COUNT = "count"  # Of the true elements of a mask.
+SHORTEST_VECTOR_SEARCH = 32
 SEARCHES: dict[str, Callable[[Register, Register], Register]] = {"argmax": operator.gt, "argmin": operator.lt}
 
 
@@ -49,6 +55,33 @@ def combine(checks: Checks, operation: str, a: Register, b: Register) -> Registe
     return (a.is_nan() | (a >= b if is_largest else a <= b)).select(a, b)
 
 
+def combine_all(
+    checks: Checks, operation: str, first: Register, elements: Callable[[], Iterable[Register]]
+) -> Register:
+    """`elements` writes a loop. An extreme of floats sets NaNs aside, so that each step waits for one instruction."""
+    function, kind = checks.function, first.kind
+    total = Slot(function, kind, first, first.lanes)
+    if operation == "add" or kind.family != "f":
+        for element in elements():
+            total.set(combine(checks, operation, total.get(), element))
+        return total.get()
+    test, worst = ("ogt", -math.inf) if operation == "maximum" else ("olt", math.inf)
+    nan = Slot(function, kind, first, first.lanes)
+    total.set(first.is_nan().select(worst, first))
+    for element in elements():
+        number = element.is_nan().select(worst, element)
+        nan.set(nan.get().is_nan().select(nan.get(), element))
+        total.set(number.binary_test(test, total.get()).select(number, total.get()))
+    _leave_if_zeros_differ(checks, total.get(), elements())  # A tie keeps the earlier one, so `first` needs no look.
+    return nan.get().is_nan().select(nan.get(), total.get())
+
+
+def _leave_if_zeros_differ(checks: Checks, best: Register, elements: Iterable[Register]) -> None:
+    with checks.function.when(best.equals(0.0).in_any_lane()):
+        for element in elements:
+            checks.leave_if(_is_other_zero(best, element))
+
+
 def _is_other_zero(a: Register, b: Register) -> Register:
     """Which of 0.0 and -0.0 is the maximum depends on how NumPy's loop lines them up."""
     kind = integer_kind("i", a.kind.bits)
@@ -64,20 +97,33 @@ def reduce_row(
     checks: Checks, operation: str, dtype: np.dtype, row: Register, length: Register, target: Register
 ) -> None:
     if operation in SEARCHES:
-        target.store(_search_row(checks.function, operation, dtype, row, length))
+        target.store(search_row(checks.function, operation, dtype, row, length))
+        return
+    if operation == COUNT:
+        target.store(count_true(checks.function, row, length))
         return
     function, kind, identity = checks.function, kind_of(dtype), getattr(np, operation).identity
     target.store(row.load(kind) if identity is None else function.constant(kind, identity))
     call_loop(function, loop_for(operation, dtype), length, (target, 0), (row, dtype.itemsize), (target, 0))
     if identity is None and dtype.kind == "f":
-        best = target.load(kind)
-        with function.when(best.equals(0.0)):
-            for index, lanes in vectors.strips(function, length, vectors.lanes_for([dtype]), may_repeat=True):
-                checks.leave_if(_is_other_zero(best, (row + index * dtype.itemsize).load(kind, lanes)))
+        strips = vectors.strips(function, length, vectors.lanes_for([dtype]), may_repeat=True)
+        elements = ((row + index * dtype.itemsize).load(kind, lanes) for index, lanes in strips)
+        _leave_if_zeros_differ(checks, target.load(kind), elements)
 
 
-def _search_row(function: Function, operation: str, dtype: np.dtype, row: Register, length: Register) -> Register:
-    """Find the first best element, or the first NaN."""
+def search_row(function: Function, operation: str, dtype: np.dtype, row: Register, length: Register) -> Register:
+    """Find the first best element, or the first NaN. NumPy's own function is the quicker on a long row."""
+    found, is_long = function.buffer(8), length >= SHORTEST_VECTOR_SEARCH
+    if is_long.known != 0:
+        with function.when(is_long):
+            function.call(symbol_for_function(operation, dtype), None, row, length, found, 0)
+    if is_long.known != 1:
+        with function.when(~is_long):
+            found.store(_search_in_turn(function, operation, dtype, row, length))
+    return found.load(I64)
+
+
+def _search_in_turn(function: Function, operation: str, dtype: np.dtype, row: Register, length: Register) -> Register:
     kind = kind_of(dtype)
     best, found = Slot(function, kind, row.load(kind)), Slot(function, I64, 0)
     has_nan = Slot(function, FLAG, 0)

@@ -1,6 +1,7 @@
 """Writes each kind of stage of a kernel, for one block of rows."""
 
 import functools
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -8,10 +9,10 @@ from graphmagic.fusion.faults import may_set_flags, total_shows_every_fault
 from graphmagic.fusion.nodes import Accumulate, Array, LoopCall, Reduce, Roll, only_array
 from graphmagic.fusion.planner import Stage
 from graphmagic.machine import vectors
-from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import POINTER, Register, kind_of, store_number
+from graphmagic.machine.function import Function
+from graphmagic.machine.registers import POINTER, U8, Kind, Register, kind_of, store_number
 from graphmagic.native.codegen.blocks import Block
-from graphmagic.native.codegen.reduction_rules import combine, neutral, reduce_row
+from graphmagic.native.codegen.reduction_rules import combine_all, neutral, reduce_row
 from graphmagic.native.codegen.vector_loop import ElementLoop
 from graphmagic.native.emitting.inner_loops import call_loop
 from graphmagic.native.emitting.views import address_of
@@ -81,9 +82,13 @@ def _write_reduce(block: Block, node: Reduce) -> None:
 
 
 def _write_accumulate(block: Block, node: Accumulate) -> None:
-    function, operand, kind, size = block.function, only_array(node), kind_of(node.dtype), node.dtype.itemsize
+    function, operand, size, is_sum = block.function, only_array(node), node.dtype.itemsize, node.operation == "add"
+    kind = U8 if node.dtype.kind == "b" else kind_of(node.dtype)  # A vector of flags is packed at every step.
     axes, source = block.shape(operand), block.part_of(operand, len(operand.shape)).data
-    width, initial = block.product(axes[node.axes.stop :]), block.take(neutral(function, node.operation, node.dtype))
+    width, initial = (
+        block.product(axes[node.axes.stop :]),
+        block.take(neutral(function, node.operation, node.dtype)).to(kind),
+    )
     if node.total:
         count, length, target = function.word(1), block.count(axes[: node.axes.stop]), block.take_size(node.total.start)
     else:
@@ -93,13 +98,21 @@ def _write_accumulate(block: Block, node: Accumulate) -> None:
     with function.count(0, count) as outer, function.count(0, length.larger(1), SLICES_AT_ONCE) as start:
         sums, slices = target + outer * width * size, source + outer * length * width * size
         stop, is_first = (start + SLICES_AT_ONCE).smaller(length), is_first_block & start.equals(0)
-        for column, taken in vectors.strips(function, width, lanes, may_repeat=False):
-            address, elements = sums + column * size, slices + column * size
-            total = Slot(function, kind, is_first.select(initial, address.load(kind, taken)), taken)
-            with function.count(start, stop) as row:
-                so_far, element = total.get(), (elements + row * width * size).load(kind, taken)
-                total.set(combine(block.checks, node.operation, so_far, element))
-            address.store(total.get())
+        for column, taken in vectors.strips(function, width, lanes, may_repeat=not is_sum):
+            address = sums + column * size
+            elements = functools.partial(
+                _column, function, slices + column * size, width * size, start, stop, kind, taken
+            )
+            so_far = is_first.select(initial, address.load(kind, taken))
+            total = combine_all(block.checks, node.operation, so_far, elements)
+            address.store(total.smaller(1) if node.dtype.kind == "b" else total)
+
+
+def _column(
+    function: Function, top: Register, step: Register, start: Register, stop: Register, kind: Kind, lanes: int
+) -> Iterator[Register]:
+    with function.count(start, stop) as row:
+        yield (top + row * step).load(kind, lanes)
 
 
 def _write_roll(block: Block, node: Roll) -> None:

@@ -22,7 +22,7 @@ C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x1, 0x4, 0x100, 0
 BUFFER_SIZE = 8192
 _C_API = {"PyArray_Scalar": 60, "PyArray_Resize": 80, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 _C_API |= {"PyDataType_GetArrFuncs": 365}
-_DOT_FUNCTION = 27 * 8  # In a dtype's table of functions.
+_DTYPE_FUNCTIONS = {"argmax": 26, "dot": 27, "argmin": 46}  # In `PyArray_ArrFuncs`, which NumPy 2's ABI fixes.
 
 _addresses: dict[str, int] = {}
 _kept_alive: list[object] = []
@@ -128,12 +128,19 @@ def symbol_for_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype]) -> str:
 
 
 @functools.cache
-def symbol_for_dot(dtype: np.dtype) -> str:
-    """Name the function that `dot` and `matmul` call for two vectors."""
-    symbol = f"dot.{dtype.char}"
+def symbol_for_function(name: str, dtype: np.dtype) -> str:
+    """Name one of a dtype's own functions. `dot` is the one that `dot` and `matmul` call for two vectors."""
     functions_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(address_of("numpy.PyDataType_GetArrFuncs"))
-    _addresses[symbol] = ctypes.c_size_t.from_address(functions_of(dtype) + _DOT_FUNCTION).value
-    return symbol
+    address = read_memory(functions_of(dtype) + 8 * _DTYPE_FUNCTIONS[name], ctypes.c_size_t)
+    if not address or (name != "dot" and _search(address, np.array([0, 0, 1, 0], dtype)) != 2 * (name == "argmax")):
+        raise Unsupported(reasons.NO_KERNEL, name)
+    return symbol_for_address(f"{name}.{dtype.char}", address)
+
+
+def _search(address: int, probe: np.ndarray) -> int:
+    found, word = np.full(1, -1, np.intp), ctypes.c_ssize_t
+    ctypes.PYFUNCTYPE(None, *[word] * 4)(address)(probe.ctypes.data, probe.size, found.ctypes.data, 0)
+    return int(found[0])
 
 
 @functools.cache

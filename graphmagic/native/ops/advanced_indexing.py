@@ -11,10 +11,11 @@ from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ArrayType, TupleType, Type
 from graphmagic.machine import vectors
 from graphmagic.machine.function import Module, Slot
-from graphmagic.machine.registers import FLAG, I64, POINTER, Number, Register, copy_bytes, has_kind, store_number
+from graphmagic.machine.registers import I64, POINTER, Number, Register, copy_bytes, has_kind, store_number
 from graphmagic.native.codegen.deferred import user_shape
 from graphmagic.native.emitting.copying import may_overlap
 from graphmagic.native.emitting.emitter import Emitter
+from graphmagic.native.emitting.masks import count_true
 from graphmagic.native.emitting.values import (
     Array,
     Items,
@@ -110,15 +111,7 @@ def write(
 
 
 def _count(emitter: Emitter, mask: Memory) -> Register:
-    module = emitter.function.module
-    if "count_true" not in module.functions:
-        function = module.function("count_true", I64, [POINTER, I64], hints="noinline")
-        data, size = function.parameters
-        total = Slot(function, I64, 0)
-        for index, lanes in vectors.strips(function, size, vectors.VECTOR_BYTES, may_repeat=False):
-            total.set(total.get() + (data + index).load(FLAG, lanes).as_bits().intrinsic("ctpop").to(I64))
-        function.finish(total.get())
-    return emitter.function.call("count_true", I64, mask.data, mask.size)
+    return count_true(emitter.function, mask.data, mask.size)
 
 
 def _move(emitter: Emitter, array: Memory, mask: Memory, packed: Memory, way: _Way) -> None:

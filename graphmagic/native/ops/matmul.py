@@ -71,7 +71,9 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Scalar | Me
 def _dot(emitter: Emitter, a: Memory, b: Memory, target: Register) -> Register:
     function, (length,) = emitter.function, a.shape
     steps = [(length < 2).select(0, each.strides[0]) for each in (a, b)]
-    function.call(numpy_internals.symbol_for_dot(a.dtype), None, a.data, steps[0], b.data, steps[1], target, length, 0)
+    function.call(
+        numpy_internals.symbol_for_function("dot", a.dtype), None, a.data, steps[0], b.data, steps[1], target, length, 0
+    )
     return target.load(kind_of(a.dtype))
 
 

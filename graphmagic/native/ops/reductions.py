@@ -17,9 +17,10 @@ from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import Register, has_kind, kind_of, parts
 from graphmagic.native.codegen.deferred import Lazy, in_memory_order, user_shape
-from graphmagic.native.codegen.reduction_rules import SEARCHES, divide_total, fold, loop_for
+from graphmagic.native.codegen.reduction_rules import COUNT, SEARCHES, divide_total, fold, loop_for, search_row
 from graphmagic.native.emitting import boxing
-from graphmagic.native.emitting.values import Array, LoweredValue, Scalar, expect
+from graphmagic.native.emitting.masks import any_or_all, count_true
+from graphmagic.native.emitting.values import Array, LoweredValue, Memory, Scalar, expect
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives import reductions
@@ -61,9 +62,12 @@ class _Reduction:
         self.operation = _OPERATIONS[self.primitive]
         self.is_search = self.operation in SEARCHES
         self.dtype = source.dtype if self.is_search else dtype_of(node.output.type)
-        self.is_ordered = self.operation == "add" and self.dtype.kind == "f"
         last = source.shape[0 if self.fortran else -1]
         self.is_short = self.is_last and len(axes) == 1 and 0 < (last or 0) <= SMALL_AXIS and not self.is_search
+        adds_flags = self.operation == "add" and (source.dtype == bool or self.primitive is reductions.COUNT_NONZERO)
+        if adds_flags and self.is_last and not self.is_short:
+            self.operation, self.dtype = COUNT, np.dtype(bool)
+        self.is_ordered = self.operation == "add" and self.dtype.kind == "f"
         if tuple(self.axes) != axes or not axes or not self._follows_numpy():
             raise Unsupported(reasons.NO_KERNEL, self.primitive.name)
 
@@ -75,7 +79,8 @@ class _Reduction:
             has_known_order = (
                 not self.is_ordered or self.is_short or source.layout.contiguous or numpy_internals.sums_are_one_tree()
             )
-            return isinstance(self.node.output.type, ScalarType) and not self.is_search and has_known_order
+            is_scalar = isinstance(self.node.output.type, ScalarType)
+            return is_scalar and has_known_order and not (self.is_search and self.fortran)
         return not (self.fortran and source.ndim > 2)
 
     def _is_window(self) -> bool:
@@ -117,6 +122,8 @@ class _Reduction:
             emitter.leave_if(length.equals(0))
         if self.is_ordered and self.is_last and not self.is_whole and not numpy_internals.sums_are_one_tree():
             emitter.leave_if(length > numpy_internals.BUFFER_SIZE)
+        if self.is_whole and isinstance(operand, Memory) and self.operation.startswith("logical_"):
+            return self._scalar(any_or_all(emitter.function, getattr(np, self.operation), operand), length)
         if not self.is_short:
             operand = arithmetic.contiguous(operand, shape, self.fortran)
         if self.is_whole:
@@ -127,6 +134,7 @@ class _Reduction:
         reduced = self._along_axes(operand, shape, kept, fortran)
         if self.primitive is not reductions.MEAN:
             return reduced
+        dtype = dtype_of(self.node.output.type)
         operands = arithmetic.operand(reduced, dtype, kept, fortran), length
         return self.scheduler.defer(
             self.scheduler.lazy(Map, dtype, kept, operands, operation="divide_total", fortran=fortran, faults=True)
@@ -141,25 +149,35 @@ class _Reduction:
         )
 
     def _total(self, operand: Array, shape: list[Register]) -> Register:
+        function = self.emitter.function
+        if self.is_search:
+            array = self.scheduler.briefly_in_memory(operand)
+            return search_row(function, self.operation, self.dtype, array.data, array.size)
+        if self.operation == COUNT and isinstance(operand, Memory):
+            return count_true(function, operand.data, operand.size)
         if isinstance(operand, Lazy) and len(shape) > 1 and not operand.node.is_flat:
             operand = self.arithmetic.operand(
                 self.scheduler.briefly_in_memory(operand), self.dtype, shape, self.fortran
             )
-        loop_for(self.operation, self.dtype)
         has_short_trees = self.is_ordered and not numpy_internals.sums_are_one_tree()
         longest_tree = numpy_internals.BUFFER_SIZE if has_short_trees else None
-        total = self._lazy(Reduce, self.dtype, shape, operand, whole=True, longest_tree=longest_tree)
-        return parts(self.scheduler.total(total))[0]
+        return parts(self.scheduler.total(self._by_rows(shape, operand, whole=True, longest_tree=longest_tree)))[0]
+
+    def _by_rows(self, shape: list[Register], operand: Array, **fields: object) -> Lazy:
+        """What the kernel will call is looked up now, while its absence can still be heeded."""
+        dtype = np.dtype(np.intp) if self.is_search or self.operation == COUNT else self.dtype
+        if self.is_search:
+            numpy_internals.symbol_for_function(self.operation, self.dtype)
+        else:
+            loop_for("add" if self.operation == COUNT else self.operation, dtype)
+        return self._lazy(Reduce, dtype, shape, operand, **fields)
 
     def _along_axes(self, operand: Array, shape: list[Register], kept: list[Register], fortran: bool) -> Array:
         dtype, defer = self.dtype, self.scheduler.defer
         if self.is_short:
             return defer(self._lazy(Fold, dtype, kept, operand, fortran=fortran, carries=self.is_ordered))
         if self.is_last:
-            if not self.is_search:
-                loop_for(self.operation, dtype)
-            result_dtype = dtype_of(self.node.output.type)
-            return defer(self._lazy(Reduce, result_dtype, kept, operand, fortran=fortran, axes=len(self.axes)))
+            return defer(self._by_rows(kept, operand, fortran=fortran, axes=len(self.axes)))
         if self.is_search:
             return self._sweep(operand, kept, fortran)
         if dtype.kind == "f":  # With nothing after the reduced axes, NumPy would treat them as the last.
@@ -185,6 +203,7 @@ class _Reduction:
     def _scalar(self, total: Register, count: Register) -> Scalar:
         result = self.node.output.type
         assert isinstance(result, ScalarType)
+        total = total.to(kind_of(result.dtype))
         return Scalar(result, divide_total(total, count) if self.primitive is reductions.MEAN else total)
 
 
