@@ -560,3 +560,163 @@ def viterbi(transition, emission, observed):
     best, came_from = lax.scan(forward, emission[:, observed[0]], observed[1:])
     first, rest = lax.scan(lambda state, origins: (origins[state], state), best.argmax(), came_from, reverse=True)
     return jnp.append(first, rest)
+
+
+@jit
+def masked_orbits(c):
+    def step(number, state):
+        z, age = state
+        inside = abs(z) < 2.0
+        return jnp.where(inside, z * z + c, z), jnp.where(inside, number, age)
+
+    return lax.fori_loop(0, 150, step, (jnp.zeros_like(c), jnp.zeros(c.shape, int)))[1]
+
+
+@jit
+def dwindling_orbits(c):
+    def step(number, state):
+        z, when = state
+        z = jnp.where(when == 0, z * z + c, z)
+        return z, jnp.where((when == 0) & (abs(z) > 2.0), number + 1, when)
+
+    return lax.fori_loop(0, 200, step, (c, jnp.zeros(len(c), int)))[1]
+
+
+@jit
+def charged_beads(place, charge):
+    def step(place):
+        x, y = place[:, 0:1], place[:, 1:2]
+        dx, dy = x.T - x, y.T - y
+        weight = dx**2 + dy**2
+        weight = jnp.where(weight > 0, (weight + 0.05) ** -1.5, 0)
+        return place + 0.001 * (-jnp.hstack(((dx * weight) @ charge, (dy * weight) @ charge)) - place)
+
+    return repeat(1500, step, place)
+
+
+@jit
+def soil_columns(heat, conductance):
+    def down(state, layer):
+        (upper, rest, above), (warmth, below) = state, layer
+        scale = 1 / (1 + above + below + above * upper)
+        upper, rest = -below * scale, (warmth + above * rest) * scale
+        return (upper, rest, below), (upper, rest)
+
+    def up(lower, layer):
+        return (layer[1] - layer[0] * lower,) * 2
+
+    def step(heat):
+        return lax.scan(up, zero, lax.scan(down, (zero,) * 3, (heat, layers))[1], reverse=True)[1]
+
+    layers, zero = jnp.moveaxis(conductance, 2, 0), jnp.zeros(heat.shape[:2])
+    return jnp.moveaxis(repeat(20, step, jnp.moveaxis(heat, 2, 0)), 0, 2)
+
+
+@jit
+def column_filter(signal):
+    def step(last_two, column):
+        new = 0.25 * column + 0.9 * last_two[0] - 0.15 * last_two[1]
+        return (new, last_two[0]), new
+
+    def sweep(columns):
+        return jnp.concatenate([columns[:2], lax.scan(step, (columns[1], columns[0]), columns[2:])[1]])[::-1]
+
+    return repeat(30, sweep, signal.T).T
+
+
+@jit
+def butterfly_transform(signals):
+    def transform(y):
+        size, pair, done = len(y), jnp.array([[1, 1], [1, -1]], complex), 1
+        while done < size:
+            left = size // (2 * done)
+            turns = jnp.repeat(jnp.exp(-1j * jnp.pi * jnp.arange(done) / done), left)
+            halves = y.reshape(done, 2, left).transpose(1, 0, 2).reshape(2, -1)
+            y, done = (pair @ halves.at[1].multiply(turns)).reshape(size), 2 * done
+        return y
+
+    return vmap(transform)(signals)
+
+
+@jit
+def haar_pyramid(images):
+    def energies(image):
+        found = []
+        for _ in range(5):
+            tiles = image.reshape(len(image) // 2, 2, -1, 2).transpose(1, 3, 0, 2)
+            coarse = (tiles[0, 0] + tiles[0, 1] + tiles[1, 0] + tiles[1, 1]) / 4
+            found.append(((image - jnp.repeat(jnp.repeat(coarse, 2, axis=0), 2, axis=1)) ** 2).sum())
+            image = coarse
+        return jnp.stack(found)
+
+    return lax.map(energies, images)
+
+
+@jit
+def digit_network(digits, first, second, dense):
+    x = digits
+    for filters in first, second:
+        side = x.shape[1] - 2
+        x = sum(x[:, i : i + side, j : j + side] @ filters[i, j] for i in range(3) for j in range(3))
+        x = jnp.maximum(x, 0).reshape(len(x), side // 2, 2, side // 2, 2, -1).max(axis=(2, 4))
+    return jax.nn.softmax(x.reshape(len(x), -1) @ dense)
+
+
+@jit
+def attention_heads(queries, keys, values):
+    def attend(sample):
+        q, k, v = (each.reshape(48, 8, 16).transpose(1, 0, 2) for each in sample)
+        return (jax.nn.softmax(q @ k.transpose(0, 2, 1) / 4) @ v).transpose(1, 0, 2).reshape(48, 128)
+
+    return lax.map(attend, (queries, keys, values))
+
+
+@jit
+def kalman_track(seen, move, look):
+    def step(belief, point):
+        state, spread = move @ belief[0], move @ belief[1] @ move.T + 0.01 * jnp.eye(4)
+        gain = spread @ look.T @ jnp.linalg.inv(look @ spread @ look.T + 0.5 * jnp.eye(2))
+        state += gain @ (point - look @ state)
+        return (state, spread - gain @ look @ spread), state
+
+    return lax.scan(step, (jnp.zeros(4), jnp.eye(4)), seen)[1]
+
+
+@jit
+def matrix_balancing(table):
+    def step(state):
+        table = state[0] / state[0].sum(axis=1, keepdims=True)
+        table /= table.sum(axis=0)
+        return table, (table @ jnp.linspace(0, 1, table.shape[1])).max()
+
+    return repeat(20, step, (table, 0.0))
+
+
+@jit
+def lagged_products(frames):
+    return jnp.stack([(frames[:, lag:] * frames[:, : 80 - lag]).sum(axis=1) for lag in range(24)], axis=1)
+
+
+@jit
+def triangle_updates(factors):
+    def step(out, column):
+        return out + 0.5 * column[:, None] * column, None
+
+    return jnp.tril(lax.scan(step, jnp.zeros((len(factors),) * 2), factors.T)[0])
+
+
+@jit
+def element_stiffness(shapes, material):
+    blocks = shapes.transpose(0, 2, 1) @ material @ shapes
+    places = 6 * (jnp.arange(len(shapes)) // 20)[:, None] + jnp.arange(12)
+    return jnp.zeros((6 * len(shapes) // 20 + 12,) * 2).at[places[:, :, None], places[:, None]].add(blocks)
+
+
+@jit
+def window_statistics(recording, edges):
+    def describe(left, right):
+        peak = jnp.argmax(jnp.abs(jnp.fft.rfft(left - left.mean())))
+        return peak, jnp.corrcoef(left, right)[0, 1], jnp.histogram(left * right, edges)[0]
+
+    peaks, likeness, counts = vmap(describe)(*recording.reshape(2, -1, 128))
+    return peaks, likeness, counts.sum(axis=0).astype(int)

@@ -17,7 +17,8 @@ from graphmagic.native.runtime import interpreter_lock, objects
 # Arrays below each number of elements share that many slots.
 _CLASSES = ((4096, 8), (1 << 18, 12), (1 << 63, 3))
 POOL_SLOTS = sum(slots for _, slots in _CLASSES)
-THREAD_STATE, _LOCKED_ALLOCATIONS, GRAVEYARD, POOL_BYTES = range(8 * POOL_SLOTS, 8 * POOL_SLOTS + 32, 8)
+# _WANTED has the bit of the last slot of each class from which the call has asked for an array.
+THREAD_STATE, _LOCKED_ALLOCATIONS, GRAVEYARD, _WANTED, POOL_BYTES = range(8 * POOL_SLOTS, 8 * POOL_SLOTS + 40, 8)
 MOST_LOCKED_ALLOCATIONS = 100  # Threads that often wait for the lock are slower than one.
 _REUSABLE = inside.C_CONTIGUOUS | inside.OWNS_DATA | inside.ALIGNED | inside.WRITEABLE
 
@@ -85,6 +86,7 @@ def _write_replace(module: Module) -> None:
         function.finish()
     function.jump_if(~is_unshared(owned), drop)
     first, end = _slot_range(_size_of(owned))
+    function.jump_if(((pool + _WANTED).load(I64) >> end - 1 & 1).equals(0), drop)  # NumPy's own would only pile up.
     with function.count(first, end) as index, function.when((pool + index * 8).load(I64).equals(0)):
         (pool + index * 8).store(owned)
         function.finish()
@@ -154,6 +156,7 @@ def _write_make(module: Module) -> None:
     function = module.function("make", POINTER, [POINTER, POINTER, I64, POINTER, I64, I64])
     pool, dtype, rank, shape, is_fortran, earlier = function.parameters
     first, end = _slot_range(size := function.call("element_count", I64, rank, shape))
+    (pool + _WANTED).store((pool + _WANTED).load(I64) | function.word(1) << end - 1)
     with function.when(earlier.differs(0) & earlier.differs(size) & (first > 0) & is_fortran.equals(0)):
         _resize_spare(function, first, end, size)
     # Spare large arrays would add to the peak. Others only go once they fill their slots.
