@@ -109,8 +109,8 @@ define(
     Primitive("linspace", evaluate=np.linspace, signature=Signature("start stop / num", "endpoint", "dtype")),
     np.linspace,
 )
-define(Primitive("eye", evaluate=np.eye, signature=Signature("N / M k", "dtype")), np.eye)
-define(Primitive("identity", evaluate=np.identity, signature=Signature("n", "dtype")), np.identity)
+EYE = define(Primitive("eye", evaluate=np.eye, signature=Signature("N / M k", "dtype")), np.eye)
+IDENTITY = define(Primitive("identity", evaluate=np.identity, signature=Signature("n", "dtype")), np.identity)
 
 
 def _fill(writer: GraphWriter, array: Value, value: Value) -> Value:

@@ -40,8 +40,10 @@ CONCATENATE = define(
     np.concatenate,
 )
 STACK = define(Primitive("stack", evaluate=np.stack, signature=Signature("arrays", "axis")), np.stack)
-for _join in np.vstack, np.hstack, np.dstack, np.column_stack:
-    define(Primitive(_join.__name__, evaluate=_join, signature=Signature("tup")), _join)
+VSTACK, HSTACK, DSTACK, COLUMN_STACK = (
+    define(Primitive(join.__name__, evaluate=join, signature=Signature("tup")), join)
+    for join in (np.vstack, np.hstack, np.dstack, np.column_stack)
+)
 
 
 def _concatenate_gradient(g: Any, out: Operand, arrays: object, axis: int | None = 0) -> object:

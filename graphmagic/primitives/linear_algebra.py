@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir.graph import Value
+from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.types import ArrayType, Type, shape_of
 from graphmagic.primitives.batches import Batched, arrays_in, as_array, elementwise, with_rank
 from graphmagic.primitives.broadcasting import unbroadcast
@@ -21,7 +22,9 @@ def _on_a_matrix(function: Any, operands: str) -> Primitive:
         return function(a * np.eye(np.shape(a)[-1], dtype=np.result_type(a)), *others)
 
     def infer(*inputs: Value) -> Type:
-        return by_example(on_identity, inputs, {})
+        found = by_example(on_identity, inputs, {})
+        is_one_matrix = all(len(shape_of(each.type)) <= 2 for each in inputs)
+        return replace(found, layout=C_CONTIGUOUS) if is_one_matrix and isinstance(found, ArrayType) else found
 
     def infer_sizes(a: Value, *others: Value) -> Type | None:
         found, shape = infer(a, *others), shape_of(a.type)

@@ -61,6 +61,16 @@ def make_slice(start: object, stop: object, step: object) -> slice:
 SLICE = define(_structure("slice", slice, lambda *bounds: RecordType(slice, _types(bounds))), make_slice)
 
 
+def _expand_slice(writer: GraphWriter, *bounds: Value) -> Value:
+    if not 0 < len(bounds) <= 3 or not all(is_integer(each.type) or each.type == NONE for each in bounds):
+        raise Unsupported(reasons.UNSUPPORTED_ARGUMENT, "slice")
+    none = constant(None)
+    return writer.apply("slice", *([none, *bounds, none] if len(bounds) == 1 else [*bounds, none][:3]))
+
+
+define(Primitive("builtin.slice", evaluate=slice, expand=_expand_slice), slice)
+
+
 def unpack(writer: GraphWriter, items: Value) -> list[Value]:
     """Return the items of a tuple as values of the graph."""
     known = items_of(items)

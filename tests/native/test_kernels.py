@@ -308,7 +308,7 @@ def test_draws_of_arrays_and_linear_algebra_keep_a_loop_native(same):
         """
         for i in range(3):  # native
             x = x + rng.normal(size=len(x)) * rng.random(30) + np.random.randn(2, 30)[1] + rng.integers(0, 9, (30,))
-            y = np.linalg.solve(m, x[:3]) @ np.linalg.inv(m) * np.linalg.det(m)  # numpy
+            y = np.linalg.solve(m, x[:3]) @ np.linalg.inv(m) * np.linalg.det(m)  # native
             spectrum = np.fft.rfft(x)  # numpy
             scratch = np.ndarray((2, 0), dtype=x.dtype)  # native
         """,
@@ -317,7 +317,7 @@ def test_draws_of_arrays_and_linear_algebra_keep_a_loop_native(same):
 
 
 def test_singular_matrix_raises_in_mid_loop(same):
-    same("m = np.eye(3)", "for i in range(3):\n    b = np.linalg.inv(m * (1 - i))  # numpy", raises="LinAlgError")
+    same("m = np.eye(3)", "for i in range(3):\n    b = np.linalg.inv(m * (1 - i))  # native", raises="LinAlgError")
 
 
 def test_division_by_a_power_of_two_keeps_its_bits_and_warnings(same):
@@ -385,4 +385,113 @@ def test_zeros_of_both_signs_down_a_column(same, other):
         print()
         mixed = z.max(axis=0), z.min(axis=0)
         """,
+    )
+
+
+@pytest.mark.parametrize("size", [2, 3, 40])
+@pytest.mark.parametrize("dtype", ["float64", "complex64", "bool"])
+def test_joins_are_copies_in_native_code(same, size, dtype):
+    same(
+        f"a = rng.integers(0, 3, ({size}, {size})).astype({dtype!r}); u, v, none = a[0], a[::-1, 1], a[0, :0]",
+        """
+        for _ in range(3):
+            flat = np.concatenate([u, none, v * v]), np.hstack((u, v)), np.concatenate((a, a[::2]))  # native
+            wide = np.hstack((a, a[:, 1:])), np.concatenate((a, a * a), axis=-1), np.column_stack((u, v, u))  # native
+            deep = np.vstack((u, v)), np.vstack((a, a)), np.stack((a, a * a), axis=1), np.stack([u, v], -1)  # native
+        print()
+        others = np.hstack((a.T, a.T)), np.vstack((a, u)), np.hstack((u, 1.5)), np.concatenate((a, a), axis=None)
+        """,
+    )
+
+
+def test_pieces_that_do_not_fit_raise_as_in_numpy(same):
+    same(
+        "a = np.ones((30, 30))",
+        """
+        for n in range(30, 0, -1):
+            joined = np.vstack((a, a[:, : max(n, 20) + 10 * (n > 15)]))
+        """,
+        raises="ValueError",
+    )
+
+
+@pytest.mark.parametrize("size", [0, 1, 3, 40, 600])
+def test_identity_matrices(same, size):
+    same(
+        f"n = {size}",
+        """
+        for _ in range(3):
+            made = np.eye(n), np.eye(3) * 2, np.identity(n, bool), np.eye(n, dtype=complex)  # native
+        print()
+        others = np.eye(n, 2), np.eye(n, k=1)
+        """,
+    )
+
+
+@pytest.mark.parametrize("size", [1, 2, 8])
+@pytest.mark.parametrize("view", ["a", "a.T", "a[::-1, ::-1]"])
+def test_small_matrices_go_to_lapack_directly(same, size, view):
+    same(
+        f"a = rng.normal(size=({size}, {size})) + 9 * np.eye({size}); a = {view}; b = rng.normal(size=({size}, 3))",
+        """
+        for k in range(3):
+            inverse, volume, root = np.linalg.inv(a), np.linalg.det(a), np.linalg.cholesky(a)  # native
+            solved = np.linalg.solve(a, b), np.linalg.solve(a, b[:, k] * 2)  # native
+        """,
+    )
+
+
+@pytest.mark.parametrize("call", ["inv(m)", "solve(m, m[0])", "cholesky(m)", "det(m * 1e200)", "inv(m * 1e-310)"])
+@pytest.mark.parametrize("state", ["ignore", "warn"])
+def test_a_small_matrix_that_faults(same, call, state):
+    same(
+        "ones, unit = np.ones((3, 3)), np.eye(3)",
+        f"""
+        with np.errstate(all={state!r}):
+            for k in range(40, -1, -1):
+                m = ones + k * unit
+                result = np.linalg.{call}
+        """,
+        raises=None if "*" in call else "LinAlgError",
+    )
+
+
+def test_a_slice_object_is_an_index(same):
+    same(
+        "a = rng.normal(size=(40, 60)); out = np.zeros_like(a)",
+        """
+        for start in range(0, 60, 20):
+            band, top, odd = slice(start, start + 20), slice(start), slice(1, None, 2)  # native
+            out[odd, band] = a[odd, band] * 2 + a[top].shape[0]  # native
+        """,
+    )
+
+
+@pytest.mark.parametrize("shape", [(40, 30), (40, 3), (12, 1)])
+def test_a_slice_of_one_element_is_stretched(same, shape):
+    same(
+        f"a = rng.normal(size={shape}); turned = np.asfortranarray(a); n = a.shape[1]",
+        """
+        for k in range(n):
+            fixed = a - a[:, :1], a[-1:] * a, a[:, 0:1] + a[1:2]  # native
+            moving = a[:, k : k + 1] * a[k : k + 1] + a, (a[k : k + 1, k : k + 1] * 2).sum(axis=0)  # native
+        print()
+        for k in range(n + 2):
+            others = turned + a[:, :1], turned + np.eye(1), a[:, k : k + 1] * 2, turned[:, :1] + turned[:1]
+        """,
+    )
+
+
+@pytest.mark.parametrize("shape", [(50, 2), (50, 37), (50, 3, 11), (50, 0)])
+def test_rows_are_taken_by_an_index_array(same, shape):
+    same(
+        f"a = rng.normal(size={shape}); rows = rng.integers(-50, 50, 400); grid = rows.astype(np.int8).reshape(40, 10)",
+        """
+        for k in range(3):
+            taken = a[rows], (a * 2)[rows[::3] // 2], a[grid], a[rows[:0]]  # native
+        print()
+        for k in range(3):
+            beyond = a[rows + k]
+        """,
+        raises="IndexError",
     )

@@ -18,11 +18,19 @@ def call_loop(function: Function, loop: str, count: Register, *operands: tuple[R
     _call(function.address_of(loop), *map(function.pack, (addresses, [count], strides)))
 
 
-def call_or_leave(emitter: Emitter, loop: str, addresses: Words, sizes: Words, strides: Words, work: Register) -> None:
-    """Leave if the loop faults. Its output must not be one of its inputs."""
+def call_or_leave(
+    emitter: Emitter,
+    loop: str,
+    addresses: Words,
+    sizes: Words,
+    strides: Words,
+    work: Register,
+    heeded: int | None = None,
+) -> None:
+    """Leave if the loop sets a flag that is `heeded`, by default by the error state. Its output is not an input."""
     function = emitter.function
     arguments = function.address_of(loop), *map(function.pack, (addresses, sizes, strides))
-    emitter.leave_if(function.call("inner_loops.faults", FLAG, *arguments, work, emitter.setting(MASK)))
+    emitter.leave_if(function.call("inner_loops.faults", FLAG, *arguments, work, heeded or emitter.setting(MASK)))
 
 
 def _call(loop: Register, *arrays: Register) -> None:

@@ -8,10 +8,10 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Node
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import ArrayType, TupleType, Type
+from graphmagic.ir.types import ArrayType, ScalarType, TupleType, Type
 from graphmagic.machine import vectors
 from graphmagic.machine.function import Module, Slot
-from graphmagic.machine.registers import I64, POINTER, Number, Register, copy_bytes, has_kind, store_number
+from graphmagic.machine.registers import I64, POINTER, Number, Register, copy_bytes, has_kind, load_number, store_number
 from graphmagic.native.codegen.deferred import user_shape
 from graphmagic.native.emitting.copying import may_overlap
 from graphmagic.native.emitting.emitter import Emitter
@@ -26,6 +26,7 @@ from graphmagic.native.emitting.values import (
     expect,
     refine,
 )
+from graphmagic.native.emitting.views import checked_index
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.primitives.conversions import convert_element
 
@@ -64,7 +65,27 @@ def read(arithmetic: Arithmetic, node: Node, array: Array, key: LoweredValue) ->
         are_arrays = all(isinstance(each, ArrayType) and each.ndim and each.layout.order == "C" for each in types)
         if are_arrays and len(indices) == len(array.shape) and all(_is_index(each) for each in indices):
             return _gather(arithmetic, arithmetic.scheduler.in_memory(array), [*filter(_is_index, indices)])
+        if are_arrays and _is_index(key) and getattr(node.inputs[0].type, "layout", None) == C_CONTIGUOUS:
+            return refine(_take_rows(arithmetic, array, key), result)
     raise Unsupported(reasons.NO_KERNEL, "this index")
+
+
+def _take_rows(arithmetic: Arithmetic, array: Array, key: Array) -> Memory:
+    emitter, shape = arithmetic.emitter, user_shape(key)
+    source, rows = arithmetic.scheduler.all_in_memory(
+        array, arithmetic.contiguous(arithmetic.operand(key, key.dtype, shape), shape)
+    )
+    taken, size = (
+        emitter.allocate(array.dtype, [*shape, *source.shape[1:]]),
+        contiguous_strides(source.shape, array.dtype.itemsize)[0],
+    )
+    with emitter.function.count(0, rows.size) as position:
+        row = Scalar(ScalarType(rows.dtype.type), load_number(rows.data + position * rows.dtype.itemsize, rows.dtype))
+        copy_bytes(
+            taken.data + position * size, source.data + checked_index(emitter, row, source.shape[0]) * size, size
+        )
+    emitter.kernels += 1
+    return taken
 
 
 def _is_index(value: LoweredValue) -> TypeGuard[Array]:

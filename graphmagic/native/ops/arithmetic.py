@@ -51,6 +51,20 @@ def _exact_reciprocal(divisor: Value) -> float | None:
     return 1 / float(value) if is_power and value else None  # As in NumPy, an int is rounded first.
 
 
+def _may_have_other_order(node: Node, operands: Sequence[Scalar | Array]) -> bool:
+    """An axis of length 1 has no say in the order of a result, but the result's type may not have known of it."""
+    arrays = [
+        (value.type, each)
+        for value, each in zip(node.inputs, operands, strict=True)
+        if isinstance(value.type, ArrayType) and isinstance(each, Array)
+    ]
+    return any(type_.layout.order != "C" for type_, _ in arrays) and any(
+        size.known == 1 and typed is None
+        for type_, array in arrays
+        for size, typed in zip(user_shape(array), type_.shape, strict=True)
+    )
+
+
 class Arithmetic:
     def __init__(self, emitter: Emitter, scheduler: Scheduler, users: Mapping[Value, list[Node]]) -> None:
         self.emitter, self.scheduler, self.function, self.users = emitter, scheduler, emitter.function, users
@@ -59,7 +73,7 @@ class Arithmetic:
     def elementwise(self, node: Node, operands: list[Scalar | Array]) -> Scalar | Array:
         primitive, result = node.operation, node.output.type
         assert isinstance(primitive, Elementwise)
-        if isinstance(result, ArrayType) and result.layout.order is None:
+        if isinstance(result, ArrayType) and (result.layout.order is None or _may_have_other_order(node, operands)):
             raise Unsupported(reasons.MEMORY_ORDER)
         reused_operands.leave_if_reuse_shows(self.emitter, node, operands)
         dtypes = primitive.loop_dtypes([value.type for value in node.inputs], **node.attributes)

@@ -16,10 +16,12 @@ from graphmagic.native.ops import (
     add_at,
     basic_indexing,
     histogram,
+    joins,
     matmul,
     new_arrays,
     reductions,
     reshaping,
+    small_matrices,
     tuples_and_ranges,
 )
 from graphmagic.native.ops.arithmetic import Arithmetic
@@ -35,6 +37,8 @@ _RULES: dict[Operation, Rule] = {
     **basic_indexing.RULES,
     **reshaping.RULES,
     **new_arrays.RULES,
+    **joins.RULES,
+    **small_matrices.RULES,
     products.MATMUL: matmul.product,
     products.DOT: matmul.product,
     scattering.ADD_AT: add_at.add_at,

@@ -1,14 +1,15 @@
-"""Lowers `np.array` of a few numbers, `np.empty` and `np.zeros`."""
+"""Lowers `np.array` of a few numbers, `np.empty`, `np.zeros` and `np.eye`."""
 
 import numpy as np
 
 from graphmagic.ir.graph import Node
 from graphmagic.ir.layouts import C_CONTIGUOUS
-from graphmagic.ir.types import ScalarType, TupleType, leaves
+from graphmagic.ir.types import ArrayType, ScalarType, TupleType, leaves
 from graphmagic.machine.function import Slot
-from graphmagic.machine.registers import I32, POINTER, has_kind
-from graphmagic.native.codegen.deferred import Small, is_small, user_shape
+from graphmagic.machine.registers import I32, POINTER, Register, has_kind, store_number
+from graphmagic.native.codegen.deferred import Small, indices_of, is_small, user_shape
 from graphmagic.native.emitting import boxing, views
+from graphmagic.native.emitting.emitter import Emitter
 from graphmagic.native.emitting.values import (
     Array,
     Items,
@@ -24,6 +25,7 @@ from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, array_type, no_kernel
 from graphmagic.primitives import creation
 from graphmagic.primitives.conversions import convert_element
+from graphmagic.primitives.inference import is_integer
 
 MOST_ELEMENTS_LISTED = 64
 LONGEST_NEW_AXIS = 1 << 40
@@ -57,7 +59,6 @@ def _array(arithmetic: Arithmetic, node: Node, data: LoweredValue) -> Small:
 
 @RULES.lowers(creation.EMPTY, creation.EMPTY_LIKE, creation.ZEROS, creation.ZEROS_LIKE)
 def _new_array(arithmetic: Arithmetic, node: Node, model: LoweredValue) -> Array:
-    """Large zeros are left to NumPy, which gets them from the system for nothing."""
     result, emitter = array_type(node), arithmetic.emitter
     sizes = [] if isinstance(model, Array) else items_or_itself(model)
     if (
@@ -72,14 +73,38 @@ def _new_array(arithmetic: Arithmetic, node: Node, model: LoweredValue) -> Array
         if isinstance(model, Array)
         else [views.as_word(emitter, expect(Scalar, size)) for size in sizes]
     )
-    is_zeros, function = node.operation in (creation.ZEROS, creation.ZEROS_LIKE), emitter.function
+    is_zeros = node.operation in (creation.ZEROS, creation.ZEROS_LIKE)
     if is_zeros and is_small(shape):
         zero = emitter.scalar(ScalarType(result.dtype.type), 0).number
         return Small(result.dtype, shape, elements=arithmetic.elements(zero, shape, result.dtype))
+    _require_sizes(emitter, shape)
+    return _zeros(emitter, result, shape) if is_zeros else refine(emitter.allocate(result.dtype, shape), result)
+
+
+@RULES.lowers(creation.EYE, creation.IDENTITY)
+def _identity(arithmetic: Arithmetic, node: Node, size: LoweredValue, *others: LoweredValue) -> Array:
+    result, emitter = array_type(node), arithmetic.emitter
+    if others or not isinstance(size, Scalar) or not is_integer(size.type) or not has_kind(result.dtype):
+        raise no_kernel(node)
+    shape = [views.as_word(emitter, size)] * 2
+    zero, one = (emitter.scalar(ScalarType(result.dtype.type), each).number for each in (0, 1))
+    if is_small(shape):
+        return Small(result.dtype, shape, elements=[one if i == j else zero for i, j in indices_of(shape)])
+    _require_sizes(emitter, shape)
+    array = _zeros(emitter, result, shape)
+    with emitter.function.count(0, shape[0]) as index:
+        store_number(views.address_of(array, [index, index]), one)
+    return array
+
+
+def _require_sizes(emitter: Emitter, shape: list[Register]) -> None:
     for size in shape:
         emitter.leave_if((size < 0) | (size > LONGEST_NEW_AXIS))
-    if not is_zeros:
-        return refine(emitter.allocate(result.dtype, shape), result)
+
+
+def _zeros(emitter: Emitter, result: ArrayType, shape: list[Register]) -> Memory:
+    """Large ones are left to NumPy, which gets them from the system for nothing."""
+    function = emitter.function
     owner, done = Slot(function, POINTER), function.label()
     with function.when(Array(result.dtype, shape).size > MOST_ZEROS_WRITTEN):
         arguments: list[LoweredValue] = [
