@@ -495,3 +495,25 @@ def test_rows_are_taken_by_an_index_array(same, shape):
         """,
         raises="IndexError",
     )
+
+
+def test_mixed_memory_orders_keep_a_loop_native(same):
+    same(
+        "a = rng.normal(size=(12, 12, 12)); turned = a.transpose(1, 0, 2)",
+        """
+        for k in range(4):  # native
+            mixed = turned * 2 + a  # numpy [memory-order]
+            shifted = np.exp(turned) - a[k]  # numpy [memory-order]
+        """,
+    )
+
+
+def test_a_large_temporary_gives_its_order_to_the_result(same):
+    same(
+        "a = rng.normal(size=(40, 40, 40)); turned = a.transpose(1, 0, 2)",
+        """
+        for k in range(4):
+            mixed = turned * 2 + a
+        assert mixed.strides == turned.strides
+        """,
+    )

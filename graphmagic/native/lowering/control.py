@@ -94,6 +94,10 @@ class ControlFlow(Transactions):
         }
 
     @property
+    def is_in_loop(self) -> bool:
+        return bool(self.loops)
+
+    @property
     def call_outs(self) -> CallOuts:
         raise NotImplementedError
 

@@ -50,6 +50,7 @@ from graphmagic.native.emitting.values import (
 )
 from graphmagic.native.lowering import limits
 from graphmagic.native.objects.dispatch import RULES
+from graphmagic.native.ops import reused_operands
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.dispatch import call_numpy, lower_primitive
 from graphmagic.native.ops.rules import Write
@@ -93,6 +94,10 @@ class Transactions:
 
     def _still_needed(self) -> list[LoweredValue]:
         return [*self.values.values(), *(value for _, value in self.assignments.values())]
+
+    @property
+    def is_in_loop(self) -> bool:
+        raise NotImplementedError
 
     def new_storage(self, variable: Variable) -> Storage:
         raise NotImplementedError
@@ -191,7 +196,9 @@ class Transactions:
         try:
             result = lower_primitive(self.arithmetic, node, operands)
         except Unsupported as problem:
-            if problem.reason is not reasons.NO_KERNEL:
+            if problem.reason is reasons.MEMORY_ORDER and self.is_in_loop and reused_operands.can_run_alone(node):
+                reused_operands.leave_if_any_is_reused(self.emitter, node, operands)
+            elif problem.reason is not reasons.NO_KERNEL:
                 raise
             if writes and self.writes:  # It can still fail, so it must come first.
                 raise Unsupported(reasons.SEVERAL_EFFECTS) from None

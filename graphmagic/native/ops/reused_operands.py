@@ -36,6 +36,20 @@ def leave_if_reuse_shows(emitter: Emitter, node: Node, operands: Sequence[Lowere
     emitter.leave_if(is_reused(reused.size, reused.dtype.itemsize))
 
 
+def can_run_alone(node: Node) -> bool:
+    """Say whether NumPy gives the same bits for an operation by itself as it may give in place, as in `z *= w`."""
+    if not isinstance(node.operation, elementwise.Elementwise):
+        return False
+    is_power = node.operation in (elementwise.POWER, elementwise.ARRAY_POWER)
+    return len(node.inputs) == 1 or not (is_power or any(dtype_of(value.type).kind == "c" for value in node.inputs))
+
+
+def leave_if_any_is_reused(emitter: Emitter, node: Node, operands: Sequence[LoweredValue]) -> None:
+    for value, operand in zip(node.inputs, operands, strict=True):
+        if isinstance(operand, Array) and _may_reuse(value):
+            emitter.leave_if(is_reused(operand.size, operand.dtype.itemsize))
+
+
 def may_swap_with_fraction(node: Node) -> bool:
     """Swapping a real factor with a complex one only shows in the sign of a product that underflows to zero."""
     factor = node.inputs[0]
