@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphmagic.ir import reasons
+from graphmagic.ir.layouts import ANY_LAYOUT, C_CONTIGUOUS
 from graphmagic.ir.observed import build_record, fields_of
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import (
@@ -153,6 +154,21 @@ def has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
     if type_ == INT or isinstance(type_, ArrayType):
         with function.when(fits.get()):
             fits.set(is_plain_array(emitter, type_, pointer) if isinstance(type_, ArrayType) else fits_a_word(pointer))
+    return fits.get()
+
+
+def plainly_has_type(emitter: Emitter, type_: Type, pointer: Register) -> Register:
+    """A quick test that passes the usual scalars and arrays. An object that fails it may still have the type."""
+    function = emitter.function
+    if isinstance(type_, ScalarType):
+        return has_type(emitter, type_, pointer)
+    if not isinstance(type_, ArrayType) or type_.layout not in (C_CONTIGUOUS, ANY_LAYOUT):
+        return function.flag(False)
+    fits = Slot(function, FLAG, has_type(emitter, type_, pointer))
+    with function.when(fits.get()):
+        for size, known in zip(words_at((pointer + inside.SHAPE).load(POINTER), type_.ndim), type_.shape, strict=True):
+            # An axis of length 1 may have an unusual stride.
+            fits.set(fits.get() & size.differs(1) & (size.equals(known) if known is not None else True))
     return fits.get()
 
 

@@ -11,7 +11,7 @@ from graphmagic.ir.types import ArrayType, ScalarType, has_records
 from graphmagic.machine.registers import Register
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.values import Array, LoweredValue, Memory, Scalar, expect
-from graphmagic.native.host.guards import checker_for
+from graphmagic.native.host.guards import Checker, checker_for
 from graphmagic.native.ops import (
     add_at,
     basic_indexing,
@@ -26,6 +26,7 @@ from graphmagic.native.ops import (
 )
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rule, Write, no_kernel, spelling
+from graphmagic.native.runtime.support import add_reference
 from graphmagic.primitives import histograms, products, scattering
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.reductions import Reduction
@@ -75,7 +76,7 @@ def lower_primitive(arithmetic: Arithmetic, node: Node, operands: list[LoweredVa
 def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[LoweredValue]) -> LoweredValue | Write:
     emitter = arithmetic.emitter
     stored = arithmetic.scheduler.all_stored(operands)
-    callee = _checked_function(node)
+    callee = _function_of(node)
 
     def call() -> tuple[Register, list[Register]]:
         boxed = [boxing.box(emitter, each) for each in stored]
@@ -84,6 +85,9 @@ def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[LoweredValue])
     if Effect.WRITES in node.operation.effects:
         return call
     pointer, boxed = call()
+    with emitter.function.when(~boxing.plainly_has_type(emitter, node.output.type, pointer)):
+        check = functools.partial(_require, checker_for(node.output.type))
+        boxing.call_boxed(emitter, emitter.helper(check), [add_reference(pointer)])
     result = boxing.unbox(emitter, node.output.type, pointer)
     if isinstance(result, Memory) and stored and isinstance(first := stored[0], Memory) and first.number.known != 0:
         is_same = pointer.equals(boxed[0])  # As from `np.ascontiguousarray`. It must stay one object with that view.
@@ -91,21 +95,23 @@ def call_numpy(arithmetic: Arithmetic, node: Node, operands: list[LoweredValue])
     return result
 
 
-def _checked_function(node: Node) -> Callable[..., object]:
+def _require(is_expected: Checker, result: object) -> None:
+    if not is_expected(result):
+        raise Declined
+
+
+def _function_of(node: Node) -> Callable[..., object]:
     primitive, types = node.operation, [value.type for value in node.inputs]
     assert isinstance(primitive, Primitive)
     has_method = isinstance(primitive, Reduction) and isinstance(types[0], ArrayType) and primitive.name in METHODS
     function = getattr(np.ndarray, primitive.name) if has_method else primitive.evaluate  # It saves a microsecond.
-    evaluate, is_expected = functools.partial(function, **node.attributes), checker_for(node.output.type)
+    evaluate = functools.partial(function, **node.attributes) if node.attributes else function
     converts = any(map(has_records, types))
     shortest = node.attributes.get("ddof", 0) + 1 if getattr(primitive, "warns_if_short", False) else 0
 
     def call(*operands: Any) -> object:
         if shortest and min(np.shape(operands[0]), default=1) < shortest:
             raise Declined
-        result = evaluate(*(map(boxing.from_tuples, types, operands) if converts else operands))
-        if not is_expected(result):
-            raise Declined
-        return result
+        return evaluate(*(map(boxing.from_tuples, types, operands) if converts else operands))
 
-    return call
+    return call if converts or shortest else evaluate
