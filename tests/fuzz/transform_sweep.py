@@ -212,6 +212,8 @@ def by_jax(graph, arguments, position):
 def through_a_file(file_format, case, make, random):
     arguments = make()
     expected = reference(case.function, *arguments)
+    if case.name == "argsort" and np.unique(arguments[0]).size < arguments[0].size:
+        raise Skipped  # NumPy's order of equal elements depends on the processor.
     dynamic = not case.static and random.random() < 0.3
     roles = [Input(f"x{place}", place) for place in range(len(arguments))]
     with tempfile.TemporaryDirectory() as folder:

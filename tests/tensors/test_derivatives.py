@@ -151,6 +151,22 @@ def test_no_gradient_flows_through_the_update_of_a_parameter():
     assert gm.grad(f, 0, weight)(Tensor(3.0)) == (6, 3) and weight == 6
 
 
+def test_the_value_of_an_update_has_its_gradient():
+    """These are MindSpore 2.10's values."""
+    weight = Parameter(5.0)
+
+    def by_name(x):
+        out = weight
+        out *= x
+        return out
+
+    def by_call(x):
+        return ops.assign_add(weight, x * 3) * 1
+
+    assert gm.grad(by_name, 0, weight)(Tensor(2.0)) == (5, 2) and weight == 10
+    assert gm.grad(by_call, 0, weight)(Tensor(2.0)) == (3, 1) and weight == 16
+
+
 def test_a_tensor_that_is_written_to_must_have_its_own_memory():
     def f(x, y):
         x[0] = y[1] * 2

@@ -107,7 +107,7 @@ def _augmented(builder: Evaluator, node: ast.AugAssign) -> None:
     operands = builder.operands(node.value)
     mark = builder.mark()
     try:
-        result = builder.by_member(functools.partial(_update, builder, node.op), current, operands[0][1])
+        result = builder.by_member(functools.partial(_update, builder, node), current, operands[0][1])
         if isinstance(target, ast.Subscript):
             _store_item(builder, values[0], values[1], result)
         elif isinstance(target, ast.Attribute) and result is not current:
@@ -120,11 +120,11 @@ def _augmented(builder: Evaluator, node: ast.AugAssign) -> None:
         builder.assign(target, node.value, checked(builder, node, result, [target]))
 
 
-def _update(builder: Evaluator, operator: ast.operator, current: Value, operand: Value) -> Value:
+def _update(builder: Evaluator, node: ast.AugAssign, current: Value, operand: Value) -> Value:
     """Return the value of `current` after `current op= operand`."""
-    if extended := builder.extension.update(builder, operator, current, operand):
+    if extended := builder.extension.update(builder, node, current, operand):
         return extended
-    thing = held(current)
+    thing, operator = held(current), node.op
     if isinstance(thing, MadeList) and isinstance(operator, ast.Add):
         container_method(builder, current, "extend", Arguments([operand]))
         return current

@@ -33,7 +33,7 @@ class Extension(Generic[B]):
     item: Callable[[B, Value, Value], Value | None] = _declines
     set_item: Callable[[B, Value, Value, Value], Value | None] = _declines
     operate: Callable[[B, ast.AST, tuple[Value, ...]], Value | None] = _declines
-    update: Callable[[B, ast.operator, Value, Value], Value | None] = _declines  # As in `a += b`.
+    update: Callable[[B, ast.AugAssign, Value, Value], Value | None] = _declines  # As in `a += b`.
     equals: Callable[[B, Value, Value], Value | None] = _declines  # For the items of sequences.
     as_bool: Callable[[B, Value], Value | None] = _declines
     as_index: Callable[[B, Value], Value | None] = _declines

@@ -150,28 +150,44 @@ def set_item(builder: Evaluator, container: Value, key: Value, value: Value) -> 
     return constant(None)
 
 
-def update(builder: Evaluator, operator: ast.operator, current: Value, operand: Value) -> Value | None:
-    if not isinstance(current.type, TensorType) or SPECIAL_NAMES[type(operator)] not in IN_PLACE:
+def update(builder: Evaluator, node: ast.AugAssign, current: Value, operand: Value) -> Value | None:
+    if not isinstance(current.type, TensorType) or SPECIAL_NAMES[type(node.op)] not in IN_PLACE:
         return None
     if current.type.is_parameter is None:
         raise Unsupported(reasons.UNSUPPORTED_TYPE, "Parameter | Tensor")
-    result = builder.operate(operator, current, operand)
-    return assign_parameter(builder, current, result) if current.type.is_parameter else result
+    result = builder.operate(node.op, current, operand)
+    if not current.type.is_parameter:
+        return result
+    if isinstance(node.target, ast.Name):  # The name now stands for the result, so the gradient flows through it.
+        set_item(builder, current, constant(...), result)
+    else:
+        assign_parameter(builder, current, result)
+    return current
+
+
+def _fitted(old: Array, new: Any) -> Array:
+    new = call(np.asarray, new, like=old).astype(old.dtype, copy=False)
+    return np.broadcast_to(new, old.shape) if old.ndim else new.reshape(())[()]
+
+
+def _copy_fitted(old: Array, new: Any) -> Array:
+    return _fitted(old, new).copy()
 
 
 def _as_assigned(old: Array, new: Any) -> Array:
-    """As in MindSpore, no gradient flows through an update, and what reads the Parameter later counts for it."""
-    new = call(np.asarray, new, like=old).astype(old.dtype, copy=False)
-    return call(STANDING_FOR, np.broadcast_to(new, old.shape) if old.ndim else new.reshape(())[()], old)
+    return call(STANDING_FOR, _fitted(old, new), old)
 
 
 def assign_parameter(builder: Evaluator, variable: Value, value: Value) -> Value:
+    """As in MindSpore, what reads the Parameter later counts for it, and only the returned value for the new one."""
     if not is_tensor(variable):
         raise Unsupported(reasons.WOULD_RAISE, "only a Parameter can be assigned")
-    if getattr(variable.type, "is_parameter", False) and is_differentiated(builder):
-        value = trace(builder, _as_assigned, Arguments([variable, value]))
-    set_item(builder, variable, constant(...), value)
-    return variable
+    if not (getattr(variable.type, "is_parameter", False) and is_differentiated(builder)):
+        set_item(builder, variable, constant(...), value)
+        return variable
+    returned, stored = (trace(builder, each, Arguments([variable, value])) for each in (_copy_fitted, _as_assigned))
+    set_item(builder, variable, constant(...), stored)
+    return returned
 
 
 def set_data(builder: Evaluator, parameter: Value, data: Value) -> Value:
