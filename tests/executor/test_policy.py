@@ -171,6 +171,14 @@ def test_clearly_faster_native_code_never_gives_way():
     assert race.is_settled
 
 
+def test_the_cost_of_entering_does_not_count_against_native_code():
+    race, entries = Race(), [2400 * MICROSECOND, *[90 * MICROSECOND] * 30]
+    for entering in entries:
+        steps = race.steps_to_next_verdict() if race.is_natives_turn else 2000
+        race.note(steps, entering + steps * 0.2 * MICROSECOND if race.is_natives_turn else steps * 0.5 * MICROSECOND)
+    assert race.native_leads and race.native_pace < 0.25 * MICROSECOND
+
+
 def test_code_that_lost_on_other_data_gets_its_place_back():
     race = Race(10 * MICROSECOND)
     run_race(race, 1000, native=20 * MICROSECOND, python=10 * MICROSECOND)

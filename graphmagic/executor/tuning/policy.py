@@ -35,6 +35,7 @@ SHARE_OF_A_CROSSING = 0.003  # What a call to Python from inside native code cos
 LONG_CALL = 2e-3  # Beyond it, the cost of calling no longer matters, and threads may.
 
 FIRST_VERDICT, SHORTEST_TRIAL = 3e-3, 500e-6
+LONG_ENOUGH_A_STRETCH, MOST_STRETCHING = 600e-6, 8  # In a shorter one, entering native code is much of the time.
 CLEAR_LEAD, STEPS_BEFORE_A_BLIND_TRIAL = 1.5, 10
 STEPS_BETWEEN_ACCOUNTS = 1000
 UNLIMITED = 1 << 62
@@ -322,6 +323,7 @@ class Race:
         self.total = 0.0
         self._next_verdict = FIRST_VERDICT
         self._steps = self._seconds = self._floor = 0.0
+        self._allowed_steps, self._fewest_steps = UNLIMITED, 0
 
     @property
     def is_trial(self) -> bool:
@@ -333,7 +335,9 @@ class Race:
             return STEPS_BETWEEN_ACCOUNTS
         pace = self._seconds / self._steps if self._steps else self.native_pace or self.python_pace
         left = SHORTEST_TRIAL - self._seconds if self.is_trial else self._next_verdict - self.total
-        return int(left / max(pace, 1e-9)) + 1 if pace else STEPS_BEFORE_A_BLIND_TRIAL
+        steps = int(left / max(pace, 1e-9)) + 1 if pace else STEPS_BEFORE_A_BLIND_TRIAL
+        self._allowed_steps = max(steps, self._fewest_steps)
+        return self._allowed_steps
 
     def stop(self) -> None:
         """The steps differ too widely to be compared, as the calls of a recursion do."""
@@ -351,6 +355,10 @@ class Race:
     def note(self, steps: float, seconds: float, floor: float = 0.0) -> None:
         """The one whose turn it is has taken these steps. Python could not take less than `floor` for them."""
         if self._is_stopped:
+            return
+        was_cut_short, self._allowed_steps = self.is_natives_turn and steps >= self._allowed_steps, UNLIMITED
+        if was_cut_short and seconds < LONG_ENOUGH_A_STRETCH:
+            self._try_longer(steps, seconds)
             return
         self._steps, self._seconds, self._floor = self._steps + steps, self._seconds + seconds, self._floor + floor
         self.total += seconds
@@ -372,3 +380,10 @@ class Race:
         elif not self.is_settled:
             is_early = self.total < STEPS_BEFORE_A_BLIND_TRIAL * native and not self.has_crossings
             self.is_natives_turn = python is None and is_early
+
+    def _try_longer(self, steps: float, seconds: float) -> None:
+        """The race itself ended this stretch, so the cost of entering must not count against native code."""
+        self._fewest_steps = int(steps * min(MOST_STRETCHING, 1.5 * LONG_ENOUGH_A_STRETCH / max(seconds, 1e-9))) + 1
+        self.total += seconds
+        if seconds * self._steps < self._seconds * steps:  # What came before was slower still, for the same reason.
+            self._steps = self._seconds = self._floor = 0.0
