@@ -119,8 +119,7 @@ def test_a_special_function_has_no_silent_zero_gradient():
     special = pytest.importorskip("scipy.special")
     expit = special.expit
     np.testing.assert_array_equal(gm.vmap(lambda x: expit(x))(X), expit(X))
-    with pytest.raises(gm.TransformError, match="expit"):
-        gm.grad(lambda x: expit(x).sum())(X)
+    np.testing.assert_allclose(gm.grad(lambda x: expit(x).sum())(X), expit(X) * expit(-X))
 
 
 def test_the_limits_of_a_dtype_are_constants_of_a_graph():
