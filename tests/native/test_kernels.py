@@ -491,9 +491,9 @@ def test_rows_are_taken_by_an_index_array(same, shape):
             taken = a[rows], (a * 2)[rows[::3] // 2], a[grid], a[rows[:0]]  # native
         print()
         for k in range(3):
-            beyond = a[rows + k]
+            beyond = a[rows + k * bool(a.size)]
         """,
-        raises="IndexError",
+        raises="IndexError" if all(shape) else None,  # For empty rows, it depends on NumPy's version.
     )
 
 
