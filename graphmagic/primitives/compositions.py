@@ -191,9 +191,8 @@ def _correlate(a: Array, v: Array, mode: str = "valid") -> object:
 
 def _polyval(*operands: object) -> object:
     p, x = arrays_in(operands)
-    total = np.zeros_like(x) * x
     if type(p.shape[0]) is not int or p.shape[0] > LONGEST_UNROLLED:
-        dtype = np.result_type(p.dtype, x.dtype)
+        dtype, total = np.result_type(p.dtype, x.dtype), np.zeros_like(x) * x
         return total + np.expand_dims(x, -1).astype(dtype) ** _steps(p.shape[0], p)[::-1].astype(dtype) @ p
     return functools.reduce(lambda so_far, coefficient: so_far * x + coefficient, p, np.zeros_like(x))
 

@@ -10,7 +10,7 @@ from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_number, store_number
 from graphmagic.native.codegen.bindings import Bindings
 from graphmagic.native.codegen.blocks import BUFFER_PADDING, Block, KernelChecks
-from graphmagic.native.codegen.reduction_rules import COUNT, reduce_row
+from graphmagic.native.codegen.reduction_rules import joining, reduce_row
 from graphmagic.native.codegen.stages import write_stages
 from graphmagic.native.emitting.emitter import MASK, THREADS, Emitter
 from graphmagic.native.runtime import launcher
@@ -67,9 +67,7 @@ def _write_combine(caller: Function, total: Reduce) -> Register:
     checks, pair = KernelChecks(function), function.buffer(16)
     store_number(pair, load_number(left, total.dtype))
     store_number(pair + total.dtype.itemsize, load_number(right, total.dtype))
-    reduce_row(
-        checks, "add" if total.operation == COUNT else total.operation, total.dtype, pair, function.word(2), left
-    )
+    reduce_row(checks, joining(total.operation), total.dtype, pair, function.word(2), left)
     if total.faults:
         checks.read_flags(unless_finite=left.load(kind_of(total.dtype)))
     checks.finish()

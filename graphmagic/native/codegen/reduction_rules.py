@@ -88,6 +88,11 @@ def _is_other_zero(a: Register, b: Register) -> Register:
     return a.equals(0.0) & (a.reinterpret(kind) ^ b.reinterpret(kind)).equals(kind.lowest)
 
 
+def joining(operation: str) -> str:
+    """Return the ufunc that makes one result of two partial ones."""
+    return "add" if operation == COUNT else operation
+
+
 def loop_for(operation: str, dtype: np.dtype) -> str:
     """Raises `Unsupported` if NumPy has none that native code can call."""
     return symbol_for_loop(getattr(np, operation), [dtype] * 3)

@@ -107,11 +107,10 @@ def _takes_one(start: Value, stop: Value, step: Value) -> bool:
         return end == first + 1
     if not stop.node or stop.node.operation.name != "op.add" or known_integer(stop.node.inputs[1]) != 1:
         return False
-    loads = [each.node for each in (start, stop.node.inputs[0])]
-    return (
-        start is stop.node.inputs[0]
-        or len({each.variable if isinstance(each, Load) else object() for each in loads}) == 1
-    )
+    base = stop.node.inputs[0]
+    if isinstance(start.node, Load) and isinstance(base.node, Load):
+        return start.node.variable == base.node.variable
+    return start is base
 
 
 def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:

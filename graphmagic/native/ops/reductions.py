@@ -17,7 +17,7 @@ from graphmagic.ir.types import ArrayType, ScalarType
 from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import Register, has_kind, kind_of, parts
 from graphmagic.native.codegen.deferred import Lazy, in_memory_order, user_shape
-from graphmagic.native.codegen.reduction_rules import COUNT, SEARCHES, divide_total, fold, loop_for, search_row
+from graphmagic.native.codegen.reduction_rules import COUNT, SEARCHES, divide_total, fold, joining, loop_for, search_row
 from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.masks import any_or_all, count_true
 from graphmagic.native.emitting.values import Array, LoweredValue, Memory, Scalar, expect
@@ -169,7 +169,7 @@ class _Reduction:
         if self.is_search:
             numpy_internals.symbol_for_function(self.operation, self.dtype)
         else:
-            loop_for("add" if self.operation == COUNT else self.operation, dtype)
+            loop_for(joining(self.operation), dtype)
         return self._lazy(Reduce, dtype, shape, operand, **fields)
 
     def _along_axes(self, operand: Array, shape: list[Register], kept: list[Register], fortran: bool) -> Array:

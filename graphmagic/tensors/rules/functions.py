@@ -79,8 +79,10 @@ def _as_arrays(builder: Evaluator, arguments: Arguments) -> Arguments | None:
 
     written = len(builder.region.nodes)
     arrays = Arguments([*map(unwrapped, arguments.positional)], {k: unwrapped(v) for k, v in arguments.named.items()})
-    del builder.region.nodes[len(builder.region.nodes) if found else written :]
-    return arrays if found else None
+    if found:
+        return arrays
+    del builder.region.nodes[written:]
+    return None
 
 
 def _require_known_kind(builder: Evaluator, value: Value, classes: Value) -> None:

@@ -170,14 +170,6 @@ def _fitted(old: Array, new: Any) -> Array:
     return np.broadcast_to(new, old.shape) if old.ndim else new.reshape(())[()]
 
 
-def _copy_fitted(old: Array, new: Any) -> Array:
-    return _fitted(old, new).copy()
-
-
-def _as_assigned(old: Array, new: Any) -> Array:
-    return call(STANDING_FOR, _fitted(old, new), old)
-
-
 def assign_parameter(builder: Evaluator, variable: Value, value: Value) -> Value:
     """As in MindSpore, what reads the Parameter later counts for it, and only the returned value for the new one."""
     if not is_tensor(variable):
@@ -185,7 +177,9 @@ def assign_parameter(builder: Evaluator, variable: Value, value: Value) -> Value
     if not (getattr(variable.type, "is_parameter", False) and is_differentiated(builder)):
         set_item(builder, variable, constant(...), value)
         return variable
-    returned, stored = (trace(builder, each, Arguments([variable, value])) for each in (_copy_fitted, _as_assigned))
+    new = trace(builder, _fitted, Arguments([variable, value]))
+    returned = trace(builder, lambda array: array.copy(), Arguments([new]))
+    stored = trace(builder, lambda *both: call(STANDING_FOR, *both), Arguments([new, variable]))
     set_item(builder, variable, constant(...), stored)
     return returned
 
