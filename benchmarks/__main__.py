@@ -37,7 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", type=matching, help=f"names, patterns or suites ({', '.join(SUITES)}); default: all")
-    add("--engines", type=engine_list, default=list(ENGINES), help=f"default: {','.join(ENGINES)}")
+    usual = [name for name, engine in ENGINES.items() if not engine.is_slow]
+    add("--engines", type=engine_list, default=usual, help=f"of {', '.join(ENGINES)}; default: {','.join(usual)}")
     add("--rounds", type=positive, default=1, help="processes per figure; take 5 for a figure to publish")
     add("--repeats", type=positive, default=5, help="warm runs in each process, of which the fastest counts")
     add("--flags", default="", help="flags for the magic, as in --flags='--level O2'")

@@ -22,6 +22,8 @@ MARKS: dict[str, dict[str, Any]] = {
     "numba-rewritten": {"marker": "D", "color": "#d9730d", "markersize": 4.5, "markerfacecolor": "none"},
     "numexpr": {"marker": "+", "color": "#b062d6", "markersize": 6},
     "jax": {"marker": "^", "color": "#1f9e6e", "markersize": 5},
+    "pythran": {"marker": "v", "color": "#c4508c", "markersize": 5},
+    "torch": {"marker": "*", "color": "#a08a14", "markersize": 6},
 }
 REFUSED: dict[str, Any] = {"marker": "x", "color": "#d9730d", "markersize": 5}
 STYLE: dict[Any, Any] = {

@@ -1,8 +1,10 @@
 """The ways to run a marked cell. Each engine imports its library only when it is loaded."""
 
 import ast
-import importlib
+import importlib.util
 import inspect
+import itertools
+import tempfile
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +18,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from benchmarks.catalogue import Workload
 from benchmarks.parity import disagreement
 
+PYTHRAN_FLAGS = ["-O2", "-march=native", "-DUSE_XSIMD"]
+
 
 class Refusal(Exception):
     """The engine does not compile this source."""
@@ -27,6 +31,7 @@ class Engine:
     title = "NumPy"
     library = "numpy"
     is_peer = False
+    is_slow = False  # To compile, so that it only runs on request.
 
     def __init__(self, shell: InteractiveShell, workload: Workload, flags: str) -> None:
         self.shell, self.workload, self.flags = shell, workload, flags
@@ -93,7 +98,32 @@ class Peer(Engine):
         )
 
 
-class UnchangedNumba(Peer):
+class Unchanged(Peer):
+    """A compiler that gets the workload's own source, with the marked cell as the body of a function."""
+
+    entry: Callable[..., Any] | None = None
+
+    def cell_function(self) -> ast.Module:
+        names, tree = self.shell.user_ns, ast.parse(self.workload.cell)
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self.inputs = [
+            name for name in sorted(used & names.keys()) if not isinstance(names[name], ModuleType | FunctionType)
+        ]
+        # Whatever the cell leaves behind is returned too, or the compiler could skip computing it.
+        kept = [ast.unparse(node.targets[0]) for node in tree.body if isinstance(node, ast.Assign)]
+        module = ast.parse(f"def cell({', '.join(self.inputs)}): return {', '.join([self.workload.result, *kept])},")
+        module.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
+        return module
+
+    def defined_cell(self) -> Callable[..., Any]:
+        exec(ast.unparse(self.cell_function()), self.shell.user_ns, scope := {})
+        return scope["cell"]
+
+    def arguments(self) -> list[Any]:
+        return [self.shell.user_ns[name] for name in self.inputs]
+
+
+class UnchangedNumba(Unchanged):
     """`njit` on each of the workload's functions, and on the marked cell unless it only calls one of them."""
 
     title = "Numba"
@@ -102,16 +132,19 @@ class UnchangedNumba(Peer):
     def load(self) -> None:
         self.numba = importlib.import_module("numba")
         self.compiled: dict[str, Any] = {}
-        self.entry: Callable[..., Any] | None = None
 
     def prepare(self) -> Callable[[], Any]:
         names = self.shell.user_ns
         if self.entry is None:
             functions = (node.name for node in ast.parse(self.workload.setup).body if isinstance(node, ast.FunctionDef))
             self.compiled = {name: self.numba.njit(names[name]) for name in functions}
-            self.entry = self.cell_as_function()
+            match ast.parse(self.workload.cell).body:
+                case [ast.Assign(value=ast.Call(func=ast.Name(called)))] if called in self.compiled:
+                    self.entry = self.defined_cell()
+                case _:
+                    self.entry = self.numba.njit(self.defined_cell())
         names.update(self.compiled)  # The plain cell has just defined them again.
-        return partial(self.call, self.bind(self.entry))
+        return partial(self.call, partial(self.entry, *self.arguments()))
 
     def call(self, entry: Callable[[], Any]) -> Any:
         try:
@@ -124,21 +157,64 @@ class UnchangedNumba(Peer):
             causes = [line for line in lines if not line.startswith(("Failed in", "File ", "- Resolution"))]
             raise Refusal(" ".join(causes[:2]) or f"{type(error).__name__} while compiling") from error
 
-    def cell_as_function(self) -> Callable[..., Any]:
-        names, tree = self.shell.user_ns, ast.parse(self.workload.cell)
-        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        inputs = [
-            name for name in sorted(used & names.keys()) if not isinstance(names[name], ModuleType | FunctionType)
-        ]
-        # Whatever the cell leaves behind is returned too, or the compiler could skip computing it.
-        kept = [ast.unparse(node.targets[0]) for node in tree.body if isinstance(node, ast.Assign)]
-        module = ast.parse(f"def _cell({', '.join(inputs)}): return {', '.join([self.workload.result, *kept])},")
-        module.body[0].body[:0] = tree.body  # type: ignore[attr-defined]
-        exec(ast.unparse(module), names)
-        match tree.body:
-            case [ast.Assign(value=ast.Call(func=ast.Name(called)))] if called in self.compiled:
-                return names["_cell"]
-        return self.numba.njit(names["_cell"])
+
+class Pythran(Unchanged):
+    """The workload's functions and the marked cell as one module, which is built in the first run."""
+
+    title = "Pythran"
+    library = "pythran"
+    is_slow = True
+
+    def load(self) -> None:
+        self.pythran = importlib.import_module("pythran")
+
+    def prepare(self) -> Callable[[], Any]:
+        if self.entry is None:
+            self.module = self.cell_function()
+        return partial(self.call, self.arguments())
+
+    def call(self, arguments: list[Any]) -> Any:
+        self.entry = self.entry or self.build(arguments)
+        return self.entry(*arguments)[0]
+
+    def build(self, arguments: list[Any]) -> Callable[..., Any]:
+        setup = ast.parse(self.workload.setup).body
+        functions = itertools.dropwhile(lambda node: not isinstance(node, ast.FunctionDef), reversed(setup))
+        imports = [node for node in setup if isinstance(node, ast.Import | ast.ImportFrom)]
+        source = ast.unparse(ast.Module([*([*functions][::-1] or imports), *self.module.body], []))
+        export = f"# pythran export cell({', '.join(map(_pythran_type, arguments))})\n"
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            try:
+                built = self.pythran.compile_pythrancode(
+                    "workload", export + source, output_file=f"{folder}/workload.so", extra_compile_args=PYTHRAN_FLAGS
+                )
+            except Exception as error:  # It has no one class for what it or the C++ compiler does not take.
+                raise Refusal(f"{type(error).__name__}: {error}") from error
+            specification = importlib.util.spec_from_file_location("workload", built)
+            assert specification
+            return importlib.util.module_from_spec(specification).cell
+
+
+def _pythran_type(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
+    return type(value).__name__
+
+
+class TorchCompile(Unchanged):
+    """It traces NumPy code, and unrolls every loop that it does not leave to Python."""
+
+    title = "torch.compile"
+    library = "torch"
+    is_slow = True
+
+    def load(self) -> None:
+        self.torch = importlib.import_module("torch")
+
+    def prepare(self) -> Callable[[], Any]:
+        self.entry = self.entry or self.torch.compile(self.defined_cell())
+        call = partial(self.entry, *self.arguments())
+        return lambda: call()[0]
 
 
 class Port(Peer):
@@ -195,4 +271,6 @@ ENGINES: dict[str, type[Engine]] = {
     "numba-rewritten": RewrittenNumba,
     "numexpr": Numexpr,
     "jax": Jax,
+    "pythran": Pythran,
+    "torch": TorchCompile,
 }

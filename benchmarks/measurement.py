@@ -90,6 +90,7 @@ def measure_in_new_process(workload: Workload, engine: str, repeats: int, flags:
         answer = Path(folder, "sample.json")
         command = [sys.executable, "-m", __name__, workload.name, engine, str(repeats), flags, str(answer)]
         environment = {**os.environ, "GRAPHMAGIC_CACHE_DIR": str(Path(folder, "cache")), "IPYTHONDIR": folder}
+        environment["TORCHINDUCTOR_CACHE_DIR"] = str(Path(folder, "torch"))
         try:
             done = subprocess.run(
                 command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, timeout=TIMEOUT_SECONDS

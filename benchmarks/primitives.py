@@ -30,7 +30,7 @@ STATEMENTS = {
         r = a.astype(np.float32); r = a.copy(); a[:] = b; a[:] = 1; r = a + b[0]; r = a + b[:, :1]; r = np.roll(a, 1, 1)
         r = a.sum(); r = a.sum(0); r = a.sum(1); r = a.max(); r = a.max(0); r = a.min(1); r = a.mean(1); r = a.argmax()
         r = a.argmax(0); r = a.argmax(1); r = a.any(); r = np.count_nonzero(a); r = a.cumsum(1); r = np.zeros_like(a)
-        r = a[rows]; r = a[rows, columns]; r = np.concatenate((a, b))""",
+        r = a[rows]; r = a[rows, columns]; r = np.concatenate((a, b)); r = a.repeat(2, 1)""",
     FLOATS: "r = a / b; r = np.sqrt(a); r = np.exp(a); r = a ** 2; r = np.floor(a); r = np.isnan(a); r = a.std()",
     INTEGERS: "r = a // 3; r = a % 3; r = a >> 2; r = a & b",
     "?": """r = m.any(); r = m.all(); r = m.any(0); r = m.any(1); r = m.all(1); r = m.sum(); r = np.count_nonzero(m)
@@ -90,7 +90,7 @@ def microseconds(functions: list[Callable[..., object]], arrays: list[Any]) -> l
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="take the statements that hold one of these")
-    words, count, failures = parser.parse_args().words, 0, 0
+    words, count, failures, declined = parser.parse_args().words, 0, 0, []
     for case in (each for each in cases() if any(word in each.statement for word in words)):
         plain = looping(case)
         compiled = gm.jit(looping(case), "O2", fullgraph=True)
@@ -99,12 +99,15 @@ def main() -> int:
             try:
                 numpy, ours = microseconds([plain, compiled], operands(case, shape, density))
             except gm.FallbackError:
+                declined.append(f"{case.statement} ({case.dtype}, {case.order})")
                 break
             count += 1
             if ours > 1.1 * numpy + 2:
                 failures += 1
                 print(f"{case.statement:28} {case.dtype:2} {case.order:7} {shape!s:12} {density:5}", end=" ")
                 print(f"{numpy:9.1f} µs, ours {ours:9.1f}, {ours / numpy:.2f}x", flush=True)
+    if declined:
+        print(f"Left to Python, and so not timed: {'; '.join(declined)}")
     print(f"{failures} of {count} cases take more than 1.1 times NumPy's time plus 2 µs.")
     return int(failures > 0)
 

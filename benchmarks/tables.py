@@ -69,9 +69,8 @@ def render(results: Results) -> str:
         table("Compile time and peak memory", names, cost_entry),
         table("Geometric mean speed-up over NumPy, first run / warm (workloads)", list(GROUPS), mean_entry),
     ]
-    verdicts = {True: "met", False: "MISSED", None: ""}
-    if rows := [[found.subject, found.value, found.target, verdicts[found.met]] for found in findings(results)]:
-        sections.append(markdown("graphmagic's targets", [["", "Measured", "Target", ""], *rows]))
+    if rows := [[found.subject, found.value] for found in findings(results)]:
+        sections.append(markdown("graphmagic in brief", [["", "Measured"], *rows]))
     if lines := list(problems(results)):
         sections.append("## Refusals and faults\n\n" + "\n".join(lines))
     return "\n\n".join(sections)

@@ -4,6 +4,7 @@ import ast
 import builtins
 import collections
 import itertools
+import math
 import pickle
 import sys
 from types import CodeType
@@ -42,7 +43,8 @@ class _Cell(SitedProgram):
         self.body = tree.body
         self.instrumented = list(tree.body)
         self.problem: Unsupported | None = None
-        self.has_run_natively = False
+        self.has_run_natively = self.was_mostly_native = False
+        self.ended = -math.inf
         self.favourites: Favourites = {}
         try:
             instrumented = self._instrument()
@@ -141,9 +143,8 @@ class _CellFrame(InstrumentedFrame):
             self._has_started = True
             check_annotations(self.program.source)
         if self.finder:
-            self.finder.begin(
-                index, may_call_back=any(map(is_users, map(self.read, self.program.names_in_calls[index])))
-            )
+            names = () if self.program.was_mostly_native else self.program.names_in_calls[index]
+            self.finder.begin(index, may_call_back=any(map(is_users, map(self.read, names))))
         if self.trace.graph is not None and index >= self._outlined:
             with self.execution.ledger, self.execution.compiling():
                 self._extend(self.trace.graph, index)
@@ -187,6 +188,7 @@ class CellRun:
         with execution.compiling():
             cell = self._cell = _cell_for(text, tree)
         if not within:
+            execution.ledger.pause_before = execution.ledger.started - cell.ended
             execution.trace.source, execution.trace.graph = cell.source, Graph("cell") if options.keeps_graph else None
         self.tree = ast.Module(list(cell.shortened if cell.has_run_natively else cell.instrumented), [])
         self._frame = _CellFrame(cell, options, execution, namespace, {}, within.current if within else None)
@@ -218,7 +220,9 @@ class CellRun:
             if frame.caller:
                 execution.switch_to(frame.caller)
             else:
-                latest.trace = execution.finish()
+                trace = latest.trace = execution.finish()
+                self._cell.ended = execution.ledger.clock()
+                self._cell.was_mostly_native = 2 * trace.native_seconds > trace.seconds - trace.compile_seconds
         return execution.trace
 
 

@@ -1,6 +1,7 @@
 """A cell or a call while it runs: the clock that fills its trace, and what the policy knows of it."""
 
 import contextvars
+import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,10 +56,14 @@ class Execution:
     @contextmanager
     def compiling(self, *, is_study: bool = False) -> Iterator[None]:
         self.switch_to(self.current)
+        was_collecting = gc.isenabled()
+        gc.disable()  # The compiler's many small objects would soon make a full collection due.
         try:
             with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
                 yield
         finally:
+            if was_collecting:
+                gc.enable()
             elapsed, ledger = self.lap(), self.ledger
             self.trace.compile_seconds += elapsed
             ledger.compiling += elapsed

@@ -4,7 +4,7 @@ A kernel works on a block of rows at a time, in stages. A stage is one vector lo
 What passes between stages stays in a buffer of the block's size, so it is in the cache and never exists whole.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from graphmagic.fusion.nodes import Accumulate, Fold, Map, Node, Reduce, View, Window, has_same_axes, is_pending
@@ -28,7 +28,7 @@ class Kernel:
         self, nodes: list[Node], outputs: dict[Node, View], *, is_in_place: bool = False, optional: Iterable[Node] = ()
     ) -> None:
         self.nodes, self.outputs, self.is_in_place, self.optional = nodes, outputs, is_in_place, list(optional)
-        self.stages, self.stage_of = _stages(nodes)
+        self.stages, self.stage_of = _stages(nodes, outputs)
         self.shorter_windows = shorter_windows(nodes)
         self.total = next((node for node in nodes if isinstance(node, Reduce) and node.whole), None)
         self.is_flat = all(node.is_flat for node in nodes) and all(view.is_dense for view in outputs.values())
@@ -91,6 +91,14 @@ def _takes_in_registers(user: Node, operand: Node) -> bool:
     return are_maps and (isinstance(user, Fold) or has_same_axes(user, operand))
 
 
+def _computes_itself(user: Node, operand: Node) -> bool:
+    """A reduction over inner axes also takes one operation on windows in registers, as in a convolution."""
+    if not isinstance(user, Accumulate):
+        return _takes_in_registers(user, operand)
+    is_simple = type(operand) is Map and not operand.pending_operands() and operand.dtype.kind != "b"
+    return is_simple and not operand.is_flat and user.total is None
+
+
 def _comes_in_later_loop(user: Node, operand: Node) -> bool:
     return isinstance(user, Window) or _key(user) != _key(operand)
 
@@ -101,7 +109,7 @@ def shorter_windows(nodes: Iterable[Node]) -> list[Window]:
     return [each for each in windows if is_pending(each.base) and each.shape[0] is not each.base.shape[0]]
 
 
-def _stages(nodes: list[Node]) -> tuple[list[Stage], dict[Node, Stage]]:
+def _stages(nodes: list[Node], outputs: Container[Node]) -> tuple[list[Stage], dict[Node, Stage]]:
     users: dict[Node, list[Node]] = {node: [] for node in nodes}
     levels: dict[Node, int] = {}
     for node in nodes:
@@ -113,7 +121,8 @@ def _stages(nodes: list[Node]) -> tuple[list[Stage], dict[Node, Stage]]:
     stage_of: dict[Node, Stage] = {}
     for node in reversed(nodes):
         homes = {stage_of[user] for user in users[node]}
-        if len(homes) == 1 and all(_takes_in_registers(user, node) for user in users[node]):
+        takes = _takes_in_registers if node in outputs else _computes_itself
+        if len(homes) == 1 and all(takes(user, node) for user in users[node]):
             stage_of[node] = homes.pop()
         else:
             stage_of[node] = stages.setdefault((levels[node], _key(node)), Stage(levels[node]))

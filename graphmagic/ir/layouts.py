@@ -1,5 +1,6 @@
 """How an array lies in memory, as far as that decides NumPy's results and the speed of a kernel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,21 +16,37 @@ class Layout:
     """A guarantee about strides. Axes of length 1 are exempt from it, but see `has_unusual_unit_axis`.
 
     `order` is "C" when each axis spans all the later ones, "F" when the same holds in reverse, and None otherwise.
-    `step` is the stride of the innermost axis, in elements.
+    `step` is the stride of the innermost axis, in elements. With no `order`, `nesting` may list the axes from the
+    outermost to the innermost.
     """
 
     order: Literal["C", "F"] | None
     contiguous: bool = False
     step: int | None = None
+    nesting: tuple[int, ...] | None = None
 
     def join(self, other: "Layout") -> "Layout":
+        if self.order is None and self == other:
+            return self
         if self.order != other.order:
             return ANY_LAYOUT
         return Layout(self.order, self.contiguous and other.contiguous, self.step if self.step == other.step else None)
 
+    def taking(self, axes: Sequence[int], rank: int) -> "Layout":
+        """Return what is known of the order of a view whose axes are these of ours."""
+        own = {"C": range(rank), "F": range(rank)[::-1], None: self.nesting}[self.order]
+        if own is None or len(own) != rank:
+            return ANY_LAYOUT
+        nesting = [axes.index(axis) for axis in own if axis in axes]
+        if nesting == sorted(nesting):
+            return Layout("C")
+        return Layout("F") if nesting == sorted(nesting, reverse=True) else Layout(None, nesting=tuple(nesting))
+
     def holds_for(self, array: np.ndarray) -> bool:
         if self.order is None:
-            return True
+            return self.nesting is None or (
+                len(self.nesting) == array.ndim and _is_nested(array.transpose(self.nesting))
+            )
         if self.step is not None and has_unusual_unit_axis(array):
             return False
         in_memory_order = array if self.order == "C" else array.T

@@ -41,6 +41,22 @@ def strips(function: Function, count: Register, lanes: int, *, may_repeat: bool)
             yield index, 1
 
 
+def widest_strips(function: Function, count: Register, most: int) -> Iterator[tuple[Register, int]]:
+    """As `strips` for steps that may repeat, but a short loop takes narrower vectors and not single steps."""
+    done = function.label()
+    for lanes in (most, most // 2, most // 4, 1) if count.known is None else [_fitting(count.known, most)]:
+        with function.when(count >= lanes):
+            last = count - lanes
+            with function.count(0, count, lanes) as index:
+                yield index.smaller(last), lanes
+            function.jump(done)
+    function.place(done)
+
+
+def _fitting(count: int, most: int) -> int:
+    return min(1 << max(count.bit_length() - 1, 0), most)
+
+
 def load_lanes(address: Register, stride: Register, dtype: np.dtype, lanes: int) -> Number:
     """Read one number for each lane. Nothing before the first or after the last is touched."""
     kind = kind_of(dtype)

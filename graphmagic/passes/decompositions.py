@@ -13,6 +13,7 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import UNKNOWN, ArrayType, ScalarType, is_numeric, shape_of
+from graphmagic.passes.unit_slices import unit_axes
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.inference import constant, dtype_of, is_integer, require_array, require_numbers
 from graphmagic.primitives.reductions import reduced_axes
@@ -87,6 +88,32 @@ def _setitem(writer: GraphWriter, container: Value, key: Value, value: Value) ->
     return None
 
 
+def _getitem(writer: GraphWriter, array: Value, key: Value, **given: object) -> Value | None:
+    axes = () if given else unit_axes(array, key)
+    return writer.apply("getitem", array, key, unit_axes=axes) if axes else None
+
+
+def _cov(writer: GraphWriter, *vectors: Value, **options: object) -> Value | None:
+    arrays = [_array(each, "f") for each in vectors]
+    if options or len(arrays) != 2 or not all(each and (each.ndim, each.dtype) == (1, np.float64) for each in arrays):
+        return None
+    rows = writer.apply("stack", writer.apply("tuple", *vectors))
+    centred = writer.apply("subtract", rows, writer.apply("mean", rows, axis=1, keepdims=True))
+    freedom = writer.apply("op.sub", writer.apply("dimension", rows, axis=1), constant(1))
+    products = writer.apply("dot", centred, writer.apply("transpose", centred))
+    return writer.apply("multiply", products, writer.apply("op.truediv", constant(1), freedom))
+
+
+def _corrcoef(writer: GraphWriter, *vectors: Value, **options: object) -> Value | None:
+    if (result := _cov(writer, *vectors, **options)) is None:
+        return None
+    variances = writer.apply("getitem", writer.apply("ravel", result), constant(slice(None, None, 3)))
+    spreads = writer.apply("sqrt", variances)
+    for key in (_WHOLE, None), (None, _WHOLE):
+        result = writer.apply("divide", result, writer.apply("getitem", spreads, constant(key)))
+    return writer.apply("clip", result, constant(-1), constant(1))
+
+
 def _into(writer: GraphWriter, out: Value, *inputs: Value, ufunc: Elementwise) -> Value:
     """`np.add(a, b, out)` is `a + b`, written to `out` as `+=` would. Native code takes no other kind."""
     target = out.type
@@ -124,6 +151,9 @@ DECOMPOSITIONS: dict[str, Callable[..., Value | None]] = {
     "into": _into,
     "add_at": _add_at,
     "setitem": _setitem,
+    "getitem": _getitem,
+    "cov": _cov,
+    "corrcoef": _corrcoef,
     "outer": _outer,
     "flip": _flip,
     "diff": _diff,

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -112,7 +112,8 @@ def _sliced_length(length: int | None, item: Value) -> int | None:
 def _view_layout(array: ArrayType, steps: Sequence[Step], items: list[Value]) -> Layout:
     source = array.layout
     if source.order is None:
-        return ANY_LAYOUT
+        axes = [step.axis for step in steps if step.kind != "integer"]
+        return ANY_LAYOUT if any(step.kind == "new" for step in steps) else source.taking(axes, array.ndim)
     inward = steps if source.order == "C" else steps[::-1]
     kept = [step for step in inward if step.kind in ("slice", "whole")]
     if not kept:
@@ -133,7 +134,8 @@ def _view_layout(array: ArrayType, steps: Sequence[Step], items: list[Value]) ->
     return Layout(order, len(kept) == 1 and element_step == 1, element_step)
 
 
-def _infer_getitem(container: Value, key: Value) -> Type:
+def _infer_getitem(container: Value, key: Value, unit_axes: tuple[int, ...] = ()) -> Type:
+    """Whoever gives `unit_axes` checks at run time that those have one element."""
     if container.type == RANGE and isinstance(key, Constant) and key.value == slice(None, None, -1):
         return RANGE
     if isinstance(container.type, TupleType | ListType) and is_integer(key.type):
@@ -141,7 +143,10 @@ def _infer_getitem(container: Value, key: Value) -> Type:
     array = require_array(container)
     if basic_steps(array.ndim, key.type) is None:
         return _infer_advanced(container, key)
-    return (_infer_literal if isinstance(key, Constant) else _infer_basic)(array, key)
+    result = (_infer_literal if isinstance(key, Constant) else _infer_basic)(array, key)
+    if unit_axes and isinstance(result, ArrayType):
+        return replace(result, shape=tuple(1 if axis in unit_axes else size for axis, size in enumerate(result.shape)))
+    return result
 
 
 def _infer_basic(array: ArrayType, key: Value) -> Type:
@@ -195,7 +200,7 @@ def _index_example(array: np.ndarray, key: object) -> Array:
     return array[tuple(map(one_true, zeroed(key))) if type(key) is tuple else zeroed(key)]
 
 
-def _expand_getitem(writer: GraphWriter, container: Value, key: Value) -> Value | None:
+def _expand_getitem(writer: GraphWriter, container: Value, key: Value, **_: object) -> Value | None:
     if isinstance(container.type, TupleType) and isinstance(key, Constant):
         is_slice = isinstance(key.type, RecordType) and _item_kind(key.type) == "slice" and key.value.step != 0
         count = len(container.type.items)

@@ -18,9 +18,11 @@ from graphmagic.primitives.writer import GraphWriter
 
 def _pure(
     function: Any, operands: str, options: str = "", keywords: str = "", method: str = "", **details: Any
-) -> None:
+) -> Primitive:
     signature = Signature(operands, options, keywords)
-    define(Primitive(function.__name__, evaluate=function, signature=signature, **details), function, method=method)
+    return define(
+        Primitive(function.__name__, evaluate=function, signature=signature, **details), function, method=method
+    )
 
 
 _pure(np.nonzero, "a", method="nonzero")
@@ -34,7 +36,7 @@ _pure(np.bincount, "x0 / weights minlength")
 _pure(np.diff, "a", "n axis")
 _pure(np.round, "a", "decimals", method="round")
 _pure(np.take, "a indices", "axis", method="take")
-_pure(np.repeat, "a repeats", "axis", method="repeat")
+REPEAT = _pure(np.repeat, "a repeats", "axis", method="repeat", passes_saved=1)
 _pure(np.tile, "A reps")
 _pure(np.append, "arr values", "axis")
 _pure(np.pad, "array pad_width", "mode", "constant_values")
@@ -42,6 +44,10 @@ _pure(np.triu, "m / k")
 _pure(np.tril, "m / k")
 _pure(np.diag, "v / k", makes_view=True)
 _pure(np.trace, "a", "offset axis1 axis2", method="trace")
+_pure(np.unique, "ar", "return_index return_inverse return_counts")
+_pure(np.meshgrid, "*", keywords="indexing sparse")
+_pure(np.cov, "m / y", "rowvar", warns_below=2)
+_pure(np.corrcoef, "x / y", "rowvar", warns_below=2)
 _pure(np.interp, "x xp fp")
 _pure(np.convolve, "a v", "mode")
 _pure(np.correlate, "a v", "mode")

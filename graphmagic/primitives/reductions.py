@@ -28,7 +28,6 @@ def reduced_axes(rank: int, axis: Any) -> tuple[int, ...]:
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reduction(Primitive):
     passes_saved: int = 1
-    warns_if_short: bool = False  # It warns when it has no more than `ddof` elements.
 
     def __post_init__(self) -> None:
         self.infer = self._infer
@@ -74,9 +73,9 @@ def _reduction(function: Any, options: str, keywords: str, *aliases: object, **d
 
 SUM = _reduction(np.sum, "axis dtype", "keepdims")
 PROD = _reduction(np.prod, "axis dtype", "keepdims")
-MEAN = _reduction(np.mean, "axis dtype", "keepdims", warns_if_short=True)
-VAR = _reduction(np.var, "axis dtype", "keepdims ddof", warns_if_short=True)
-STD = _reduction(np.std, "axis dtype", "keepdims ddof", warns_if_short=True)
+MEAN = _reduction(np.mean, "axis dtype", "keepdims", warns_below=1)
+VAR = _reduction(np.var, "axis dtype", "keepdims ddof", warns_below=1)
+STD = _reduction(np.std, "axis dtype", "keepdims ddof", warns_below=1)
 MAX = _reduction(np.max, "axis", "keepdims", np.amax)
 MIN = _reduction(np.min, "axis", "keepdims", np.amin)
 ANY = _reduction(np.any, "axis", "keepdims")
@@ -86,7 +85,7 @@ ARGMIN = _reduction(np.argmin, "axis", "keepdims")
 COUNT_NONZERO = _reduction(np.count_nonzero, "axis", "keepdims")
 _reduction(np.nansum, "axis dtype", "keepdims")
 _reduction(np.ptp, "axis", "keepdims")
-_reduction(np.median, "axis", "keepdims", warns_if_short=True)
+_reduction(np.median, "axis", "keepdims", warns_below=1)
 
 CUMSUM = define(
     Primitive("cumsum", evaluate=np.cumsum, signature=Signature("a", "axis dtype")), np.cumsum, method="cumsum"

@@ -112,7 +112,7 @@ def permutation(rank: int, axes: object = None) -> tuple[int, ...]:
 def _infer_transpose(a: Value, axes: object = None) -> Type:
     array = require_array(a)
     order = permutation(array.ndim, axes)
-    layout = ANY_LAYOUT
+    layout = array.layout.taking(order, array.ndim)
     if order == tuple(range(array.ndim)):
         layout = array.layout
     elif order == permutation(array.ndim) and array.layout.order:

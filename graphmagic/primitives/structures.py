@@ -104,6 +104,8 @@ def item_type(sequence: Type) -> Type:
         layout = sequence.layout
         if layout.order == "F":
             layout = Layout("F" if sequence.ndim > 2 else "C")
+        elif layout.order is None:
+            layout = layout.taking(range(1, sequence.ndim), sequence.ndim)
         return ArrayType(sequence.dtype, sequence.shape[1:], layout)
     if isinstance(sequence, RecordType) and sequence.cls is enumerate:
         return TupleType((INT, item_type(sequence.items[0])))

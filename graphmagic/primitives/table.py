@@ -73,6 +73,7 @@ class Primitive(Operation):
     infer_sizes: Callable[..., Type | None] | None = None
     expands_unions: bool = False  # `expand` takes unions too, where splitting them would take many branches.
     makes_view: bool = False  # The result may share memory with the first operand.
+    warns_below: int = 0  # It warns by itself if its first operand has an axis shorter than this and `ddof`.
     passes_saved: int = 0  # How often NumPy goes over the elements, if native code does it in one go.
     gradient: tuple[Callable[..., Any] | None, ...] = ()
     batch: Callable[..., Any] | None = None

@@ -474,6 +474,7 @@ def test_a_slice_of_one_element_is_stretched(same, shape):
         """
         for k in range(n):
             fixed = a - a[:, :1], a[-1:] * a, a[:, 0:1] + a[1:2]  # native
+            turned_too = turned + turned[:, :1], turned[:1] * a  # native
             moving = a[:, k : k + 1] * a[k : k + 1] + a, (a[k : k + 1, k : k + 1] * 2).sum(axis=0)  # native
         print()
         for k in range(n + 2):
@@ -515,5 +516,136 @@ def test_a_large_temporary_gives_its_order_to_the_result(same):
         for k in range(4):
             mixed = turned * 2 + a
         assert mixed.strides == turned.strides
+        """,
+    )
+
+
+@pytest.mark.parametrize("width", [2, 3, 6, 9, 13, 16, 37])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_windows_are_reduced_as_they_are_computed(same, width, dtype):
+    trace = same(
+        f"x, w = ((9 * rng.normal(size=s)).astype({dtype!r}) for s in [(11, 14, 14, 5), (3, 3, 5, {width})])",
+        """
+        for i in range(3):
+            summed = np.sum(x[:, i : i + 3, 2:5, :, None] * w, axis=(1, 2, 3))  # native
+            pooled = summed.min(), (x[:, :3, :3, :, None] - w).max(axis=2, keepdims=True)  # native
+            kept = x[:, 1:4, 2:5, :, None] + w  # native
+            both = kept.sum(axis=1)  # native
+            empty = x[:, 3 + i : 3].sum(axis=1), x[:, ::2, i : i + 9].min(axis=(1, 2))  # native
+        """,
+    )
+    stages = [(each, stage) for unit in trace.units.values() for each in unit.kernel_ir for stage in each.stages]
+    assert ["subtract", "maximum"] in [[node.operation for node in each.nodes_of(stage)] for each, stage in stages]
+
+
+def test_nan_zeros_and_overflow_in_reduced_windows(same):
+    same(
+        "x = rng.normal(size=(9, 10, 12)); x[2, 3, 4] = np.nan; z = np.zeros((9, 10, 12)); z[:, ::3] = -0.0",
+        """
+        with_nan = x[:, 1:].max(axis=1), (x[:, 1:] * x[0, 1:]).sum(axis=1)  # native
+        print()
+        zeros = z[:, 1:].max(axis=1), z[:, ::3].sum(axis=1)
+        print()
+        huge = (x[:, 1:] * 1e308).sum(axis=1)
+        """,
+    )
+
+
+@pytest.mark.parametrize("times", [0, 1, 3, 20])
+def test_repeats_are_copies_along_a_new_axis(same, times):
+    same(
+        f"a = rng.normal(size=(30, 4, 11)); n = {times}; z = a[0, 0] * 1j",
+        """
+        for k in range(3):
+            flat = np.repeat(a, n), a[:, ::2].repeat(2), z.repeat(n + k), a[:0].repeat(n)  # native
+            along = a.repeat(n, axis=0), np.repeat(a + 1, 2, -1), np.repeat(a[:, 1], n, 1)  # native
+            each = a.repeat(np.arange(4), 1)  # numpy [no-kernel]
+        for k in range(3):
+            negative = a.repeat(-k)
+        """,
+        raises="ValueError",
+    )
+
+
+def test_views_of_permuted_axes_keep_their_order(same):
+    same(
+        "a = rng.normal(size=(24, 24))",
+        """
+        for k in range(2):
+            tiles = a.reshape(12, 2, 12, 2).transpose(1, 3, 0, 2)  # native
+            coarse = tiles[0, k] + tiles[1, 1] * 2, (tiles[:, k, :, 3] * 2).sum(), tiles.T[:, :, 0, k] - 1  # native
+            mixed = tiles[0] * 2  # numpy [memory-order]
+        """,
+    )
+
+
+def test_one_complex_element_stays_native_where_both_of_numpy_s_paths_agree(same):
+    trace = same(
+        "z = rng.normal(size=(2, 40)) + 1j * rng.normal(size=(2, 40)); out = np.zeros(40, complex); n = 1",
+        """
+        for k in range(40):
+            out[k] = (z[0, k : k + n] * z[1, k : k + n] + z[0, k : k + n] ** 2)[0] + abs(z[1, k : k + n])[0]
+        for k in range(40):
+            turns = np.exp(-1j * np.arange(n) / (k + 1))
+        """,
+    )
+    assert [unit.side_exits for unit in trace.units.values() if unit.is_loop][-1] == 0
+
+
+def test_planes_of_one_array_do_not_count_as_overlapping(same):
+    same(
+        "a = rng.normal(size=(20, 12, 10)); flat = a.reshape(-1)",
+        """
+        for k in range(1, 9):
+            a[:, :, k] = a[:, :, k - 1] * 2 + a[:, ::-1, k + 1]  # native
+            a[1:, :, k] = a[:-1, :, k] * 2 + 1  # native
+            a[:, :, k : k + 2] = a[:, :, k - 1 : k + 1] / 3  # native
+            a[:, k, :] = a[:, :10, k] - 1  # native
+        """,
+    )
+
+
+@pytest.mark.parametrize("size", [2, 9, 300, 20_000])
+def test_correlations_of_two_vectors(same, size):
+    same(
+        f"x, y = rng.normal(size=(2, {2 * size})); n = {size}",
+        """
+        for k in range(3):
+            pair = np.cov(x[k // 2 : n + k // 2], y[::2]), np.corrcoef(x, y), np.corrcoef(x, -3 * x)  # native
+            matrix = np.cov(np.stack((x, y, x * y))), np.corrcoef(x.reshape(2, -1), rowvar=True)  # numpy [no-kernel]
+        for k in range(3):
+            few = np.cov(x[:k], y[:k]), np.corrcoef(x[:k])
+            flat = np.corrcoef(x, 0 * y)
+        """,
+    )
+
+
+def test_histograms_with_given_edges(same):
+    same(
+        """
+        x = np.round(rng.normal(size=(30, 50)), 1); x[0, :3] = np.nan, np.inf, -np.inf
+        edges = np.array([-np.inf, -2, -1, -1, 0, 0.3, 1, 1]); fine = np.linspace(-2, 2, 41)
+        """,
+        """
+        for k in range(3):
+            counts, given = np.histogram(x, edges)  # native
+            others = np.histogram(x[k] * 2, fine[k:])[0], np.histogram(x[:0], bins=fine[:2])  # native
+            whole = np.histogram(x, np.arange(4))  # numpy [no-kernel]
+        assert given is edges
+        for k in range(3):
+            falling = np.histogram(x, fine * (1 - k))
+        """,
+        raises="ValueError",
+    )
+
+
+def test_unique_and_meshgrid_are_called_from_a_native_loop(same):
+    same(
+        "labels = rng.integers(0, 9, (5, 40)); x = np.linspace(0, 1, 12)",
+        """
+        for k in range(5):  # native
+            values, counts = np.unique(labels[k], return_counts=True)  # numpy [no-kernel]
+            across, down = np.meshgrid(x, x[k:], indexing="ij")  # numpy [no-kernel]
+            total = (across * down).sum() + (values * counts).sum()  # native
         """,
     )

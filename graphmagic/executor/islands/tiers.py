@@ -63,12 +63,14 @@ class Tiers:
         if not self.compiled.is_optimised and not self.failure and stack.can_compile():
             self._link(as_draft=False)
 
-    def on_rerun(self) -> None:
+    def on_rerun(self, *, is_hurried: bool) -> None:
         """Code that runs again will probably run often. If the reruns outpace the optimiser, they only slow it down."""
-        if self._thread:
-            if not self.compiled.island.uses_objects:  # Such code takes long to optimise, and gains less by it.
-                self.optimise()
-        elif self._draft_seconds > costs.DRAFT_NOT_WORTH_REPLACING:
+        if not self._thread and self._draft_seconds <= costs.DRAFT_NOT_WORTH_REPLACING:
+            return
+        # Code on objects takes long to optimise, and gains less by it.
+        if (self._thread or is_hurried) and not self.compiled.island.uses_objects:
+            self.optimise()
+        elif not self._thread:
             self._optimise_in_background()
 
     def enter(self, cores: int) -> int:

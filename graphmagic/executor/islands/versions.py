@@ -232,9 +232,12 @@ class Versions:
 
     def _improve(self, frame: Frame, version: Version) -> None:
         is_rerun, version.is_from_earlier_run = version.is_from_earlier_run, False
-        if (is_due := frame.eager_plan is Plan.OPTIMISE) or is_rerun:
+        if frame.eager_plan is Plan.OPTIMISE:
             with frame.execution.compiling():
-                (version.tiers.optimise if is_due else version.tiers.on_rerun)()
+                version.tiers.optimise()
+        elif is_rerun:
+            with frame.execution.compiling():
+                version.tiers.on_rerun(is_hurried=frame.ledger.is_hurried)
 
     def compile(
         self,

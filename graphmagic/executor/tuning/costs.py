@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from graphmagic.ir import object_operations as objects
 from graphmagic.ir.graph import Node
 from graphmagic.ir.nodes import Load
@@ -19,9 +21,9 @@ STARTING_LLVM = 0.2
 # For a draft, from the syntax to machine code.
 COMPILING_ANYTHING = 0.008
 COMPILING_A_NODE = 0.00016
-COMPILING_AN_ARRAY_NODE = 0.0005
+COMPILING_AN_ARRAY_NODE = 0.0004
 COMPILING_AN_OBJECT_NODE, COMPILING_A_CALL_OUT = 0.0004, 0.002
-COMPILING_A_VIEW_OR_COPY = 0.0013
+COMPILING_A_VIEW, COMPILING_A_STAGE = 0.0005, 0.003  # A stage is a loop of its own, or a call.
 SHARE_AFTER_BUILDING = 0.75  # Of compiling, once the graph is there.
 DRAFTING_A_LINE, OPTIMISING_A_LINE, OPTIMISING_AN_OBJECT_LINE = 6e-6, 50e-6, 100e-6  # In LLVM.
 DRAFT_NOT_WORTH_REPLACING = 200e-6
@@ -58,18 +60,28 @@ def compile_seconds(nodes: list[Node]) -> float:
 
 
 def compile_seconds_of_stencil(operators: int, subscripts: int) -> float:
-    return operators * COMPILING_AN_ARRAY_NODE + subscripts * COMPILING_A_VIEW_OR_COPY
+    return operators * COMPILING_AN_ARRAY_NODE + subscripts * COMPILING_A_VIEW + COMPILING_A_STAGE
 
 
 def _node_seconds(node: Node) -> float:
     if isinstance(node.operation, ObjectOperation):
         return COMPILING_A_CALL_OUT if node.operation is objects.CALL_OUT else COMPILING_AN_OBJECT_NODE
     if is_array_arithmetic(node):
-        return COMPILING_AN_ARRAY_NODE
-    moves_array = isinstance(node.operation, Primitive) and any(
-        isinstance(each.type, ArrayType) for each in node.outputs + node.inputs[2:]
-    )
-    return COMPILING_A_VIEW_OR_COPY if moves_array else COMPILING_A_NODE
+        return COMPILING_AN_ARRAY_NODE if _fuses(node) else COMPILING_A_STAGE
+    if isinstance(node.operation, Primitive) and any(
+        isinstance(each.type, ArrayType) for each in node.outputs + node.inputs[1:]
+    ):
+        return COMPILING_A_VIEW if node.operation.makes_view else COMPILING_A_STAGE
+    return COMPILING_A_NODE
+
+
+def _mixes_orders(node: Node) -> bool:
+    result = node.output.type if isinstance(node.operation, Elementwise) else None
+    return isinstance(result, ArrayType) and result.layout.order is None
+
+
+def _fuses(node: Node) -> bool:
+    return isinstance(node.operation, Elementwise) and is_array_arithmetic(node) and not _is_slow(node)
 
 
 def numpy_seconds(nodes: list[Node]) -> float:
@@ -84,7 +96,11 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
         overhead += PANDAS_PER_CALL * (on_columns := sum(map(is_array_arithmetic, nodes)))
         return _all_but(1.0 if on_columns else KEPT_IN_SCALAR_CODE, overhead)
     draws = [node for node in nodes if isinstance(node.operation, Draw)]
-    if has_library_work(nodes) or any(isinstance(node.output.type, ArrayType) for node in draws):
+    if (
+        has_library_work(nodes)
+        or any(map(_mixes_orders, nodes))
+        or any(isinstance(node.output.type, ArrayType) for node in draws)
+    ):
         overhead += 3 * numpy_seconds(nodes)
         return lambda seconds: min(seconds, overhead)
     if any(node.attributes.get("visits_items") for node in nodes) and not any(map(repeats, nodes)):
@@ -93,7 +109,8 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
         return lambda seconds: seconds * (1 - KEPT_IN_CONTAINERS)
     if not any(is_array_arithmetic(node) or _is_slow(node) for node in nodes):
         return _all_but(KEPT_IN_SCALAR_CODE, overhead)
-    kept = 0.0 if any(map(repeats, nodes)) else KEPT_IN_NUMPY_LOOPS if any(map(_is_slow, nodes)) else KEPT_WHEN_FUSED
+    saves_passes = sum(map(_fuses, nodes)) > 1 and not any(map(_is_slow, nodes))
+    kept = 0.0 if any(map(repeats, nodes)) else KEPT_WHEN_FUSED if saves_passes else KEPT_IN_NUMPY_LOOPS
     return _all_but(kept, overhead)
 
 
@@ -113,7 +130,9 @@ def replaces_indexing(node: Node) -> bool:
 def _is_slow(node: Node) -> bool:
     """Say whether a node takes about as long in a kernel: it calls one of NumPy's loops, or it selects."""
     if isinstance(node.operation, Elementwise):
-        return is_array_arithmetic(node) and bool(node.operation.ufunc) and not node.operation.rules
+        is_complex = any(getattr(each.type, "dtype", None) in (np.complex64, np.complex128) for each in node.inputs)
+        has_rule = any(not is_complex or "c" in kinds for kinds in node.operation.rules)
+        return is_array_arithmetic(node) and bool(node.operation.ufunc) and not has_rule
     return node.operation in (GETITEM, SETITEM) and isinstance(node.inputs[1].type, ArrayType)
 
 

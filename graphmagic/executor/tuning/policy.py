@@ -28,7 +28,8 @@ WELL_TIMED, TIMED_AT_ONCE = 100e-6, 10e-3
 SMALLEST_SHARE = 0.15  # Of the time of some code. Saving less is not worth disturbing BLAS's threads for.
 SHARE_SAVED = 0.85  # Of what a draft can avoid.
 FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
-RERUNS_EXPECTED = 3  # For each that there has been.
+RERUNS_EXPECTED, RERUNS_IN_A_HURRY = 3, 5  # For each that there has been.
+HURRIED_PAUSE = 0.5  # Between two runs of a cell. The optimiser could not finish in it.
 BETTER_YIELD = 2.0  # How much more an inner part must repay its compiling, to go before the code around it.
 SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
 SHARE_OF_A_CROSSING = 0.003  # What a call to Python from inside native code costs.
@@ -95,6 +96,7 @@ class Ledger:
     def __init__(self, clock: Clock | None = None, epoch: object = None) -> None:
         self.clock = clock or perf_counter
         self.epoch = epoch  # Each run of a cell is one. The calls of a `jit` function outside cells share None.
+        self.pause_before = math.inf  # Since the same cell last ended.
         self.now = self.started = self._resumed = self.clock()
         self.user = self.native = self.compiling = 0.0
         self.studying = 0.0  # The part of compiling that makes twins and describes statements.
@@ -130,6 +132,10 @@ class Ledger:
         spent = self.now - self.started, self.user, self.native, self.compiling
         seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined, self.timed
         return Reading(*spent, self.saved, *seen)
+
+    @property
+    def is_hurried(self) -> bool:
+        return self.pause_before < HURRIED_PAUSE
 
     @property
     def _overhead(self) -> float:
@@ -222,9 +228,11 @@ class Prospect:
                 ahead += self.now * min(outlook.horizon or 0.0, FARTHEST_HORIZON)
         ahead = ahead or behind * min(outlook.repeats, RERUNS_EXPECTED)
         saving = SHARE_SAVED * ahead + _stake(ledger, behind)
-        if max(saving, RERUNS_EXPECTED * SHARE_SAVED * earlier) < cost or not ledger.can_risk():
+        reruns = RERUNS_IN_A_HURRY if ledger.is_hurried else RERUNS_EXPECTED
+        if max(saving, reruns * SHARE_SAVED * earlier) < cost or not ledger.can_risk():
             return None
-        return Plan.OPTIMISE if saving > SAVING_THAT_SKIPS_THE_DRAFT * cost else Plan.DRAFT
+        is_lasting = saving > SAVING_THAT_SKIPS_THE_DRAFT * cost or (ledger.is_hurried and earlier > 0)
+        return Plan.OPTIMISE if is_lasting else Plan.DRAFT
 
     def clear(self) -> None:
         self.now = self.earlier = 0.0

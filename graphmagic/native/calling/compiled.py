@@ -163,8 +163,9 @@ class CompiledIsland:
         return Guard(variable.place, self.lowered.slot_of(variable), checkers, fits, converts)
 
     def link(self, *, as_draft: bool = False, only_if_ready: bool = False) -> bool:
-        # LLVM's second level helps scalar loops. Kernels gain nothing from it, and take a third longer to compile.
-        effort = linker.DRAFT if as_draft else 1 if self.lowered.kernels else 2
+        # LLVM's passes help scalar loops, and inline the code on objects. Kernels gain nothing from them.
+        optimised = 2 if not self.lowered.kernels else 1 if self.island.uses_objects else linker.TIDY
+        effort = linker.DRAFT if as_draft else optimised
         if library := linker.load(self._code, effort, only_if_ready=only_if_ready):
             self._libraries.append(library)
             self.address = library[ENTRY]

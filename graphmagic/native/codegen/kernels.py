@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 
-from graphmagic.fusion.nodes import Node, Reduce
+from graphmagic.fusion.nodes import LoopCall, Node, Reduce
 from graphmagic.fusion.planner import Kernel
 from graphmagic.machine.function import Function
 from graphmagic.machine.registers import I64, POINTER, Register, kind_of, load_number, store_number
@@ -13,6 +13,7 @@ from graphmagic.native.codegen.blocks import BUFFER_PADDING, Block, KernelChecks
 from graphmagic.native.codegen.reduction_rules import joining, reduce_row
 from graphmagic.native.codegen.stages import write_stages
 from graphmagic.native.emitting.emitter import MASK, THREADS, Emitter
+from graphmagic.native.host.loop_costs import symbol_for_cost
 from graphmagic.native.runtime import launcher
 
 ROWS_PER_REPEATED_ROW = 4
@@ -35,7 +36,7 @@ class KernelCode:
         rows, zero, total = block.all_rows, caller.word(0), kernel.total
         scratch = self._per_row(block.buffers, _bytes)
         stored = self._per_row([node for node in kernel.outputs if node not in block.buffers], _bytes)
-        cost = self._per_row([node for node in kernel.nodes if node is not total], lambda node: node.cost)
+        cost = self._per_row([node for node in kernel.nodes if node is not total], self._cost)
         cost += (scratch + stored >> 1) + 2 * bool(total)
         extras = (block.shape(window.base)[0] - rows for window in kernel.shorter_windows)
         extra_rows = functools.reduce(Register.larger, extras, zero)
@@ -50,7 +51,12 @@ class KernelCode:
         settings = int(may_repeat), threads.smaller(1) if kernel.is_serial else threads, emitter.setting(MASK)
         return caller.call(launcher.LAUNCH, I64, task, combine, captured, self.result, *sizes, *settings)
 
-    def _per_row(self, nodes: Iterable[Node], weight: Callable[[Node], int]) -> Register:
+    def _cost(self, node: Node) -> Register | int:
+        if isinstance(node, LoopCall):
+            return self.emitter.function.address_of(symbol_for_cost(node.ufunc, tuple(node.dtypes))).load(I64)
+        return node.cost
+
+    def _per_row(self, nodes: Iterable[Node], weight: Callable[[Node], Register | int]) -> Register:
         word = self.emitter.function.word
         sizes = (functools.reduce(operator.mul, self.block.axes(node)[1:], word(weight(node))) for node in nodes)
         return functools.reduce(operator.add, sizes, word(0))

@@ -11,8 +11,9 @@ from graphmagic.fusion.planner import Stage
 from graphmagic.machine import vectors
 from graphmagic.machine.function import Function
 from graphmagic.machine.registers import POINTER, U8, Kind, Register, kind_of, store_number
-from graphmagic.native.codegen.blocks import Block
+from graphmagic.native.codegen.blocks import BUFFER_PADDING, Block
 from graphmagic.native.codegen.reduction_rules import combine_all, neutral, reduce_row
+from graphmagic.native.codegen.slice_loop import SliceLoop
 from graphmagic.native.codegen.vector_loop import ElementLoop
 from graphmagic.native.emitting.inner_loops import call_loop
 from graphmagic.native.emitting.views import address_of
@@ -49,6 +50,8 @@ def _write_stage(block: Block, stage: Stage) -> None:
         _write_call(block, node)
     elif isinstance(node, Reduce):
         _write_reduce(block, node)
+    elif isinstance(node, Accumulate) and len(block.kernel.nodes_of(stage)) > 1:
+        SliceLoop(block, stage, node).write()
     elif isinstance(node, Accumulate):
         _write_accumulate(block, node)
     elif isinstance(node, Roll):
@@ -65,7 +68,19 @@ def _write_call(block: Block, node: LoopCall) -> None:
         else:
             operands.append((block.function.buffer(16), 0))
             store_number(operands[-1][0], block.take_number(operand))
-    call_loop(block.function, symbol_for_loop(node.ufunc, node.dtypes), block.count(block.axes(node)), *operands)
+    loop = symbol_for_loop(node.ufunc, node.dtypes)
+    call_loop(block.function, loop, block.count(block.axes(node)), *operands)
+    if node.dtypes[0].kind == "c":
+        with block.function.when(block.product(block.shape(node)).equals(1), rarely=True):
+            _compare_without_strides(block, node, loop, [address for address, _ in operands])
+
+
+def _compare_without_strides(block: Block, node: LoopCall, loop: str, addresses: list[Register]) -> None:
+    """For one element NumPy may pass strides of 0, with which its complex loops may round otherwise."""
+    *inputs, result = addresses
+    other = block.function.buffer(16 + 2 * BUFFER_PADDING) + BUFFER_PADDING
+    call_loop(block.function, loop, block.function.word(1), *((each, 0) for each in (*inputs, other)))
+    block.checks.leave_if(result.load(U8, node.dtype.itemsize).differs(other.load(U8, node.dtype.itemsize)))
 
 
 def _write_reduce(block: Block, node: Reduce) -> None:

@@ -139,16 +139,21 @@ def _write_copy(module: Module) -> None:
 
 
 def _write_reach(module: Module) -> None:
-    """Store the first address of a view's elements and the one past them, taking only the axes from `first` on."""
+    """Store the first address of a view's elements and the one past them, leaving out axes that step whole periods."""
     function = module.function("reach", None, [POINTER, I64, POINTER], hints="noinline")
-    view, first, bounds = function.parameters
+    view, period, bounds = function.parameters
     start = _word(view, _DATA)
     low, high = Slot(function, I64, start), Slot(function, I64, start + _word(view, _ITEMSIZE))
-    with function.count(first, _word(view, _RANK)) as axis:
-        at = axis * _AXIS_BYTES + _AXES
-        reach = (_word(view, at) - 1) * _word(view, at + _STRIDE)
+    with function.count(0, _word(view, _RANK)) as axis:
+        at, skipped = axis * _AXIS_BYTES + _AXES, function.label()
+        stride = _word(view, at + _STRIDE)
+        with function.when(abs(stride) >= period):
+            function.jump_if(stride.equals(period), skipped)
+            function.jump_if((stride % period).equals(0), skipped)
+        reach = (_word(view, at) - 1) * stride
         low.set(low.get() + reach.smaller(0))
         high.set(high.get() + reach.larger(0))
+        function.place(skipped)
     bounds.store(low.get())
     (bounds + 8).store(high.get())
     function.finish()
@@ -158,26 +163,25 @@ def _write_overlap(module: Module) -> None:
     function = module.function("copying.overlap", I64, [POINTER, POINTER], exported=True)
     a, b = function.parameters
 
-    def reach(view: Register, first: int) -> tuple[Register, Register]:
-        function.call("reach", None, view, first, bounds := function.buffer(16))
+    def reach(view: Register, period: Register | int) -> tuple[Register, Register]:
+        function.call("reach", None, view, period, bounds := function.buffer(16))
         return _word(bounds, 0), _word(bounds, 8)
 
-    (a_low, a_high), (b_low, b_high) = reach(a, 0), reach(b, 0)
+    (a_low, a_high), (b_low, b_high) = reach(a, I64.highest), reach(b, I64.highest)
     with function.when((a_low >= b_high) | (b_low >= a_high)):
         function.finish(Overlap.NONE.value)
-    differs, unlike = function.label(), function.label()
+    differs = function.label()
     with function.count(0, _word(a, _RANK) * _AXIS_BYTES + _AXES, 8) as offset:
         function.jump_if(_word(a, offset).differs(_word(b, offset)), differs)
     function.finish(Overlap.SAME.value)
     function.place(differs)
-    # Two sets of columns of one matrix interleave. They are apart if they are within a row.
-    function.jump_if(_word(a, _RANK).equals(0) | _word(b, _RANK).equals(0), unlike)
-    period = _word(a, _AXES + _STRIDE)
-    function.jump_if((period <= 0) | period.differs(_word(b, _AXES + _STRIDE)), unlike)
-    (a_low, a_high), (b_low, b_high) = reach(a, 1), reach(b, 1)
-    gap = (b_low - a_low) % period
-    gap = (gap < 0).select(gap + period, gap)
-    with function.when((gap >= a_high - a_low) & (gap + b_high - b_low <= period)):
-        function.finish(Overlap.NONE.value)
-    function.place(unlike)
+    # Two sets of columns or planes interleave. They are apart if they are within the period of some axis.
+    with function.count(0, _word(a, _RANK)) as axis:
+        period = abs(_word(a, axis * _AXIS_BYTES + _AXES + _STRIDE))
+        with function.when(period > 0):
+            (a_low, a_high), (b_low, b_high) = reach(a, period), reach(b, period)
+            gap = (b_low - a_low) % period
+            gap = (gap < 0).select(gap + period, gap)
+            with function.when((gap >= a_high - a_low) & (gap + b_high - b_low <= period)):
+                function.finish(Overlap.NONE.value)
     function.finish(Overlap.MAYBE.value)

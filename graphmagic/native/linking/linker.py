@@ -17,6 +17,7 @@ from graphmagic.native.linking import disk_cache
 MOST_LIBRARIES_KEPT = 256
 LIBRARIES_PER_ENGINE = 32  # An engine keeps 10 kB of each library that it ever linked, until it is freed itself.
 DRAFT = 0  # The effort at which LLVM only picks instructions. That is about eight times quicker.
+TIDY = -1  # It only puts slots into registers first. Kernels are already written as they should run.
 PIPELINE_VERSION = 3  # Raise it when the same text should compile to other code.
 
 _libraries: collections.OrderedDict[str, "Library"] = collections.OrderedDict()
@@ -92,16 +93,24 @@ def _free(passes: Any) -> None:
     passes.detach()
 
 
+def _tidying_passes() -> Any:
+    passes = _llvm().create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    return passes
+
+
 def _compile(text: str, effort: int) -> bytes:
-    llvm, target = _llvm(), _target(effort)
+    llvm, target = _llvm(), _target(abs(effort))
     with _new_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         if effort != DRAFT:
-            options = llvm.create_pipeline_tuning_options(speed_level=effort)
+            options = llvm.create_pipeline_tuning_options(speed_level=abs(effort))
             options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
             builder = llvm.create_pass_builder(target, options)
-            passes = builder.getModulePassManager()
+            passes = _tidying_passes() if effort == TIDY else builder.getModulePassManager()
             passes.run(module, builder)
             _free(passes)
         return target.emit_object(module)

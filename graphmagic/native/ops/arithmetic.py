@@ -30,7 +30,6 @@ from graphmagic.primitives.elementwise import Elementwise, Rule
 from graphmagic.primitives.foreign import special_functions_are_silent
 from graphmagic.primitives.inference import attempt, dtype_of, known_integer
 
-LOOP_COST = 12
 _SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
 _CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
 _PROPAGATES = dict.fromkeys((*_CARRY, elementwise.ABSOLUTE, elementwise.NEGATIVE), 2) | {elementwise.DIVIDE: 1}
@@ -51,20 +50,6 @@ def _exact_reciprocal(divisor: Value) -> float | None:
     return 1 / float(value) if is_power and value else None  # As in NumPy, an int is rounded first.
 
 
-def _may_have_other_order(node: Node, operands: Sequence[Scalar | Array]) -> bool:
-    """An axis of length 1 has no say in the order of a result, but the result's type may not have known of it."""
-    arrays = [
-        (value.type, each)
-        for value, each in zip(node.inputs, operands, strict=True)
-        if isinstance(value.type, ArrayType) and isinstance(each, Array)
-    ]
-    return any(type_.layout.order != "C" for type_, _ in arrays) and any(
-        size.known == 1 and typed is None
-        for type_, array in arrays
-        for size, typed in zip(user_shape(array), type_.shape, strict=True)
-    )
-
-
 class Arithmetic:
     def __init__(self, emitter: Emitter, scheduler: Scheduler, users: Mapping[Value, list[Node]]) -> None:
         self.emitter, self.scheduler, self.function, self.users = emitter, scheduler, emitter.function, users
@@ -73,7 +58,7 @@ class Arithmetic:
     def elementwise(self, node: Node, operands: list[Scalar | Array]) -> Scalar | Array:
         primitive, result = node.operation, node.output.type
         assert isinstance(primitive, Elementwise)
-        if isinstance(result, ArrayType) and (result.layout.order is None or _may_have_other_order(node, operands)):
+        if isinstance(result, ArrayType) and result.layout.order is None:
             raise Unsupported(reasons.MEMORY_ORDER)
         reused_operands.leave_if_reuse_shows(self.emitter, node, operands)
         dtypes = primitive.loop_dtypes([value.type for value in node.inputs], **node.attributes)
@@ -114,9 +99,7 @@ class Arithmetic:
         lazy = functools.partial(self.scheduler.lazy, operation=primitive.name, fortran=fortran)
         if loop:
             dense = [self.contiguous(each, shape, fortran) if isinstance(each, Array) else each for each in fitted]
-            call = lazy(
-                LoopCall, dtypes[-1], shape, dense, ufunc=primitive.ufunc, dtypes=dtypes, faults=True, cost=LOOP_COST
-            )
+            call = lazy(LoopCall, dtypes[-1], shape, dense, ufunc=primitive.ufunc, dtypes=dtypes, faults=True)
             return self.scheduler.defer(call)
         return self.scheduler.defer(
             lazy(
@@ -158,7 +141,7 @@ class Arithmetic:
             has_same_axes(Array(each.dtype, user_shape(each)), result) for each in later_arrays
         ):
             raise Unsupported(reasons.NO_KERNEL, primitive.name)
-        if shape and (dtypes[0].kind == "c" or (primitive.notices_broadcasting and later_arrays)):
+        if shape and ((dtypes[0].kind == "c" and is_small(shape)) or (primitive.notices_broadcasting and later_arrays)):
             leave_if(result.size.equals(1))
         if primitive is elementwise.ARRAY_POWER and isinstance(exponent := operands[1], Scalar):
             if getattr(node.inputs[1], "value", None) in elementwise.SHORTCUT_EXPONENTS:

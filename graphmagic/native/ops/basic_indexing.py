@@ -1,12 +1,9 @@
 """Lowers reading and assigning by index. What is not a view or one item is passed on to `advanced_indexing`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from graphmagic.ir.graph import Constant, Node, Value
-from graphmagic.ir.nodes import Load
-from graphmagic.ir.types import NONE, RANGE, ArrayType, ScalarType, TupleType
+from graphmagic.ir.graph import Constant, Node
+from graphmagic.ir.types import RANGE, ArrayType, ScalarType
 from graphmagic.machine.registers import choose, load_number
 from graphmagic.native.codegen.deferred import Small, is_waiting, user_shape
 from graphmagic.native.emitting import views
@@ -26,7 +23,6 @@ from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, Write, array_type, no_kernel, spelling
 from graphmagic.primitives import indexing
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.inference import items_of, known_integer
 
 RULES = Rules()
 
@@ -66,7 +62,11 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Items | Array, key: 
             return Scalar(
                 result, container.elements[np.ravel_multi_index([each or 0 for each in known], sizes, mode="wrap")]
             )
-    if is_waiting(container) and windows.can_stay_lazy(node, arithmetic.users, container, steps):
+    if (
+        is_waiting(container)
+        and not node.attributes
+        and windows.can_stay_lazy(node, arithmetic.users, container, steps)
+    ):
         return windows.window(arithmetic, array_type(node), container, steps, key)
     array, users = arithmetic.scheduler.in_memory(container), arithmetic.users[node.output]
     if isinstance(result, ScalarType):
@@ -75,42 +75,15 @@ def _getitem(arithmetic: Arithmetic, node: Node, container: Items | Array, key: 
     is_seen = not all(isinstance(user.operation, Elementwise) and user.operation.ufunc for user in users)
 
     def write() -> Memory:
-        view = refine(views.index_view(emitter, array, steps, key, is_seen=is_seen), array_type(node))
-        for axis in () if is_seen or view.layout.order != "C" else _axes_of_one_element(steps, node.inputs[1]):
+        view = views.index_view(emitter, array, steps, key, is_seen=is_seen)
+        for axis in node.attributes.get("unit_axes", ()):
             emitter.leave_if(view.shape[axis].differs(1))
-            view.shape[axis] = emitter.function.word(1)  # Now it can be stretched.
-        return view
+        return refine(view, array_type(node))
 
     # A kernel reads an operand once, however often the expression spells it out.
     index = node.inputs[1]
     spelt = (index,) if isinstance(index, Constant) else (index.type, *spelling(key))
     return write() if is_seen else emitter.function.once((result, *spelt, *spelling(array)), write)
-
-
-def _axes_of_one_element(steps: Sequence[indexing.Step], key: Value) -> list[int]:
-    """A slice such as `:1` or `k : k + 1` takes one element, unless it is out of range."""
-    items = items_of(key) if isinstance(key.type, TupleType) else [key]
-    kept = [step for step in steps if step.kind != "integer"]
-    slices = {
-        axis: items[step.position]
-        for axis, step in enumerate(kept)
-        if step.kind == "slice" and step.position is not None
-    }
-    return [axis for axis, item in slices.items() if _takes_one(*items_of(item))]
-
-
-def _takes_one(start: Value, stop: Value, step: Value) -> bool:
-    if step.type != NONE:
-        return False
-    first, end = (0 if each.type == NONE else known_integer(each) for each in (start, stop))
-    if first is not None and end is not None:
-        return end == first + 1
-    if not stop.node or stop.node.operation.name != "op.add" or known_integer(stop.node.inputs[1]) != 1:
-        return False
-    base = stop.node.inputs[0]
-    if isinstance(start.node, Load) and isinstance(base.node, Load):
-        return start.node.variable == base.node.variable
-    return start is base
 
 
 def _reversed_range(arithmetic: Arithmetic, bounds: Items) -> Items:

@@ -44,6 +44,7 @@ _RULES: dict[Operation, Rule] = {
     products.DOT: matmul.product,
     scattering.ADD_AT: add_at.add_at,
     histograms.HISTOGRAM: histogram.histogram,
+    histograms.COUNTS: histogram.count_between_edges,
 }
 
 
@@ -107,7 +108,7 @@ def _function_of(node: Node) -> Callable[..., object]:
     function = getattr(np.ndarray, primitive.name) if has_method else primitive.evaluate  # It saves a microsecond.
     evaluate = functools.partial(function, **node.attributes) if node.attributes else function
     converts = any(map(has_records, types))
-    shortest = node.attributes.get("ddof", 0) + 1 if getattr(primitive, "warns_if_short", False) else 0
+    shortest = primitive.warns_below and primitive.warns_below + node.attributes.get("ddof", 0)
 
     def call(*operands: Any) -> object:
         if shortest and min(np.shape(operands[0]), default=1) < shortest:

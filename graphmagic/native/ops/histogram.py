@@ -10,9 +10,11 @@ from graphmagic.native.emitting import boxing
 from graphmagic.native.emitting.emitter import THREADS
 from graphmagic.native.emitting.values import Array, Items, LoweredValue, Memory, Scalar, expect
 from graphmagic.native.emitting.views import as_word
-from graphmagic.native.linking.linker import support_library
+from graphmagic.native.linking.linker import Needs, support_library
 from graphmagic.native.ops.arithmetic import Arithmetic
+from graphmagic.native.ops.rules import no_kernel
 from graphmagic.native.runtime import launcher
+from graphmagic.primitives.histograms import is_doubles
 
 BLOCK = 65536  # NumPy sums the weights of so many elements on their own, and then adds that to the totals.
 COST = 20
@@ -55,13 +57,47 @@ def histogram(
     return Items(result, [totals, edges])
 
 
+def count_between_edges(arithmetic: Arithmetic, node: Node, *operands: Array) -> Memory:
+    if not all(is_doubles(value.type) for value in node.inputs):
+        raise no_kernel(node)
+    emitter, function = arithmetic.emitter, arithmetic.function
+    values, edges = arithmetic.scheduler.all_in_memory(*operands)
+    emitter.leave_if((bins := edges.size - 1) < 1)
+    with function.count(0, bins) as index:
+        emitter.leave_if(~((edges.data + index * 8).load(F64) <= (edges.data + index * 8 + 8).load(F64)))
+    counts = emitter.allocate(np.dtype(np.intp), [bins])
+    function.call("histogram.search", None, values.data, values.size, edges.data, bins, counts.data)
+    emitter.kernels += 1
+    return counts
+
+
 @support_library(
-    "histogram", {"histogram.count": launcher.LAUNCHING, "histogram.weigh": launcher.LAUNCHING}, is_common=False
+    "histogram",
+    {"histogram.count": launcher.LAUNCHING, "histogram.weigh": launcher.LAUNCHING, "histogram.search": Needs.NOTHING},
+    is_common=False,
 )
 def _write(module: Module) -> None:
     for name, kind in ("count", I64), ("weigh", F64):
         _write_blocks(module.function(f"{name}_blocks", I64, [POINTER, I64, I64, POINTER, POINTER]), kind)
         _write_all(module.function(f"histogram.{name}", I64, [POINTER, POINTER, I64], exported=True), name, kind)
+    _write_search(module.function("histogram.search", None, [POINTER, I64, POINTER, I64, POINTER], exported=True))
+
+
+def _write_search(function: Function) -> None:
+    """An element belongs to the last bin that does not start after it."""
+    values, size, edges, bins, counts = function.parameters
+    low, high = edges.load(F64), (edges + bins * 8).load(F64)
+    function.call("c.memset", POINTER, counts, function.constant(I32, 0), bins * 8)
+    with function.count(0, size) as index:
+        x, first, left = (values + index * 8).load(F64), Slot(function, I64, 0), Slot(function, I64, bins)
+        with function.loop() as found:
+            function.jump_if(left.get() <= 1, found)
+            half = left.get() >> 1
+            first.set(first.get() + half * ((edges + (first.get() + half) * 8).load(F64) <= x).to(I64))
+            left.set(left.get() - half)
+        count = counts + first.get() * 8
+        count.store(count.load(I64) + ((x >= low) & (x <= high)).to(I64))
+    function.finish()
 
 
 def _limits(job: Register) -> tuple[Register, Register, Register]:

@@ -1,12 +1,13 @@
 """Lowers what asks for an array's shape, or gives its elements in another arrangement."""
 
+from dataclasses import replace
 from typing import Any
 
 from graphmagic.fusion.nodes import Roll
 from graphmagic.ir.graph import Node
 from graphmagic.ir.layouts import C_CONTIGUOUS
 from graphmagic.ir.types import ArrayType, ScalarType
-from graphmagic.machine.registers import Complex, has_kind
+from graphmagic.machine.registers import Complex, Register, has_kind
 from graphmagic.native.codegen.deferred import Small, is_small, is_waiting, user_shape
 from graphmagic.native.emitting import views
 from graphmagic.native.emitting.values import (
@@ -15,15 +16,18 @@ from graphmagic.native.emitting.values import (
     LoweredValue,
     Memory,
     Scalar,
+    contiguous_strides,
     expect,
     items_or_itself,
     refine,
 )
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, array_type, no_kernel
-from graphmagic.primitives import shapes
+from graphmagic.primitives import library, shapes
 from graphmagic.primitives.elementwise import floor_remainder
 from graphmagic.primitives.inference import is_integer
+
+MOST_REPEATED = 1 << 30  # Elements, and copies of each. Their product must not overflow.
 
 RULES = Rules()
 
@@ -59,6 +63,30 @@ def _copy(arithmetic: Arithmetic, node: Node, array: Array) -> Array:
     if is_small(shape):
         return Small(array.dtype, shape, elements=arithmetic.elements(array, shape, array.dtype))
     return arithmetic.copy(arithmetic.operand(array, array.dtype, shape), shape)
+
+
+@RULES.lowers(library.REPEAT)
+def _repeat(arithmetic: Arithmetic, node: Node, array: LoweredValue, times: LoweredValue) -> Memory:
+    """It is a copy that is broadcast along a new axis."""
+    emitter, source, axis = arithmetic.emitter, node.inputs[0].type, node.attributes.get("axis")
+    if not (isinstance(source, ArrayType) and isinstance(times, Scalar) and is_integer(times.type)):
+        raise no_kernel(node)
+    if not source.ndim or source.layout.order != "C" or not has_kind(source.dtype) or source.dtype.kind == "b":
+        raise no_kernel(node)
+    stored, count = arithmetic.scheduler.in_memory(expect(Array, array)), views.as_word(emitter, times)
+    emitter.leave_if((count < 0) | (count > MOST_REPEATED) | (stored.size > MOST_REPEATED))
+    after, one = (-1 if axis is None else axis) % source.ndim + 1, emitter.function.word(1)
+
+    def with_axis(sizes: list[Register], new: Register) -> list[Register]:
+        return [*sizes[:after], new, *sizes[after:]]
+
+    wide = with_axis(stored.shape, count)
+    merged = [*wide[: after - 1], wide[after - 1] * count, *wide[after + 1 :]]
+    result = emitter.allocate(source.dtype, [stored.size * count] if axis is None else merged)
+    narrow = views.view(emitter, stored, with_axis(stored.shape, one), with_axis(stored.strides, one), is_seen=False)
+    into = replace(result, shape=wide, strides=contiguous_strides(wide, source.dtype.itemsize))
+    arithmetic.scheduler.write(arithmetic.copy(narrow, wide), into)
+    return refine(result, array_type(node))
 
 
 @RULES.lowers(shapes.REAL, shapes.IMAG)

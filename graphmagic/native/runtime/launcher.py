@@ -240,7 +240,7 @@ def _write_launch(module: Module) -> None:
     levels, is_parallel = Slot(function, I64, 0), (_field(job, THREADS) > 1) & (rows <= _field(job, TREE_ROWS))
     with function.loop() as done:
         level = levels.get()
-        is_fine_enough = (rows >> level <= _field(job, BLOCK_ROWS)) | (work >> level < 2 * WORK_PER_SHARE)
+        is_fine_enough = (rows >> level <= fewest) | (work >> level < 2 * WORK_PER_SHARE)
         function.jump_if(~is_parallel | is_fine_enough | level.equals(MOST_LEVELS), done)
         levels.set(level + 1)
     partials, counters = function.buffer(8 << MOST_LEVELS), function.buffer(CACHE_LINE * MOST_THREADS, CACHE_LINE)
