@@ -1,6 +1,7 @@
 """The ways to run a marked cell. Each engine imports its library only when it is loaded."""
 
 import ast
+import contextlib
 import importlib.util
 import inspect
 import itertools
@@ -183,7 +184,7 @@ class Pythran(Unchanged):
         imports = [node for node in setup if isinstance(node, ast.Import | ast.ImportFrom)]
         source = ast.unparse(ast.Module([*([*functions][::-1] or imports), *self.module.body], []))
         export = f"# pythran export cell({', '.join(map(_pythran_type, arguments))})\n"
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, contextlib.chdir(folder):
             try:
                 built = self.pythran.compile_pythrancode(
                     "workload", export + source, output_file=f"{folder}/workload.so", extra_compile_args=PYTHRAN_FLAGS

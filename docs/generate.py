@@ -22,6 +22,7 @@ from graphmagic.primitives.foreign import SPECIAL_FUNCTIONS
 from graphmagic.primitives.reductions import Reduction
 from graphmagic.primitives.scalar_operators import ScalarPrimitive
 from graphmagic.primitives.table import ATTRIBUTES, METHODS, PRIMITIVES, Primitive, functions_of
+from graphmagic.report.hints import HINTS
 
 NOTICE = "<!-- Written by docs/generate.py from {}. Edit that, then run the script. -->"
 NAMESPACES = {"": builtins, "math.": math, "np.": np, "np.linalg.": np.linalg}
@@ -95,11 +96,16 @@ FAMILIES: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
 }
 
 
+def hint_of(reason: Reason) -> str:
+    hint = HINTS.get(reason)
+    return f"Where {hint.condition}: {hint.text}" if hint else reason.hint
+
+
 def fallbacks_page() -> str:
     parts = [NOTICE.format("graphmagic/ir/reasons.py"), FALLBACKS.strip()]
     for title, (introduction, belongs) in REASON_GROUPS.items():
         rows = [
-            (f"`{reason.id}`", reason.sentence.format(subject="…"), reason.hint.format(subject="…"))
+            (f"`{reason.id}`", reason.sentence.format(subject="…"), hint_of(reason))
             for reason in sorted(filter(belongs, CATALOGUE.values()), key=lambda each: each.id)
         ]
         parts += [f"## {title}", textwrap.fill(introduction, 120), table(("Id", "Message", "Hint"), rows)]

@@ -1,39 +1,33 @@
 """Finds the user's functions that a library keeps calling, as `solve_ivp` or `groupby().apply` does.
 
-No site sees such a call. So a thread looks at the cell's stack now and then, and gives a function that it keeps finding
-there the prologue of a `jit` function, until the cell's current statement has ended.
+No site sees such a call. So a function that the sampler keeps finding on the cell's stack gets the prologue of a `jit`
+function, until the cell's current statement has ended.
 """
 
 import gc
 import inspect
 import signal
-import sys
-import threading
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
-from operator import attrgetter, methodcaller
+from itertools import chain, takewhile
 from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
 from graphmagic.executor.execution import Execution
-from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.functions import Gate
-from graphmagic.executor.islands import threads, tiers
+from graphmagic.executor.islands import tiers
 from graphmagic.executor.options import Options
+from graphmagic.executor.sampling import Call
 from graphmagic.frontend.source.definitions import is_user_code, prologue_of
 from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.frontend.source.syntax import HIDDEN, LOOPS
 from graphmagic.ir.locks import LENDING
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.004, 0.05
 PATIENCE = 0.15  # A prologue slows each call a little, so it goes again if no native code comes of it.
 PATIENCE_WITH_PROMISE = 1.0  # The policy waits until enough could have been saved.
 BEFORE_A_SEARCH = 0.1  # For a function that no name leads to, through all of the process's objects.
-DEEPEST_LOOK = 200
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -70,15 +64,13 @@ class _Loan:
 
 
 _loans: weakref.WeakKeyDictionary[FunctionType, _Loan] = weakref.WeakKeyDictionary()
-_Call = tuple[CodeType, dict[str, Any]]  # With its globals.
+_Callee = tuple[CodeType, dict[str, Any]]  # With its globals.
 Favourites = dict[int, list[weakref.ref[FunctionType]]]  # By statement, those that gained in a cell's last run.
 
 
 class CallbackFinder:
     def __init__(self, execution: Execution, options: Options, favourites: Favourites) -> None:
         self.execution, self.options, self.favourites = execution, options, favourites
-        self._ended = threading.Event()
-        self._thread: threading.Thread | None = None
         self._statement, self._may_call_back = -1, False
         self._first_seen: dict[CodeType, float] = {}
         self._passed_over: set[CodeType] = set()
@@ -91,32 +83,19 @@ class CallbackFinder:
             self._statement, self._may_call_back = statement, may_call_back
             for function in filter(None, (each() for each in self.favourites.pop(statement, ()))):
                 self._lend(function)
-        if may_call_back and self._thread is None:
-            self._thread = threads.start(self._watch, "graphmagic timer", is_daemon=True)
 
     def end(self) -> None:
         with LENDING:
-            self._ended.set()
+            self._may_call_back = False
             self._take_all_back()
 
-    def _watch(self) -> None:
-        pause = FIRST_PAUSE
-        while not self._ended.wait(pause):
-            pause = min(1.25 * pause, LONGEST_PAUSE)
-            if not self._may_call_back:
-                continue
-            with threads.brief_turns:  # Or it would only ever look where the cell lets go of the lock by itself.
-                self._ended.wait(pause / 10)
-                found = self._unwatched_call(calls_on_the_stack(self.execution.thread))
-            with LENDING:
-                try:
-                    if not self._ended.is_set():
-                        self._look(found)
-                except Exception as error:
-                    explain_failure(error)
-                    return
+    def observe(self, calls: list[Call]) -> None:
+        """The sampler's thread calls this."""
+        with LENDING:
+            if self._may_call_back:
+                self._look(self._unwatched_call(calls))
 
-    def _look(self, found: _Call | None) -> None:
+    def _look(self, found: _Callee | None) -> None:
         now, native = perf_counter(), self.execution.ledger.native
         for lent, loan in list(self._lent.items()):
             if tiers.is_compiling() or not loan.gate.is_called:
@@ -133,7 +112,7 @@ class CallbackFinder:
         if function and not any(signal.getsignal(each) is function for each in signal.valid_signals()):
             self._lend(function)
 
-    def _unwatched_call(self, calls: list[_Call]) -> _Call | None:
+    def _unwatched_call(self, calls: list[Call]) -> _Callee | None:
         """Return the outermost call below the innermost instrumented frame that a library makes to the user's code.
 
         What a loop or one of the user's functions calls by itself, the policy has seen and passed over. What a
@@ -142,7 +121,7 @@ class CallbackFinder:
         execution = self.execution
         is_in_loop = isinstance(execution.current.statement, LOOPS) or execution.ledger.outlook.is_repeated
         is_called_back = not is_in_loop  # A library that is written in C has no frame.
-        for code, globals_ in reversed(list(takewhile(lambda call: not _is_instrumented(call[0]), calls))):
+        for code, globals_, _ in reversed(list(takewhile(lambda call: not _is_instrumented(call[0]), calls))):
             if not is_user_code(code):
                 is_called_back |= not is_own_file(code.co_filename)
             elif code.co_flags & _SUSPENDS:
@@ -176,22 +155,6 @@ class CallbackFinder:
             self._take_back(function)
         self._first_seen.clear()
         self._passed_over.clear()
-
-
-def calls_on_the_stack(thread: int) -> list[_Call]:
-    """Return them from the innermost, by one call of C code, during which that thread cannot run.
-
-    A frame that we still held when it returned would put off the end of the objects in its variables. The collector
-    is paused in that call: Python 3.11 could start it while it makes a frame's object, and then crash.
-    """
-    once, was_collecting = [()], list[bool]()
-    pausing = chain(map(was_collecting.append, starmap(gc.isenabled, once)), starmap(gc.disable, once))
-    innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, once))
-    frames = islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK)
-    resuming = starmap(gc.enable, compress(once, was_collecting))
-    steps = filter(None, chain(pausing, map(attrgetter("f_code", "f_globals"), frames), resuming))
-    del innermost, frames
-    return list(steps)
 
 
 def _is_instrumented(code: CodeType) -> bool:

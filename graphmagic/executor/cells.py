@@ -8,18 +8,20 @@ import math
 import pickle
 import sys
 from types import CodeType
+from typing import Any
 
 from graphmagic.executor.callbacks import CallbackFinder, Favourites
 from graphmagic.executor.execution import Execution, active_execution, running_execution
 from graphmagic.executor.failures import explain_failure, explain_refusal
 from graphmagic.executor.islands.statement_analysis import build_run, context_of
 from graphmagic.executor.options import Options
+from graphmagic.executor.sampling import Sampler
 from graphmagic.executor.sites.frames import InstrumentedFrame
 from graphmagic.executor.sites.statements import fusible_run
 from graphmagic.executor.sites.table import SitedProgram
-from graphmagic.executor.trace import Step, Trace, latest
+from graphmagic.executor.trace import Samples, Step, Trace, latest
 from graphmagic.frontend.islands.builder import built
-from graphmagic.frontend.source.annotations import check_annotations
+from graphmagic.frontend.source.annotations import AnnotationError, malformed_annotation
 from graphmagic.frontend.source.definitions import is_users, quietly_compile
 from graphmagic.frontend.source.syntax import at, suspends, walk_scope
 from graphmagic.ir.graph import Graph
@@ -31,6 +33,7 @@ from graphmagic.ir.verifier import verify
 from graphmagic.passes.cleanup import remove_dead_stores
 
 MOST_CELLS_KEPT = 128
+QUICK_RUN = 0.05
 
 _cells: collections.OrderedDict[str, "_Cell"] = collections.OrderedDict()
 _serial_numbers = itertools.count()
@@ -43,7 +46,8 @@ class _Cell(SitedProgram):
         self.body = tree.body
         self.instrumented = list(tree.body)
         self.problem: Unsupported | None = None
-        self.has_run_natively = self.was_mostly_native = False
+        self.has_run_natively = False
+        self.quick_samples: Samples | None = None  # Of the last run, if it was short and mostly native.
         self.ended = -math.inf
         self.favourites: Favourites = {}
         try:
@@ -83,6 +87,9 @@ class _Cell(SitedProgram):
 
     def _instrument(self) -> list[ast.stmt]:
         instrumenter, statements = self.instrumenter(), []
+        if mistake := malformed_annotation(self.source):  # It is raised on the comment's own line.
+            line = ast.Pass(lineno=mistake.lineno or 1, col_offset=0, end_lineno=mistake.lineno, end_col_offset=0)
+            return [at(line, ast.Raise(instrumenter.ask("malformed_comment")))]
         # Native code may run a statement with those before it only if its own site then knows to skip it.
         unshown = self.body[:-1] if self.body and isinstance(self.body[-1], ast.Expr) else self.body
         for index, node in enumerate(self.body):
@@ -131,7 +138,7 @@ class _Cell(SitedProgram):
 class _CellFrame(InstrumentedFrame):
     program: _Cell
     finder: CallbackFinder | None = None
-    _outlined, _has_started = 0, False
+    _outlined = 0
 
     def step_of(self, statement: ast.stmt) -> Step:
         return self.trace.step(self.program.source, statement, "%time" if self.caller else None, self.caller)
@@ -139,15 +146,16 @@ class _CellFrame(InstrumentedFrame):
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
         self.program.relocate(sys._getframe(1).f_code)
-        if not self._has_started:
-            self._has_started = True
-            check_annotations(self.program.source)
         if self.finder:
-            names = () if self.program.was_mostly_native else self.program.names_in_calls[index]
+            names = self.program.names_in_calls[index]
             self.finder.begin(index, may_call_back=any(map(is_users, map(self.read, names))))
         if self.trace.graph is not None and index >= self._outlined:
             with self.execution.ledger, self.execution.compiling():
                 self._extend(self.trace.graph, index)
+
+    def malformed_comment(self) -> AnnotationError | None:
+        self.program.relocate(sys._getframe(1).f_code)
+        return malformed_annotation(self.program.source)
 
     def run_all(self) -> None:
         self.program.relocate(sys._getframe(1).f_code)
@@ -197,10 +205,20 @@ class CellRun:
         if cell.problem:
             for statement in cell.body:
                 self._frame.step_of(statement).fall_back(cell.problem)
+        if not within:
+            self._start_sampling(options)
         self._outer = active_execution.get()
         active_execution.set(execution)
         setattr(builtins, cell.frame_name, self._frame)
         execution.ledger.resume()
+
+    def _start_sampling(self, options: Options) -> None:
+        """Sampling would take a few percent of a quick rerun, whose lines share their time as they did just before."""
+        self.trace.wants_checks, finder = options.checks, self._frame.finder
+        if self._cell.quick_samples and self.execution.ledger.is_hurried:
+            self.trace.samples = self._cell.quick_samples
+        else:
+            Sampler(self.execution, finder.observe if finder else None)
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":
         """Start the code of a `%time` line in this cell. The report lists it under that line."""
@@ -222,8 +240,17 @@ class CellRun:
             else:
                 trace = latest.trace = execution.finish()
                 self._cell.ended = execution.ledger.clock()
-                self._cell.was_mostly_native = 2 * trace.native_seconds > trace.seconds - trace.compile_seconds
+                is_quick = trace.seconds < min(QUICK_RUN, 2 * trace.native_seconds)
+                self._cell.quick_samples = Samples(trace.samples.marks) if is_quick else None
+                if any(unit.side_exits for unit in trace.units.values()):
+                    trace.warned_lines = _warned_lines(frame.globals)
         return execution.trace
+
+
+def _warned_lines(namespace: dict[str, Any]) -> set[int]:
+    """Python notes there each warning that it has shown."""
+    shown = [key for key in namespace.get("__warningregistry__", ()) if type(key) is tuple and len(key) == 3]
+    return {line for text, category, line in shown if category is RuntimeWarning and " encountered in " in text}
 
 
 def _cell_for(text: str, tree: ast.Module) -> _Cell:

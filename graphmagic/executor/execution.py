@@ -25,7 +25,7 @@ class Execution:
         self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
         self.on_finish: list[Callable[[], None]] = []
         self.current = Step(NOWHERE)
-        self.is_finished = False
+        self.is_finished = self.is_sampled = False
         self._started = self._last = perf_counter()
 
     def lap(self) -> float:
@@ -74,6 +74,8 @@ class Execution:
         while self.on_finish:
             self.on_finish.pop()()
         self.trace.seconds = self._last - self._started
+        self.trace.plain_seconds = self.ledger.user + self.ledger.replaced
+        self.trace.unmeasured_seconds += self.ledger.unmeasured
         self.is_finished = True
         self.visits.clear()
         self.meters.clear()

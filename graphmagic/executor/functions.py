@@ -1,5 +1,6 @@
 """The gate of a `jit` function on plain arrays: for each call, native code, the twin, or the user's own bytecode."""
 
+import contextvars
 import functools
 import inspect
 import linecache
@@ -16,6 +17,7 @@ from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.instrumenting import fragments
 from graphmagic.executor.instrumenting.tracebacks import hide_the_prologue
 from graphmagic.executor.options import FallbackError, Options
+from graphmagic.executor.sampling import Sampler
 from graphmagic.executor.sites.frames import twin_of
 from graphmagic.executor.sites.table import SitedProgram, program_of
 from graphmagic.executor.trace import Step, Trace, latest
@@ -30,6 +32,8 @@ from graphmagic.native.host.observers import is_observed
 
 LONGEST_SLEEP, SHORTEST_SLEEP = 20e-3, 1e-3
 DEEPEST_UNPAID_CALL = 3  # Each adds a few frames to Python's stack.
+
+is_explained = contextvars.ContextVar("is_explained", default=False)  # Other calls are not worth sampling.
 
 
 class Gate(Prologue):
@@ -102,6 +106,8 @@ class Gate(Prologue):
             self._sleep(values, account, now + seconds, outer)
             return self
         execution = outer or Execution(program.source, options.level)
+        if outer is None and is_explained.get():
+            Sampler(execution)
         token, (arguments, keywords) = active_execution.set(execution), self.call_of(values)
         execution.gate_depth += 1
         try:

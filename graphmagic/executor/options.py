@@ -46,7 +46,7 @@ class FallbackError(RuntimeError):
         code = " ".join(fallback.span.text.split())
         super().__init__(
             f"line {fallback.span.line}: `{code}` falls back to Python [{fallback.reason.id}]."
-            f" {fallback.message} {fallback.hint}"
+            f" {fallback.message} {fallback.hint}".rstrip()
         )
         self.fallback = fallback
 

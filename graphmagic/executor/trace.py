@@ -2,9 +2,10 @@
 
 import ast
 import weakref
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from graphmagic.frontend.source.derived import origin_of
 from graphmagic.frontend.source.syntax import HIDDEN, extent
@@ -30,7 +31,7 @@ class Check:
 
 @dataclass(eq=False)
 class NativeUnit:
-    """One version of a compiled island: a loop nest, or a run of statements. Its statements share its time."""
+    """One version of a compiled island: a loop nest, or a run of statements."""
 
     number: int
     is_loop: bool
@@ -45,6 +46,9 @@ class NativeUnit:
     check: Check | None = None
     recorded: int = 0  # How many of its statements have been marked as its own.
     was_dropped: bool = False
+    started: float = 0.0  # The time of the run when this first ran.
+    key: int = 0  # Of its samples.
+    steps: dict[int, "Step"] = field(default_factory=dict)  # By the numbers in its marks.
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class Step:
     seconds: float = 0.0
     shared_seconds: float = 0.0
     statement: ast.stmt | None = None
+    fused_with: "Step | None" = None  # An earlier one that shares its kernel.
+    was_handed_back: bool = False
+    uses_arrays: bool = False
+    uses_objects: bool = False
+    unchecked_claim: str | None = None  # Why its `@jit.typing` comment could not be checked.
     callees: dict["Step", None] = field(default_factory=dict)
 
     def note_type(self, name: str, note: TypeNote) -> None:
@@ -93,6 +102,24 @@ class Step:
         return next((decision for decision in DECISIONS if decision in ran), "folded")
 
 
+class Place(NamedTuple):
+    """The innermost of the user's lines that was running, and the library that it had called."""
+
+    filename: str
+    line: int
+    function: str
+    library: str | None
+
+
+@dataclass
+class Samples:
+    """What looks at a run have found, each weighted by the time that it stands for."""
+
+    marks: dict[int, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))  # By the key of a unit.
+    # By the step that was being timed, or inside native code by the key and the mark.
+    places: dict[Step | tuple[int, int], list[tuple[Place, float]]] = field(default_factory=lambda: defaultdict(list))
+
+
 _homes: weakref.WeakKeyDictionary[ast.stmt, tuple[object, Span]] = weakref.WeakKeyDictionary()
 
 
@@ -104,6 +131,11 @@ class Trace:
         self.graph: Graph | None = None
         self.seconds = self.compile_seconds = self.native_seconds = self.check_seconds = 0.0
         self.native_runs = 0
+        self.samples = Samples()
+        self.wants_checks = False
+        self.warned_lines: set[int] = set()  # Where NumPy has reported a floating-point fault.
+        # What plain Python was measured to take, and the time of native code for which there is no such figure.
+        self.plain_seconds = self.unmeasured_seconds = 0.0
         self.threads = thread_count()
         self.unexamined: list[Callable[[], None]] = []  # Each fills in a step that there was no time to describe.
 

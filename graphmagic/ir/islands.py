@@ -3,6 +3,7 @@
 import weakref
 from dataclasses import dataclass, field
 
+from graphmagic.ir import operations
 from graphmagic.ir.activations import Activation
 from graphmagic.ir.graph import Graph, Variable
 from graphmagic.ir.heap import Contents
@@ -60,6 +61,13 @@ class Island:
         """The real variables that its recursive functions use."""
         nodes = (node for graph in graphs_of(self.graph)[1:] for node in graph.body.walk())
         return {node.variable for node in nodes if isinstance(node, Load | Store) and node.variable.place}
+
+    @cached_property
+    def has_inner_loops(self) -> bool:
+        return (
+            sum(node.operation in (operations.FOR, operations.WHILE, operations.CALL) for node in all_nodes(self.graph))
+            > 1
+        )
 
     @cached_property
     def uses_objects(self) -> bool:

@@ -170,10 +170,10 @@ def _are_instances(values: Any, items: tuple[Type, ...]) -> bool:
     return len(values) == len(items) and all(map(is_instance, values, items))
 
 
-def describe(value: Any) -> str:
+def describe(value: Any, *, has_steady_size: bool = True) -> str:
     """Name a value's type for the report, with its real shape, as in `float64[1000, 3]`."""
     if type(value) is np.ndarray:
-        return f"{dtype_name(value.dtype)}[{', '.join(map(str, value.shape))}]"
+        return f"{dtype_name(value.dtype)}[{', '.join(map(str, value.shape) if has_steady_size else '?' * value.ndim)}]"
     if type(value) is tuple and len(value) > 4:
         return "tuple"
-    return str(type_of(value, Sizes.ALL))
+    return str(type_of(value, Sizes.ALL if has_steady_size else Sizes.ONES))

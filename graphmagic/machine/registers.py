@@ -359,6 +359,10 @@ class Register:
         stored = value.to(U8).spread(value.lanes) if value.kind is FLAG else value
         self.function.emit(f"store {stored.typed}, {self.typed}{', align 1' if stored.lanes > 1 else ''}")
 
+    def store_volatile(self, value: "Register") -> None:
+        """LLVM keeps it, and keeps it in its place among the others."""
+        self.function.emit(f"store volatile {value.typed}, {self.typed}")
+
     def atomic_load(self, kind: Kind) -> "Register":
         return self.function.compute(kind, f"load atomic {kind.llvm}, {self.typed} seq_cst, align 8")
 

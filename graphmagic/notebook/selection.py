@@ -46,14 +46,10 @@ def has_generated_syntax(tree: ast.Module) -> bool:
 def malformed_annotation(text: str) -> SyntaxError | None:
     if "@jit.typing" not in text:
         return None
-    from graphmagic.frontend.source.annotations import AnnotationError, check_annotations
+    from graphmagic.frontend.source import annotations
     from graphmagic.ir.spans import Source
 
-    try:
-        check_annotations(Source("<cell>", text.split("\n")))
-    except AnnotationError as error:
-        return error
-    return None
+    return annotations.malformed_annotation(Source("<cell>", text.split("\n")))
 
 
 def _executed(tree: ast.Module) -> Iterator[ast.AST]:

@@ -1,16 +1,18 @@
 """What a report has to say, whichever form it takes."""
 
-import itertools
 from typing import TYPE_CHECKING
 
 from graphmagic.executor.trace import NativeUnit, Trace
+from graphmagic.frontend.source.annotations import annotated_lines
 from graphmagic.fusion.printer import format_kernels
 from graphmagic.ir import reasons
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.printer import format_graph
-from graphmagic.report import wording
-from graphmagic.report.findings import Finding, Selection, find, select
+from graphmagic.report import gain, remarks, wording
+from graphmagic.report.findings import Finding, Selection, select
+from graphmagic.report.gain import Gain
 from graphmagic.report.listing import Layout, Line
+from graphmagic.report.slow_lines import slow_lines
 from graphmagic.report.timing import Timing
 
 if TYPE_CHECKING:
@@ -38,7 +40,29 @@ class Contents:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return find(self.timing, self.layout)
+        """Faults come first, then the slow lines by their cost, then recompilations."""
+        timing, layout = self.timing, self.layout
+        findings = [
+            *remarks.mismatches(timing, layout),
+            *remarks.wrong_annotations(layout),
+            *remarks.unused_annotations(layout),
+            *slow_lines(self.trace, timing, layout),
+            *remarks.recompilations(timing, layout),
+        ]
+        hints = {""}
+        for finding in findings:
+            finding.is_hint_repeated = finding.hint in hints
+            hints.add(finding.hint)
+        return findings
+
+    @cached_property
+    def gain(self) -> Gain:
+        return Gain.of(self.trace)
+
+    @cached_property
+    def cause(self) -> str | None:
+        """Why the run shows no gain."""
+        return gain.cause(self.gain, self.trace, self.timing, self.findings)
 
     @cached_property
     def diagram(self) -> "Diagram | None":
@@ -60,7 +84,7 @@ class Contents:
         if self.is_full:
             return None
         lines = {line for line in self.layout.lines.values() if line.seconds >= NOTABLE_SHARE * self.seconds}
-        told = itertools.chain(*self.selection.groups, self.selection.brief)
+        told = self.selection.at_length + self.selection.brief
         return lines | {finding.line for finding in told}
 
     def described_units(self) -> tuple[list[tuple[NativeUnit, str]], str]:
@@ -85,6 +109,9 @@ class Contents:
     @property
     def changed_anything(self) -> bool:
         """Say whether native code ran, or something is wrong that plain Python would not have shown."""
+        sources = {self.trace.source, *(step.span.source for step in self.trace.steps.values())}
+        if any(map(annotated_lines, sources)) and any(remarks.unused_annotations(self.layout)):
+            return True
         return self.trace.native_runs > 0 or any(
             any(note.stated for note in step.types.values())
             or any(each.reason is reasons.COMPILER_BUG for each in step.fallbacks.values())
@@ -94,7 +121,7 @@ class Contents:
     @property
     def has_details(self) -> bool:
         """Say whether there is more to tell than the summary."""
-        return self.is_full or self.shows_ir or self.shows_graph or bool(self.units or self.findings)
+        return self.is_full or self.shows_ir or self.shows_graph or bool(self.units or self.findings or self.cause)
 
     @property
     def was_checked(self) -> bool:
@@ -103,13 +130,15 @@ class Contents:
     def summary(self) -> list[tuple[str, str]]:
         """Return the parts of the summary line, each with its topic."""
         shares = wording.percentages(self.timing.shares)
-        parts = [("time", wording.duration(self.seconds))]
+        parts = [("gain", str(self.gain)), ("time", wording.duration(self.seconds))]
         parts += [(place, f"{share}% {wording.PLACES[place]}") for place, share in shares.items()]
         if self.trace.compile_seconds:
             parts.append(("compiling", f"+{wording.duration(self.trace.compile_seconds)} compiling"))
         kinds = [finding.kind for finding in self.findings]
-        fallbacks = kinds.count("fallback")
-        parts.append(("fallbacks", wording.count(fallbacks, "fallback") if fallbacks else "no fallbacks"))
+        are_minor = [each.is_minor for each in self.findings if each.kind == "fallback"]
+        costly, minor = are_minor.count(False), are_minor.count(True)
+        counted = wording.count(costly, "fallback") if costly else wording.count(minor, "minor fallback")
+        parts.append(("fallbacks", counted if are_minor else "no fallbacks"))
         if wrong := kinds.count("wrong annotation"):
             parts.append(("fault", wording.count(wrong, "wrong annotation")))
         if "mismatch" in kinds:
@@ -118,6 +147,8 @@ class Contents:
             agreeing = sum(bool(unit.check and not unit.check.skipped_because) for unit in self.units)
             extent = "" if agreeing == len(self.units) else f" in {agreeing} of {len(self.units)}"
             parts.append(("check", f"✓ same bits{extent}" if agreeing else "not checked"))
+        elif self.trace.wants_checks:
+            parts.append(("check", "nothing to check, since no native code ran"))
         return parts
 
     def ir_lines(self) -> list[str]:

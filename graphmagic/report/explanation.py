@@ -7,7 +7,7 @@ from typing import Any
 
 from graphmagic.executor.execution import Execution, active_execution
 from graphmagic.executor.failures import explain_failure
-from graphmagic.executor.functions import call_once
+from graphmagic.executor.functions import call_once, is_explained
 from graphmagic.executor.islands.statement_analysis import context_of
 from graphmagic.executor.options import Options
 from graphmagic.executor.sites.frames import InstrumentedFrame
@@ -34,12 +34,14 @@ def explain(fn: Callable[..., object], /, *arguments: object, **keywords: object
     function: Any = getattr(fn, "function", None) if run_explained else fn
     before = latest.trace
     token = active_execution.set(None)  # In a compiled cell, the call would otherwise become part of the cell's report.
+    explaining = is_explained.set(True)
     try:
         if run_explained:
             result = run_explained(fn, *arguments, **keywords)
         else:
             result = call_once(function, Options("O2"), *arguments, **keywords)
     finally:
+        is_explained.reset(explaining)
         active_execution.reset(token)
     trace = latest.trace
     if trace is None or trace is before:

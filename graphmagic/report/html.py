@@ -16,9 +16,9 @@ from graphmagic.report.findings import Finding
 from graphmagic.report.highlighting import TAB_SIZE, Highlighter, Run, printable, prose
 from graphmagic.report.listing import Line, Listing, indent_of
 
-BAR_PIXELS = 52
+BAR_PIXELS = 32
 CHARACTER_PIXELS = 7.25
-SHORT_LINE, SHORT_HINT, DEEPEST_HANG, LONGEST_TYPE = 44, 24, 24, 36  # In characters.
+SHORT_LINE, SHORT_HINT, DEEPEST_HANG = 20, 24, 18  # In characters.
 
 _GREY, _RED = "128,128,128", "230,60,60"
 _COLOURS = {"native": "30,170,100", "numpy": "60,140,240", "python": "240,150,20", "folded": "160,110,230"}
@@ -29,11 +29,12 @@ _FINDING_COLOURS = {
     "recompiled": _COLOURS["folded"],
     "mismatch": _RED,
     "wrong annotation": _RED,
+    "unused annotation": _COLOURS["folded"],
 }
 _MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
 # Jupyter aligns cells right, pads them, and stripes the rows.
 _CELL = "padding:2px 6px;text-align:left"
-_TABLE = "width:100%;min-width:680px;margin:0;overflow-wrap:break-word;table-layout:fixed;border-collapse:collapse"
+_TABLE = "width:100%;margin:0;overflow-wrap:break-word;table-layout:fixed;border-collapse:collapse"
 _FAINT = "opacity:.65"
 _TOKENS = {
     "keyword": "<b>{}</b>",
@@ -78,8 +79,10 @@ def _summary(report: Contents) -> str:
     bar = "".join(_bar(round(0.7 * share), _COLOURS[place]) for place, share in shares.items())
     parts = []
     for topic, text in report.summary():
-        if topic == "time":
-            part = f"<b>{text}</b> {bar}"
+        if topic == "gain":
+            part = f"<b>{text}</b>"
+        elif topic == "time":
+            part = f"· {text} {bar}"
         elif topic in ("compiling", "fallbacks"):
             part = f"· {text}"
         else:
@@ -117,29 +120,26 @@ class _Body:
         self.report, self.highlighter = report, Highlighter()
         self.told = {finding.line for finding in report.findings}
         lines = [line for listing in report.layout.root.walk() for line in listing.lines]
-        types = [
-            len(f"{names}: {note.text}") + (len(note.origin) + 3) * (note.origin != "inferred" and not note.stated)
-            for line in lines
-            for names, note in wording.grouped_types(line)
-        ]
         # Every table has the same fixed columns, so that those of an unfolded function line up with its caller's.
         number = _pixels(len(str(max(line.number for line in lines))))
         decision = _pixels(max(len(_decision(line)) for line in lines))
-        widths = [number, decision, None, _pixels(min(max(types, default=0), LONGEST_TYPE)), _pixels(7) + BAR_PIXELS]
+        widths = [number, decision, _pixels(7) + BAR_PIXELS, None]  # The time is in view however narrow the page is.
         self.columns = "".join(f"<col style='width:{width}px'>" if width else "<col>" for width in widths)
 
     def parts(self) -> Iterator[str]:
         report = self.report
+        if report.cause:
+            yield f"<div style='margin-top:4px'>{_runs(prose(report.cause))}</div>"
         rule = f"1px solid rgba({_GREY},.3)"
         yield f"<div style='overflow-x:auto;margin:6px 0;border-top:{rule};border-bottom:{rule}'>"
         yield self._table(report.layout.root)
         yield "</div>"
         yield self._footnotes()
         selection = report.selection
-        yield from map(self._findings, selection.groups)
+        yield from map(self._finding, selection.at_length)
         if selection.brief:
             lines = [*map(_brief, selection.brief), *[selection.remainder] * bool(selection.left_out)]
-            yield _fold(f"{len(selection.brief) + selection.left_out} more", "<br>".join(lines), is_open=False)
+            yield _fold(selection.label, "<br>".join(lines), is_open=False)
         if report.shows_graph or report.shows_ir:
             yield from self._graph()
 
@@ -150,8 +150,8 @@ class _Body:
     def _rows(self, listing: Listing) -> Iterator[str]:
         for line in listing.shown_lines(self.report.notable_lines):
             if isinstance(line, str):
-                note = f"<td colspan='3' style='{_CELL};{_FAINT}'>{line}</td>"
-                yield f"<tr style='background:none'><td colspan='2'></td>{note}</tr>"
+                note = f"<td style='{_CELL};{_FAINT}'>{line}</td>"
+                yield f"<tr style='background:none'><td colspan='3'></td>{note}</tr>"
                 continue
             yield self._row(line, listing)
             yield from map(self._function, line.functions)
@@ -167,20 +167,20 @@ class _Body:
         hang = round(CHARACTER_PIXELS * (2 + min(max(indent, 0), DEEPEST_HANG)))
         hanging = f";padding-left:{6 + hang}px;text-indent:-{hang}px" if len(line.text) > SHORT_LINE else ""
         title = f" title='{_attribute(line.why.message)}'" if line.why and line not in self.told else ""
-        cell = f"{_CELL};vertical-align:top" if hanging or len(line.types) > 1 else _CELL
+        cell, types = f"{_CELL};vertical-align:top", _types(line)
+        beside = f"<span style='float:right;text-indent:0;margin-left:12px;opacity:.8'>{types}</span>" if types else ""
         return (
             f"<tr style='background:{background}'>"
             f"<td style='{cell.replace('left', 'right')};opacity:.55'>{line.number}</td>"
             f"<td{title} style='{cell}{tint}'>{_decision(line)}</td>"
-            f"<td style='{cell};white-space:pre-wrap{hanging}'>{source}</td>"
-            f"<td style='{cell}'>{_types(line)}</td>"
-            f"<td style='{cell}'>{self._time(line)}</td></tr>"
+            f"<td style='{cell}'>{self._time(line)}</td>"
+            f"<td style='{cell};white-space:pre-wrap{hanging}'>{source}{beside}</td></tr>"
         )
 
     def _time(self, line: Line) -> str:
         if line.timed_with and not line.seconds:
             return f"<span style='opacity:.55'>┆ {wording.shared_time(line)}</span>"
-        if not line.steps:
+        if not line.seconds:
             return ""
         pixels = round(BAR_PIXELS * min(1.0, line.seconds / (self.report.seconds or 1.0)))
         bar = _bar(pixels, _COLOURS[line.decision or "folded"]) if pixels else ""
@@ -195,7 +195,7 @@ class _Body:
         edge = f"solid rgba({_GREY},.55)"
         style = f"padding:0;text-align:left;border-left:4px {edge};border-top:1px {edge};border-bottom:1px {edge}"
         return (
-            f"<tr style='background:rgba({_GREY},.1)'><td colspan='5' style='{style}'>"
+            f"<tr style='background:rgba({_GREY},.1)'><td colspan='4' style='{style}'>"
             f"<details{' open' * is_open}><summary style='cursor:pointer;padding:2px 32px'>{label}</summary>"
             f"{self._table(function)}</details></td></tr>"
         )
@@ -217,13 +217,10 @@ class _Body:
         ]
         return f"<div style='font-size:12px'>{'<br>'.join(notes)}</div>"
 
-    def _findings(self, group: list[Finding]) -> str:
-        kind, colour = group[0].kind, _FINDING_COLOURS[group[0].kind]
+    def _finding(self, finding: Finding) -> str:
+        colour = _FINDING_COLOURS[finding.kind]
         style = f"margin-top:6px;padding:4px 10px;border-left:3px solid rgb({colour});background:rgba({colour},.07)"
-        content = "".join(self._finding(each, colour) for each in group)
-        return f"<div style='{style}'><b>{kind.capitalize()}</b> · {_text(group[0].heading)}{content}</div>"
-
-    def _finding(self, finding: Finding, colour: str) -> str:
+        heading = f"<b>{finding.kind.capitalize()}</b> · {_text(finding.heading)}"
         excerpt = ""
         if finding.span:
             lines = [_runs(self.highlighter.excerpt(line, finding.span), colour) for line in finding.excerpt_lines()]
@@ -234,8 +231,8 @@ class _Body:
         if not finding.is_hint_repeated:
             text += f"{'<br>' if len(finding.hint) > SHORT_HINT else ' '}{_runs(prose(finding.hint))}"
         if finding.annotation:
-            text += f"<br>{finding.annotation_advice} {_runs([Run(finding.annotation, 'code')])}"
-        return f"{excerpt}<div>{text}</div>"
+            text += f"<br>The right comment is {_runs([Run(finding.annotation, 'code')])}"
+        return f"<div style='{style}'>{heading}{excerpt}<div>{text}</div></div>"
 
     def _graph(self) -> Iterator[str]:
         from graphmagic.report.picture import picture
@@ -246,8 +243,8 @@ class _Body:
             return
         if report.shows_graph and report.diagram:
             data = base64.b64encode(picture(report.diagram).encode()).decode()
-            image = f"<img alt='The graph of this code' style='max-width:100%' src='data:image/svg+xml;base64,{data}'>"
-            yield _fold("Graph", image, is_open=True)
+            image = f"<img alt='The graph of this code' style='max-width:none' src='data:image/svg+xml;base64,{data}'>"
+            yield _fold("Graph", f"<div style='overflow-x:auto'>{image}</div>", is_open=True)
         if report.shows_ir:
             lines = [
                 f"<i style='{_FAINT}'>{_text(line)}</i>" if line.lstrip().startswith("#") else _text(line)

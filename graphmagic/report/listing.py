@@ -50,7 +50,7 @@ class Line:
         """The main reason that the line, or a function that it calls, was not native."""
         steps = reached_from(self.steps + self.continued)
         fallbacks = [each for step in steps for each in step.fallbacks.values()]
-        notes = [step.note for step in steps if step.note and (step.decision == "numpy" or step in self.steps)]
+        notes = [step.note for step in steps if step.note and (step.decision != "native" or step in self.steps)]
         return next(iter(sorted(fallbacks, key=lambda each: each.reason.allowed) + notes), None)
 
 

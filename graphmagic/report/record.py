@@ -6,6 +6,7 @@ from graphmagic.executor.trace import NativeUnit, latest
 from graphmagic.report import wording
 from graphmagic.report.contents import Contents
 from graphmagic.report.findings import Finding
+from graphmagic.report.hints import Case, hint_for
 from graphmagic.report.listing import Line
 
 if TYPE_CHECKING:
@@ -35,18 +36,28 @@ class Report(Contents):
         shares = self.timing.shares
         return {
             "level": self.trace.level,
+            "gain": self.gain.factor,
+            "cause": self.cause,
             "seconds": self.seconds,
             "native_seconds": shares.native,
             "numpy_seconds": shares.numpy,
             "python_seconds": shares.python,
             "compile_seconds": self.trace.compile_seconds,
-            "lines": _lines(root.lines),
+            "lines": self._lines(root.lines),
             "functions": [
-                {"name": each.name, "file": each.source.filename, "lines": _lines(each.lines)} for each in functions
+                {"name": each.name, "file": each.source.filename, "lines": self._lines(each.lines)}
+                for each in functions
             ],
             "kernels": [_kernel(unit) for unit in self.units],
             "findings": [_finding(each) for each in self.findings],
         }
+
+    def _lines(self, lines: list[Line]) -> list[dict[str, Any]]:
+        return [_line(line, self._hint_at(line)) for line in lines if line.decision]
+
+    def _hint_at(self, line: Line) -> str | None:
+        why, steps = line.why, line.steps + line.continued
+        return hint_for(Case(why, steps[0], self.timing, self.trace)) if why else None
 
     def to_text(self, width: int = 100, *, colour: bool = False) -> str:
         if not colour and (self.is_folded or not self.has_details):  # Importing rich would slow a quick cell down.
@@ -79,11 +90,7 @@ def last_report() -> Report | None:
     return None if latest.trace is None else Report(latest.trace, full=True)
 
 
-def _lines(lines: list[Line]) -> list[dict[str, Any]]:
-    return [_line(line) for line in lines if line.decision]
-
-
-def _line(line: Line) -> dict[str, Any]:
+def _line(line: Line, hint: str | None) -> dict[str, Any]:
     why = line.why
     return {
         "line": line.number,
@@ -92,7 +99,7 @@ def _line(line: Line) -> dict[str, Any]:
         "types": {name: note.text for name, note in line.types.items()},
         "seconds": line.seconds,
         "reason": why and why.message,
-        "hint": why and why.hint,
+        "hint": hint,
         "reason_id": why and why.reason.id,
         "type_origins": {name: note.origin for name, note in line.types.items()},
         "kernel": line.units[0].number if line.units else None,
@@ -131,4 +138,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "hint": finding.hint,
         "reason_id": finding.reason_id,
         "annotation": finding.annotation,
+        "library": finding.library,
+        "is_minor": finding.is_minor,
+        "other_lines": [line.number for line in finding.other_lines],
     }

@@ -25,7 +25,7 @@ _STYLES = {
     "numpy": "blue",
     "python": "yellow",
     "folded": "magenta",
-    "time": "bold",
+    "gain": "bold",
     "fault": "bold red",
     "check": "green",
     "compiling": "dim",
@@ -40,6 +40,7 @@ _STYLES = {
     "recompiled": "magenta",
     "mismatch": "red",
     "wrong annotation": "red",
+    "unused annotation": "magenta",
 }
 
 
@@ -71,18 +72,22 @@ class TextReport:
         yield Text.assemble(name, summary) if name.cell_len + summary.cell_len <= options.max_width else summary
         if report.is_folded or not report.has_details:
             return
+        if report.cause:
+            yield _prose(report.cause)
         yield Text()
         yield self._source(console, options.max_width)
         yield from self._footnotes()
         selection = report.selection
-        for group in selection.groups:
-            yield Text()
-            yield from self._findings(group, options.max_width)
+        for finding in selection.at_length:
+            yield from (Text(), _heading(finding))
+            yield from (Padding(x, (0, 0, 0, 2), expand=False) for x in self._finding(finding, options.max_width - 4))
+        brief = [each for each in selection.brief if report.is_full or not each.is_minor]
         if selection.brief:
             yield Text()
-            yield from (piece for finding in selection.brief for piece in _brief(finding))
-        if selection.left_out:
-            yield Text(selection.remainder, "dim")
+            yield from (piece for finding in brief for piece in _brief(finding))
+        if left_out := len(selection.brief) - len(brief) + selection.left_out:
+            rest = f"… and {left_out} more" if brief else selection.label
+            yield Text(f"{rest}: see %graphjit report.", "dim")
         if report.shows_graph or report.shows_ir:
             yield Text()
             yield from self._graph()
@@ -126,7 +131,7 @@ class TextReport:
     def _time(self, line: Line) -> tuple[Text, Text]:
         if line.timed_with and not line.seconds:
             return Text("┆", "dim"), Text(wording.shared_time(line), "dim")
-        if not line.steps:
+        if not line.seconds:
             return Text(), Text()
         whole, eighths = divmod(round(8 * BAR_WIDTH * min(1.0, line.seconds / (self.report.seconds or 1.0))), 8)
         bar = "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
@@ -145,11 +150,6 @@ class TextReport:
                 yield Padding(Text(printable(wording.describe_check(unit.check)), style), (0, 0, 0, 3), expand=False)
         yield from (Text(note, "dim") for note in (others, legend) if note)
 
-    def _findings(self, group: list[Finding], width: int) -> Iterator[RenderableType]:
-        yield _heading(group[0])
-        for finding in group:
-            yield from (Padding(each, (0, 0, 0, 2), expand=False) for each in self._finding(finding, width - 4))
-
     def _finding(self, finding: Finding, width: int) -> Iterator[Text]:
         for line in finding.excerpt_lines():
             assert finding.span
@@ -162,8 +162,7 @@ class TextReport:
         if not finding.is_hint_repeated:
             yield _prose(finding.hint)
         if finding.annotation:
-            fits = len(f"{finding.annotation_advice} {finding.annotation}") <= width
-            yield Text.assemble(finding.annotation_advice, " " if fits else "\n  ", (finding.annotation, "cyan"))
+            yield Text.assemble("The right comment is ", (finding.annotation, "cyan"))
 
     def _graph(self) -> Iterator[RenderableType]:
         from graphmagic.report.outline import outline

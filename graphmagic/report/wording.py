@@ -25,6 +25,11 @@ def duration(seconds: float) -> str:
     return f"{amount:.{int(amount < 9.95)}f} {unit}"
 
 
+def times(factor: float) -> str:
+    """Two digits are all that a measured ratio deserves."""
+    return f"{float(f'{factor:.2g}'):,g}\N{MULTIPLICATION SIGN}"
+
+
 def shortened(text: str, longest: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
@@ -71,7 +76,7 @@ def describe_kernel(unit: NativeUnit, place: str) -> str:
         f"{duration(unit.seconds)}{f' over {unit.runs:,} runs' if unit.runs > 1 else ''}",
     ]
     if unit.side_exits:
-        parts.append(f"handed back to NumPy {count(unit.side_exits, 'time')}")
+        parts.append(f"handed back to Python {count(unit.side_exits, 'time')}")
     parts.append(f"compiled in {duration(unit.compile_seconds)}" if unit.compile_seconds else "compiled earlier")
     return ", ".join(parts)
 
@@ -83,13 +88,13 @@ def describe_check(check: Check | None) -> str:
         return f"not checked: {check.skipped_because}"
     if check.differing:
         return f"✗ THE BITS DIFFER in {', '.join(check.differing)}"
-    times = f"{duration(check.plain_seconds)} plain, {duration(check.native_seconds)} native"
+    both = f"{duration(check.plain_seconds)} plain, {duration(check.native_seconds)} native"
     if min(check.plain_seconds, check.native_seconds) <= 0:
-        return f"✓ same bits ({times})"
+        return f"✓ same bits ({both})"
     ratio = check.plain_seconds / check.native_seconds
     factor = max(ratio, 1 / ratio)
-    speed = f"{factor:.{int(factor < 9.95)}f}\N{MULTIPLICATION SIGN} {'faster' if ratio >= 1 else 'slower'}"
-    return f"✓ same bits, {speed} ({times})"
+    speed = f"{times(factor)} {'faster' if ratio >= 1 else 'slower'}"
+    return f"✓ same bits, {speed} ({both})"
 
 
 def grouped_types(line: Line) -> list[tuple[str, TypeNote]]:
@@ -121,8 +126,8 @@ def shared_time(line: Line) -> str:
     holder = line.timed_with
     assert holder
     if holder.listing is line.listing:
-        return f"with line {holder.number}"
-    return f"in {kernel_names(line.units[:1])}" if line.units else "with its caller"
+        return f"with {holder.number}"
+    return f"in {kernel_names(line.units[:1])}" if line.units else "in caller"
 
 
 def describe_function(function: Listing) -> str:

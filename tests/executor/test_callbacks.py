@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from graphmagic.executor import callbacks
+from graphmagic.executor import callbacks, sampling
 from graphmagic.executor.execution import Execution
 from graphmagic.ir.spans import Source
 
@@ -93,10 +93,10 @@ def test_what_a_generator_calls_is_no_callback(notebook):
     notebook.plain(SETUP + "def energies():\n    yield from (energy(row) for row in rows)")
     finder = callbacks.CallbackFinder(Execution(Source("<cell>", []), "auto"), None, {})
     energy, generator, library = (
-        (each.__code__, {}) for each in (notebook["energy"], notebook["energies"], pickle.encode_long)
+        (each.__code__, {}, 1) for each in (notebook["energy"], notebook["energies"], pickle.encode_long)
     )
     assert finder._unwatched_call([energy, generator]) is None
-    assert finder._unwatched_call([energy, library, generator]) == energy
+    assert finder._unwatched_call([energy, library, generator]) == energy[:2]
 
 
 def test_a_prologue_that_is_pickled_lets_every_call_through(notebook):
@@ -111,7 +111,7 @@ def test_a_look_at_the_stack_keeps_no_object_alive():
 
     def look():
         while not done.is_set():
-            looks.update(code.co_name for code, _ in callbacks.calls_on_the_stack(own))
+            looks.update(code.co_name for code, *_ in sampling.calls_on_the_stack(own))
 
     def use(item):
         time.sleep(0)
@@ -142,7 +142,7 @@ def test_a_look_at_the_stack_starts_no_collection_among_the_frames(is_collecting
         gc.collect(0)
         gc.callbacks.append(note)
         try:
-            return callbacks.calls_on_the_stack(threading.get_ident())
+            return sampling.calls_on_the_stack(threading.get_ident())
         finally:
             gc.callbacks.remove(note)
 
@@ -158,5 +158,5 @@ def test_a_look_at_the_stack_starts_no_collection_among_the_frames(is_collecting
     finally:
         gc.set_threshold(*usual)
         gc.enable()
-    assert len(calls) == callbacks.DEEPEST_LOOK
+    assert len(calls) == sampling.DEEPEST_LOOK
     assert collections.count("start") <= 1, "at most one, after the look"

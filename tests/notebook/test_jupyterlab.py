@@ -68,3 +68,41 @@ def test_a_saved_notebook_that_is_not_trusted(lab, notebook_of):
     assert report.locator('[style*="background"]').count() > 0
     assert lab.page.title() != "ran"
     _assert_legible_in_both_themes(lab, report)
+
+
+NARROW_CELL = """%%graphjit --graph
+worst = 0.0
+for path in range(400):
+    for step in range(9000):
+        worst = max(worst, abs(np.sin(path * 0.37 + step) * np.cos(step * 0.011 - path) + 0.25 * np.sqrt(step)))
+middle = statistics.median(np.random.default_rng(0).random(300_000).tolist())"""
+LINE_BOXES = """cell => {
+    const text = document.createRange();
+    text.setStart(cell, 0), text.setEndBefore(cell.querySelector('[style*=float]'));
+    const lefts = new Map();
+    for (const box of [...text.getClientRects()].reverse()) lefts.set(Math.round(box.top / 8), box.left);
+    return [...lefts.values()].reverse().map(left => left - cell.getBoundingClientRect().left);
+}"""
+
+
+def test_a_window_of_900_pixels_with_the_file_browser_open(lab):
+    lab.page.set_viewport_size({"width": 900, "height": 1800})
+    lab.new_notebook("Python (graphmagic)")
+    lab.command("filebrowser:activate")
+    lab.run("import numpy as np, statistics")
+    cell = lab.run(NARROW_CELL)
+    report = cell.locator(REPORT)
+    expect(report.locator("summary").first).to_contain_text("faster")
+    frame = report.bounding_box()
+    assert frame["width"] < 600
+    assert report.locator("table").first.bounding_box()["width"] <= frame["width"] + 1
+    time, source = (report.locator("tr", has_text="worst = max").locator("td").nth(each) for each in (2, 3))
+    expect(time).to_contain_text("ms")
+    _, *wrapped = source.evaluate(LINE_BOXES)
+    assert wrapped
+    assert min(wrapped) > 8 * 7  # The line is indented by eight characters.
+    assert report.locator("img").evaluate("image => image.decode().then(() => image.width / image.naturalWidth)") == 1
+    _assert_legible_in_both_themes(lab, report)
+    for theme in ("dark", "light") if (folder := os.environ.get("SCREENSHOTS")) else ():
+        lab.set_theme(theme)
+        lab.page.screenshot(path=f"{folder}/narrow-{theme}.png")

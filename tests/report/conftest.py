@@ -24,9 +24,9 @@ class Notebook:
         code = textwrap.dedent(code).lstrip("\n")
         self._execute(code, ast.parse(code))
 
-    def compiled(self, code, level="O1", *, checks=False, **shown):
+    def compiled(self, code, level="O1", *, checks=False, is_automatic=False, strict=False, **shown):
         code = textwrap.dedent(code).lstrip("\n")
-        options = Options(level, keeps_graph=bool(shown.get("graph") or shown.get("ir")), checks=checks)
+        options = Options(level, strict, bool(shown.get("graph") or shown.get("ir")), checks, is_automatic)
         run = CellRun(code, ast.parse(code), self.namespace, options)
         try:
             self._execute(code, run.tree)

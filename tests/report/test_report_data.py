@@ -7,8 +7,9 @@ import sys
 import numpy as np
 import pytest
 
+from graphmagic.executor import sampling
 from graphmagic.report import last_report
-from graphmagic.report.findings import annotation_for
+from graphmagic.report.remarks import annotation_for
 
 SLOW = "import time\nx = np.ones(1000)\npause = time.sleep"
 
@@ -27,7 +28,7 @@ def test_each_line_has_its_decision_types_and_reason(notebook):
     report = notebook.compiled("""
         # A comment is not listed.
         k = 2 + 3
-        z = np.unique(x)
+        z = np.trim_zeros(x)
         y = x * x + 1
     """)
     assert last_report().to_dict() == report.to_dict() == json.loads(json.dumps(report.to_dict()))
@@ -36,8 +37,8 @@ def test_each_line_has_its_decision_types_and_reason(notebook):
     assert lines[4]["source"] == "y = x * x + 1"
     assert (lines[4]["types"], lines[4]["type_origins"]) == ({"y": "float64[1000, 3]"}, {"y": "inferred"})
     assert (lines[4]["reason"], lines[4]["hint"]) == (None, None)
-    assert lines[3]["reason"] == "`np.unique` has no graph form."
-    assert (lines[3]["types"], lines[3]["type_origins"]) == ({"z": "float64[1]"}, {"z": "seen"})
+    assert lines[3]["reason"] == "`np.trim_zeros` has no graph form."
+    assert (lines[3]["types"], lines[3]["type_origins"]) == ({"z": "float64[1000, 3]"}, {"z": "seen"})
 
 
 def test_lines_of_one_kernel_share_its_time(notebook):
@@ -49,18 +50,20 @@ def test_lines_of_one_kernel_share_its_time(notebook):
     assert [(lines[number]["seconds"], lines[number]["timed_with"]) for number in (2, 3)] == [(0, 1), (0, 1)]
 
 
-def test_a_quick_python_loop_has_one_time(notebook):
+def test_a_python_loop_that_is_too_quick_to_sample_has_one_time(notebook, monkeypatch):
+    monkeypatch.setattr(sampling, "FIRST_PAUSE", 9.0)
+    monkeypatch.setattr(sampling, "LONGEST_PAUSE", 9.0)
     notebook.plain("words = ['a b'] * 50_000\nn = 0")
-    report = notebook.compiled("for word in words:\n    n += len(word.encode())\nm = n", "auto")
+    report = notebook.compiled("for word in words:\n    n += len(word.encode())\nm = n", "O0")
     lines = lines_of(report)
     assert (lines[2]["seconds"], lines[2]["timed_with"], lines[3]["timed_with"]) == (0, 1, None)
-    assert "part of" in report.findings[0].heading
+    assert any("part of" in each.heading for each in report.findings)
     assert report.to_dict()["python_seconds"] > 0.5 * lines[1]["seconds"]
 
 
 def test_a_statement_covers_all_its_lines_and_a_line_all_its_statements(notebook):
     notebook.plain("x = np.ones(1000)")
-    lines = lines_of(notebook.compiled("y = (x * x\n     + 1)\na = y * 2 + 1; b = np.unique(a)"))
+    lines = lines_of(notebook.compiled("y = (x * x\n     + 1)\na = y * 2 + 1; b = np.trim_zeros(a)"))
     assert [line["decision"] for line in lines.values()] == ["native", "native", "python"]
     assert [list(line["types"]) for line in lines.values()] == [["y"], [], ["a", "b"]]
 
@@ -102,27 +105,12 @@ def test_a_functions_time_is_its_callers_only_if_it_has_one(notebook, callers):
     assert sum(line["seconds"] for line in data["lines"]) <= data["seconds"]
 
 
-def test_fallbacks_are_ranked_by_cost(notebook):
+def test_fallbacks_are_ranked_by_cost_and_repeats_are_merged(notebook):
     notebook.plain(SLOW)
-    report = notebook.compiled("pause(0.03)\npause(0.12)\nprint('not a fallback')\npause(0)")
-    assert [finding.line.number for finding in report.findings if finding.kind == "fallback"] == [2, 1, 4]
-    assert "3 fallbacks" in report.to_text().splitlines()[0]
-
-
-def test_a_fallback_is_not_charged_with_the_rest_of_its_line(notebook):
-    notebook.plain("x = np.ones(8)")
-    findings = notebook.compiled("a = np.unique(x)\nb = np.median(x) * np.unique(x)").findings
-    assert {each.line.number: "part of" in each.heading for each in findings} == {1: False, 2: True}
-
-
-def test_the_comment_to_paste_is_offered_only_for_a_whole_value(notebook):
-    notebook.plain("x = np.ones(8, np.float32)")
-    report = notebook.compiled("a = np.unique(x)\nb = np.unique(x) > 0\nc = repr(x)")
-    assert {finding.line.number: finding.annotation for finding in report.findings} == {
-        1: "# @jit.typing: () -> tensor_type[float32]",
-        2: None,
-        3: None,
-    }
+    report = notebook.compiled("time.sleep(0.06)\npause(0.2)\nprint('not a fallback')\npause(0)\nascii(0)")
+    found = [(each.line.number, [line.number for line in each.other_lines], each.is_minor) for each in report.findings]
+    assert found == [(2, [4], False), (1, [], False), (5, [], True)]
+    assert "2 fallbacks" in report.to_text(200).splitlines()[0]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +119,7 @@ def test_the_comment_to_paste_is_offered_only_for_a_whole_value(notebook):
 )
 def test_a_pasted_comment_is_accepted(notebook, value):
     notebook.plain(f"import copy\nvalue = {value}")
-    (finding,) = notebook.compiled("v = copy.copy(value)").findings
+    finding, *_ = notebook.compiled("v = copy.copy(value)  # @jit.typing: () -> list_[complex64]").findings
     report = notebook.compiled(f"{finding.annotation}\nv = copy.copy(value)")
     assert lines_of(report)[2]["type_origins"] == {"v": "annotated"}
     assert [(each.kind, each.annotation) for each in report.findings] == [("fallback", None)]
@@ -144,8 +132,11 @@ def test_no_comment_is_offered_for_a_type_that_has_no_form(text):
 
 def test_a_wrong_annotation_is_told_with_the_right_one(notebook):
     notebook.plain("x = np.ones(8)")
-    report = notebook.compiled("y = np.unique(x)  # @jit.typing: () -> tensor_type[int32]", "O0")
-    assert report.findings[0].message == "The comment states `tensor_type[int32]`, but `y` is `float64[1]`."
+    report = notebook.compiled("y = np.trim_zeros(x)  # @jit.typing: () -> tensor_type[int32]", "O0")
+    assert (
+        report.findings[0].message
+        == "The comment states `tensor_type[int32]`, but `y` is `float64[8]`. The real type was used."
+    )
     assert report.findings[0].annotation == "# @jit.typing: () -> tensor_type[float64]"
     assert report.changed_anything
 
@@ -160,7 +151,7 @@ def test_a_side_exit_is_always_told(notebook):
     report = notebook.compiled("n = 1\nfor i in range(70):\n    n *= 2")
     assert notebook.namespace["n"] == 2**70
     assert [finding.kind for finding in report.findings][:1] == ["not fused"]
-    assert "handed back to NumPy 1 time" in report.to_text()
+    assert "handed back to Python 1 time" in report.to_text()
 
 
 def test_a_recompilation_says_what_changed(notebook):

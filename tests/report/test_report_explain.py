@@ -6,7 +6,7 @@ from graphmagic.report import explain, last_report
 
 
 def smooth(v):
-    return np.unique(v)
+    return np.unique_values(v)
 
 
 def score(x, gain=2.0, *, fn=0):
@@ -125,9 +125,9 @@ def test_a_gradient_is_drawn_with_its_branches(net):
 
 def test_a_tensor_function_with_a_fallback_is_drawn():
     def leave(x):
-        z = graphmagic.Tensor(np.unique(x.asnumpy()))
+        z = graphmagic.Tensor(np.unique_values(x.asnumpy()))
         return z * 2 + 1
 
     report = graphmagic.explain(leave, graphmagic.Tensor(np.ones(3, np.float32)))
     assert "leaves-the-graph" in [finding.reason_id for finding in report.findings]
-    assert "python: np.unique" in report.with_graph().to_text()
+    assert "python: np.unique_values" in report.with_graph().to_text()

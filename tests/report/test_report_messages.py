@@ -136,7 +136,7 @@ def test_a_compound_statement_is_underlined_without_its_block(parse_html):
 
 
 def test_a_slower_kernel_is_called_slower():
-    assert "4.0\N{MULTIPLICATION SIGN} slower" in describe_check(Check(plain_seconds=0.01, native_seconds=0.04))
+    assert "4\N{MULTIPLICATION SIGN} slower" in describe_check(Check(plain_seconds=0.01, native_seconds=0.04))
 
 
 @pytest.mark.parametrize(

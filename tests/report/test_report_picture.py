@@ -31,7 +31,7 @@ def test_regions_kernels_fallbacks_and_types_are_marked(notebook):
     notebook.plain("x = np.ones(1000)\ndef f(v):\n    return v * v + 1")
     code = """
         y = np.sqrt(f(x))
-        z = np.unique(y)
+        z = np.unique_values(y)
         total = 0.0
         for i in range(len(x)):
             if x[i] > 0:
@@ -43,13 +43,15 @@ def test_regions_kernels_fallbacks_and_types_are_marked(notebook):
     root, texts = drawn(report)
     assert_nothing_overlaps(root)
     regions = {"K1 fused kernel", "K2 native loop", "f, inlined", "loop body", "then", "else"}
-    assert regions | {"python: np.unique", "sqrt", "float64[1000]", "float64[1] (seen)", "x: float64[1000]"} <= {*texts}
+    assert regions | {"python: np.unique_values", "sqrt", "float64[1000]", "float64[1] (seen)", "x: float64[1000]"} <= {
+        *texts
+    }
     assert all(region in report.to_text() for region in regions)
 
 
 def test_wires_join_the_statements_that_share_a_variable(notebook):
     notebook.plain("x = np.ones(1000)")
-    diagram = notebook.compiled("a = x + 1\nb = np.unique(x)\nc = a * 2\nd = f'{b}'", graph=True).diagram
+    diagram = notebook.compiled("a = x + 1\nb = np.unique_values(x)\nc = a * 2\nd = f'{b}'", graph=True).diagram
     first, second, third, fourth = diagram.root.cards()
     assert list(diagram.inputs.values()) == [("x", "float64[1000]")]
     assert list(first.reads) == list(second.reads) == list(diagram.inputs)

@@ -129,9 +129,11 @@ def test_twenty_lines_add_under_30_kilobytes(notebook, line):
 
 
 def test_findings_past_the_first_few_are_counted_and_last_report_lists_them(notebook, parse_html):
-    report = notebook.compiled("\n".join(f"s = ascii({k})" for k in range(23)))
-    for text in (report.to_text(), parse_html(report.to_html()).text):
-        assert (text.count("has no graph form"), "… and 11 more" in text) == (12, True)
+    notebook.plain("".join(f"f{k} = ascii\n" for k in range(23)))
+    report = notebook.compiled("\n".join(f"s = f{k}({k})" for k in range(23)))
+    text, told = parse_html(report.to_html()).text, len(report.selection.at_length) + 8
+    assert (text.count("has no graph form"), f"… and {23 - told} more" in text) == (told, True)
+    assert "see %graphjit report" in report.to_text()
     assert last_report().to_text().count("has no graph form") == 23
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import TracebackType
 
 from graphmagic.frontend.source import comprehensions
+from graphmagic.frontend.source.annotations import AnnotationError
 from graphmagic.frontend.source.definitions import is_user_code
 from graphmagic.frontend.source.origins import is_own_file
 
@@ -23,6 +24,9 @@ def entries_of(error: BaseException) -> list[TracebackType]:
 def hide_the_compiler(error: BaseException) -> None:
     """Drop our frames between the first, which is the user's, and the next of the user's."""
     first, *rest = entries_of(error)
+    if isinstance(error, AnnotationError) and error.filename == first.tb_frame.f_code.co_filename:
+        error.__traceback__ = TracebackType(None, first.tb_frame, first.tb_lasti, _line_of(first))
+        return
     own = sum(1 for _ in itertools.takewhile(_is_executor, rest))
     while own and not is_own_file(rest[own - 1].tb_frame.f_code.co_filename):
         own -= 1
@@ -45,6 +49,8 @@ def hide_the_prologue(error: BaseException) -> None:
     later = list(itertools.dropwhile(lambda entry: is_own_file(entry.tb_frame.f_code.co_filename), rest))
     if later and later[0].tb_frame.f_code.co_filename == first.tb_frame.f_code.co_filename:
         error.__traceback__ = later[0]
+    elif isinstance(error, AnnotationError):  # It names its own line, and the function's first is not to blame.
+        error.__traceback__ = None
     else:
         hide_the_compiler(error)
 

@@ -114,6 +114,7 @@ def run(
             outcome = version.run(frame, unit, inputs, entry, most_steps - steps)
         finally:
             version.record(frame, unit, 1)
+        version.plain.laps += outcome.laps
         outcome.steps, outcome.work = steps, work = steps + outcome.steps, work + outcome.work
         if outcome.exit.cause in _ENDINGS:
             return _ENDINGS[outcome.exit.cause], outcome
@@ -173,6 +174,13 @@ def after_side_exit(frame: Frame, version: Version, outcome: Outcome) -> Ending:
     version.has_learnt |= learn_from_exit(frame, outcome)
     is_fault, unit = outcome.innermost.exit.cause in (Cause.FAULT, Cause.PYTHON), version.unit_in(frame, is_loop=True)
     unit.side_exits, version.faults = unit.side_exits + is_fault, version.faults + is_fault
+    statement = outcome.innermost.exit.statement
+    if (
+        is_fault
+        and statement
+        and (step := unit.steps.get(version.compiled.lowered.findings.numbers.get(statement, -1)))
+    ):
+        step.was_handed_back = True
     if outcome.exit.position.parent is None:
         return Ending.STUCK if is_fault or outcome.error else Ending.STEP_DONE
     return _ending(resume(frame, outcome))

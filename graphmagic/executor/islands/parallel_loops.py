@@ -54,6 +54,7 @@ class ParallelRun:
         self.axes = axes
         self.copies: list[PrivateCopy] = []
         self.failed = threading.Event()
+        self.laps: list[int] = []
 
     @property
     def taken(self) -> int:
@@ -181,5 +182,9 @@ class ParallelRun:
         inputs = None if self.failed.is_set() else compiled.arguments(share)
         if not inputs or compiled.obstacle(inputs) or stand_ins.keys() - set(map(id, inputs)):
             return False
-        outcome = compiled.run(share, inputs, 0, should_stop=self.failed.is_set, copies=stand_ins)
+        is_sampled = self.frame.execution.is_sampled and threading.get_ident() == self.frame.execution.thread
+        outcome = compiled.run(
+            share, inputs, 0, should_stop=self.failed.is_set, copies=stand_ins, is_sampled=is_sampled
+        )
+        self.laps.append(outcome.laps)
         return outcome.exit.cause is Cause.FINISHED

@@ -65,7 +65,12 @@ class Recorder:
             step.note = None
         for each in statements:
             self._record_decision(steps[each], each, unit)
-            _record_types(frame, steps[each], each)
+            _record_types(frame, steps[each], each, is_repeated=unit.is_loop or frame.ledger.outlook.is_repeated)
+        by_node, findings = {each.node: steps[each] for each in statements}, self.findings
+        unit.steps |= {number: by_node[node] for node, number in findings.numbers.items() if node in by_node}
+        for node, first in findings.fused_with.items():
+            if node in by_node and node not in findings.numbers:
+                by_node[node].fused_with = by_node.get(first)
 
     def _record_decision(self, step: Step, statement: _Statement, unit: NativeUnit) -> None:
         step.unit = unit
@@ -78,9 +83,9 @@ class Recorder:
             step.fallbacks.update(statement.fallbacks)
 
 
-def _record_types(frame: Frame, step: Step, statement: _Statement) -> None:
-    """A variable's value has its real shape, but may by now come from another statement."""
-    is_own = statement.node.position.activation.caller is None
+def _record_types(frame: Frame, step: Step, statement: _Statement, *, is_repeated: bool) -> None:
+    """A variable's value has its real shape, but may by now come from another statement, or from another step."""
+    is_own = statement.node.position.activation.caller is None and not is_repeated
     for name, type_ in statement.node.assigned.items():
         is_complete = isinstance(type_, ScalarType) or (isinstance(type_, ArrayType) and None not in type_.shape)
         is_seen = is_own and not is_complete and is_instance(value := frame.read(name), type_)

@@ -23,7 +23,7 @@ from graphmagic.ir.observed import Sizes, describe
 from graphmagic.ir.places import MISSING
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.spans import Span
-from graphmagic.ir.types import is_typed
+from graphmagic.ir.types import ArrayType, is_typed
 from graphmagic.passes.decisions import (
     decision_without_native_code,
     fallbacks_of,
@@ -47,6 +47,8 @@ class Description:
     calls_library: bool = False
     calls_procedure: bool = False
     reads_tables: bool = False
+    uses_arrays: bool = False
+    uses_objects: bool = False
     inferred: set[str] = field(default_factory=set)
     avoidable: Callable[[float], float] = float  # From its time in Python to what a native loop would save.
     own_compile_seconds: float = 0.0
@@ -57,11 +59,14 @@ class Description:
     def record(self, step: Step) -> None:
         if self.decision != "numpy" or "native" not in step.ran:
             step.ran.add(self.decision)
+        step.uses_arrays |= self.uses_arrays
+        step.uses_objects |= self.uses_objects
         step.fallbacks.update((fallback.span, fallback) for fallback in self.fallbacks)
 
-    def refuse_fallbacks(self) -> None:
+    def refuse_fallbacks(self, step: Step) -> None:
         for fallback in self.fallbacks:
             if not fallback.reason.allowed:
+                self.record(step)
                 raise FallbackError(fallback)
 
 
@@ -123,6 +128,7 @@ def sketch_stencil(statement: ast.stmt) -> Description:
         [],
         is_barrier=False,
         can_gain=True,
+        uses_arrays=True,
         inferred=set(assigned_names([statement])),
         avoidable=costs.avoidable_in_stencil(reads.operators + reads.subscripts),
         own_compile_seconds=own_seconds,
@@ -160,6 +166,8 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         description.calls_out = bool(fallbacks) and all(map(_may_stay_native, fallbacks))
         description.can_gain = is_whole and can_gain(node)
         nodes = list(node.walk())
+        description.uses_arrays = any(isinstance(value.type, ArrayType) for each in nodes for value in each.inputs)
+        description.uses_objects = island.uses_objects
         description.has_loops = any(map(repeats, nodes))
         description.calls_library = has_library_work(nodes)
         description.reads_tables = any(map(costs.replaces_indexing, nodes))

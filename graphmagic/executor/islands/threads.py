@@ -1,5 +1,6 @@
 """Starts the executor's own Python threads. Where none can start, as when Python is exiting, the caller works alone."""
 
+import _thread
 import contextlib
 import contextvars
 import os
@@ -25,6 +26,16 @@ def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -
         finally:
             threading.stack_size(users_size)
     return thread
+
+
+def start_unseen(target: Callable[[], object]) -> None:
+    """It is not listed among the process's threads, and nothing waits for it to start, which would take 0.3 ms."""
+    with COMPILING, contextlib.suppress(RuntimeError):
+        users_size = threading.stack_size(OWN_STACK_BYTES)
+        try:
+            _thread.start_new_thread(target, ())
+        finally:
+            threading.stack_size(users_size)
 
 
 class _BriefTurns:

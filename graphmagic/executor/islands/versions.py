@@ -14,6 +14,7 @@ from graphmagic.executor.islands.recording import Recorder
 from graphmagic.executor.islands.tiers import Tiers
 from graphmagic.executor.trace import NativeUnit, Step
 from graphmagic.executor.tuning import costs
+from graphmagic.executor.tuning.plain_time import PlainTime
 from graphmagic.executor.tuning.policy import UNLIMITED, Plan, Race
 from graphmagic.frontend.source.syntax import is_temporary
 from graphmagic.ir import reasons
@@ -55,6 +56,7 @@ class Version:
     compile_seconds: float = 0.0
     because: str | None = None
     race: Race = field(default_factory=Race)
+    plain: PlainTime = field(default_factory=PlainTime)
     stake: float = 0.0  # The time of compiling it, until that is written off.
     faults: int = 0
     barriers: int = 0
@@ -76,6 +78,7 @@ class Version:
             self.recorder,
             self.compile_seconds,
             race=race,
+            plain=self.plain,
             is_from_earlier_run=True,
             has_learnt=self.has_learnt,
         )
@@ -94,6 +97,8 @@ class Version:
                 lowered.kernels,
                 lowered.kernel_ir,
                 entry=execution.current,
+                key=lowered.key,
+                started=execution.ledger.read().elapsed,
                 compile_seconds=self.compile_seconds,
             )
             execution.trace.units[self].recompiled_because, self.because, self.compile_seconds = self.because, None, 0.0
@@ -105,6 +110,7 @@ class Version:
         """`seconds` is all that these steps took, with the way in, the way out and what was handed to Python."""
         floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
         execution.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
+        self.plain.note(execution.ledger, steps, seconds)
         if is_raced and self.race.is_natives_turn:
             self.race.has_crossings = self.barriers > steps
             self.race.note(steps, seconds, floor)
@@ -158,13 +164,24 @@ class Version:
             threads = self.tiers.enter(threads)
         try:
             axes, is_long = self.compiled.lowered.independent_axes, self.native_seconds >= self.runs * WORTH_SHARING
-            if threads > 1 and axes and is_long and not self.faults:
-                ParallelRun(frame, self.compiled, axes, threads).advance(self.tiers.poll if is_draft else bool)
+            if threads > 1 and axes and is_long and not self.faults and not self.plain.is_gauging:
+                (shared := ParallelRun(frame, self.compiled, axes, threads)).advance(
+                    self.tiers.poll if is_draft else bool
+                )
+                self.plain.laps += sum(shared.laps)
                 inputs[:] = self.compiled.arguments(frame) or ()
                 if not inputs:  # Another thread has rebound one of them.
                     return Outcome(Exit(Cause.INTERRUPT, self.compiled.island.statements[0], at_head=True), {}, 0)
             is_outdated = self.tiers.poll if is_draft else bool
-            return self.compiled.run(frame, inputs, threads, entry, is_outdated=is_outdated, most_steps=most_steps)
+            return self.compiled.run(
+                frame,
+                inputs,
+                threads,
+                entry,
+                is_outdated=is_outdated,
+                most_steps=most_steps,
+                is_sampled=execution.is_sampled,
+            )
         finally:
             inputs.clear()
             if is_draft:

@@ -21,6 +21,11 @@ def record(
             steps[line].types.update({name: TypeNote(*note) for name, note in line.types.items()})
         return steps[line]
 
+    def users_step(step: Step | None) -> Step | None:
+        span = generated.origins.get(step.statement) if step else None
+        owner = journal.owners.get(span) if span else None
+        return steps.get(owner) if owner else None
+
     for each in own.steps.values():
         span = generated.origins.get(each.statement)
         if span is not None and (line := journal.owners.get(span)) is not None:
@@ -35,19 +40,20 @@ def record(
     for line, step in steps.items():
         step.callees.update((steps[callee], None) for callee in line.callees if callee in steps)
     for unit in own.units.values():
-        entry = generated.origins.get(unit.entry.statement) if unit.entry else None
-        owner = journal.owners.get(entry) if entry else None
-        unit.entry = steps.get(owner) if owner else None
+        unit.entry = users_step(unit.entry)
+        unit.steps = {number: found for number, each in unit.steps.items() if (found := users_step(each))}
         unit.number = len(trace.units) + 1
         trace.units[unit] = unit
     trace.compile_seconds += own.compile_seconds
     trace.native_seconds += own.native_seconds
+    trace.unmeasured_seconds += own.native_seconds
     trace.native_runs += own.native_runs
 
 
 def _add(step: Step, generated: Step, line: Line, span: Span) -> None:
     step.seconds += generated.seconds
     step.shared_seconds += generated.shared_seconds
+    step.uses_arrays = True
     step.unit = step.unit or generated.unit
     if span in line.fallbacks:
         step.ran.add("python")

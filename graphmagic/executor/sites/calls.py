@@ -111,7 +111,10 @@ class CallSite:
                 build = functools.partial(native_loops.build, frame, self.statement)
                 found = self.versions.compile(frame, build, plan, self.lower, account.whole_pace)
         account.is_refused = isinstance(found, Unsupported)
-        return found if isinstance(found, tuple) else None
+        if not isinstance(found, tuple):
+            return None
+        found[0].plain.pace = account.plain_pace or found[0].plain.pace
+        return found
 
     def lower(self, island: Island) -> Lowered:
         lowered = native_loops.lower_loop(island, self.program.dead_after_return)

@@ -92,7 +92,7 @@ class LoopSite:
                 with execution.compiling(is_study=True):
                     self.header = describe_statement(frame, [self.statement], Sizes.ONES)
             if frame.options.strict:
-                self.header.refuse_fallbacks()
+                self.header.refuse_fallbacks(step)
             self.header.record(step)
         if is_new and "native" not in step.ran:
             step.ran.add("numpy")
@@ -120,8 +120,9 @@ class LoopRun:
         self._outer, self._patience = self.ledger.outlook, self.ledger.patience
         self._opening = self._before = self.ledger.read()
         self._chunk_steps, self._most_steps, self._chunk_seconds = 0, 1, FIRST_CHUNK
+        self._steps_timed = 0  # In Python's last chunk.
         self._behind = -costs.ENTERING_A_LOOP  # What native code could have saved in this run of the loop.
-        self._is_measured = self._has_probed = self._is_probing = self._is_waiting = False
+        self._is_measured = self._has_probed = self._is_probing = self._is_waiting = self._must_time = False
         self._rival: Version | None = None  # The native code against which Python's steps now count.
         self._horizon = Horizon(site.statement.test) if isinstance(site.statement, ast.While) else None
         is_short = 0 < self.cursor.remaining <= policy.SHORT_LOOP
@@ -183,7 +184,7 @@ class LoopRun:
         is_due = account.attention.is_due(ledger, self.frame.options.free_looks, self._allowance)
         # While native code for the whole is on its way or in the lead, nothing inside it is worth starting on.
         is_covered = self._is_waiting or (self._rival is not None and self._rival.race.native_leads)
-        is_due = (is_due or self._must_study()) and not is_covered
+        is_due = (is_due or self._must_study()) and not is_covered and not self._must_time
         is_probed = self._is_probing or (ledger.probing > 0 and not cursor.taken)  # Also for a loop around this one.
         self.is_watched = is_due or is_probed or self.frame.options.strict
         if is_covered:
@@ -198,6 +199,7 @@ class LoopRun:
             ledger.patience += self._is_probing or self._rival is not None
             ledger.probing += self._is_probing
         else:
+            self.execution.switch_to(self.step)
             self._most_steps *= CHUNK_GROWTH
             self._chunk_steps = min(int(self._chunk_seconds / max(account.pace, 1e-8)) + 1, self._most_steps)
             self._chunk_steps = min(self._chunk_steps, cursor.remaining or self._chunk_steps)
@@ -233,6 +235,7 @@ class LoopRun:
             steps = steps if is_counted else min(steps, int(sample.user / max(account.pace, 1e-9)) + 1)
             account.note_plain(ledger, steps, sample.user)
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
+        self._steps_timed = steps
         self._count(steps, sample)
 
     def _count(self, steps: int, sample: Reading) -> None:
@@ -274,7 +277,8 @@ class LoopRun:
         ahead = self._steps_ahead() * saving * self._is_measured
         cost = costs.in_all(share_left * account.compile_cost)
         plan = account.prospect.plan(self.ledger, self._outer, cost, ahead, max(self._behind, 0.0))
-        return plan if plan and self.cursor.taken and not tiers.is_compiling() else None
+        self._must_time = plan is not None and not account.is_well_timed
+        return plan if plan and self.cursor.taken and not self._must_time and not tiers.is_compiling() else None
 
     def _enter_native_code(self) -> bool:
         """Return whether native code ran, and may be entered again."""
@@ -294,7 +298,7 @@ class LoopRun:
                 return False
             self.account.prospect.clear()
             try:
-                ending, outcome = native_loops.run(frame, site.versions, version, inputs, cursor.stretch)
+                ending, outcome = native_loops.run(frame, site.versions, version, inputs, self._stretch_for(version))
             finally:  # A progress bar also shows the steps before an exception.
                 sample, earlier = self.ledger.read().since(before), cursor.taken
                 seconds = sample.elapsed - sample.compiling
@@ -306,12 +310,19 @@ class LoopRun:
         if outcome.error and outcome.exit.position.parent is None:
             cursor.items = raising(outcome.error)
         self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
+        self.ledger.replaced, self.ledger.unmeasured = before.replaced - sample.user, before.unmeasured
         seconds -= outcome.setup_seconds * (outcome.exit.cause is Cause.INTERRUPT)  # Mostly, the race has cut it short.
         version.note_native(self.execution, steps, seconds, outcome.work, is_raced=frame.options.is_measured)
         self.is_exhausted = ending is Ending.EXHAUSTED and cursor.ends_with_native_code
         self.has_broken, self.has_returned = ending is Ending.BROKE, ending is Ending.RETURNED
         self.must_step = ending is Ending.STUCK
         return True
+
+    def _stretch_for(self, version: Version) -> int:
+        """Return the most steps that native code may take in one go."""
+        version.plain.pace = self.account.plain_pace or version.plain.pace
+        is_gauged = self._steps_timed and version.compiled.island.has_inner_loops and version.plain.start_gauging()
+        return min(self.cursor.stretch, self._steps_timed) if is_gauged else self.cursor.stretch
 
     def _find(self, is_due: bool) -> tuple[Version, list[object]] | None:
         frame, account, versions = self.frame, self.account, self.site.versions

@@ -116,7 +116,7 @@ class StatementSite:
             self._leave_unexamined(frame, step, is_first=visits == 1)
             return True
         if options.strict:
-            description.refuse_fallbacks()
+            description.refuse_fallbacks(step)
         if may_compile and found is None and description.can_gain and (plan := self._plan(frame, description)):
             build, lower_run = functools.partial(self._build, frame), functools.partial(self._lower, frame, description)
             found = self.versions.compile(frame, build, lambda island: plan, lower_run)
@@ -206,7 +206,8 @@ class StatementSite:
             for name in self.names:
                 if not is_temporary(name) and (value := frame.read(name)) is not MISSING:
                     is_inferred = description is not None and name in description.inferred
-                    step.note_type(name, TypeNote(describe(value), "inferred" if is_inferred else "seen"))
+                    text = describe(value, has_steady_size=not execution.ledger.outlook.is_repeated)
+                    step.note_type(name, TypeNote(text, "inferred" if is_inferred else "seen"))
 
     def _count(self, ledger: Ledger, before: Reading, description: Description | None) -> None:
         """Note what a native loop would make of the statement, in place of what the functions that it called noted."""
@@ -286,6 +287,8 @@ class StatementSite:
         frame.done = self.run[1:count][::-1]
         sample = execution.ledger.read().since(before)
         is_raced = frame.options.is_measured
+        if version.plain.pace is None and len(statements) == 1 and self.case.runs:
+            version.plain.pace = self.case.pace
         version.note_native(execution, bool(count), sample.elapsed - sample.compiling, outcome.work, is_raced=is_raced)
         if stopped.cause is Cause.FAULT:
             version.has_learnt |= learn_from_exit(frame, outcome)
@@ -299,7 +302,7 @@ class StatementSite:
         unit.side_exits, version.faults = unit.side_exits + 1, version.faults + 1
         frame.refused = self.run[count] if count else None
         handed_back = frame.step_of(self.run[count])
-        handed_back.note = side_exit().at(handed_back.span)
+        handed_back.was_handed_back, handed_back.note = True, side_exit().at(handed_back.span)
         if version.faults >= FAULTS_TO_ABANDON and 2 * version.faults > version.runs:
             version.race.concede()
             if len(version.compiled.island.statements) > 1:  # The fault may be in a later statement.
@@ -312,7 +315,8 @@ class StatementSite:
         run = self.run[: len(version.compiled.island.statements)]
         before = ledger.user
         frame.run((*run, "plain"), lambda: run, is_watched=False)
-        version.note_python(execution, 1, ledger.user - before)
+        version.plain.pace = ledger.user - before
+        version.note_python(execution, 1, version.plain.pace)
         for each in (each for each in map(frame.step_of, run) if not each.ran):
             each.ran.add("numpy")
             each.note = version.loss.at(each.span)

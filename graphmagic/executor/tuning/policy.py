@@ -25,6 +25,7 @@ FREE_LOOKS, FREE_LOOKS_WHEN_EAGER = 3, 16  # Types take a few steps to settle, a
 SHORT_LOOP = 16  # Its few steps often differ widely, as when it goes over sizes.
 MOST_GROWTH = 2.0  # From one short measurement to the next. More is taken for noise until it is repeated.
 WELL_TIMED, TIMED_AT_ONCE = 100e-6, 10e-3
+PLAIN_TIME_TO_TRUST, PLAIN_CHUNKS_TO_TRUST = 1.5e-3, 2  # A loop's first steps run on cold caches and cold bytecode.
 SMALLEST_SHARE = 0.15  # Of the time of some code. Saving less is not worth disturbing BLAS's threads for.
 SHARE_SAVED = 0.85  # Of what a draft can avoid.
 FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
@@ -61,6 +62,8 @@ class Reading(NamedTuple):
     compile_cost: float
     unexamined: float
     timed: float = 0.0
+    replaced: float = 0.0
+    unmeasured: float = 0.0
 
     def since(self, earlier: "Reading") -> "Reading":
         return Reading._make(map(operator.sub, self, earlier))
@@ -102,6 +105,8 @@ class Ledger:
         self.studying = 0.0  # The part of compiling that makes twins and describes statements.
         self.wasted = 0.0  # The part that gave no native code, or code that lost.
         self.saved = 0.0  # By native code against Python, after all that entering and leaving it took.
+        self.replaced = 0.0  # What plain Python would have taken for native code's work, where that was measured.
+        self.unmeasured = 0.0  # The time of the other native code.
         self.avoidable = 0.0  # The user's time that a native loop around it would not take.
         self.timed = 0.0  # The user's time that was looked at to find that.
         self.crossings = 0.0  # The statements that such a loop would hand to Python.
@@ -131,7 +136,7 @@ class Ledger:
         self.now = self.clock()
         spent = self.now - self.started, self.user, self.native, self.compiling
         seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined, self.timed
-        return Reading(*spent, self.saved, *seen)
+        return Reading(*spent, self.saved, *seen, self.replaced, self.unmeasured)
 
     @property
     def is_hurried(self) -> bool:
@@ -251,6 +256,8 @@ class Account:
         self.attention, self.prospect = Attention(ledger.clock()), Prospect()
         self.pace = 0.0  # The user's time in a step.
         self.whole_pace = 0.0  # With the native code inside it.
+        self.plain_pace: float | None = None  # With nothing compiled and nothing watched, if that is known.
+        self._plain_seconds, self._plain_chunks = 0.0, 0
         self.share = self.crossings = self._least_crossings = 0.0
         self.compile_cost = 0.0  # An estimate: from the statements seen, and then from the graph.
         self.overhead = 0.0  # Of watching a step, where that pays for the native code inside it.
@@ -284,17 +291,33 @@ class Account:
         if sample.native and not self._has_native_parts:  # They have taken the saving that it had in view.
             self._has_native_parts, self.pace = True, 0.0
             self.prospect.clear()
+        if self._plain_seconds < WELL_TIMED or sample.native:
+            own = max(sample.user - sample.watching / 4, sample.user / 4)
+            self._note_pace(None if sample.unmeasured > sample.user else own + sample.replaced + sample.unmeasured)
         self.attention.note(sample, ledger.now)
 
     def note_plain(self, ledger: Ledger, steps: int, seconds: float) -> None:
         """What was seen in the watched steps is taken to hold for these too."""
         is_trusted = seconds > 2 * TIMED_AT_ONCE or not self.pace
         self.pace = self.whole_pace = seconds / steps if is_trusted else min(seconds / steps, MOST_GROWTH * self.pace)
+        self._plain_seconds, self._plain_chunks = self._plain_seconds + seconds, self._plain_chunks + 1
+        if seconds > WELL_TIMED or self._plain_seconds < WELL_TIMED or self.plain_pace is None:
+            self._note_pace(seconds / steps)
         self.overhead = 0.0
         self.attention.unseen += steps
         ledger.avoidable += seconds * self.share
         ledger.timed += seconds
         ledger.crossings += steps * self.crossings
+
+    def _note_pace(self, pace: float | None) -> None:
+        """Another process or the collector can only make a measurement longer."""
+        self.plain_pace = pace and min(pace, MOST_GROWTH * (self.plain_pace or pace))
+
+    @property
+    def is_well_timed(self) -> bool:
+        """Say whether `plain_pace` is as good as a few more steps in Python could make it."""
+        has_chunks = self._plain_chunks >= PLAIN_CHUNKS_TO_TRUST and self._plain_seconds >= PLAIN_TIME_TO_TRUST
+        return has_chunks or self._has_native_parts or self.pace > PLAIN_TIME_TO_TRUST
 
     def note_graph(self, compile_cost: float, crossings: int = 0) -> None:
         self.compile_cost, self.has_graph, self._least_crossings = compile_cost, True, crossings

@@ -42,6 +42,10 @@ Kind = Literal["tensor_type", "list_", "tuple_", "scalar", "side_effect"]
 class AnnotationError(SyntaxError):
     """A `@jit.typing` comment is malformed."""
 
+    @property
+    def problem(self) -> str:
+        return self.msg.removesuffix(FORMS).strip()
+
 
 class WrongAnnotation(TypeError):
     """Raised in strict mode when a value is not what its `@jit.typing` comment says."""
@@ -142,6 +146,20 @@ def check_annotations(source: Source, first: int = 1, last: int | None = None) -
     """Raise for the first malformed annotation on these lines, and otherwise say whether they have any."""
     chosen = [(line, text) for line, text in _comments(source).items() if first <= line <= (last or line)]
     return bool([_parse(source, line, text) for line, text in chosen])
+
+
+def malformed_annotation(source: Source, first: int = 1, last: int | None = None) -> AnnotationError | None:
+    try:
+        check_annotations(source, first, last)
+    except AnnotationError as error:
+        return error.with_traceback(None)
+    return None
+
+
+def annotated_lines(source: Source) -> list[int]:
+    """Return those whose comment claims a type, or is malformed."""
+    claims = ((line, _CLAIM.fullmatch(text)) for line, text in _comments(source).items())
+    return [line for line, claim in claims if not (claim and claim["side_effect"])]
 
 
 @functools.lru_cache(maxsize=128)

@@ -28,10 +28,20 @@ from graphmagic.native.host.float_errors import WARNINGS_RAISE, current_error_st
 from graphmagic.native.host.foreign_memory import may_map_a_file_twice
 from graphmagic.native.host.guards import Checker, checker_for, same_value_checker
 from graphmagic.native.linking import linker
-from graphmagic.native.lowering.exits import CALLS, EXIT, FIRST_OUTPUT, STEPS, SURROUNDINGS, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.exits import (
+    CALLS,
+    EXIT,
+    FIRST_OUTPUT,
+    LAPS,
+    STEPS,
+    SURROUNDINGS,
+    WORK_DONE,
+    Cause,
+    Exit,
+)
 from graphmagic.native.lowering.lowered import ENTRY, Lowered
 from graphmagic.native.ops.dispatch import Declined
-from graphmagic.native.runtime import stack
+from graphmagic.native.runtime import marks, stack
 from graphmagic.native.runtime.objects import SURPRISE
 
 _FRAMES_IN_RESERVE = 20
@@ -50,6 +60,7 @@ class Outcome:
     inlined: dict[Variable, object]  # The variables of the calls that were under way.
     work: int  # In units of about one scalar node.
     steps: int = 0  # That its loop began.
+    laps: int = 0  # With those of inner loops and recursions.
     setup_seconds: float = 0.0  # What a longer run would not have spent again.
     surprise: tuple[frozenset[HeapKey], object] | None = None  # What was found where another type was expected.
     calls: list["Outcome"] = field(default_factory=list)  # The recursive ones that have left, from the innermost.
@@ -220,6 +231,7 @@ class CompiledIsland:
         is_outdated: Callable[[], bool] = bool,
         most_steps: int = I64.highest,
         copies: dict[int, np.ndarray] | None = None,
+        is_sampled: bool = False,
     ) -> Outcome:
         """Whatever happens, the variables are left as they are at the exit.
 
@@ -227,6 +239,7 @@ class CompiledIsland:
         milliseconds. Outdated code leaves before the next step of its loop.
         """
         mask, depth, raising = self.settings()
+        mask |= marks.SAMPLED * is_sampled
         outputs: list[Any] = [MISSING] * (FIRST_OUTPUT + self.slots)
 
         variable, views = numpy_internals.error_state(), _Views()
@@ -282,7 +295,7 @@ class CompiledIsland:
         inlined = self._publish(scope, outputs)
         if outputs[EXIT] is MISSING:
             return None
-        outcome = Outcome(self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS])
+        outcome = Outcome(self.lowered.exits[outputs[EXIT]], inlined, outputs[WORK_DONE], outputs[STEPS], outputs[LAPS])
         outcome.surprise = None if outputs[SURPRISE] is MISSING else outputs[SURPRISE]
         own = [MISSING] * len(outputs)
         notes = iter(() if outputs[CALLS] is MISSING else outputs[CALLS])

@@ -43,6 +43,7 @@ from graphmagic.native.emitting.values import (
 )
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host import object_layouts
+from graphmagic.native.runtime.marks import Work
 from graphmagic.native.runtime.support import add_reference
 
 
@@ -211,7 +212,9 @@ def call_boxed(emitter: Emitter, callee: Register, boxed: list[Register], *, can
     emitter.calls_python = True
     emitter.charge()
     emitter.own_what_is_borrowed()
-    result = function.call("py.PyObject_Vectorcall", POINTER, callee, function.pack(boxed), len(boxed), function.null)
+    arguments = function.pack(boxed), len(boxed), function.null
+    with emitter.marked(Work.NUMPY):
+        result = function.call("py.PyObject_Vectorcall", POINTER, callee, *arguments)
     for pointer in boxed:
         function.call("py.Py_DecRef", None, pointer)
     if can_fail:

@@ -25,16 +25,16 @@ from graphmagic.native.emitting.values import (
 )
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.host.float_errors import flag_bits
-from graphmagic.native.runtime import memory
+from graphmagic.native.runtime import marks, memory
 from graphmagic.native.runtime.support import add_reference
 
 # The words that one native call shares with the functions that it calls. MASK is from `ErrorState`, and HELPERS is the
 # array of objects that the code calls. THREADS is 0 in a share of a loop that runs on several threads. Recursion ends
 # when DEPTH has counted down, or the stack has come down to FLOOR. POLL, BUDGET, WORK and DUE belong to `polling`.
 # SHARED points to the variables that recursive functions use too. COLLECTS says whether the garbage collector was on.
-MASK, THREADS, HELPERS, INPUTS, OUTPUTS, SHARED, COLLECTS, DEPTH, FLOOR, POLL, BUDGET, WORK, DUE, POOL = range(
-    0, 112, 8
-)
+# MARKS points to where the code says what it is doing. INNER_LAPS counts the steps of recursive functions.
+MASK, THREADS, HELPERS, INPUTS, OUTPUTS, SHARED, COLLECTS, DEPTH, FLOOR = range(0, 72, 8)
+POLL, BUDGET, WORK, DUE, MARKS, INNER_LAPS, POOL = range(72, 128, 8)
 WORK_BETWEEN_LOOKS = 1 << 14  # At the clock. A scalar node is one unit, and so is an element of an array.
 THREAD_STATE, CONTEXT_BYTES = POOL + memory.THREAD_STATE, POOL + memory.POOL_BYTES
 _HEAP_TYPE = 1 << 9
@@ -67,6 +67,7 @@ class Emitter:
     def __init__(self, function: Function, context: Register, helpers: list[object]) -> None:
         self.function, self.context, self.helpers = function, context, helpers
         self.exit: str | None = None
+        self.marks, self.statement_number = marks.address(function), 0
         self.budget = Slot(function, I64)
         self.temporaries, self.variables = OwnerTable(function), OwnerTable(function)
         self.may_repeat = False  # A loop inside the statement may come back to this point.
@@ -102,6 +103,16 @@ class Emitter:
 
     def setting(self, offset: int) -> Register:
         return (self.context + offset).load(I64)
+
+    def mark(self, work: marks.Work = marks.Work.NATIVE) -> None:
+        """Say what the code is doing, so that the report can tell where its time went."""
+        (self.marks + marks.MARK).store_volatile(self.function.word(len(marks.Work) * self.statement_number + work))
+
+    @contextmanager
+    def marked(self, work: marks.Work) -> Iterator[None]:
+        self.mark(work)
+        yield
+        self.mark()
 
     def leave_if(self, condition: Register) -> None:
         if condition.known != 0:

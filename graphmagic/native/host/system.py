@@ -56,6 +56,15 @@ def coarse_nanoseconds(function: Function) -> Register:
     return _read_clock(function, _LINUX_COARSE_CLOCK if sys.platform == "linux" else time.CLOCK_MONOTONIC)
 
 
+def sleep(nanoseconds: Register) -> None:
+    """For less than a second."""
+    function = nanoseconds.function
+    if IS_WINDOWS:
+        function.call("c.Sleep", None, (nanoseconds / 10**6 + 1).to(I32))
+    else:
+        function.call("c.nanosleep", I32, function.pack([0, nanoseconds]), function.null)
+
+
 def _read_clock(function: Function, clock: int) -> Register:
     moment = function.buffer(16)
     function.call("c.clock_gettime", I32, function.constant(I32, clock), moment)

@@ -22,6 +22,7 @@ from graphmagic.native.emitting.storage import Storage
 from graphmagic.native.host import numpy_internals as inside
 from graphmagic.native.lowering.exits import SURROUNDINGS
 from graphmagic.native.runtime import watching
+from graphmagic.native.runtime.marks import Work
 from graphmagic.native.runtime.support import is_null
 
 # The list at SURROUNDINGS. It goes on with two items for each published variable, its home and its latest value,
@@ -69,7 +70,8 @@ class CallOuts:
         self.emitter.charge()
         self.emitter.reads = None
         self._detour(is_before=True)
-        yield
+        with self.emitter.marked(Work.PYTHON):
+            yield
         self._detour(is_before=False)
 
     def call(self, node: CallOut, operands: list[Register]) -> Register:

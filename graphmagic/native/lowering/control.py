@@ -64,6 +64,7 @@ class ControlFlow(Transactions):
         super().__init__(emitter, graph, findings)
         self.loops: list[_Loop] = []
         self.calls: list[InlinedCall] = []
+        self.marked: Statement | None = None
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
         self.frees_objects = any(
@@ -110,12 +111,26 @@ class ControlFlow(Transactions):
     def call_graph(self, node: Call) -> None:
         raise NotImplementedError
 
+    def count_lap(self) -> None:
+        """A loop or a recursion begins a step."""
+        raise NotImplementedError
+
     def checkpoint(self, statement: Statement, *, at_head: bool = False) -> None:
+        self.mark(statement)
         if not self.is_atomic:
             self.current_exit = Exit(Cause.FAULT, statement, at_head)
             self.emitter.exit = self.exit_label(self.current_exit)
             if self.frees_objects:
                 self.emitter.leave_if(self.emitter.graveyard.load(I64).differs(0))
+
+    def mark(self, statement: Statement) -> None:
+        """While arrays wait for a kernel, the time belongs to the statement that began it."""
+        if self.scheduler.waiting and self.marked:
+            self.findings.fused_with.setdefault(statement, self.marked)
+        else:
+            numbers, self.marked = self.findings.numbers, statement
+            self.emitter.statement_number = numbers.setdefault(statement, len(numbers))
+            self.emitter.mark()
 
     def boundary(self) -> None:
         """Control flow is about to leave this block."""
@@ -139,6 +154,7 @@ class ControlFlow(Transactions):
             self.commit()
             self.hand_to_python(node)
         elif self.is_atomic:
+            self.mark(node)
             self.region(node.regions[0])
         else:
             try:
@@ -157,6 +173,8 @@ class ControlFlow(Transactions):
         if not (is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head):
             self.commit()
             self.checkpoint(node)
+        else:
+            self.mark(node)
         self.region(node.regions[0])
         if not is_simple or self.writes or not self.scheduler.waiting:
             self.commit()
@@ -272,6 +290,7 @@ class ControlFlow(Transactions):
         """Now and then, let Python run its signal handlers and its other threads."""
         emitter, function = self.emitter, self.function
         emitter.charge(cost)
+        self.count_lap()
         with function.when(emitter.budget.get() <= 0, rarely=True):
             answer = polling.look(emitter)
             leaves_at_head = answer.equals(emitter.lasting(False))
@@ -349,6 +368,8 @@ class ControlFlow(Transactions):
             self.function.place(call.end)
         self.calls.pop()
         self.is_atomic = was_atomic
+        if self.statement:
+            self.mark(self.statement)
         if activation.resumable:
             self.emitter.exit = None
         if call.result and node.outputs:

@@ -8,9 +8,9 @@ from graphmagic.ir.nodes import Statement
 from graphmagic.native.runtime.objects import SURPRISE
 
 # The first items of an island's outputs: the number of its exit, the scalar nodes that it ran, the steps that its loop
-# began, an object that was not of the expected type, the recursive calls that were under way, the objects that are
-# to be freed, and what its calls to Python need.
-EXIT, WORK_DONE, STEPS = range(SURPRISE)
+# began, those of all its loops and recursions, an object that was not of the expected type, the recursive calls that
+# were under way, the objects that are to be freed, and what its calls to Python need.
+EXIT, WORK_DONE, STEPS, LAPS = range(SURPRISE)
 CALLS, GRAVEYARD, SURROUNDINGS, FIRST_OUTPUT = range(SURPRISE + 1, SURPRISE + 5)
 
 

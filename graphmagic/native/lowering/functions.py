@@ -106,6 +106,7 @@ class Lowering(ControlFlow):
         words = [word for argument in arguments for word in to_words(argument)]
         status = function.call(name, I64, self.emitter.context, self.depth() - max(1, len(self.calls)), result, *words)
         self.emitter.budget.set(budget.load(I64))
+        self.emitter.mark()
         with function.when(status.differs(0), rarely=True):
             function.jump_if(status.equals(Cause.INTERRUPT.value), self._interrupted())
             if is_resumable := bool(node.activation and node.activation.resumable):
@@ -139,6 +140,8 @@ class _RecursiveLowering(Lowering):
 
     def write_body(self, graph: Graph, call: Call) -> None:
         function, emitter = self.function, self.emitter
+        with function.on_entry():
+            emitter.marks = (emitter.context + context.MARKS).load(POINTER)
         self.unbegun = {cause: function.label() for cause in (Cause.FAULT, Cause.INTERRUPT)}
         self.labels: dict[Exit, str] = {}
         emitter.exit, self.is_atomic = self.unbegun[Cause.FAULT], True
@@ -194,3 +197,6 @@ class _RecursiveLowering(Lowering):
 
     def depth(self) -> Register:
         return self.function.parameters[1]
+
+    def count_lap(self) -> None:
+        (self.emitter.context + context.INNER_LAPS).store(self.emitter.setting(context.INNER_LAPS) + 1)

@@ -8,6 +8,7 @@ from graphmagic.ir.locks import cached_property
 from graphmagic.ir.nodes import Python, Statement
 from graphmagic.ir.reasons import Fallback, Unsupported
 from graphmagic.ir.types import UNKNOWN, Type
+from graphmagic.machine.function import Slot
 from graphmagic.machine.registers import I32, I64, POINTER, Register
 from graphmagic.native.emitting import boxing, polling
 from graphmagic.native.emitting import emitter as context
@@ -16,11 +17,11 @@ from graphmagic.native.emitting.values import word_kinds
 from graphmagic.native.linking.linker import Needs
 from graphmagic.native.lowering.call_outs import CallOuts, Outside
 from graphmagic.native.lowering.control import NotNative
-from graphmagic.native.lowering.exits import EXIT, GRAVEYARD, STEPS, WORK_DONE, Cause, Exit
+from graphmagic.native.lowering.exits import EXIT, GRAVEYARD, LAPS, STEPS, WORK_DONE, Cause, Exit
 from graphmagic.native.lowering.functions import Lowering, items_of
 from graphmagic.native.lowering.lowered import ENTRY, Lowered, needs_of_all
 from graphmagic.native.lowering.transactions import Findings
-from graphmagic.native.runtime import interpreter_lock, memory, stack
+from graphmagic.native.runtime import interpreter_lock, marks, memory, stack
 from graphmagic.native.runtime.support import add_reference
 from graphmagic.passes.decisions import needs_python
 from graphmagic.passes.independence import independent_axes
@@ -64,6 +65,8 @@ class _IslandLowering(Lowering):
         function = lowered.module.function(ENTRY, None, [*[I64] * 5, *[POINTER] * 5], exported=True)
         super().__init__(function, function.buffer(context.CONTEXT_BYTES), island.graph, island, lowered)
         self.emitter.views = function.parameters[9]
+        with function.on_entry():
+            self.laps = Slot(function, I64, 0)
         self.labels: dict[Exit, str] = {}
         self.only_computes = False  # Then it lets go of the interpreter's lock even on one thread.
         self.resumptions: list[tuple[str, dict[Variable, Type]]] = [(self.body, island.entry_types | island.head_types)]
@@ -79,6 +82,9 @@ class _IslandLowering(Lowering):
     def exit_label(self, exit_: Exit) -> str:
         return self.labels.setdefault(exit_, self.function.label())
 
+    def count_lap(self) -> None:
+        self.laps.set(self.laps.get() + 1)
+
     def hand_to_python(self, statement: Statement) -> None:
         self.function.jump(self.exit_label(Exit(Cause.PYTHON, statement)))
         after = statement.after
@@ -89,7 +95,8 @@ class _IslandLowering(Lowering):
             self.function.place(self.resumptions[-1][0])
 
     def write(self) -> None:
-        if axes := independent_axes(self.island):
+        self._take_marks(may_be_shared=bool(axes := independent_axes(self.island)))
+        if axes:
             self.emitter.end_of_sharing = self.exit_label(
                 Exit(Cause.INTERRUPT, self.island.statements[0], at_head=True)
             )
@@ -112,6 +119,18 @@ class _IslandLowering(Lowering):
         self._write_exits()
         self.report_needs()
 
+    def _take_marks(self, *, may_be_shared: bool) -> None:
+        """The marks of an island that has called this one are put back at the end."""
+        function, emitter = self.function, self.emitter
+        _, mask, *_, helpers, _, _ = function.parameters
+        with function.on_entry():
+            if may_be_shared:
+                emitter.marks = (mask & marks.SAMPLED).equals(0).select(function.buffer(16), emitter.marks)
+            self._earlier_marks = {at: (emitter.marks + at).load(I64) for at in (marks.MARK, marks.ISLAND)}
+            (emitter.context + context.MARKS).store(emitter.marks)
+            emitter.mark()
+            (emitter.marks + marks.ISLAND).store_volatile(helpers)
+
     def _allow_sharing(self, axes: dict[Variable, int]) -> None:
         """Only if the code so far needs nothing of the interpreter's. `poll` takes its lock back."""
         functions = self.lowered.module.functions.values()
@@ -128,7 +147,7 @@ class _IslandLowering(Lowering):
         entry, mask, threads, depth, most_steps, inputs, outputs, helpers, poll, _ = function.parameters
         function.place(self.prologue)
         fields = {context.MASK: mask, context.THREADS: threads, context.DEPTH: depth, context.POLL: poll}
-        fields |= {context.OUTPUTS: outputs, context.COLLECTS: function.word(0)}
+        fields |= {context.OUTPUTS: outputs, context.COLLECTS: function.word(0), context.INNER_LAPS: function.word(0)}
         for offset, value in (fields | {context.INPUTS: items_of(inputs), context.HELPERS: items_of(helpers)}).items():
             (shared + offset).store(value)
         function.call("c.memset", POINTER, shared + context.POOL, function.constant(I32, 0), memory.POOL_BYTES)
@@ -204,6 +223,10 @@ class _IslandLowering(Lowering):
         work = polling.work_done(emitter.context, emitter.budget.get())
         put(WORK_DONE, function.call("py.PyLong_FromLongLong", POINTER, work))
         put(STEPS, function.call("py.PyLong_FromLongLong", POINTER, self.steps.get()))
+        put(
+            LAPS,
+            function.call("py.PyLong_FromLongLong", POINTER, self.laps.get() + emitter.setting(context.INNER_LAPS)),
+        )
         self.publish(self._real_variables(), put, emitter.views)
         self.release_everything()
         if self.lowered.shared.members:
@@ -215,6 +238,8 @@ class _IslandLowering(Lowering):
                 put(GRAVEYARD, emitter.graveyard.load(POINTER))
         if self.island.uses_objects:
             polling.resume_collector(emitter.context)
+        for at, earlier in self._earlier_marks.items():
+            (emitter.marks + at).store_volatile(earlier)
         function.finish()
 
     def _release_shared_variables(self) -> None:

@@ -50,6 +50,11 @@ class Lowered:
     outside: Outside | None = None  # If it calls any Python code.
 
     @property
+    def key(self) -> int:
+        """What its code writes beside its marks."""
+        return id(self.helpers)
+
+    @property
     def is_scalar(self) -> bool:
         """Then nothing in it can be slower than Python, but for entering and leaving it."""
         return not self.kernels and not self.calls_python and not self.outside

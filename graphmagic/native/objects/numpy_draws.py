@@ -18,6 +18,7 @@ from graphmagic.native.objects.draw_streams import next_double
 from graphmagic.native.objects.numpy_samplers import Sampler, Stream, filler_for, sampler_for
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, array_type
+from graphmagic.native.runtime.marks import Work
 from graphmagic.primitives import draws
 
 MOST_DRAWS = 1 << 40
@@ -55,7 +56,7 @@ def _scalar(node: Node, number: Number) -> Scalar:
 
 def _fill(emitter: Emitter, array: Memory, write: Callable[[Register, Register], None]) -> Memory:
     """`write` takes the index of an element and its address."""
-    with emitter.function.count(0, array.size) as index:
+    with emitter.marked(Work.NUMPY), emitter.function.count(0, array.size) as index:
         write(index, array.data + index * array.dtype.itemsize)
     return array
 

@@ -17,6 +17,7 @@ from graphmagic.native.emitting.inner_loops import call_or_leave
 from graphmagic.native.emitting.values import Array, Memory, Scalar, expect, refine
 from graphmagic.native.host import numpy_internals
 from graphmagic.native.ops.arithmetic import Arithmetic
+from graphmagic.native.runtime.marks import Work
 from graphmagic.primitives import products
 from graphmagic.primitives.table import Primitive
 
@@ -71,9 +72,9 @@ def product(arithmetic: Arithmetic, node: Node, *operands: Array) -> Scalar | Me
 def _dot(emitter: Emitter, a: Memory, b: Memory, target: Register) -> Register:
     function, (length,) = emitter.function, a.shape
     steps = [(length < 2).select(0, each.strides[0]) for each in (a, b)]
-    function.call(
-        numpy_internals.symbol_for_function("dot", a.dtype), None, a.data, steps[0], b.data, steps[1], target, length, 0
-    )
+    dot = numpy_internals.symbol_for_function("dot", a.dtype)
+    with emitter.marked(Work.NUMPY):
+        function.call(dot, None, a.data, steps[0], b.data, steps[1], target, length, 0)
     return target.load(kind_of(a.dtype))
 
 
@@ -83,7 +84,8 @@ def _matmul(emitter: Emitter, a: Memory, b: Memory, target: Register, strides: l
     sizes = [one, *[one, *a.shape][-2:], [*b.shape, one][1]]
     steps = [zero, zero, zero, *[zero, *a.strides][-2:], *[*b.strides, zero][:2]]
     steps += [zero] * (2 - len(a.shape)) + strides + [zero] * (2 - len(b.shape))
-    call_or_leave(emitter, loop, [a.data, b.data, target], sizes, steps, work)
+    with emitter.marked(Work.NUMPY):
+        call_or_leave(emitter, loop, [a.data, b.data, target], sizes, steps, work)
 
 
 def _takes_another_route(node: Node, a: Memory, b: Memory, *, is_float_dot: bool) -> Register:

@@ -15,6 +15,7 @@ from graphmagic.native.host import numpy_internals
 from graphmagic.native.host.float_errors import flag_bits
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, no_kernel
+from graphmagic.native.runtime.marks import Work
 from graphmagic.primitives import linear_algebra
 from graphmagic.primitives.table import Primitive
 
@@ -65,11 +66,13 @@ def _call_loop(arithmetic: Arithmetic, node: Node, *operands: LoweredValue) -> S
     sizes, work = [function.word(1), rows, last.shape[-1]], rows * rows * rows
     if isinstance(result, ScalarType):
         number = function.buffer(8)
-        call_or_leave(emitter, loop, [last.data, number], sizes, [0, 0, *last.strides], work)
+        with emitter.marked(Work.NUMPY):
+            call_or_leave(emitter, loop, [last.data, number], sizes, [0, 0, *last.strides], work)
         return Scalar(result, number.load(F64))
     assert isinstance(result, ArrayType)
     arrays.append(emitter.allocate(last.dtype, last.shape))
     steps = [*[function.word(0)] * len(arrays), *(stride for each in arrays for stride in each.strides)]
     # The flag for an invalid operation stands for LinAlgError, whatever the error state is. No other one counts.
-    call_or_leave(emitter, loop, [each.data for each in arrays], sizes, steps, work, flag_bits()["invalid"])
+    with emitter.marked(Work.NUMPY):
+        call_or_leave(emitter, loop, [each.data for each in arrays], sizes, steps, work, flag_bits()["invalid"])
     return refine(arrays[-1], result)

@@ -13,7 +13,7 @@ from graphmagic.native.runtime.support import SupportLibrary, add_reference, cla
 
 LIBRARY = SupportLibrary("objects")
 NOT_AN_INT = I64.lowest
-SURPRISE = 3  # Among the outputs of an island.
+SURPRISE = 4  # Among the outputs of an island.
 DEEPEST_CHECK = 24
 LARGEST_SHARED_INT = 256
 _GI_FRAME = int.from_bytes(b"gi_frame", sys.byteorder)
