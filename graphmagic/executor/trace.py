@@ -77,7 +77,7 @@ class Step:
     seconds: float = 0.0
     shared_seconds: float = 0.0
     statement: ast.stmt | None = None
-    fused_with: "Step | None" = None  # An earlier one that shares its kernel.
+    fused_with: "Step | None" = None  # An earlier one that shares its kernel, or the `if` of its short branch.
     was_handed_back: bool = False
     uses_arrays: bool = False
     uses_objects: bool = False

@@ -6,8 +6,10 @@ from typing import Literal
 from graphmagic.ir import operations, reasons
 from graphmagic.ir.graph import Constant, Node, Region
 from graphmagic.ir.nodes import Call, CallOut, Inline, Python, Statement, all_nodes
+from graphmagic.ir.object_operations import ObjectOperation
 from graphmagic.ir.reasons import Fallback
 from graphmagic.ir.types import ArrayType, is_typed, leaves
+from graphmagic.primitives.draws import Draw
 from graphmagic.primitives.indexing import GETITEM, SETITEM, UPDATE
 from graphmagic.primitives.table import Primitive
 
@@ -74,6 +76,20 @@ def _selects(node: Node) -> bool:
 
 def repeats(node: Node) -> bool:
     return node.operation in (operations.FOR, operations.WHILE, operations.CALL)
+
+
+def is_light(statement: Statement) -> bool:
+    """Say whether it takes only a few instructions for each node: no loop, call, object or work on whole arrays."""
+    return all(map(_is_light, statement.walk()))
+
+
+def _is_light(node: Node) -> bool:
+    operation = node.operation
+    if repeats(node) or isinstance(operation, ObjectOperation | Draw) or operation.name.startswith("math."):
+        return False
+    operands = node.inputs[operation is GETITEM or operation is SETITEM :] if isinstance(operation, Primitive) else []
+    values = [*operands, *node.outputs] if operands else []
+    return not any(isinstance(leaf, ArrayType) for value in values for leaf in leaves(value.type))
 
 
 def has_library_work(nodes: list[Node]) -> bool:

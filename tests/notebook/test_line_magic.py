@@ -1,7 +1,10 @@
+import traceback
+
 import pytest
 
 import graphmagic
 from graphmagic.executor.trace import latest
+from graphmagic.frontend.source.origins import is_own_file
 
 WORK = "y = a * a + 2 * a + 1"
 SLOW_LOOP = "total = 0\nfor i in range(3_000_000):\n    total += i * i % 7"
@@ -43,6 +46,14 @@ def test_magics_keep_their_own_scope(shell):
     ran = shell("def f(k):\n    value = %time k * 2 + 1\n    return value\nf(3)")
     assert ran.result.result == 7
     assert "hidden" not in shell.names
+
+
+@pytest.mark.parametrize("opening", ["%%graphjit\nif True:", "import graphmagic\n@graphmagic.jit\ndef f():"])
+def test_a_malformed_annotation_blames_no_other_line(shell, opening):
+    error = shell(f"{opening}\n    innocent = 1\n    k = 2  # @jit.typing: int\nf()").error
+    frames = traceback.extract_tb(error.__traceback__)
+    assert "k = 2" in error.text
+    assert not [each for each in frames if "innocent" in each.line or is_own_file(each.filename)]
 
 
 def test_a_malformed_annotation_stops_only_a_cell_that_asks_to_be_compiled(shell):

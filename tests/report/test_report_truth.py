@@ -179,3 +179,10 @@ def test_to_dict_keeps_the_keys_that_were_released(notebook):
         (data["findings"][0], "kind function line expression seconds reason hint reason_id annotation"),
     ]
     assert [set(keys.split()) - part.keys() for part, keys in released] == [set()] * len(released)
+
+
+def test_a_short_branch_is_timed_with_its_test(notebook):
+    report = notebook.compiled(
+        "t = 1\nfor i in range(9_000_000):\n    if t & 1:\n        t = t >> 1 ^ i\n    else:\n        t >>= 1"
+    )
+    assert [lines_of(report)[number]["timed_with"] for number in (3, 4, 6)] == [None, 3, 3]

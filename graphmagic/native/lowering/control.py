@@ -27,7 +27,7 @@ from graphmagic.native.objects.dispatch import RULES
 from graphmagic.native.objects.references import pointer_of
 from graphmagic.native.runtime.objects import append_text
 from graphmagic.native.runtime.support import is_null
-from graphmagic.passes.decisions import own_nodes
+from graphmagic.passes.decisions import is_light, own_nodes
 from graphmagic.primitives.scalar_functions import CHOOSE
 
 _MAY_FREE = frozenset(
@@ -65,6 +65,7 @@ class ControlFlow(Transactions):
         self.loops: list[_Loop] = []
         self.calls: list[InlinedCall] = []
         self.marked: Statement | None = None
+        self.is_in_branch = False
         self.is_atomic = False  # Inside a function that Python would run again from its start.
         self.current_exit = Exit(Cause.FAULT)
         self.frees_objects = any(
@@ -124,8 +125,11 @@ class ControlFlow(Transactions):
                 self.emitter.leave_if(self.emitter.graveyard.load(I64).differs(0))
 
     def mark(self, statement: Statement) -> None:
-        """While arrays wait for a kernel, the time belongs to the statement that began it."""
-        if self.scheduler.waiting and self.marked:
+        """While arrays wait for a kernel, the time belongs to the statement that began it.
+
+        That of a light branch belongs to its `if`: with a mark, LLVM could not compute both sides and pick one.
+        """
+        if self.marked and (self.scheduler.waiting or (self.is_in_branch and is_light(statement))):
             self.findings.fused_with.setdefault(statement, self.marked)
         else:
             numbers, self.marked = self.findings.numbers, statement
@@ -218,9 +222,10 @@ class ControlFlow(Transactions):
         result, end = Storage(self.emitter), self.function.label()
         with self._control(node):
             self.boundary()
-            exit_ = self.current_exit, self.emitter.exit
+            before = self.current_exit, self.emitter.exit, self.marked, self.emitter.statement_number
+            was_in_branch, self.is_in_branch = self.is_in_branch, True
             for index, region in enumerate(node.regions):
-                self.current_exit, self.emitter.exit = exit_
+                self.current_exit, self.emitter.exit, self.marked, self.emitter.statement_number = before
                 with self.function.when(conditions[index]) if index < len(conditions) else nullcontext():
                     for parameter in region.parameters:
                         self.define(parameter, arguments[index])
@@ -229,6 +234,7 @@ class ControlFlow(Transactions):
                         self.compute_everything([value])
                         result.write(yielded.type, self.scheduler.stored(value))
                     self._jump(end)
+            self.is_in_branch = was_in_branch
             self.function.place(end)
         if node.outputs:
             self.define(node.output, result.read(node.output.type))
@@ -270,6 +276,7 @@ class ControlFlow(Transactions):
         with self._control(node):
             self.boundary()
             self.loops.append(loop)
+            was_in_branch, self.is_in_branch = self.is_in_branch, False
             with function.loop():
                 self.checkpoint(statement, at_head=True)
                 self.poll(sum(1 for region in node.regions for _ in _own_steps(region)))
@@ -280,6 +287,7 @@ class ControlFlow(Transactions):
                 self.boundary()
                 function.place(loop.head)
             self.loops.pop()
+            self.is_in_branch = was_in_branch
             function.place(otherwise)
             self.region(node.regions[-1])
             self.boundary()
