@@ -20,6 +20,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from graphmagic.executor.sampling import line_at
+
 from benchmarks.catalogue import read_workload
 from benchmarks.corpus.manifest import DEFAULT_MANIFEST, read_manifest
 from benchmarks.corpus.run import Job, run_python
@@ -31,11 +33,9 @@ SETUP = -1  # The number of a cell that is not judged.
 MAGIC = "%%graphjit --quiet\n"
 
 
-def _is_at_work(frame: FrameType, folder: str) -> bool:
-    """A signal is handled as a function starts, but the time before that was its caller's."""
-    code = frame.f_code
-    is_starting = frame.f_lineno == code.co_firstlineno and code.co_name.isidentifier()
-    return code.co_filename.startswith(("<ipython-input", folder, "./")) and not is_starting
+def _line_of(frame: FrameType, folder: str) -> int | None:
+    is_users = frame.f_code.co_filename.startswith(("<ipython-input", folder, "./"))
+    return line_at(frame.f_code, frame.f_lasti) if is_users else None
 
 
 @contextlib.contextmanager
@@ -45,11 +45,11 @@ def profiled(folder: str) -> Iterator[Counter[str]]:
 
     def look(number: int, frame: FrameType | None) -> None:
         nonlocal last
-        while frame and not _is_at_work(frame, folder):
+        while frame and not (line := _line_of(frame, folder)):
             frame = frame.f_back
         now = time.perf_counter()
-        if frame and frame.f_lineno:
-            seconds[linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()] += now - last  # type: ignore[assignment]
+        if frame and line:
+            seconds[linecache.getline(frame.f_code.co_filename, line).strip()] += now - last  # type: ignore[assignment]
         last = now
 
     signal.signal(signal.SIGALRM, look)

@@ -217,7 +217,7 @@ class CellRun:
         self.trace.wants_checks, finder = options.checks, self._frame.finder
         if self._cell.quick_samples and self.execution.ledger.is_hurried:
             self.trace.samples = self._cell.quick_samples
-        else:
+        elif not any("switchinterval" in line for line in self._cell.source.lines):  # It would find the sampler's.
             Sampler(self.execution, finder.observe if finder else None)
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":

@@ -1,11 +1,12 @@
 """Looks at a running cell from another thread, to find the time of lines that nothing times one by one."""
 
 import contextlib
+import dis
 import gc
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain, compress, count, islice, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
 from time import perf_counter
 from types import CodeType
@@ -17,15 +18,20 @@ from graphmagic.executor.islands import threads
 from graphmagic.executor.trace import Place, Samples
 from graphmagic.frontend.source.definitions import is_user_code
 from graphmagic.frontend.source.origins import is_own_file
+from graphmagic.native.host import system
 from graphmagic.native.linking import linker
 from graphmagic.native.runtime import marks
 
 # Between two looks at Python's stack, each of which holds the cell up for about 0.1 ms. It grows with the run.
 FIRST_PAUSE, LONGEST_PAUSE, PAUSE_SHARE = 0.003, 0.05, 0.04
-LOOKS_AT_MARKS = 6  # In each pause.
+LOOKS_AT_MARKS, SHORTEST_INTERVAL = 6, 3e-4  # In each pause, and between two of them.
+# Before a look, or it would only ever get the interpreter's lock where the cell lets go of that by itself.
+LONGEST_BRIEF_TURNS = 0.004
 DEEPEST_LOOK = 200
 
-Call = tuple[CodeType, dict[str, Any], int | None]  # With its globals and its line.
+_SCATTERED = count(0.0, (5**0.5 - 1) / 2)
+
+Call = tuple[CodeType, dict[str, Any], int]  # With its globals and the offset of its instruction.
 
 
 class Sampler:
@@ -35,6 +41,9 @@ class Sampler:
         self.execution, self.observer = execution, observer
         self._samples, self._looks = Samples(), list[marks.Looks]()
         self._ended, self._started = threading.Event(), perf_counter()
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._has_rivals = False  # The cell waits for threads of its own, which the shortest turns would slow down.
         execution.is_sampled = True
         execution.on_finish.append(self._finish)
         if not running_execution():
@@ -43,27 +52,32 @@ class Sampler:
 
     def _finish(self) -> None:
         self._ended.set()
+        self._running.release()
         self._count_looks()
         samples, self._samples = self._samples, Samples()  # The thread may be in the middle of a last look.
         self.execution.trace.samples = samples
 
     def _watch(self) -> None:
         try:
+            system.wake_this_thread_on_time()
             while not self._ended.is_set():
                 pause = min(max(FIRST_PAUSE, PAUSE_SHARE * (perf_counter() - self._started)), LONGEST_PAUSE)
-                self._wait(pause)
+                # At a fixed time after it had the lock, it would keep finding a loop at the same line.
+                brief = next(_SCATTERED) % 1 * min(pause, LONGEST_BRIEF_TURNS)
+                self._wait(pause - brief, pause / LOOKS_AT_MARKS)
                 if not self._ended.is_set():
-                    self._look_at_stack(pause)
+                    self._look_at_stack(brief, pause)
         except Exception as error:
             explain_failure(error)
 
-    def _wait(self, pause: float) -> None:
+    def _wait(self, seconds: float, interval: float) -> None:
         if not linker.is_started() or self.execution.trace.level == "O0":
-            self._ended.wait(pause)
+            self._ended.wait(seconds)
             return
-        self._looks.append(looks := marks.Looks(pause / LOOKS_AT_MARKS))
+        many = int(seconds / interval) + 1
+        self._looks.append(looks := marks.Looks(max(seconds / many, SHORTEST_INTERVAL)))
         if not self._ended.is_set():
-            looks.take(LOOKS_AT_MARKS)
+            looks.take(many)
         self._count_looks()
 
     def _count_looks(self) -> None:
@@ -73,16 +87,20 @@ class Sampler:
             for key, mark in looks.seen():
                 self._samples.marks[key][mark] += round(1e6 * looks.interval)
 
-    def _look_at_stack(self, pause: float) -> None:
-        with threads.brief_turns:  # Or it would only ever look where the cell lets go of the lock by itself.
-            self._ended.wait(min(pause, FIRST_PAUSE) / 10)
-            step, (key, mark), calls = (
-                self.execution.current,
-                marks.current(),
-                calls_on_the_stack(self.execution.thread),
-            )
+    def _look_at_stack(self, delay: float, pause: float) -> None:
+        """No bytecode runs between waking and looking, so the cell's thread cannot move on."""
+        seen: list[Any] = []
+        waiting: Iterator[None] = map(seen.append, starmap(self._running.acquire, [(True, delay)]))
+        reading = map(seen.append, chain(map(attrgetter("current"), [self.execution]), marks.reading()))
+        with threads.brief_turns:
+            waiting = waiting if self._has_rivals else threads.at_once_after(waiting)
+            calls = calls_on_the_stack(self.execution.thread, chain(waiting, reading))
+        has_ended, step, marked = seen
+        if has_ended:
+            return
+        self._has_rivals = bool(calls) and calls[0][1].get("__name__") == "threading"
         if place := _place_in(calls):
-            self._samples.places[(key, mark) if key else step].append((place, pause))
+            self._samples.places[marked if marked[0] else step].append((place, pause))
         if self.observer:
             self.observer(calls)
 
@@ -90,21 +108,37 @@ class Sampler:
 def _place_in(calls: list[Call]) -> Place | None:
     """There is none while the compiler's own code is running."""
     library = None
-    for code, globals_, line in calls:
+    for code, globals_, offset in calls:
         if is_own_file(code.co_filename):
             return None
-        if is_user_code(code) and line == code.co_firstlineno and code.co_name.isidentifier():
-            continue  # Python lets go of its lock as a function starts, but the time before that was its caller's.
         if is_user_code(code):
-            return Place(code.co_filename, line, code.co_qualname, library) if line else None
+            if line := line_at(code, offset):
+                return Place(code.co_filename, line, code.co_qualname, library)
+            continue
         if type(name := globals_.get("__name__")) is str and code.co_filename != "<string>":
             library = name.partition(".")[0]
     return None
 
 
-def calls_on_the_stack(thread: int) -> list[Call]:
+def line_at(code: CodeType, offset: int) -> int | None:
+    """Python lets go of its lock as a function starts. The time before that was its caller's, so there is no line.
+
+    It also does at the jump back of a loop, which may have no line of its own, and then stands for the loop's.
+    """
+
+    def own_line(at: int) -> int | None:
+        return next((line for start, end, line in code.co_lines() if start <= at < end), None)
+
+    if (line := own_line(offset)) is None:
+        jumps = (each for each in dis.get_instructions(code) if each.offset == offset and each.opcode in dis.hasjrel)
+        line = next((own_line(each.argval) for each in jumps), None)
+    return None if line == code.co_firstlineno and code.co_name.isidentifier() else line
+
+
+def calls_on_the_stack(thread: int, first: Iterable[None] = ()) -> list[Call]:
     """Return them from the innermost, by one call of C code, during which that thread cannot run.
 
+    That call begins by running through `first`.
     A frame that we still held when it returned would put off the end of the objects in its variables. The collector
     is paused in that call: Python 3.11 could start it while it makes a frame's object, and then crash.
     """
@@ -113,6 +147,6 @@ def calls_on_the_stack(thread: int) -> list[Call]:
     innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, once))
     frames = islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK)
     resuming = starmap(gc.enable, compress(once, was_collecting))
-    steps = filter(None, chain(pausing, map(attrgetter("f_code", "f_globals", "f_lineno"), frames), resuming))
+    steps = filter(None, chain(first, pausing, map(attrgetter("f_code", "f_globals", "f_lasti"), frames), resuming))
     del innermost, frames
     return list(steps)

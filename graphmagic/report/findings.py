@@ -43,7 +43,9 @@ class Finding:
             parts.append(f"{'part of ' * self.shares_time}{wording.duration(self.seconds)}{library}")
         if self.other_lines:
             places = [wording.place_of(each, seen_from=self.line) for each in self.other_lines[:MOST_OTHER_LINES]]
-            listed = ", ".join(places).replace(", line ", ", ").replace("line ", "lines ", len(places) > 1)
+            listed = (
+                ", ".join(dict.fromkeys(places)).replace(", line ", ", ").replace("line ", "lines ", len(places) > 1)
+            )
             more = ", …" * (len(self.other_lines) > MOST_OTHER_LINES)
             parts.append(f"also {listed}{more} ({wording.duration(self.other_seconds)})")
         return " · ".join(parts)

@@ -69,10 +69,11 @@ def cause(gain: Gain, trace: Trace, timing: Timing, findings: list[Finding]) -> 
     libraries = [(sum(each.get(name, 0.0) for each in used), name) for name in {name for each in used for name in each}]
     seconds, name = max(libraries, default=(0.0, ""))
     if (share := seconds / timing.shares.total) > MAIN_SHARE:
-        return f"{share:.0%} of the time is in {name}, which no compiler changes."
+        where = "NumPy's own routines" if name == "numpy" else f"{name}, which no compiler changes"
+        return f"{share:.0%} of the time is in {where}."
     for first in [each for each in findings if each.kind in ("fallback", "not fused", "output")][:1]:
         if (share := ((first.seconds or 0.0) + first.other_seconds) / timing.shares.total) > MAIN_SHARE / 2:
-            place = wording.place_of(first.line) + " and its like" * bool(first.other_lines)
+            place = wording.place_of(first.line) + " and others" * bool(first.other_lines)
             return f"{min(share, 1.0):.0%} of the time is at {place}. {first.message}"
     if (share := timing.shares.native / timing.shares.total) > MAIN_SHARE:
         return f"{share:.0%} of the time is native, but hashing, allocating and moving memory take as long as before."

@@ -186,3 +186,11 @@ def test_a_short_branch_is_timed_with_its_test(notebook):
         "t = 1\nfor i in range(9_000_000):\n    if t & 1:\n        t = t >> 1 ^ i\n    else:\n        t >>= 1"
     )
     assert [lines_of(report)[number]["timed_with"] for number in (3, 4, 6)] == [None, 3, 3]
+
+
+def test_a_line_that_lets_go_of_the_lock_does_not_draw_the_samples(notebook):
+    notebook.plain(
+        "x, numbers = np.ones(100_000), list(range(15_000))\n"
+        "def items():\n    for k in range(6000):\n        sum(numbers)\n        yield x.sum()"
+    )
+    assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "sum(numbers)"

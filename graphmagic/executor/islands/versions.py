@@ -110,7 +110,7 @@ class Version:
         """`seconds` is all that these steps took, with the way in, the way out and what was handed to Python."""
         floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
         execution.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
-        self.plain.note(execution.ledger, steps, seconds)
+        self.plain.note(execution.ledger, steps, seconds, is_slower=not self.race.native_leads)
         if is_raced and self.race.is_natives_turn:
             self.race.has_crossings = self.barriers > steps
             self.race.note(steps, seconds, floor)

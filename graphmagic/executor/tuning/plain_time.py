@@ -19,14 +19,13 @@ class PlainTime:
         self.is_gauging = self.pace is not None and self._per_lap is None
         return self.is_gauging
 
-    def note(self, ledger: Ledger, steps: int, seconds: float) -> None:
+    def note(self, ledger: Ledger, steps: int, seconds: float, *, is_slower: bool) -> None:
         if self.is_gauging and self.pace and steps:
             self._per_lap = steps * self.pace / max(self.laps, 1)
         if self.pace is None:
             ledger.unmeasured += seconds
         else:
-            # Where the gauging was misled, only a race could show that native code is the slower.
-            ledger.replaced += (
-                max(self.laps * self._per_lap, seconds) if self._per_lap and self.laps else steps * self.pace
-            )
+            plain = self.laps * self._per_lap if self._per_lap and self.laps else steps * self.pace
+            # Steps may have grown longer since. Only a race can show that native code is the slower.
+            ledger.replaced += plain if is_slower else max(plain, seconds)
         self.laps, self.is_gauging = 0, False

@@ -11,7 +11,7 @@ from graphmagic.machine.registers import F64, I32, I64, POINTER, Register
 
 IS_WINDOWS = sys.platform == "win32"
 _WINDOWS_NAMES = {"hypotf": "_hypotf", "sched_yield": "SwitchToThread"}
-_LINUX_COARSE_CLOCK = 6
+_LINUX_COARSE_CLOCK, _SET_TIMER_SLACK = 6, 29
 
 
 @functools.cache
@@ -63,6 +63,12 @@ def sleep(nanoseconds: Register) -> None:
         function.call("c.Sleep", None, (nanoseconds / 10**6 + 1).to(I32))
     else:
         function.call("c.nanosleep", I32, function.pack([0, nanoseconds]), function.null)
+
+
+def wake_this_thread_on_time() -> None:
+    """Linux otherwise lets each timed wait run over by 50 µs."""
+    if sys.platform == "linux":
+        c_function("prctl", ctypes.c_int, ctypes.c_int, ctypes.c_ulong)(_SET_TIMER_SLACK, 1)
 
 
 def _read_clock(function: Function, clock: int) -> Register:

@@ -7,7 +7,7 @@ a look at the wrong moment can only spoil a sample.
 import ctypes
 import enum
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I64, POINTER, Register
@@ -34,8 +34,9 @@ def address(function: Function) -> Register:
     return function.address_of(numpy_internals.symbol_for_address("marks", ctypes.addressof(_words)))
 
 
-def current() -> tuple[int, int]:
-    return _words[0], _words[1]
+def reading() -> Iterator[tuple[int, ...]]:
+    """It gives the two words as they are when it is asked, and runs no bytecode for that."""
+    return map(tuple, [_words])
 
 
 def clear() -> None:
