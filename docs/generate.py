@@ -1,4 +1,4 @@
-"""Writes docs/fallbacks.md and docs/operations.md from the code. Run it after adding a reason or a primitive."""
+"""Writes the pages of docs/ that list what the code has. Run it after adding a reason, a primitive or an operator."""
 
 import bisect
 import builtins
@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 import graphmagic.primitives  # noqa: F401  (Importing it fills the table.)
+from graphmagic import ops
+from graphmagic.formats.mindir import operators as mindir
 from graphmagic.frontend.islands.objects import draws, library
 from graphmagic.ir.reasons import CATALOGUE, Reason
 from graphmagic.primitives.elementwise import Elementwise
@@ -31,7 +33,8 @@ FALLBACKS = """\
 # Why code is not compiled
 
 Every reason that a [report](report.md) can give. The id is the one in square brackets there, and the `reason_id` in
-`to_dict()`. `…` stands for a name, a type or a detail from your code. None of these changes a result.
+`to_dict()`. `…` stands for a name, a type or a detail from your code. None of these changes a result. A hint is only
+given where following it changes how the code runs.
 """
 REASON_GROUPS: dict[str, tuple[str, Callable[[Reason], bool]]] = {
     "Fallbacks to Python": (
@@ -47,6 +50,28 @@ REASON_GROUPS: dict[str, tuple[str, Callable[[Reason], bool]]] = {
         "The code is in the graph, but NumPy runs it in place of native code. Its line is marked `numpy`.",
         lambda reason: reason.decision == "numpy",
     ),
+}
+
+TENSOR_OPERATORS = """\
+# Tensor operators
+
+These are the names in `graphmagic.ops`. [tensors.md](tensors.md#ops) says how they are called.
+"""
+READ_OPERATORS = """\
+## Operators in MindSpore's files
+
+[`load`](export.md) reads these. It refuses a file that has any other, and names them.
+"""
+FAMILY_NAMES = {
+    "composite": "Functions and sequences",
+    "creation": "New tensors",
+    "elementwise": "Arithmetic",
+    "neural": "Activations and losses",
+    "operands": "Numbers",
+    "sampling": "Random (each is a fallback)",
+    "transforming": "Transforms",
+    **dict.fromkeys(("output", "parameter", "updates"), "Effects"),
+    **dict.fromkeys(("stateful", "windows"), "Layers"),
 }
 
 OPERATIONS = """\
@@ -135,6 +160,31 @@ def operations_page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def tensor_operators_page() -> str:
+    families: dict[str, list[str]] = collections.defaultdict(list)
+    for name in ops.__all__:
+        if (each := getattr(ops, name)) is not ops.Primitive:
+            families[family_of(getattr(each, "compute", each))].append(name)
+    own = [
+        (family, listed(x for x in names if x[0].islower()), listed(x for x in names if x[0].isupper()))
+        for family, names in sorted(families.items())
+    ]
+    read: dict[str, list[str]] = collections.defaultdict(list, {"Calls, branches and tuples": [*mindir.STRUCTURAL]})
+    read["Assignments"] += mindir.ASSIGNMENTS
+    for name, function in mindir.OPERATORS.items():
+        read[family_of(function)].append(name)
+    parts = [NOTICE.format("graphmagic/tensors/operators/ and graphmagic/formats/"), TENSOR_OPERATORS.strip()]
+    parts += [table(("Family", "Functions", "Classes"), own), READ_OPERATORS.strip()]
+    parts += [table(("Family", "Operators"), ((family, listed(names)) for family, names in sorted(read.items())))]
+    return "\n\n".join(parts) + "\n"
+
+
+def family_of(operator: Any) -> str:
+    """It is named after the operator's file. One that a rule makes from a NumPy function has none of ours."""
+    package, _, module = getattr(operator, "__module__", "").rpartition(".")
+    return FAMILY_NAMES.get(module, module.capitalize()) if package.startswith("graphmagic") else "Arithmetic"
+
+
 def method_rows() -> list[tuple[str, str]]:
     classes = sorted({cls for cls, _ in library.METHODS if cls}, key=lambda cls: cls.__name__.lower())
     return [(f"`{cls.__name__}`", listed(name for each, name in library.METHODS if each is cls)) for cls in classes]
@@ -186,7 +236,7 @@ def table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
-PAGES = {"fallbacks.md": fallbacks_page, "operations.md": operations_page}
+PAGES = {"fallbacks.md": fallbacks_page, "operations.md": operations_page, "tensor-operators.md": tensor_operators_page}
 
 if __name__ == "__main__":
     for filename, page in PAGES.items():

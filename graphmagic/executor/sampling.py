@@ -129,9 +129,10 @@ def line_at(code: CodeType, offset: int) -> int | None:
     def own_line(at: int) -> int | None:
         return next((line for start, end, line in code.co_lines() if start <= at < end), None)
 
-    if (line := own_line(offset)) is None:
-        jumps = (each for each in dis.get_instructions(code) if each.offset == offset and each.opcode in dis.hasjrel)
-        line = next((own_line(each.argval) for each in jumps), None)
+    line, bytecode = own_line(offset), code.co_code
+    if line is None and offset > 0 and bytecode[offset] == dis.opmap["JUMP_BACKWARD"]:  # `dis` would take milliseconds.
+        high = bytecode[offset - 1] if bytecode[offset - 2] == dis.EXTENDED_ARG else 0
+        line = own_line(offset + 2 - 2 * (high << 8 | bytecode[offset + 1]))
     return None if line == code.co_firstlineno and code.co_name.isidentifier() else line
 
 

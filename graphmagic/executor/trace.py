@@ -80,7 +80,7 @@ class Step:
     fused_with: "Step | None" = None  # An earlier one that shares its kernel, or the `if` of its short branch.
     was_handed_back: bool = False
     uses_arrays: bool = False
-    uses_objects: bool = False
+    may_gain_little: bool = False  # Its work is on objects, or is NumPy's own with or without a kernel.
     unchecked_claim: str | None = None  # Why its `@jit.typing` comment could not be checked.
     callees: dict["Step", None] = field(default_factory=dict)
 

@@ -52,6 +52,14 @@ def _with_edges(writer: GraphWriter, a: Value, bins: Value, *others: Value) -> V
 _DEFAULTS = {"bins": constant(10)} | dict.fromkeys(["range", "density", "weights"], constant(None))
 _SIGNATURE = Signature("a bins range density weights", defaults=_DEFAULTS)
 HISTOGRAM = define(
-    Primitive("histogram", evaluate=_histogram, signature=_SIGNATURE, infer=_infer, expand=_with_edges, passes_saved=6),
+    Primitive(
+        "histogram",
+        evaluate=_histogram,
+        signature=_SIGNATURE,
+        infer=_infer,
+        expand=_with_edges,
+        passes_saved=6,
+        is_folded_first=True,
+    ),
     np.histogram,
 )

@@ -104,3 +104,4 @@ add_rules(DETERMINANT_SIGN, None)
 add_rules(CHOLESKY, _cholesky_gradient)
 for _primitive in INV, DET, CHOLESKY, DETERMINANT_SIGN, LOG_DETERMINANT:
     add_rules(_primitive, batch=elementwise(functools.partial(call, _primitive)))
+CHOLESKY.is_folded_first = True

@@ -74,6 +74,7 @@ class Primitive(Operation):
     expands_unions: bool = False  # `expand` takes unions too, where splitting them would take many branches.
     makes_view: bool = False  # The result may share memory with the first operand.
     warns_below: int = 0  # It warns by itself if its first operand has an axis shorter than this and `ddof`.
+    is_folded_first: bool = False  # No file format has it, so a whole graph computes it on constants at once.
     passes_saved: int = 0  # How often NumPy goes over the elements, if native code does it in one go.
     gradient: tuple[Callable[..., Any] | None, ...] = ()
     batch: Callable[..., Any] | None = None

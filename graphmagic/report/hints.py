@@ -54,7 +54,7 @@ def _mixes_in_a_steady_list(case: Case) -> bool:
 
 def _is_numeric(case: Case) -> bool:
     steps = [case.step, *case.timing.body_of(case.step)]
-    return not any(each.uses_objects or each.fallbacks or "python" in each.ran for each in steps)
+    return not any(each.may_gain_little or each.fallbacks or "python" in each.ran for each in steps)
 
 
 HINTS: dict[Reason, Hint] = {
@@ -85,7 +85,7 @@ HINTS: dict[Reason, Hint] = {
     ),
     reasons.NOT_WORTH_COMPILING: Hint(
         "`--level O2` compiles it anyway, which pays if the cell is run many times.",
-        "the code works only on numbers and arrays",
+        "the code is only arithmetic on numbers and arrays",
         _is_numeric,
     ),
     reasons.SIDE_EXIT: Hint(

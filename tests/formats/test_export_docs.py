@@ -1,17 +1,10 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
-from graphmagic.formats.mindir.operators import ASSIGNMENTS, OPERATORS, STRUCTURAL
 from graphmagic.formats.table import ELEMENTWISE, REDUCTIONS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
-
-
-def test_the_page_lists_the_operators_that_are_read():
-    listed = PAGE.partition("with their names.\n\n")[2].partition("\n\n")[0]
-    assert set(re.findall(r"\w+", listed)) == {*OPERATORS, *STRUCTURAL, *ASSIGNMENTS}
 
 
 def test_the_page_lists_the_table():

@@ -150,3 +150,19 @@ def test_a_parameter_of_2_gib_is_refused(tmp_path, file_format):
         graphmagic.export(
             lambda x: x * weight, graphmagic.Tensor(1.0), file_name=tmp_path / "n", file_format=file_format
         )
+
+
+def with_library_calls_on_constants(x):
+    across, _ = np.meshgrid([1.0, 2.0, 3.0], np.arange(2.0))
+    spread = np.cov([1.0, 3.0], [2.0, 5.0]).sum() + np.corrcoef([1.0, 3.0], [2.0, 5.0])[0, 1]
+    counts = np.histogram(np.arange(9.0), np.arange(3.0))[0]
+    return (
+        x * across + np.unique(np.arange(4) % 2).sum() + spread + counts.sum() + np.linalg.cholesky(4 * np.eye(2))[0, 0]
+    )
+
+
+def test_what_no_format_has_is_not_refused_on_constants(tmp_path):
+    x = Tensor(np.ones(3))
+    export(with_library_calls_on_constants, x, file_name=tmp_path / "net", file_format="MINDIR")
+    loaded = graphmagic.nn.GraphCell(graphmagic.load(tmp_path / "net.mindir"))
+    np.testing.assert_allclose(loaded(x).asnumpy(), with_library_calls_on_constants(np.ones(3)))

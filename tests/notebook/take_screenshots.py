@@ -6,16 +6,16 @@ from pathlib import Path
 
 from lab_driver import REPORT, open_lab
 
-SETUP = "import numpy as np\nrng = np.random.default_rng(0)"
+SETUP = "import statistics\nimport numpy as np\nrng = np.random.default_rng(0)"
 
-CELL = """%%graphjit --level O2 --check
-steps = rng.normal(0, 0.01, 1_000_000)
-drift = steps.cumsum()
+CELL = """%%graphjit
+prices = 100 + rng.normal(0, 0.01, 4_000_000).cumsum()
 level, peak, worst = 100, 0, 0
-for change in drift:
-    level = 0.99 * level + 0.01 * (100 + change)
+for price in prices:
+    level = 0.99 * level + 0.01 * price
     peak = max(peak, level)
-    worst = max(worst, (peak - level) / peak)"""
+    worst = max(worst, (peak - level) / peak)
+typical = statistics.median(prices[::40])"""
 
 
 def main(folder):

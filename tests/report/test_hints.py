@@ -98,6 +98,7 @@ def test_following_a_hint_makes_the_line_native(prepared, reason):
         ("y = np.sum(k for k in ()) if False else np.ndim(k for k in numbers)  # here", "O1"),
         ("n = 1\nfor i in range(70):\n    n *= 2  # here", "O1"),
         ("for i in range(3):\n    numbers.append(1.0)\n    y = x[0] * np.dot(numbers, numbers)  # here", "O1"),
+        ("x /= 1.5  # here", "auto"),
         ("y = settings.gain  # here", "O1"),
         ("y = stats.norm.cdf(x)  # here", "O1"),
         ("for i in range(3):\n    y = statistics.fmean(x)  # here", "O1"),

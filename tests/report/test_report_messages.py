@@ -147,6 +147,6 @@ def test_durations(seconds, text):
     assert duration(seconds) == text
 
 
-@pytest.mark.parametrize("name", ["fallbacks.md", "operations.md"])
+@pytest.mark.parametrize("name", ["fallbacks.md", "operations.md", "tensor-operators.md"])
 def test_the_generated_pages_are_current(name, assert_current):
     assert_current(DOCS / name, runpy.run_path(str(DOCS / "generate.py"))["PAGES"][name]())

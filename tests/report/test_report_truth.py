@@ -194,3 +194,8 @@ def test_a_line_that_lets_go_of_the_lock_does_not_draw_the_samples(notebook):
         "def items():\n    for k in range(6000):\n        sum(numbers)\n        yield x.sum()"
     )
     assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "sum(numbers)"
+
+
+def test_a_loop_whose_lines_make_no_call_has_its_time_within_it(notebook):
+    notebook.plain("def items():\n    for k in range(9_000_000):\n        if k < 0:\n            yield k")
+    assert notebook.compiled("last = list(items())", "O0").findings[0].line.listing.name == "items"

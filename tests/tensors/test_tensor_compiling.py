@@ -363,7 +363,8 @@ def test_calls_that_are_not_recorded_give_the_same_values(level):
 
 
 def test_the_manual_lists_every_public_name():
-    manual = set(re.findall(r"\w+", (pathlib.Path(__file__).parents[2] / "docs" / "tensors.md").read_text("utf-8")))
+    pages = (pathlib.Path(__file__).parents[2] / "docs").glob("tensor*.md")
+    manual = {word for page in pages for word in re.findall(r"\w+", page.read_text("utf-8"))}
     own = [name for name, home in gm._NAMES.items() if home.startswith("tensors")]
     methods = [name for cls in (Tensor, gm.Parameter, nn.Cell) for name in vars(cls) if not name.startswith("_")]
     assert {*own, *nn.__all__, *ops.__all__, *methods} - manual == set()

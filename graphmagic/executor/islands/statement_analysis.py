@@ -60,7 +60,7 @@ class Description:
         if self.decision != "numpy" or "native" not in step.ran:
             step.ran.add(self.decision)
         step.uses_arrays |= self.uses_arrays
-        step.uses_objects |= self.uses_objects
+        step.may_gain_little |= self.uses_objects or self.calls_library
         step.fallbacks.update((fallback.span, fallback) for fallback in self.fallbacks)
 
     def refuse_fallbacks(self, step: Step) -> None:
@@ -169,7 +169,7 @@ def describe_statement(frame: Frame, run: list[ast.stmt], sizes: Sizes) -> Descr
         description.uses_arrays = any(isinstance(value.type, ArrayType) for each in nodes for value in each.inputs)
         description.uses_objects = island.uses_objects
         description.has_loops = any(map(repeats, nodes))
-        description.calls_library = has_library_work(nodes)
+        description.calls_library = has_library_work(nodes) or costs.only_updates(nodes)
         description.reads_tables = any(map(costs.replaces_indexing, nodes))
         description.avoidable = costs.avoidable(nodes)
         description.numpy_seconds, description.compile_seconds = _estimates(nodes)

@@ -14,7 +14,7 @@ from graphmagic.native.linking import linker
 from graphmagic.passes.decisions import has_library_work, is_array_arithmetic, passes_saved, repeats
 from graphmagic.primitives.draws import Draw
 from graphmagic.primitives.elementwise import Elementwise
-from graphmagic.primitives.indexing import GETITEM, SETITEM
+from graphmagic.primitives.indexing import GETITEM, SETITEM, UPDATE
 from graphmagic.primitives.table import Primitive
 
 STARTING_LLVM = 0.2
@@ -75,6 +75,12 @@ def _node_seconds(node: Node) -> float:
     return COMPILING_A_NODE
 
 
+def only_updates(nodes: list[Node]) -> bool:
+    """NumPy does `a /= b` in one pass, where a kernel must also be able to undo it."""
+    operations = [node for node in nodes if isinstance(node.operation, Elementwise) and is_array_arithmetic(node)]
+    return len(operations) == 1 and any(node.operation is UPDATE for node in nodes) and not any(map(repeats, nodes))
+
+
 def _mixes_orders(node: Node) -> bool:
     result = node.output.type if isinstance(node.operation, Elementwise) else None
     return isinstance(result, ArrayType) and result.layout.order is None
@@ -86,6 +92,8 @@ def _fuses(node: Node) -> bool:
 
 def numpy_seconds(nodes: list[Node]) -> float:
     """The nodes must have been typed with their real sizes."""
+    if only_updates(nodes):
+        return 0.0
     return NUMPY_PER_BYTE * sum(_largest_array(node) * passes_saved(node) for node in nodes)
 
 
@@ -98,6 +106,7 @@ def avoidable(nodes: list[Node]) -> Callable[[float], float]:
     draws = [node for node in nodes if isinstance(node.operation, Draw)]
     if (
         has_library_work(nodes)
+        or only_updates(nodes)
         or any(map(_mixes_orders, nodes))
         or any(isinstance(node.output.type, ArrayType) for node in draws)
     ):

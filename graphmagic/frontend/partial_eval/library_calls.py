@@ -1,10 +1,12 @@
 """Calls of what is not the user's: each has a rule, is in the table of calls, or is folded if it is pure."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import operator
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from graphmagic.ir.graph import Value
 from graphmagic.ir.reasons import Unsupported
 from graphmagic.primitives.spelt_out import spelt_out
 from graphmagic.primitives.symbols import to_symbol, to_value
+from graphmagic.primitives.table import primitive_for
 
 _OPERATORS = {getattr(operator, f"__{name}__"): kind for kind, name in SPECIAL_NAMES.items()}
 
@@ -36,6 +39,9 @@ def call_library(builder: Evaluator, function: object, arguments: Arguments) -> 
     if kind and not arguments.named and len(arguments.positional) == 2 - issubclass(kind, ast.unaryop):
         return builder.operate(kind(), *arguments.positional)
     problem = Unsupported(reasons.UNKNOWN_CALL, subject)
+    if (primitive := primitive_for(function)) and primitive.is_folded_first:
+        with contextlib.suppress(Unsupported):
+            return call_now(builder, cast(Callable[..., object], function), arguments)
     if write := call_table.function_rule(function):
         try:
             return write(builder, plain(builder, arguments), subject)
