@@ -106,10 +106,10 @@ class Sampler:
 
 
 def _place_in(calls: list[Call]) -> Place | None:
-    """There is none while the compiler's own code is running."""
+    """There is none in the compiler's own code, nor in IPython's between two statements, whatever script started it."""
     library = None
     for code, globals_, offset in calls:
-        if is_own_file(code.co_filename):
+        if is_own_file(code.co_filename) or code.co_qualname == "InteractiveShell.run_cell_async":
             return None
         if is_user_code(code):
             if line := line_at(code, offset):

@@ -3,6 +3,7 @@
 import pytest
 
 from graphmagic.executor.islands import parallel_loops
+from graphmagic.native.codegen import kernels
 
 SETUP = """
 def orbit(c):
@@ -92,7 +93,8 @@ ARRAYS = "a, out = rng.random((400, 90)), np.zeros((400, 90)); picks = rng.integ
     ],
     ids=["sums and products", "views", "temporaries", "an array of its own"],
 )
-def test_steps_that_launch_kernels_are_shared_out(same, batches, body):
+def test_steps_that_launch_kernels_are_shared_out(same, batches, body, monkeypatch):
+    monkeypatch.setattr(kernels, "MOST_WORK_IN_A_SHARE", 2**40)  # The cost of `exp` is timed, so it varies.
     same(ARRAYS, f"for i in range(400):  # native\n    {body}")
     assert batches
     assert all(batches)

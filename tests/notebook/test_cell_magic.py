@@ -9,6 +9,7 @@ import pytest
 from IPython.core.error import UsageError
 
 import graphmagic
+from graphmagic.executor import sampling
 
 WORK = "y = a * a + 2 * a + 1"
 EXPECTED = (np.arange(50_000.0) + 1) ** 2
@@ -277,3 +278,13 @@ shell.run_cell("x = len('a') + 1")
 print("rich" in sys.modules, shell.user_ns["x"])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() == ["[]", "True", "False 2"]
+
+
+def test_time_between_statements_is_not_put_on_the_script_that_started_ipython(shell):
+    shell("import threading\nfrom graphmagic.executor.sampling import calls_on_the_stack")
+    shell("calls = calls_on_the_stack(threading.get_ident())")
+    calls = shell.names["calls"]
+    names = [code.co_name for code, *_ in calls]
+    assert __file__ in [code.co_filename for code, *_ in calls]
+    assert sampling._place_in(calls[names.index("<module>") :]).line == 1
+    assert sampling._place_in(calls[names.index("run_code") :]) is None
