@@ -51,6 +51,8 @@ def _findings(trace: Trace, timing: Timing, layout: Layout) -> Iterator[Finding]
         is_told = kind == "fallback" or (cause.reason in _ALWAYS_TOLD and owner is step)
         if cause.reason is reasons.COMPILED_LATE and (seconds < LATE_ENOUGH or trace.level != "auto"):
             continue
+        if cause.reason is reasons.NOTHING_TO_FUSE and layout.lines[step].decision == "native":
+            continue  # What it calls ran natively, and the rest is the cost of getting there.
         if not (is_told or (seconds >= threshold and holder is step)):
             continue
         is_pointed = owner is step and cause.span.text.strip() and (kind != "not fused" or cause.span != step.span)

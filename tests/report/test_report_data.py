@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from graphmagic.executor import sampling
-from graphmagic.report import last_report
+from graphmagic.report import last_report, slow_lines
 from graphmagic.report.remarks import annotation_for
 
 SLOW = "import time\nx = np.ones(1000)\npause = time.sleep"
@@ -68,7 +68,8 @@ def test_a_statement_covers_all_its_lines_and_a_line_all_its_statements(notebook
     assert [list(line["types"]) for line in lines.values()] == [["y"], [], ["a", "b"]]
 
 
-def test_a_function_of_the_same_cell_stays_on_its_own_lines(notebook):
+def test_a_function_of_the_same_cell_stays_on_its_own_lines(notebook, monkeypatch):
+    monkeypatch.setattr(slow_lines, "SECONDS_THAT_MATTER", 0)
     notebook.plain("x = np.ones(1000)")
     report = notebook.compiled("def f(v):\n    return v * v + 1\n\ny = f(x)")
     assert {number: line["decision"] for number, line in lines_of(report).items()} == {
@@ -76,7 +77,8 @@ def test_a_function_of_the_same_cell_stays_on_its_own_lines(notebook):
         2: "native",
         4: "native",
     }
-    assert report.to_dict()["functions"] == report.findings == []
+    assert report.to_dict()["functions"] == []
+    assert [each for each in report.findings if each.kind == "fallback" or each.line.number > 1] == []
 
 
 def test_a_comprehension_shows_none_of_the_compilers_names(notebook):
