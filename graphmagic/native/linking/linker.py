@@ -110,7 +110,8 @@ def _compile(text: str, effort: int) -> bytes:
             options = llvm.create_pipeline_tuning_options(speed_level=abs(effort))
             options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
             builder = llvm.create_pass_builder(target, options)
-            passes = _tidying_passes() if effort == TIDY else builder.getModulePassManager()
+            can_tidy = hasattr(llvm.newpassmanagers.ModulePassManager, "add_sroa_pass")  # llvmlite 0.44 cannot.
+            passes = _tidying_passes() if effort == TIDY and can_tidy else builder.getModulePassManager()
             passes.run(module, builder)
             _free(passes)
         return target.emit_object(module)
