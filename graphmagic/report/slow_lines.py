@@ -25,7 +25,8 @@ _SAY_LITTLE = (reasons.NOTHING_TO_FUSE, reasons.NOT_WORTH_COMPILING, reasons.NOT
 def slow_lines(trace: Trace, timing: Timing, layout: Layout) -> list[Finding]:
     """The costliest comes first, and speaks for the other lines that have the same message."""
     merged: dict[tuple[str, str | None], Finding] = {}
-    for finding in sorted(_findings(trace, timing, layout), key=lambda each: -(each.seconds or 0.0)):
+    notable = _least_notable(trace, timing)
+    for finding in sorted(_findings(trace, timing, layout, notable), key=lambda each: -(each.seconds or 0.0)):
         first = merged.setdefault((finding.message, finding.library), finding)
         first.hint = first.hint or finding.hint
         if finding.line is not first.line and finding.line not in first.other_lines:
@@ -33,7 +34,7 @@ def slow_lines(trace: Trace, timing: Timing, layout: Layout) -> list[Finding]:
             first.other_seconds += 0.0 if finding.shares_time else finding.seconds or 0.0
     for each in merged.values():
         each.other_lines.sort(key=lambda line: line.number)
-        each.is_minor &= (each.seconds or 0.0) + each.other_seconds < _least_notable(trace, timing)
+        each.is_minor &= (each.seconds or 0.0) + each.other_seconds < notable
     return list(merged.values())
 
 
@@ -43,8 +44,8 @@ def _least_notable(trace: Trace, timing: Timing) -> float:
     return max(SHARE_THAT_MATTERS * timing.shares.total, spared)
 
 
-def _findings(trace: Trace, timing: Timing, layout: Layout) -> Iterator[Finding]:
-    threshold = max(SECONDS_THAT_MATTER, _least_notable(trace, timing))
+def _findings(trace: Trace, timing: Timing, layout: Layout, notable: float) -> Iterator[Finding]:
+    threshold = max(SECONDS_THAT_MATTER, notable)
     for step in timing.steps:
         holder = timing.holder(step)
         seconds, (kind, cause, owner) = timing.outside_native_code(holder), _cause(step, timing)

@@ -18,27 +18,30 @@ from graphmagic.native.runtime.stack import OWN_STACK_BYTES
 TURN_SECONDS = 200e-6
 
 
-def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -> threading.Thread | None:
-    thread = threading.Thread(target=target, name=name, daemon=is_daemon)
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+    """A thread that starts inside gets a stack of our size. If it cannot start, the rest of the block is skipped."""
     with COMPILING:
         users_size = threading.stack_size(OWN_STACK_BYTES)
         try:
-            thread.start()
-        except RuntimeError:
-            return None
+            with contextlib.suppress(RuntimeError):
+                yield
         finally:
             threading.stack_size(users_size)
-    return thread
+
+
+def start(target: Callable[[], object], name: str, *, is_daemon: bool = False) -> threading.Thread | None:
+    thread = threading.Thread(target=target, name=name, daemon=is_daemon)
+    with _starting():
+        thread.start()
+        return thread
+    return None
 
 
 def start_unseen(target: Callable[[], object]) -> None:
     """It is not listed among the process's threads, and nothing waits for it to start, which would take 0.3 ms."""
-    with COMPILING, contextlib.suppress(RuntimeError):
-        users_size = threading.stack_size(OWN_STACK_BYTES)
-        try:
-            _thread.start_new_thread(target, ())
-        finally:
-            threading.stack_size(users_size)
+    with _starting():
+        _thread.start_new_thread(target, ())
 
 
 class _BriefTurns:
