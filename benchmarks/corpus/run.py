@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ class Crash(Exception):
     """The process died or hung. An exception in a cell is not a crash, but part of the cell's state."""
 
 
-def run_python(arguments: list[str], scratch: Path) -> str:
+def run_python(arguments: list[str], scratch: Path, wrapper: Sequence[str] = ()) -> str:
     """Run Python as every job does, and return what it prints."""
     environment = os.environ | {
         # The root comes last, so that PYTHONPATH can name another copy of graphmagic to measure.
@@ -46,7 +47,7 @@ def run_python(arguments: list[str], scratch: Path) -> str:
     }
     try:
         done = subprocess.run(
-            [sys.executable, "-P", *arguments],
+            [*wrapper, sys.executable, "-P", *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,

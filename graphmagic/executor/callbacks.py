@@ -19,7 +19,7 @@ from graphmagic.executor.execution import Execution
 from graphmagic.executor.functions import Gate
 from graphmagic.executor.islands import tiers
 from graphmagic.executor.options import Options
-from graphmagic.executor.sampling import Call
+from graphmagic.executor.places import Call
 from graphmagic.frontend.source.definitions import is_user_code, prologue_of
 from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.frontend.source.syntax import HIDDEN, LOOPS

@@ -145,7 +145,8 @@ class _CellFrame(InstrumentedFrame):
 
     def start(self, index: int) -> None:
         """One of the cell's own statements is next."""
-        self.program.relocate(sys._getframe(1).f_code)
+        self.program.relocate(code := sys._getframe(1).f_code)
+        self.execution.note_code(code)
         if self.finder:
             names = self.program.names_in_calls[index]
             self.finder.begin(index, may_call_back=any(map(is_users, map(self.read, names))))
@@ -217,7 +218,7 @@ class CellRun:
         self.trace.wants_checks, finder = options.checks, self._frame.finder
         if self._cell.quick_samples and self.execution.ledger.is_hurried:
             self.trace.samples = self._cell.quick_samples
-        elif not any("switchinterval" in line for line in self._cell.source.lines):  # It would find the sampler's.
+        else:
             Sampler(self.execution, finder.observe if finder else None)
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":

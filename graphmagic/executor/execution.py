@@ -1,11 +1,13 @@
 """A cell or a call while it runs: the clock that fills its trace, and what the policy knows of it."""
 
 import contextvars
+import ctypes
 import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
+from types import CodeType
 
 import numpy as np
 
@@ -24,7 +26,8 @@ class Execution:
         self.gate_depth = 0
         self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
         self.on_finish: list[Callable[[], None]] = []
-        self.current = Step(NOWHERE)
+        self.current, self.current_id = Step(NOWHERE), ctypes.c_int64()  # The sampler reads that without the lock.
+        self.seen_code: dict[int, tuple[CodeType, object]] = {}  # By id, with its module's name, for the sampler.
         self.is_finished = self.is_sampled = False
         self._started = self._last = perf_counter()
 
@@ -50,13 +53,17 @@ class Execution:
     def switch_to(self, step: Step) -> float:
         elapsed = self.lap()
         self.current.seconds += elapsed
-        self.current = step
+        self.current, self.current_id.value = step, id(step)
         return elapsed
+
+    def note_code(self, code: CodeType) -> None:
+        """It is the user's, and may end before the sampler has met it."""
+        self.seen_code[id(code)] = code, None
 
     @contextmanager
     def compiling(self, *, is_study: bool = False) -> Iterator[None]:
         self.switch_to(self.current)
-        was_collecting = gc.isenabled()
+        was_collecting, self.current_id.value = gc.isenabled(), 0
         gc.disable()  # The compiler's many small objects would soon make a full collection due.
         try:
             with np.errstate(all="ignore"):  # The compiler's own sums on the user's numbers must not warn.
@@ -64,7 +71,7 @@ class Execution:
         finally:
             if was_collecting:
                 gc.enable()
-            elapsed, ledger = self.lap(), self.ledger
+            elapsed, ledger, self.current_id.value = self.lap(), self.ledger, id(self.current)
             self.trace.compile_seconds += elapsed
             ledger.compiling += elapsed
             ledger.studying += elapsed * is_study

@@ -116,7 +116,7 @@ class PlainRun:
     def __init__(self, text: str, tree: ast.Module, namespace: dict[str, object], options: Options) -> None:
         self.tree, self.execution = tree, Execution(Source("<cell>", text.split("\n")), options.level)
         self.trace = self.execution.trace
-        self.trace.unexamined.append(functools.partial(_list_statements, self.execution, tree.body, namespace, options))
+        self.trace.postponed.append(functools.partial(_list_statements, self.execution, tree.body, namespace, options))
 
     def nested(self, text: str, tree: ast.Module) -> None:
         """Only a function that it calls can get to a `%time`."""

@@ -137,7 +137,7 @@ class Trace:
         # What plain Python was measured to take, and the time of native code for which there is no such figure.
         self.plain_seconds = self.unmeasured_seconds = 0.0
         self.threads = thread_count()
-        self.unexamined: list[Callable[[], None]] = []  # Each fills in a step that there was no time to describe.
+        self.postponed: list[Callable[[], None]] = []  # Each fills in something that only a report needs.
 
     def step(self, source: Source, statement: ast.stmt, function: str | None, caller: Step | None) -> Step:
         key, span = _homes.get(statement, (None, NOWHERE))
@@ -151,8 +151,8 @@ class Trace:
         return self.steps[key]
 
     def complete(self) -> None:
-        while self.unexamined:
-            self.unexamined.pop()()
+        while self.postponed:
+            self.postponed.pop()()
 
 
 def _header_span(source: Source, statement: ast.stmt) -> Span:

@@ -64,10 +64,7 @@ class Island:
 
     @cached_property
     def has_inner_loops(self) -> bool:
-        return (
-            sum(node.operation in (operations.FOR, operations.WHILE, operations.CALL) for node in all_nodes(self.graph))
-            > 1
-        )
+        return sum(node.operation in operations.REPEATERS for node in all_nodes(self.graph)) > 1
 
     @cached_property
     def uses_objects(self) -> bool:

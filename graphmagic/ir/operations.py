@@ -36,4 +36,5 @@ DISPATCH = Operation("dispatch")
 PYTHON = Operation("python", Effect.OPAQUE)
 BOX = Operation("box", Effect.READS)
 
+REPEATERS = frozenset({FOR, WHILE, CALL})
 TERMINATORS = frozenset({BREAK, CONTINUE, YIELD, RETURN})

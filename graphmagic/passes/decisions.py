@@ -75,7 +75,7 @@ def _selects(node: Node) -> bool:
 
 
 def repeats(node: Node) -> bool:
-    return node.operation in (operations.FOR, operations.WHILE, operations.CALL)
+    return node.operation in operations.REPEATERS
 
 
 def is_light(statement: Statement) -> bool:

@@ -47,7 +47,8 @@ class Finding:
                 ", ".join(dict.fromkeys(places)).replace(", line ", ", ").replace("line ", "lines ", len(places) > 1)
             )
             more = ", …" * (len(self.other_lines) > MOST_OTHER_LINES)
-            parts.append(f"also {listed}{more} ({wording.duration(self.other_seconds)})")
+            cost = f" ({wording.duration(self.other_seconds)})" if self.other_seconds else ""
+            parts.append(f"also {listed}{more}{cost}")
         return " · ".join(parts)
 
     @property

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from graphmagic.executor.instrumenting.fragments import is_docstring
 from graphmagic.executor.trace import DECISIONS, Decision, NativeUnit, Step, Trace, TypeNote
 from graphmagic.ir.locks import cached_property
 from graphmagic.ir.reasons import Fallback
@@ -87,18 +88,23 @@ class Listing:
     def shown_lines(self, notable: "set[Line] | None") -> Iterator["Line | str"]:
         """Yield the lines, with a phrase in place of each stretch that is left out.
 
-        That is a long one on which nothing ran, or in a long listing one without `notable` lines. None keeps those.
+        That is the rest of a docstring, a long one on which nothing ran, or in a long listing one without `notable`
+        lines. None keeps those.
         """
         last = self.lines[0].number + LONGEST_LISTING
 
         def state(line: Line) -> str:
             if notable is not None and line.number >= last and line not in notable:
                 return "skipped"
+            if any(step.statement and is_docstring(step.statement) for step in line.continued):
+                return "docstring"
             return "ran" if line.decision or line.functions else "idle"
 
         for kind, group in itertools.groupby(self.lines, state):
             lines = list(group)
-            if kind == "ran" or len(lines) <= LONGEST_IDLE_STRETCH:
+            if kind == "docstring":
+                yield from [f"… {len(lines)} more lines of the docstring"] if len(lines) > 1 else lines
+            elif kind == "ran" or len(lines) <= LONGEST_IDLE_STRETCH:
                 yield from lines
             elif kind == "idle":
                 yield from (lines[0], f"… {len(lines) - 1} more lines on which nothing ran")

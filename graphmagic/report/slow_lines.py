@@ -84,9 +84,9 @@ def _cause(step: Step, timing: Timing) -> tuple[Kind, Fallback, Step]:
         return "not fused", step.note, step
     if "native" in step.ran:
         is_called = 2 * timing.called[step] > timing.outside_native_code(step)
-        if step.unit and step.unit.side_exits and not is_called:
-            return "not fused", side_exit().at(step.span), timing.entries.get(step.unit, step)
         is_early = step.unit and timing.in_python(step) <= step.unit.started
+        if step.unit and step.unit.side_exits and not (is_called or is_early):
+            return "not fused", side_exit().at(step.span), timing.entries.get(step.unit, step)
         reason = reasons.LIBRARY_WORK if is_called else reasons.COMPILED_LATE if is_early else reasons.PARTLY_NATIVE
         return "not fused", Fallback(reason, step.span), step
     for loop in timing.loops_around(step):

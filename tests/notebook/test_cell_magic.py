@@ -9,7 +9,7 @@ import pytest
 from IPython.core.error import UsageError
 
 import graphmagic
-from graphmagic.executor import sampling
+from graphmagic.executor.places import place_in
 
 WORK = "y = a * a + 2 * a + 1"
 EXPECTED = (np.arange(50_000.0) + 1) ** 2
@@ -286,5 +286,5 @@ def test_time_between_statements_is_not_put_on_the_script_that_started_ipython(s
     calls = shell.names["calls"]
     names = [code.co_name for code, *_ in calls]
     assert __file__ in [code.co_filename for code, *_ in calls]
-    assert sampling._place_in(calls[names.index("run_code") - 1 :]).line == 1
-    assert sampling._place_in(calls[names.index("run_code") :]) is None
+    assert place_in(calls[names.index("run_code") - 1 :]).line == 1
+    assert place_in(calls[names.index("run_code") :]) is None

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from graphmagic.executor import sampling
+from graphmagic.executor.islands import threads
 from graphmagic.report import last_report, slow_lines
 from graphmagic.report.remarks import annotation_for
 
@@ -51,8 +51,7 @@ def test_lines_of_one_kernel_share_its_time(notebook):
 
 
 def test_a_python_loop_that_is_too_quick_to_sample_has_one_time(notebook, monkeypatch):
-    monkeypatch.setattr(sampling, "FIRST_PAUSE", 9.0)
-    monkeypatch.setattr(sampling, "LONGEST_PAUSE", 9.0)
+    monkeypatch.setattr(threads, "start_unseen", lambda *targets: None)
     notebook.plain("words = ['a b'] * 50_000\nn = 0")
     report = notebook.compiled("for word in words:\n    n += len(word.encode())\nm = n", "O0")
     lines = lines_of(report)

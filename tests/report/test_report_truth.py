@@ -5,7 +5,15 @@ import re
 import pytest
 
 from graphmagic.executor.options import FallbackError
+from graphmagic.native.linking import linker
+from graphmagic.native.runtime import looks
 from graphmagic.report import last_report
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _machine_code_for_looks():
+    """As `%load_ext` does."""
+    linker.load_common_support()
 
 
 def lines_of(report):
@@ -199,3 +207,48 @@ def test_a_line_that_lets_go_of_the_lock_does_not_draw_the_samples(notebook):
 def test_a_loop_whose_lines_make_no_call_has_its_time_within_it(notebook):
     notebook.plain("def items():\n    for k in range(9_000_000):\n        if k < 0:\n            yield k")
     assert notebook.compiled("last = list(items())", "O0").findings[0].line.listing.name == "items"
+
+
+COSTLY_LINE_WITHOUT_A_CALL = """
+def items():
+    for k in range(4000):
+        a = big + k
+        b = big * big
+        if b < a:
+            yield k
+"""
+
+
+def test_a_line_that_makes_no_call_has_its_own_time(notebook):
+    notebook.plain(f"big = 7**4000{COSTLY_LINE_WITHOUT_A_CALL}")
+    assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "b = big * big"
+
+
+def test_a_function_of_one_line_has_its_own_time(notebook):
+    notebook.plain("big = 7**4000\ndef square(k): return big * big")
+    report = notebook.compiled("last = max(map(square, range(4000)))", "O0")
+    assert report.findings[0].line.listing.name == "square"
+
+
+def test_an_unwatched_statement_of_several_lines_is_one_finding(notebook):
+    notebook.plain("big = 7**3000\ndef items():\n    while True:\n        yield (big * big\n            + big * big)")
+    first = notebook.compiled("last = max(map(max, zip(range(3000), items())))", "O0").findings[0]
+    assert (first.line.number, first.other_lines) == (4, [])
+
+
+def test_frames_of_another_layout_only_make_the_split_rougher(notebook, monkeypatch):
+    monkeypatch.setattr(looks, "_can_see_stacks", lambda: False)
+    notebook.plain("from time import sleep\ndef items():\n    for k in range(40):\n        yield sleep(0.005)")
+    assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "yield sleep(0.005)"
+
+
+def test_sampling_leaves_the_switch_interval_alone(notebook):
+    notebook.plain("from sys import getswitchinterval as interval\nseen = {interval()}")
+    notebook.compiled("for k in range(1_000_000):\n    seen.add(interval())", "O0")
+    assert len(notebook.namespace["seen"]) == 1
+
+
+def test_a_long_docstring_is_folded(notebook):
+    notebook.plain('def f(v):\n    """First.\n\n    Second.\n    """\n    return v * v + 1\nx = np.ones(900)')
+    text = notebook.compiled("y = f(x)\ns = ascii(y)").to_text()
+    assert ("First." in text, "Second." in text, "… 3 more lines of the docstring" in text) == (True, False, True)

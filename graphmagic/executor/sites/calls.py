@@ -113,7 +113,7 @@ class CallSite:
         account.is_refused = isinstance(found, Unsupported)
         if not isinstance(found, tuple):
             return None
-        found[0].plain.pace = account.plain_pace or found[0].plain.pace
+        found[0].plain.learn_from(account)
         return found
 
     def lower(self, island: Island) -> Lowered:

@@ -317,6 +317,7 @@ def twin_of(
         return function
     if execution.twins.count(program) >= DEEPEST_RECURSIVE_TWIN:
         return function
+    execution.note_code(program.twin)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells[fragments.OPENER] = CellType(functools.partial(_open, program, options, execution, caller, account, routing))
     closure = tuple(map(cells.__getitem__, program.twin.co_freevars))

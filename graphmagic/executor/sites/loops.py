@@ -235,7 +235,7 @@ class LoopRun:
             steps = steps if is_counted else min(steps, int(sample.user / max(account.pace, 1e-9)) + 1)
             account.note_plain(ledger, steps, sample.user)
             self._chunk_seconds = min(2 * self._chunk_seconds, LONGEST_CHUNK)
-        self._steps_timed = steps
+        self._steps_timed, ledger.laps = steps, ledger.laps + steps
         self._count(steps, sample)
 
     def _count(self, steps: int, sample: Reading) -> None:
@@ -320,7 +320,7 @@ class LoopRun:
 
     def _stretch_for(self, version: Version) -> int:
         """Return the most steps that native code may take in one go."""
-        version.plain.pace = self.account.plain_pace or version.plain.pace
+        version.plain.learn_from(self.account)
         is_gauged = self._steps_timed and version.compiled.island.has_inner_loops and version.plain.start_gauging()
         return min(self.cursor.stretch, self._steps_timed) if is_gauged else self.cursor.stretch
 

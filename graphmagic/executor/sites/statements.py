@@ -161,7 +161,7 @@ class StatementSite:
             step.ran.add("numpy")
             step.note = Fallback(reasons.NOT_EXAMINED, step.span)
             if self.program.definition is None:
-                frame.trace.unexamined.append(functools.partial(self._examine_late, frame, step, self.kinds(frame)))
+                frame.trace.postponed.append(functools.partial(self._examine_late, frame, step, self.kinds(frame)))
         frame.ledger.unexamined += 1
         frame.running, frame.before = self, frame.ledger.read()
 

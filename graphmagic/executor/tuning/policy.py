@@ -7,6 +7,7 @@ account of the differences between two readings of it. Nothing here knows of syn
 import enum
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
@@ -26,6 +27,7 @@ SHORT_LOOP = 16  # Its few steps often differ widely, as when it goes over sizes
 MOST_GROWTH = 2.0  # From one short measurement to the next. More is taken for noise until it is repeated.
 WELL_TIMED, TIMED_AT_ONCE = 100e-6, 10e-3
 PLAIN_TIME_TO_TRUST, PLAIN_CHUNKS_TO_TRUST = 1.5e-3, 2  # A loop's first steps run on cold caches and cold bytecode.
+PACES_KEPT, FAR_LONGER_CHUNK = 4, 4
 SMALLEST_SHARE = 0.15  # Of the time of some code. Saving less is not worth disturbing BLAS's threads for.
 SHARE_SAVED = 0.85  # Of what a draft can avoid.
 FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
@@ -64,6 +66,8 @@ class Reading(NamedTuple):
     timed: float = 0.0
     replaced: float = 0.0
     unmeasured: float = 0.0
+    laps: float = 0.0
+    untouched: float = 0.0
 
     def since(self, earlier: "Reading") -> "Reading":
         return Reading._make(map(operator.sub, self, earlier))
@@ -76,6 +80,12 @@ class Reading(NamedTuple):
     def share(self) -> float:
         """That of the user's time which is avoidable. Between its statements, some of it is really for watching."""
         return min(self.avoidable / max(self.timed, self.user - self.watching / 4, 1e-9), 1.0)
+
+    @property
+    def as_plain_python(self) -> float:
+        """An estimate. A part of the cost of watching is on the user's clock."""
+        watched = self.user - self.untouched
+        return self.untouched + max(watched - self.watching / 4, watched / 4) + self.replaced + self.unmeasured
 
     @property
     def without_waste(self) -> float:
@@ -107,6 +117,8 @@ class Ledger:
         self.saved = 0.0  # By native code against Python, after all that entering and leaving it took.
         self.replaced = 0.0  # What plain Python would have taken for native code's work, where that was measured.
         self.unmeasured = 0.0  # The time of the other native code.
+        self.untouched = 0.0  # The user's time in steps that ran as they were written.
+        self.laps = 0  # The steps of all loops, but for those inside a step that nothing watched.
         self.avoidable = 0.0  # The user's time that a native loop around it would not take.
         self.timed = 0.0  # The user's time that was looked at to find that.
         self.crossings = 0.0  # The statements that such a loop would hand to Python.
@@ -136,7 +148,7 @@ class Ledger:
         self.now = self.clock()
         spent = self.now - self.started, self.user, self.native, self.compiling
         seen = self.avoidable, self.crossings, self.missed, self.compile_cost, self.unexamined, self.timed
-        return Reading(*spent, self.saved, *seen, self.replaced, self.unmeasured)
+        return Reading(*spent, self.saved, *seen, self.replaced, self.unmeasured, self.laps, self.untouched)
 
     @property
     def is_hurried(self) -> bool:
@@ -257,7 +269,9 @@ class Account:
         self.pace = 0.0  # The user's time in a step.
         self.whole_pace = 0.0  # With the native code inside it.
         self.plain_pace: float | None = None  # With nothing compiled and nothing watched, if that is known.
+        self._paces = deque[tuple[int, float]](maxlen=PACES_KEPT)  # Each after its number of steps.
         self._plain_seconds, self._plain_chunks = 0.0, 0
+        self._nested_seconds = self._nested_laps = 0.0  # Of the watched steps that had loops inside.
         self.share = self.crossings = self._least_crossings = 0.0
         self.compile_cost = 0.0  # An estimate: from the statements seen, and then from the graph.
         self.overhead = 0.0  # Of watching a step, where that pays for the native code inside it.
@@ -292,8 +306,10 @@ class Account:
             self._has_native_parts, self.pace = True, 0.0
             self.prospect.clear()
         if self._plain_seconds < WELL_TIMED or sample.native:
-            own = max(sample.user - sample.watching / 4, sample.user / 4)
-            self._note_pace(None if sample.unmeasured > sample.user else own + sample.replaced + sample.unmeasured)
+            self._note_pace(1, None if sample.unmeasured > sample.user else sample.as_plain_python)
+        if sample.laps and not sample.unmeasured:
+            self._nested_seconds += sample.as_plain_python
+            self._nested_laps += sample.laps + 1
         self.attention.note(sample, ledger.now)
 
     def note_plain(self, ledger: Ledger, steps: int, seconds: float) -> None:
@@ -302,16 +318,27 @@ class Account:
         self.pace = self.whole_pace = seconds / steps if is_trusted else min(seconds / steps, MOST_GROWTH * self.pace)
         self._plain_seconds, self._plain_chunks = self._plain_seconds + seconds, self._plain_chunks + 1
         if seconds > WELL_TIMED or self._plain_seconds < WELL_TIMED or self.plain_pace is None:
-            self._note_pace(seconds / steps)
+            self._note_pace(steps, seconds / steps)
         self.overhead = 0.0
         self.attention.unseen += steps
         ledger.avoidable += seconds * self.share
         ledger.timed += seconds
+        ledger.untouched += seconds
         ledger.crossings += steps * self.crossings
 
-    def _note_pace(self, pace: float | None) -> None:
-        """Another process or the collector can only make a measurement longer."""
-        self.plain_pace = pace and min(pace, MOST_GROWTH * (self.plain_pace or pace))
+    def _note_pace(self, steps: int, pace: float | None) -> None:
+        """Cold caches, the collector, the compiler's thread or another process can only make a measurement longer."""
+        if pace is None:
+            self._paces.clear()
+        else:
+            self._paces.append((steps, pace))
+        fewest = max(self._paces, default=[0])[0] / FAR_LONGER_CHUNK  # A few steps may all have been short ones.
+        self.plain_pace = min((each for count, each in self._paces if count > fewest), default=None)
+
+    @property
+    def longest_lap(self) -> float:
+        """The most that Python can need for a step of this nest's loops, on average. Watching adds time, never laps."""
+        return self._nested_seconds / self._nested_laps if self._nested_laps else math.inf
 
     @property
     def is_well_timed(self) -> bool:

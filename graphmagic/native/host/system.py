@@ -71,6 +71,20 @@ def wake_this_thread_on_time() -> None:
         c_function("prctl", ctypes.c_int, ctypes.c_int, ctypes.c_ulong)(_SET_TIMER_SLACK, 1)
 
 
+def try_to_read(target: Register, address: Register, size: int) -> Register:
+    """Copy memory that may have been unmapped. The system does it, and so it fails where a load would crash."""
+    function = target.function
+    if IS_WINDOWS:
+        return function.call("c.ReadProcessMemory", I32, -1, address, target, size, 0).differs(0)
+    if sys.platform == "darwin":
+        task, copied = function.call("c.mach_task_self", I32), function.buffer(8)
+        return function.call("c.mach_vm_read_overwrite", I32, task, address, size, target, copied).equals(0)
+    if sys.platform != "linux":
+        return function.flag(False)
+    local, remote = function.pack([target, size]), function.pack([address, size])
+    return function.call("c.process_vm_readv", I64, function.call("c.getpid", I32), local, 1, remote, 1, 0).equals(size)
+
+
 def _read_clock(function: Function, clock: int) -> Register:
     moment = function.buffer(16)
     function.call("c.clock_gettime", I32, function.constant(I32, clock), moment)

@@ -1,0 +1,62 @@
+"""Finds the user's line in a look at Python's stack."""
+
+import dis
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import Any
+
+from graphmagic.executor.trace import Place
+from graphmagic.frontend.source.definitions import is_user_code
+from graphmagic.frontend.source.origins import is_own_file
+from graphmagic.native.runtime.looks import address_of_bytecode
+
+Call = tuple[CodeType, dict[str, Any], int]  # With its globals and the offset of its instruction.
+SeenCode = dict[int, tuple[CodeType, object]]  # By id, with the name of its module.
+
+
+def place_in(calls: Iterable[Call]) -> Place | None:
+    """There is none in the compiler's own code, nor in IPython's between two statements, whatever script started it."""
+    library = None
+    for code, globals_, offset in calls:
+        if is_own_file(code.co_filename) or code.co_qualname == "InteractiveShell.run_cell_async":
+            return None
+        if is_user_code(code):
+            if line := _line_at(code, offset):
+                return Place(code.co_filename, line, code.co_qualname, library)
+        elif type(name := globals_.get("__name__")) is str and code.co_filename != "<string>":
+            library = name.partition(".")[0]
+    return None
+
+
+def _line_at(code: CodeType, offset: int) -> int | None:
+    """The time up to a function's start is its caller's. An instruction without a line counts for the one before."""
+    if offset <= code.co_code[::2].find(dis.opmap["RESUME"]) * 2:
+        return None
+    found = None
+    for start, _, line in code.co_lines():
+        if start > offset:
+            break
+        found = line or found
+    return found
+
+
+class Addresses:
+    """Makes calls of the addresses of instructions. Those in code that nothing else has seen are left out."""
+
+    def __init__(self, seen: SeenCode) -> None:
+        self._codes = [seen[key] for key in sorted(seen)]
+        self._starts = [address_of_bytecode(code) for code, _ in self._codes]
+        self._places: dict[tuple[int, ...], Place | None] = {}
+
+    def place_of(self, instructions: Iterable[int]) -> Place | None:
+        if (key := tuple(instructions)) not in self._places:
+            self._places[key] = place_in(self._calls(key))
+        return self._places[key]
+
+    def _calls(self, instructions: Iterable[int]) -> Iterator[Call]:
+        for address in instructions:
+            if index := bisect_right(self._starts, address):
+                (code, module), offset = self._codes[index - 1], address - self._starts[index - 1]
+                if offset < len(code.co_code):
+                    yield code, {"__name__": module}, offset
