@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 CELL_FILE = "<ipython-input-"
-LOOKS_A_SECOND = 500
+LOOKS_A_SECOND = 1000
 
 _FRAME = re.compile(r"\(([^;]*?):(\d+)\)(?:;|$)")
 

@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import linecache
+import math
 import sys
 import tempfile
 import time
@@ -25,7 +26,7 @@ from benchmarks.corpus.worker import start_shell
 from benchmarks.profiles import CELL_FILE, Profiles, profiler_command
 
 SLOW_CELL, TOLERANCE = 0.2, 1.5
-TIED = 0.9  # A profiler cannot rank two lines that are closer than this.
+DEVIATIONS = 2  # A profile cannot rank two lines whose counts of looks are closer than this.
 SETUP = -1  # The number of a cell that is not judged.
 MAGIC = "%%graphjit --quiet\n"
 
@@ -69,18 +70,19 @@ def jobs_in(folder: Path) -> Iterator[tuple[str, Job]]:
         yield workload.name, Job(str(folder), "", [(SETUP, workload.setup), (1, workload.cell)], None)
 
 
-def first_finding_agrees(report: dict[str, Any], profiles: Profiles, file: str) -> bool | None:
-    """Return None if there is no finding that costs anything."""
+def rank_of_first_finding(report: dict[str, Any], profiles: Profiles, file: str) -> str:
+    """Return `first`, `tied` or `lower`, or `none` if there is no finding that costs anything."""
     listings = [(None, report["lines"]), *((each["name"], each["lines"]) for each in report["functions"])]
     lines = {(name, line["line"]): line for name, lines in listings for line in lines}
     costly = [each for each in report["findings"] if each["reason_id"] and not each["is_minor"]]
     if not costly:
-        return None
+        return "none"
     profile = profiles.of_cell(file)
     first = profiles.statement_of(lines[costly[0]["function"], costly[0]["line"]]["source"])
     native = {profiles.statement_of(line["source"]) for line in lines.values() if line["decision"] == "native"}
     native = set() if first in native else native
-    return profile[first] >= TIED * max((profile[text] for text in profile.keys() - native), default=0)
+    own, most = profile[first], max((profile[text] for text in profile.keys() - native), default=0)
+    return "first" if own == most > 0 else "tied" if most - own < DEVIATIONS * math.sqrt(most + own) else "lower"
 
 
 def slow_cells(job: Job, rounds: int) -> Iterator[tuple[str, dict[str, Any], dict[str, Any], Profiles]]:
@@ -113,21 +115,21 @@ def main() -> None:
     if options.job:
         options.job.with_suffix(".answer").write_text(json.dumps(work(Job(**json.loads(options.job.read_text())))))
         return
-    gains, findings, texts = Counter[bool | None](), Counter[bool | None](), []
+    gains, findings, texts = Counter[bool | None](), Counter[str](), []
     for name, job in (each for folder in options.folders for each in jobs_in(folder.resolve())):
         is_wanted = any(map(name.count, options.only))
         for key, plain, compiled, profiles in slow_cells(job, options.rounds) if is_wanted else ():
             measured, stated = plain["seconds"] / compiled["seconds"], compiled["report"]["gain"]
             gains[is_close := stated and 1 / TOLERANCE <= stated / measured <= TOLERANCE] += 1
-            findings[agrees := first_finding_agrees(compiled["report"], profiles, plain["file"])] += 1
-            row = f"{name} {key}: measured {measured:.2f}, stated {stated or 0:.2f}, {is_close}; finding {agrees}"
+            findings[rank := rank_of_first_finding(compiled["report"], profiles, plain["file"])] += 1
+            row = f"{name} {key}: measured {measured:.2f}, stated {stated or 0:.2f}, {is_close}; finding {rank}"
             print(row, flush=True)
             top = (f"{looks} {text}" for text, looks in profiles.of_cell(plain["file"]).most_common(4))
             texts.append("\n".join([f"=== {row} of {plain['seconds']:.3f} s", *top, compiled["text"]]))
     if options.out:
         options.out.write_text("\n\n".join(texts), encoding="utf-8")
     print(f"Gains: {gains[True]} within {TOLERANCE} times, {gains[False]} not, {gains[None]} not stated.")
-    print(f"First findings: {findings[True]} agree, {findings[False]} do not, {findings[None]} cells have none.")
+    print(f"First findings, by their rank in the profile: {dict(findings)}")
 
 
 if __name__ == "__main__":

@@ -30,15 +30,15 @@ def place_in(calls: Iterable[Call]) -> Place | None:
 
 
 def _line_at(code: CodeType, offset: int) -> int | None:
-    """The time up to a function's start is its caller's. An instruction without a line counts for the one before."""
-    if offset <= code.co_code[::2].find(dis.opmap["RESUME"]) * 2:
+    """The time up to a function's start is its caller's. A jump back that has no line stands for its loop's."""
+    bytecode = code.co_code
+    if offset <= 2 * bytecode[::2].find(dis.opmap["RESUME"]):
         return None
-    found = None
-    for start, _, line in code.co_lines():
-        if start > offset:
-            break
-        found = line or found
-    return found
+    line = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
+    if line is None and bytecode[offset] == dis.opmap["JUMP_BACKWARD"]:  # `dis` would take milliseconds.
+        high = bytecode[offset - 1] if bytecode[offset - 2] == dis.EXTENDED_ARG else 0
+        return _line_at(code, offset + 2 - 2 * (high << 8 | bytecode[offset + 1]))
+    return line
 
 
 class Addresses:
@@ -58,5 +58,5 @@ class Addresses:
         for address in instructions:
             if index := bisect_right(self._starts, address):
                 (code, module), offset = self._codes[index - 1], address - self._starts[index - 1]
-                if offset < len(code.co_code):
+                if offset < len(code.co_code) and not offset % 2:
                     yield code, {"__name__": module}, offset

@@ -206,7 +206,9 @@ def test_a_line_that_lets_go_of_the_lock_does_not_draw_the_samples(notebook):
 
 def test_a_loop_whose_lines_make_no_call_has_its_time_within_it(notebook):
     notebook.plain("def items():\n    for k in range(9_000_000):\n        if k < 0:\n            yield k")
-    assert notebook.compiled("last = list(items())", "O0").findings[0].line.listing.name == "items"
+    report = notebook.compiled("last = list(items())", "O0")
+    assert report.findings[0].line.listing.name == "items"
+    assert [line["line"] for line in report.to_dict()["functions"][0]["lines"]] == [2, 3]
 
 
 COSTLY_LINE_WITHOUT_A_CALL = """

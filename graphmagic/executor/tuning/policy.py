@@ -7,7 +7,6 @@ account of the differences between two readings of it. Nothing here knows of syn
 import enum
 import math
 import operator
-from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
@@ -269,7 +268,7 @@ class Account:
         self.pace = 0.0  # The user's time in a step.
         self.whole_pace = 0.0  # With the native code inside it.
         self.plain_pace: float | None = None  # With nothing compiled and nothing watched, if that is known.
-        self._paces = deque[tuple[int, float]](maxlen=PACES_KEPT)  # Each after its number of steps.
+        self._paces: tuple[tuple[int, float], ...] = ()  # Each after its number of steps. Threads share an account.
         self._plain_seconds, self._plain_chunks = 0.0, 0
         self._nested_seconds = self._nested_laps = 0.0  # Of the watched steps that had loops inside.
         self.share = self.crossings = self._least_crossings = 0.0
@@ -328,12 +327,9 @@ class Account:
 
     def _note_pace(self, steps: int, pace: float | None) -> None:
         """Cold caches, the collector, the compiler's thread or another process can only make a measurement longer."""
-        if pace is None:
-            self._paces.clear()
-        else:
-            self._paces.append((steps, pace))
-        fewest = max(self._paces, default=[0])[0] / FAR_LONGER_CHUNK  # A few steps may all have been short ones.
-        self.plain_pace = min((each for count, each in self._paces if count > fewest), default=None)
+        self._paces = paces = () if pace is None else (*self._paces[1 - PACES_KEPT :], (steps, pace))
+        fewest = max(paces, default=[0])[0] / FAR_LONGER_CHUNK  # A few steps may all have been short ones.
+        self.plain_pace = min((each for count, each in paces if count > fewest), default=None)
 
     @property
     def longest_lap(self) -> float:

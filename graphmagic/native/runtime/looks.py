@@ -23,7 +23,7 @@ from graphmagic.native.linking import linker
 from graphmagic.native.runtime import marks
 
 # The interval grows with the run, so that this many looks last for more than a day.
-MOST_LOOKS, SHORTEST_INTERVAL, INTERVAL_SHARE = 2200, 5e-4, 0.007
+MOST_LOOKS, SHORTEST_INTERVAL, INTERVAL_SHARE = 1600, 7e-4, 0.01
 DEEPEST_LOOK = 64
 LONGEST_SLEEP = 50_000_000  # Nanoseconds.
 
