@@ -219,7 +219,8 @@ class CellRun:
         if self._cell.quick_samples and self.execution.ledger.is_hurried:
             self.trace.samples = self._cell.quick_samples
         else:
-            Sampler(self.execution, finder.observe if finder else None)
+            reads_the_interval = any("switchinterval" in line for line in self._cell.source.lines)
+            Sampler(self.execution, finder.observe if finder else None, may_hurry=not reads_the_interval)
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":
         """Start the code of a `%time` line in this cell. The report lists it under that line."""

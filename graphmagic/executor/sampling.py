@@ -1,18 +1,18 @@
 """Looks at a running cell from two other threads, to find the time of lines that nothing times one by one.
 
 One looks often, from machine code, and gets only addresses. The other looks now and then with the interpreter's lock,
-and so learns which code those are in. Its own looks favour the lines that let go of the lock, so they only count
-where the first has none.
+and so learns which code those are in. It can only find Python at a call or at the end of a loop's step, so its own
+looks only count where the first has none.
 """
 
 import functools
 import gc
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, compress, islice, repeat, starmap, takewhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain, compress, count, islice, repeat, starmap, takewhile
 from operator import attrgetter, methodcaller
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 from graphmagic.executor.execution import Execution, running_execution
@@ -27,15 +27,24 @@ from graphmagic.native.runtime.looks import Look, Looks, this_thread
 
 # Between two looks with the lock, each of which holds the cell up for about 0.1 ms. It grows with the run.
 FIRST_PAUSE, LONGEST_PAUSE, PAUSE_SHARE = 0.003, 0.05, 0.04
+# Before a look, or it would only ever get the interpreter's lock where the cell lets go of that by itself.
+LONGEST_BRIEF_TURNS = 0.004
 DEEPEST_LOOK = 200
+
+_SCATTERED = count(0.0, (5**0.5 - 1) / 2)
 
 
 class Sampler:
-    """`observer` also gets each stack that was seen with the lock."""
+    """`observer` also gets each stack that was seen with the lock. `may_hurry` lets it shorten the switch interval."""
 
-    def __init__(self, execution: Execution, observer: Callable[[list[Call]], object] | None = None) -> None:
-        self.execution, self.observer = execution, observer
-        self._samples, self._ended, self._started = Samples(), threading.Event(), perf_counter()
+    def __init__(
+        self, execution: Execution, observer: Callable[[list[Call]], object] | None = None, *, may_hurry: bool = True
+    ) -> None:
+        self.execution, self.observer, self.may_hurry = execution, observer, may_hurry
+        self._samples, self._started, self._has_ended = Samples(), perf_counter(), False
+        self._alarm = threading.Lock()  # Released at the end. Unlike for an Event, C code can wait for it.
+        self._alarm.acquire()
+        self._has_rivals = False  # The cell waits for threads of its own, which the shortest turns would slow down.
         self._looks: Looks | None = None
         execution.is_sampled = True
         execution.on_finish.append(self._finish)
@@ -44,7 +53,8 @@ class Sampler:
         threads.start_unseen(functools.partial(self._look_often, this_thread()), self._look_now_and_then)
 
     def _finish(self) -> None:
-        self._ended.set()
+        self._has_ended = True
+        self._alarm.release()
         trace, looks = self.execution.trace, self._looks
         trace.samples, self._samples = self._samples, Samples()  # A thread may be in the middle of a last look.
         if looks:
@@ -56,29 +66,40 @@ class Sampler:
 
     def _look_often(self, thread: int) -> None:
         try:
-            while not linker.is_started():  # Starting it would take longer than most cells.
-                if self._ended.wait(FIRST_PAUSE):
-                    return
-            if not self._ended.is_set():
+            while not (linker.is_started() or self._has_ended):  # Starting it would take longer than most cells.
+                sleep(FIRST_PAUSE)
+            if not self._has_ended:
                 system.wake_this_thread_on_time()
                 self._looks = looks = Looks(thread, self.execution.current_id)
-                if not self._ended.is_set():
+                if not self._has_ended:
                     looks.take()
         except Exception as error:
             explain_failure(error)
 
     def _look_now_and_then(self) -> None:
         try:
-            pause = FIRST_PAUSE
-            while not self._ended.wait(pause):
-                self._look_with_the_lock(pause)
+            system.wake_this_thread_on_time()
+            while not self._has_ended:
                 pause = min(max(FIRST_PAUSE, PAUSE_SHARE * (perf_counter() - self._started)), LONGEST_PAUSE)
+                # At a fixed time after it had the lock, it would keep finding a loop at the same line.
+                brief = next(_SCATTERED) % 1 * min(pause, LONGEST_BRIEF_TURNS) * self.may_hurry
+                if not self._alarm.acquire(timeout=pause - brief):
+                    self._note(self._stack_after(brief) if brief else calls_on_the_stack(self.execution.thread), pause)
         except Exception as error:
             explain_failure(error)
 
-    def _look_with_the_lock(self, pause: float) -> None:
-        execution = self.execution
-        step, marked, calls = execution.current, marks.read(), calls_on_the_stack(execution.thread)
+    def _stack_after(self, delay: float) -> list[Call]:
+        """No bytecode runs between waking and looking, so the cell's thread cannot move on."""
+        waiting: Iterator[None] = map(list[bool]().append, starmap(self._alarm.acquire, [(True, delay)]))
+        with threads.brief_turns:
+            waiting = waiting if self._has_rivals else threads.at_once_after(waiting)
+            return calls_on_the_stack(self.execution.thread, waiting)
+
+    def _note(self, calls: list[Call], pause: float) -> None:
+        execution, step, marked = self.execution, self.execution.current, marks.read()
+        if self._has_ended:
+            return
+        self._has_rivals = bool(calls) and calls[0][1].get("__name__") == "threading"
         execution.seen_code.update({id(code): (code, globals_.get("__name__")) for code, globals_, _ in calls})
         if not (self._looks and self._looks.sees_stacks) and (place := place_in(calls)):
             self._samples.places[marked if marked[0] else step].append((place, pause))
@@ -94,9 +115,10 @@ def _add_places(trace: Trace, looks: Looks, seen: list[Look], seen_code: SeenCod
             trace.samples.places[timed].append((place, look.nanoseconds * 1e-9))
 
 
-def calls_on_the_stack(thread: int) -> list[Call]:
+def calls_on_the_stack(thread: int, first: Iterable[None] = ()) -> list[Call]:
     """Return them from the innermost, by one call of C code, during which that thread cannot run.
 
+    That call begins by running through `first`.
     A frame that we still held when it returned would put off the end of the objects in its variables. The collector
     is paused in that call: Python 3.11 could start it while it makes a frame's object, and then crash.
     """
@@ -105,6 +127,6 @@ def calls_on_the_stack(thread: int) -> list[Call]:
     innermost: Iterator[Any] = map(methodcaller("get", thread), starmap(sys._current_frames, once))
     frames = islice(takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr)), DEEPEST_LOOK)
     resuming = starmap(gc.enable, compress(once, was_collecting))
-    steps = filter(None, chain(pausing, map(attrgetter("f_code", "f_globals", "f_lasti"), frames), resuming))
+    steps = filter(None, chain(first, pausing, map(attrgetter("f_code", "f_globals", "f_lasti"), frames), resuming))
     del innermost, frames
     return list(steps)

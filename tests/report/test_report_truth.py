@@ -244,9 +244,9 @@ def test_frames_of_another_layout_only_make_the_split_rougher(notebook, monkeypa
     assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "yield sleep(0.005)"
 
 
-def test_sampling_leaves_the_switch_interval_alone(notebook):
-    notebook.plain("from sys import getswitchinterval as interval\nseen = {interval()}")
-    notebook.compiled("for k in range(1_000_000):\n    seen.add(interval())", "O0")
+def test_a_cell_that_reads_the_switch_interval_finds_its_own(notebook):
+    notebook.plain("import sys\nseen = {sys.getswitchinterval()}")
+    notebook.compiled("for k in range(1_000_000):\n    seen.add(sys.getswitchinterval())", "O0")
     assert len(notebook.namespace["seen"]) == 1
 
 
@@ -254,3 +254,9 @@ def test_a_long_docstring_is_folded(notebook):
     notebook.plain('def f(v):\n    """First.\n\n    Second.\n    """\n    return v * v + 1\nx = np.ones(900)')
     text = notebook.compiled("y = f(x)\ns = ascii(y)").to_text()
     assert ("First." in text, "Second." in text, "… 3 more lines of the docstring" in text) == (True, False, True)
+
+
+def test_a_function_is_found_between_calls_that_let_go_of_the_lock(notebook):
+    notebook.plain("from time import sleep\ndef spin(k):\n    for i in range(5000):\n        k ^= i\n    return 0")
+    report = notebook.compiled("last = list(map(sleep, map(spin, range(1500))))", "O0")
+    assert "spin" in [each["name"] for each in report.to_dict()["functions"]]

@@ -3,11 +3,14 @@
 import _thread
 import contextlib
 import contextvars
+import functools
+import operator
 import os
 import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from itertools import chain, compress, starmap
 
 from graphmagic.ir.locks import COMPILING
 from graphmagic.native.runtime.stack import OWN_STACK_BYTES
@@ -72,6 +75,18 @@ class _BriefTurns:
 
 
 brief_turns = _BriefTurns()
+
+
+def at_once_after(waiting: Iterator[None]) -> Iterator[None]:
+    """Inside `brief_turns`, wrap C code that waits, so that it gets the interpreter's lock back the moment it wakes.
+
+    Otherwise it would get it where the other thread next lets go by itself, as NumPy does many times in a turn.
+    """
+    once, usual = [()], sys.getswitchinterval() + 1e-7
+    is_unchanged = map(functools.partial(operator.gt, 2e-6), starmap(sys.getswitchinterval, once))
+    return chain(
+        map(sys.setswitchinterval, [1.1e-6]), waiting, map(sys.setswitchinterval, compress([usual], is_unchanged))
+    )
 
 
 class _Helpers:
