@@ -19,7 +19,7 @@ from graphmagic.executor.execution import Execution, running_execution
 from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.islands import threads
 from graphmagic.executor.places import Addresses, Call, SeenCode, place_in
-from graphmagic.executor.trace import Samples, Trace
+from graphmagic.executor.trace import Samples, Step
 from graphmagic.native.host import system
 from graphmagic.native.linking import linker
 from graphmagic.native.runtime import marks
@@ -62,7 +62,8 @@ class Sampler:
             for look in (seen := looks.seen()):
                 if look.island:
                     trace.samples.marks[look.island][look.mark] += look.nanoseconds
-            trace.postponed.append(functools.partial(_add_places, trace, looks, seen, self.execution.seen_code.copy()))
+            known = trace.steps.values(), self.execution.seen_code.copy()
+            trace.postponed.append(functools.partial(_add_places, trace.samples, looks, seen, *known))
 
     def _look_often(self, thread: int) -> None:
         try:
@@ -107,12 +108,12 @@ class Sampler:
             self.observer(calls)
 
 
-def _add_places(trace: Trace, looks: Looks, seen: list[Look], seen_code: SeenCode) -> None:
-    addresses, steps = Addresses(seen_code), {id(step): step for step in trace.steps.values()}
+def _add_places(samples: Samples, looks: Looks, seen: list[Look], steps: Iterable[Step], seen_code: SeenCode) -> None:
+    addresses, by_id = Addresses(seen_code), {id(step): step for step in steps}
     for index, look in enumerate(seen):
-        timed = (look.island, look.mark) if look.island else steps.get(look.label)
+        timed = (look.island, look.mark) if look.island else by_id.get(look.label)
         if timed and (place := addresses.place_of(looks.stack(index))):
-            trace.samples.places[timed].append((place, look.nanoseconds * 1e-9))
+            samples.places[timed].append((place, look.nanoseconds * 1e-9))
 
 
 def calls_on_the_stack(thread: int, first: Iterable[None] = ()) -> list[Call]:
