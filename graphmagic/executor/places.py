@@ -14,12 +14,14 @@ from graphmagic.native.runtime.looks import address_of_bytecode
 Call = tuple[CodeType, dict[str, Any], int]  # With its globals and the offset of its instruction.
 SeenCode = dict[int, tuple[CodeType, object]]  # By id, with the name of its module.
 
+_RUNNERS_OF_CELLS = ("InteractiveShell.run_cell", "InteractiveShell.run_cell_async")
+
 
 def place_in(calls: Iterable[Call]) -> Place | None:
     """There is none in the compiler's own code, nor in IPython's between two statements, whatever script started it."""
     library = None
     for code, globals_, offset in calls:
-        if is_own_file(code.co_filename) or code.co_qualname == "InteractiveShell.run_cell_async":
+        if is_own_file(code.co_filename) or code.co_qualname in _RUNNERS_OF_CELLS:
             return None
         if is_user_code(code):
             if line := _line_at(code, offset):

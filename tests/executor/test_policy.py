@@ -210,3 +210,10 @@ def steps_foreseen(test, values_at):
 )
 def test_the_end_of_a_while_loop_is_foreseen_from_its_test(test, values_at, left):
     assert steps_foreseen(test, values_at) == pytest.approx(left)
+
+
+@pytest.mark.parametrize(("earlier", "plan"), [(4 * MILLISECOND, Plan.DRAFT), (40 * MILLISECOND, Plan.OPTIMISE)])
+def test_a_hurried_rerun_skips_the_draft_only_if_that_repays_the_optimiser(ledger, earlier, plan):
+    prospect, ledger.pause_before = Prospect(), 0.0
+    prospect.earlier = earlier
+    assert prospect.plan(ledger, Outlook(), 8 * MILLISECOND, 0.0) is plan

@@ -288,3 +288,4 @@ def test_time_between_statements_is_not_put_on_the_script_that_started_ipython(s
     assert __file__ in [code.co_filename for code, *_ in calls]
     assert place_in(calls[names.index("run_code") - 1 :]).line == 1
     assert place_in(calls[names.index("run_code") :]) is None
+    assert place_in(calls[names.index("run_cell") :]) is None

@@ -33,7 +33,7 @@ FARTHEST_HORIZON, HORIZON_BEFORE_A_BREAK = 20.0, 4.0
 RERUNS_EXPECTED, RERUNS_IN_A_HURRY = 3, 5  # For each that there has been.
 HURRIED_PAUSE = 0.5  # Between two runs of a cell. The optimiser could not finish in it.
 BETTER_YIELD = 2.0  # How much more an inner part must repay its compiling, to go before the code around it.
-SAVING_THAT_SKIPS_THE_DRAFT = 200  # In drafts.
+SAVING_THAT_SKIPS_THE_DRAFT, COST_OF_OPTIMISING = 200, 5  # In drafts.
 SHARE_OF_A_CROSSING = 0.003  # What a call to Python from inside native code costs.
 LONG_CALL = 2e-3  # Beyond it, the cost of calling no longer matters, and threads may.
 
@@ -244,10 +244,11 @@ class Prospect:
                 ahead += self.now * min(outlook.horizon or 0.0, FARTHEST_HORIZON)
         ahead = ahead or behind * min(outlook.repeats, RERUNS_EXPECTED)
         saving = SHARE_SAVED * ahead + _stake(ledger, behind)
-        reruns = RERUNS_IN_A_HURRY if ledger.is_hurried else RERUNS_EXPECTED
-        if max(saving, reruns * SHARE_SAVED * earlier) < cost or not ledger.can_risk():
+        in_reruns = SHARE_SAVED * earlier * (RERUNS_IN_A_HURRY if ledger.is_hurried else RERUNS_EXPECTED)
+        if max(saving, in_reruns) < cost or not ledger.can_risk():
             return None
-        is_lasting = saving > SAVING_THAT_SKIPS_THE_DRAFT * cost or (ledger.is_hurried and earlier > 0)
+        is_urgent = ledger.is_hurried and in_reruns > COST_OF_OPTIMISING * cost
+        is_lasting = is_urgent or saving > SAVING_THAT_SKIPS_THE_DRAFT * cost
         return Plan.OPTIMISE if is_lasting else Plan.DRAFT
 
     def clear(self) -> None:
