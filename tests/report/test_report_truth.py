@@ -5,6 +5,7 @@ import re
 import pytest
 
 from graphmagic.executor.options import FallbackError
+from graphmagic.executor.sampling import Sampler
 from graphmagic.native.linking import linker
 from graphmagic.native.runtime import looks
 from graphmagic.report import last_report
@@ -244,10 +245,13 @@ def test_frames_of_another_layout_only_make_the_split_rougher(notebook, monkeypa
     assert notebook.compiled("last = list(items())", "O0").findings[0].line.text.strip() == "yield sleep(0.005)"
 
 
-def test_a_cell_that_reads_the_switch_interval_finds_its_own(notebook):
-    notebook.plain("import sys\nseen = {sys.getswitchinterval()}")
-    notebook.compiled("for k in range(1_000_000):\n    seen.add(sys.getswitchinterval())", "O0")
-    assert len(notebook.namespace["seen"]) == 1
+@pytest.mark.parametrize(("name", "is_shortened"), [("getswitchinterval", False), ("getrecursionlimit", True)])
+def test_a_cell_that_reads_the_switch_interval_does_not_shorten_it(notebook, monkeypatch, name, is_shortened):
+    """The interval itself may still be short from the last look at the cell before."""
+    hurried, look = [], Sampler._stack_after
+    monkeypatch.setattr(Sampler, "_stack_after", lambda self, delay: hurried.append(self) or look(self, delay))
+    report = notebook.compiled(f"import sys, time\nsys.{name}()\ntime.sleep(0.2)", "O0")
+    assert any(each.execution.trace is report.trace for each in hurried) is is_shortened
 
 
 def test_a_long_docstring_is_folded(notebook):
