@@ -15,6 +15,8 @@ from graphmagic.executor.trace import NativeUnit, Step, Trace
 from graphmagic.executor.tuning.policy import Ledger
 from graphmagic.ir.spans import NOWHERE, Source
 
+SeenCode = dict[int, tuple[CodeType, object]]  # By id, with the name of its module.
+
 
 class Execution:
     def __init__(self, source: Source, level: str, epoch: object = None) -> None:
@@ -27,7 +29,7 @@ class Execution:
         self.meters: list[Callable[[], None]] = []  # Each collects the time of calls that took a native entry.
         self.on_finish: list[Callable[[], None]] = []
         self.current, self.current_id = Step(NOWHERE), ctypes.c_int64()  # The sampler reads that without the lock.
-        self.seen_code: dict[int, tuple[CodeType, object]] = {}  # By id, with its module's name, for the sampler.
+        self.seen_code: SeenCode = {}  # For the sampler.
         self.is_finished = self.is_sampled = False
         self._started = self._last = perf_counter()
 
@@ -53,8 +55,12 @@ class Execution:
     def switch_to(self, step: Step) -> float:
         elapsed = self.lap()
         self.current.seconds += elapsed
-        self.current, self.current_id.value = step, id(step)
+        self.make_current(step)
         return elapsed
+
+    def make_current(self, step: Step) -> None:
+        """The lap under way will count for it."""
+        self.current, self.current_id.value = step, id(step)
 
     def note_code(self, code: CodeType) -> None:
         """It is the user's, and may end before the sampler has met it."""

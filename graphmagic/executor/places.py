@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
 
+from graphmagic.executor.execution import SeenCode
 from graphmagic.executor.trace import Place
 from graphmagic.frontend.source.definitions import is_user_code
 from graphmagic.frontend.source.origins import is_own_file
 from graphmagic.native.runtime.looks import address_of_bytecode
 
 Call = tuple[CodeType, dict[str, Any], int]  # With its globals and the offset of its instruction.
-SeenCode = dict[int, tuple[CodeType, object]]  # By id, with the name of its module.
 
 _RUNNERS_OF_CELLS = ("InteractiveShell.run_cell", "InteractiveShell.run_cell_async")
 

@@ -15,10 +15,10 @@ from operator import attrgetter, methodcaller
 from time import perf_counter, sleep
 from typing import Any
 
-from graphmagic.executor.execution import Execution, running_execution
+from graphmagic.executor.execution import Execution, SeenCode, running_execution
 from graphmagic.executor.failures import explain_failure
 from graphmagic.executor.islands import threads
-from graphmagic.executor.places import Addresses, Call, SeenCode, place_in
+from graphmagic.executor.places import Addresses, Call, place_in
 from graphmagic.executor.trace import Samples, Step
 from graphmagic.native.host import system
 from graphmagic.native.linking import linker

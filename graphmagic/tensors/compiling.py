@@ -168,7 +168,7 @@ class Compiler:
         )
         count = len(values) - len(self.keywords)
         if outer is None:
-            execution.current = step
+            execution.make_current(step)
         try:
             return callee(*values[:count], **dict(zip(self.keywords, values[count:], strict=True)))
         finally:

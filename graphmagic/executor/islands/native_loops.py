@@ -134,7 +134,7 @@ def _hand_over(frame: Frame, version: Version, outcome: Outcome) -> Jump:
     execution, statement = frame.execution, outcome.exit.position.statement
     step = frame.step_of(statement)
     if step in version.quick_steps and version.barriers % BARRIERS_BETWEEN_LOOKS and not frame.options.strict:
-        execution.current, execution.current_id.value = step, id(step)
+        execution.make_current(step)
         execution.ledger.crossings += 1
         return frame.run((statement, "plain"), lambda: [statement], is_watched=False)
     step.note = version.compiled.lowered.findings.in_python.get(outcome.exit.statement) or step.note
