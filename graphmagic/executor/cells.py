@@ -138,6 +138,7 @@ class _Cell(SitedProgram):
 class _CellFrame(InstrumentedFrame):
     program: _Cell
     finder: CallbackFinder | None = None
+    sampler: Sampler | None = None
     _outlined = 0
 
     def step_of(self, statement: ast.stmt) -> Step:
@@ -148,8 +149,10 @@ class _CellFrame(InstrumentedFrame):
         self.program.relocate(code := sys._getframe(1).f_code)
         self.execution.note_code(code)
         if self.finder:
-            names = self.program.names_in_calls[index]
-            self.finder.begin(index, may_call_back=any(map(is_users, map(self.read, names))))
+            may_call_back = any(map(is_users, map(self.read, self.program.names_in_calls[index])))
+            self.finder.begin(index, may_call_back=may_call_back)
+            if may_call_back and self.sampler:
+                self.sampler.wait_for_the_start()
         if self.trace.graph is not None and index >= self._outlined:
             with self.execution.ledger, self.execution.compiling():
                 self._extend(self.trace.graph, index)
@@ -220,7 +223,8 @@ class CellRun:
             self.trace.samples = self._cell.quick_samples
         else:
             reads_the_interval = any("switchinterval" in line for line in self._cell.source.lines)
-            Sampler(self.execution, finder.observe if finder else None, may_hurry=not reads_the_interval)
+            observer = finder.observe if finder else None
+            self._frame.sampler = Sampler(self.execution, observer, may_hurry=not reads_the_interval)
 
     def nested(self, text: str, tree: ast.Module) -> "CellRun | None":
         """Start the code of a `%time` line in this cell. The report lists it under that line."""

@@ -28,7 +28,9 @@ from graphmagic.native.runtime.looks import Look, Looks, this_thread
 # Between two looks with the lock, each of which holds the cell up for about 0.1 ms. It grows with the run.
 FIRST_PAUSE, LONGEST_PAUSE, PAUSE_SHARE = 0.003, 0.05, 0.04
 # Before a look, or it would only ever get the interpreter's lock where the cell lets go of that by itself.
-LONGEST_BRIEF_TURNS = 0.004
+LONGEST_BRIEF_TURNS = 0.001
+# Asking for the lock at once takes a core from the cell's own threads, such as BLAS's, for as long as it is refused.
+SLOW_ANSWER, ASKING_SHARE = 500e-6, 0.03
 DEEPEST_LOOK = 200
 
 _SCATTERED = count(0.0, (5**0.5 - 1) / 2)
@@ -45,12 +47,22 @@ class Sampler:
         self._alarm = threading.Lock()  # Released at the end. Unlike for an Event, C code can wait for it.
         self._alarm.acquire()
         self._has_rivals = False  # The cell waits for threads of its own, which the shortest turns would slow down.
+        self._patient_until = 0.0
+        self._starting = threading.Lock()  # Released once the first thread no longer needs the interpreter's lock.
+        self._starting.acquire()
+        self._was_waited_for = False
         self._looks: Looks | None = None
         execution.is_sampled = True
         execution.on_finish.append(self._finish)
         if not running_execution():
             marks.clear()
         threads.start_unseen(functools.partial(self._look_often, this_thread()), self._look_now_and_then)
+
+    def wait_for_the_start(self) -> None:
+        """That takes about 0.2 ms. A cell that keeps others from the lock could end before the threads begin."""
+        if not self._was_waited_for and linker.is_started():
+            self._was_waited_for = True
+            self._starting.acquire(timeout=FIRST_PAUSE)
 
     def _finish(self) -> None:
         self._has_ended = True
@@ -72,6 +84,7 @@ class Sampler:
             if not self._has_ended:
                 system.wake_this_thread_on_time()
                 self._looks = looks = Looks(thread, self.execution.current_id)
+                self._starting.release()
                 if not self._has_ended:
                     looks.take()
         except Exception as error:
@@ -82,19 +95,29 @@ class Sampler:
             system.wake_this_thread_on_time()
             while not self._has_ended:
                 pause = min(max(FIRST_PAUSE, PAUSE_SHARE * (perf_counter() - self._started)), LONGEST_PAUSE)
-                # At a fixed time after it had the lock, it would keep finding a loop at the same line.
-                brief = next(_SCATTERED) % 1 * min(pause, LONGEST_BRIEF_TURNS) * self.may_hurry
-                if not self._alarm.acquire(timeout=pause - brief):
-                    self._note(self._stack_after(brief) if brief else calls_on_the_stack(self.execution.thread), pause)
+                if self._looks:
+                    self._looks.expect_a_turn(pause)
+                if not self._alarm.acquire(timeout=pause):
+                    calls = self._hurried_stack() if self._can_hurry() else calls_on_the_stack(self.execution.thread)
+                    self._note(calls, pause)
         except Exception as error:
             explain_failure(error)
 
-    def _stack_after(self, delay: float) -> list[Call]:
+    def _can_hurry(self) -> bool:
+        is_in_the_way = self._has_rivals or (self._looks is not None and self._looks.find_it_standing())
+        return self.may_hurry and not is_in_the_way and perf_counter() > self._patient_until
+
+    def _hurried_stack(self) -> list[Call]:
         """No bytecode runs between waking and looking, so the cell's thread cannot move on."""
+        # At a fixed time after it had the lock, it would keep finding a loop at the same line.
+        delay = next(_SCATTERED) % 1 * LONGEST_BRIEF_TURNS
         waiting: Iterator[None] = map(list[bool]().append, starmap(self._alarm.acquire, [(True, delay)]))
         with threads.brief_turns:
-            waiting = waiting if self._has_rivals else threads.at_once_after(waiting)
-            return calls_on_the_stack(self.execution.thread, waiting)
+            due = perf_counter() + delay
+            calls = calls_on_the_stack(self.execution.thread, threads.at_once_after(waiting))
+        if (asking := perf_counter() - due) > SLOW_ANSWER:
+            self._patient_until = due + asking / ASKING_SHARE
+        return calls
 
     def _note(self, calls: list[Call], pause: float) -> None:
         execution, step, marked = self.execution, self.execution.current, marks.read()

@@ -46,3 +46,32 @@ def test_looks_find_the_instruction_and_the_label_of_another_thread():
     offsets = [next(taken.stack(index), 0) - looks.address_of_bytecode(code) for index in range(20)]
     assert {look.label for look in taken.seen()} == {7}
     assert sum(0 <= offset < len(code.co_code) for offset in offsets) > 10
+
+
+def test_a_thread_that_is_kept_from_the_lock_is_given_turns():
+    def count_turns():
+        while not has_ended:
+            turns.append(time.sleep(0.001))
+
+    taken, usual = looks.Looks(looks.this_thread(), ctypes.c_int64()), sys.getswitchinterval()
+    let_go_for_a_moment = ctypes.CFUNCTYPE(ctypes.c_int)(("Py_IsInitialized", ctypes.pythonapi))
+    threads, turns, has_ended = [threading.Thread(target=each) for each in (taken.take, count_turns)], [], False
+    sys.setswitchinterval(1000)  # Python itself never ends a turn.
+    try:
+        for thread in threads:
+            thread.start()
+        while not taken.seen():
+            time.sleep(0.01)
+        turns.clear()
+        for _ in range(40):
+            later = time.monotonic() + 0.02
+            while time.monotonic() < later:
+                pass
+            let_go_for_a_moment()
+        assert len(turns) >= 20
+    finally:
+        sys.setswitchinterval(usual + 1e-7)
+        has_ended = True
+        taken.stop()
+        for thread in threads:
+            thread.join()

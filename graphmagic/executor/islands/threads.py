@@ -81,6 +81,7 @@ def at_once_after(waiting: Iterator[None]) -> Iterator[None]:
     """Inside `brief_turns`, wrap C code that waits, so that it gets the interpreter's lock back the moment it wakes.
 
     Otherwise it would get it where the other thread next lets go by itself, as NumPy does many times in a turn.
+    If that thread is in a call that keeps the lock, this one takes up a whole core until the call has ended.
     """
     once, usual = [()], sys.getswitchinterval() + 1e-7
     is_unchanged = map(functools.partial(operator.gt, 2e-6), starmap(sys.getswitchinterval, once))

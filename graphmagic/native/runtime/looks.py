@@ -20,14 +20,14 @@ from graphmagic.machine.function import Function, Module, Slot
 from graphmagic.machine.registers import I64, POINTER, Register
 from graphmagic.native.host import system
 from graphmagic.native.linking import linker
-from graphmagic.native.runtime import marks
+from graphmagic.native.runtime import marks, turns
 
 # The interval grows with the run, so that this many looks last for more than a day.
 MOST_LOOKS, SHORTEST_INTERVAL, INTERVAL_SHARE = 1600, 7e-4, 0.01
 DEEPEST_LOOK = 64
 LONGEST_SLEEP = 50_000_000  # Nanoseconds.
 
-_COUNT, _IS_STOPPED = range(2)
+_COUNT, _IS_STOPPED, _PATIENCE = range(3)
 _ISLAND, _MARK, _LABEL, _STACK = range(4)
 _WIDTH = _STACK + DEEPEST_LOOK
 
@@ -54,10 +54,15 @@ class Looks:
 
     def __init__(self, thread: int, label: ctypes.c_int64) -> None:
         self.sees_stacks = _can_see_stacks()
-        self._thread, self._label, self._state = thread * self.sees_stacks, label, (ctypes.c_int64 * 2)()
+        self._thread, self._label, self._state = thread * self.sees_stacks, label, (ctypes.c_int64 * 3)()
         # Only the pages that get looks take up memory.
         self._rows = np.frombuffer(mmap.mmap(-1, 8 * _WIDTH * MOST_LOOKS), np.int64).reshape(MOST_LOOKS, _WIDTH)
         self._take, self._intervals = _native("looks.take", 5), _intervals()
+        self.expect_a_turn(0.0)
+
+    def expect_a_turn(self, seconds: float) -> None:
+        """Another thread will want the interpreter's lock then. Until this is called again, it is waiting."""
+        self._state[_PATIENCE] = int(seconds * 1e9) + turns.LONGEST_WAIT
 
     def take(self) -> None:
         """Go on until `stop` is called."""
@@ -70,6 +75,11 @@ class Looks:
     def seen(self) -> list[Look]:
         count = self._state[_COUNT]
         return list(map(Look, self._intervals[:count].tolist(), *self._rows[:count, :_STACK].T.tolist()))
+
+    def find_it_standing(self) -> bool:
+        """Say whether the last two were at the same instruction, as in a long call or in native code."""
+        count = self._state[_COUNT]
+        return self.sees_stacks and count > 1 and list(self.stack(count - 1)) == list(self.stack(count - 2))
 
     def stack(self, index: int) -> Iterator[int]:
         """Return the address of each frame's instruction in one look, from the innermost."""
@@ -104,6 +114,7 @@ def _write(module: Module) -> None:
     walker = module.function("looks.walk", None, [I64, POINTER], exported=True)
     _walk(walker, *walker.parameters)
     walker.finish()
+    turns.write(module)
     function = module.function("looks.take", None, [POINTER, POINTER, POINTER, I64, POINTER], exported=True)
     (state, rows, intervals, thread, label), stopped = function.parameters, function.label()
     with function.count(0, MOST_LOOKS) as index:
@@ -121,6 +132,10 @@ def _write(module: Module) -> None:
         with function.when(is_in_python & thread.differs(0)):
             _walk(function, thread, row + 8 * _STACK)
         state.field(_COUNT).atomic("xchg", index + 1)
+        patience, interval = state.field(_PATIENCE), (intervals + index * 8).load(I64)
+        with function.when(patience.atomic("add", function.word(0) - interval) < interval):
+            patience.atomic("xchg", function.word(turns.LONGEST_WAIT))
+            turns.ask(function)
     function.place(stopped)
     function.finish()
 
