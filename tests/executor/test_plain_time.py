@@ -46,3 +46,10 @@ def test_a_gauge_on_a_step_without_inner_laps_does_not_inflate_the_rest():
     account = account_after(ledger, (1, 2e-3))
     account.note_watched(ledger, ledger.read()._replace(elapsed=2e-3, user=2e-3, laps=19_999))
     assert replaced(account, (1, 2, 1e-6), (100, 2_000_000, 1e-3), gauges=True) == pytest.approx(0.202)
+
+
+def test_a_bound_on_the_pace_outlasts_the_next_measurement():
+    account = account_after(ledger := Ledger(), (1, 3e-3))
+    account.bound_pace(1e-3)
+    account.note_plain(ledger, 1, 2e-3)
+    assert account.plain_pace == pytest.approx(1e-3)

@@ -6,6 +6,7 @@ import pytest
 
 from graphmagic.executor.options import FallbackError
 from graphmagic.executor.sampling import Sampler
+from graphmagic.executor.tuning import policy
 from graphmagic.native.linking import linker
 from graphmagic.native.runtime import looks
 from graphmagic.report import last_report
@@ -43,6 +44,19 @@ def test_a_call_from_native_code_has_its_own_time_and_kind(notebook, call, share
     assert lines_of(report)[3]["decision"] == "native"
     assert data[f"{share}_seconds"] > 0.7 * data["seconds"]
     assert slowest(report) == report.findings[0].line.number == 4
+
+
+def test_a_call_in_a_statement_that_shares_a_kernel_has_its_own_time(notebook):
+    notebook.plain("x = np.random.default_rng(0).random(10**5); v = np.ones(50)")
+    report = notebook.compiled("for i in range(300):\n    w = v * i + 1\n    y = np.sort(x)\n    v = w / w")
+    assert slowest(report) == report.findings[0].line.number == 3
+
+
+def test_a_long_comprehension_that_was_not_compiled_is_not_called_hopeless(notebook, monkeypatch):
+    monkeypatch.setattr(policy.Prospect, "plan", lambda *arguments: None)
+    notebook.plain("flags = [True, False] * 10**6")
+    report = notebook.compiled("kept = [i for i in range(len(flags)) if flags[i]]", "auto")
+    assert report.to_dict()["findings"][0]["reason_id"] == "not-worth-compiling"
 
 
 def test_each_line_of_a_native_loop_is_measured(notebook):
@@ -248,10 +262,20 @@ def test_frames_of_another_layout_only_make_the_split_rougher(notebook, monkeypa
 @pytest.mark.parametrize(("name", "is_shortened"), [("getswitchinterval", False), ("getrecursionlimit", True)])
 def test_a_cell_that_reads_the_switch_interval_does_not_shorten_it(notebook, monkeypatch, name, is_shortened):
     """The interval itself may still be short from the last look at the cell before."""
-    hurried, look = [], Sampler._stack_after
-    monkeypatch.setattr(Sampler, "_stack_after", lambda self, delay: hurried.append(self) or look(self, delay))
+    monkeypatch.setattr(looks.Looks, "find_it_standing", lambda self: False)
+    hurried, look = [], Sampler._hurried_stack
+    monkeypatch.setattr(Sampler, "_hurried_stack", lambda self: hurried.append(self) or look(self))
     report = notebook.compiled(f"import sys, time\nsys.{name}()\ntime.sleep(0.2)", "O0")
     assert any(each.execution.trace is report.trace for each in hurried) is is_shortened
+
+
+def test_the_lock_is_not_demanded_of_a_cell_that_stands_in_one_call(notebook, monkeypatch):
+    """That would take a core from BLAS for as long as the call lasts."""
+    hurried, plain = [], []
+    monkeypatch.setattr(Sampler, "_hurried_stack", lambda self: hurried.append(self) or [])
+    monkeypatch.setattr(Sampler, "_note", lambda self, calls, pause: plain.extend(calls[:1]))
+    notebook.compiled("import time\ntime.sleep(0.6)", "O0")
+    assert len(plain) > 2 * len(hurried)
 
 
 def test_a_long_docstring_is_folded(notebook):

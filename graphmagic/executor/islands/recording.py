@@ -69,7 +69,7 @@ class Recorder:
         by_node, findings = {each.node: steps[each] for each in statements}, self.findings
         unit.steps |= {number: by_node[node] for node, number in findings.numbers.items() if node in by_node}
         for node, first in findings.fused_with.items():
-            if node in by_node and node not in findings.numbers:
+            if node in by_node and first:
                 by_node[node].fused_with = by_node.get(first)
 
     def _record_decision(self, step: Step, statement: _Statement, unit: NativeUnit) -> None:

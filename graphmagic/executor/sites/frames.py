@@ -239,8 +239,8 @@ class _Call(InstrumentedFrame):
         sample = ledger.read().since(self._opening)
         calls, interval = self._outer.weight * (1 + attention.unseen), ledger.now - attention.last_look
         account.note_watched(ledger, sample)
-        if account.plain_pace and attention.looks > 1:
-            account.plain_pace = min(account.plain_pace, interval / calls + sample.replaced)
+        if attention.looks > 1:
+            account.bound_pace(interval / calls + sample.replaced)
         saving = site.saving(account, self.routing)
         if self._rival:
             self._rival.note_python(self.execution, calls, calls * sample.without_waste)

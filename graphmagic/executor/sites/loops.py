@@ -140,7 +140,8 @@ class LoopRun:
         if details[0] is None:
             self.frame.settle()
         self._end_chunk(is_whole=False)
-        if self.step.note is None and "native" not in self.step.ran:
+        is_unexplained = self.step.note is None or self.step.note.reason is reasons.NOTHING_TO_FUSE  # A comprehension.
+        if is_unexplained and "native" not in self.step.ran:
             self.step.note = self.frame.why_in_python(can_gain=True).at(self.step.span)
         if (
             not self._is_candidate or self.cursor.has_table

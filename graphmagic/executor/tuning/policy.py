@@ -332,6 +332,12 @@ class Account:
         fewest = max(paces, default=[0])[0] / FAR_LONGER_CHUNK  # A few steps may all have been short ones.
         self.plain_pace = min((each for count, each in paces if count > fewest), default=None)
 
+    def bound_pace(self, most: float) -> None:
+        """The last step that was timed stands for others, which cannot have taken longer than this."""
+        if paces := self._paces:
+            self._paces, (steps, pace) = paces[:-1], paces[-1]
+            self._note_pace(steps, min(pace, most))
+
     @property
     def longest_lap(self) -> float:
         """The most that Python can need for a step of this nest's loops, on average. Watching adds time, never laps."""

@@ -68,6 +68,7 @@ class Emitter:
         self.function, self.context, self.helpers = function, context, helpers
         self.exit: str | None = None
         self.marks, self.statement_number = marks.address(function), 0
+        self.caller_number = 0  # Of the statement under way, even if it shares an earlier one's kernel and mark.
         self.budget = Slot(function, I64)
         self.temporaries, self.variables = OwnerTable(function), OwnerTable(function)
         self.may_repeat = False  # A loop inside the statement may come back to this point.
@@ -106,7 +107,8 @@ class Emitter:
 
     def mark(self, work: marks.Work = marks.Work.NATIVE) -> None:
         """Say what the code is doing, so that the report can tell where its time went."""
-        (self.marks + marks.MARK).store_volatile(self.function.word(len(marks.Work) * self.statement_number + work))
+        number = self.statement_number if work is marks.Work.NATIVE else self.caller_number
+        (self.marks + marks.MARK).store_volatile(self.function.word(len(marks.Work) * number + work))
 
     @contextmanager
     def marked(self, work: marks.Work) -> Iterator[None]:

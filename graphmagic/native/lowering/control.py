@@ -125,15 +125,17 @@ class ControlFlow(Transactions):
                 self.emitter.leave_if(self.emitter.graveyard.load(I64).differs(0))
 
     def mark(self, statement: Statement) -> None:
-        """While arrays wait for a kernel, the time belongs to the statement that began it.
+        """While arrays wait for a kernel, all but the time of calls belongs to the statement that began it.
 
         That of a light branch belongs to its `if`: with a mark, LLVM could not compute both sides and pick one.
         """
+        numbers = self.findings.numbers
+        self.emitter.caller_number = numbers.setdefault(statement, len(numbers))
         if self.marked and (self.scheduler.waiting or (self.is_in_branch and is_light(statement))):
             self.findings.fused_with.setdefault(statement, self.marked)
         else:
-            numbers, self.marked = self.findings.numbers, statement
-            self.emitter.statement_number = numbers.setdefault(statement, len(numbers))
+            self.marked, self.emitter.statement_number = statement, numbers[statement]
+            self.findings.fused_with[statement] = None
             self.emitter.mark()
 
     def boundary(self) -> None:

@@ -73,7 +73,8 @@ class Findings:
     in_python: dict[Statement | None, Fallback | None] = field(default_factory=dict)  # With any reason of its own.
     in_numpy: dict[Statement, Fallback] = field(default_factory=dict)  # Native, but for a call to NumPy.
     numbers: dict[Statement, int] = field(default_factory=dict)  # For their marks.
-    fused_with: dict[Statement, Statement] = field(default_factory=dict)  # An earlier one, under whose mark it runs.
+    # The earlier one under whose mark each runs, unless it has its own somewhere.
+    fused_with: dict[Statement, Statement | None] = field(default_factory=dict)
     loaded: dict[Variable, None] = field(default_factory=dict)
 
 
