@@ -17,7 +17,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.catalogue import read_workload
 from benchmarks.corpus.manifest import DEFAULT_MANIFEST, read_manifest
@@ -85,8 +85,28 @@ def rank_of_first_finding(report: dict[str, Any], profiles: Profiles, file: str)
     return "first" if own == most > 0 else "tied" if most - own < DEVIATIONS * math.sqrt(most + own) else "lower"
 
 
-def slow_cells(job: Job, rounds: int) -> Iterator[tuple[str, dict[str, Any], dict[str, Any], Profiles]]:
-    """Yield the quickest plain run and the quickest compiled run of each. The profile is of a run of its own."""
+class Pair(NamedTuple):
+    """A plain run of a cell, and the compiled run that followed it."""
+
+    plain: dict[str, Any]
+    compiled: dict[str, Any]
+
+    @property
+    def measured(self) -> float:
+        return self.plain["seconds"] / self.compiled["seconds"]
+
+    @property
+    def stated(self) -> float:
+        """Zero if the report gives no figure."""
+        return self.compiled["report"]["gain"] or 0.0
+
+    @property
+    def error(self) -> float:
+        return self.stated / self.measured
+
+
+def slow_cells(job: Job, rounds: int) -> Iterator[tuple[str, list[Pair], Profiles]]:
+    """Yield the pairs of each, in the order of their errors. The profile is of a run of its own."""
     plain = [in_new_process(job)["cells"]]
     slow = [key for key, _ in job.cells if key != SETUP and plain[0][str(key)]["seconds"] >= SLOW_CELL]
     slow = [key for key, source in job.cells if key in slow and not source.lstrip().startswith("%%")]
@@ -96,19 +116,19 @@ def slow_cells(job: Job, rounds: int) -> Iterator[tuple[str, dict[str, Any], dic
     marked = replace(job, cells=[(key, MAGIC * (key in slow) + source) for key, source in job.cells], level="auto")
     compiled = []
     for round_ in range(rounds):
-        compiled.append(in_new_process(marked)["cells"])
         plain += [in_new_process(job)["cells"]] if round_ else []
+        compiled.append(in_new_process(marked)["cells"])
     profiles = in_new_process(job, is_profiled=True)["profiles"]
     for key in map(str, slow):
-        quickest = [min((each[key] for each in runs), key=lambda run: run["seconds"]) for runs in (plain, compiled)]
-        yield key, quickest[0], quickest[1], profiles
+        pairs = [Pair(first[key], second[key]) for first, second in zip(plain, compiled, strict=True)]
+        yield key, sorted(pairs, key=lambda pair: pair.error), profiles
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.reports", description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="of cell files, or of the corpus's clones")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="take the names with one of these")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each kind, of which the fastest counts")
+    parser.add_argument("--rounds", type=int, default=5, help="pairs of runs, of which the median counts")
     parser.add_argument("--out", type=Path, metavar="FILE", help="save each report and profile as text")
     parser.add_argument("--job", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -118,11 +138,14 @@ def main() -> None:
     gains, findings, texts = Counter[bool | None](), Counter[str](), []
     for name, job in (each for folder in options.folders for each in jobs_in(folder.resolve())):
         is_wanted = any(map(name.count, options.only))
-        for key, plain, compiled, profiles in slow_cells(job, options.rounds) if is_wanted else ():
-            measured, stated = plain["seconds"] / compiled["seconds"], compiled["report"]["gain"]
-            gains[is_close := stated and 1 / TOLERANCE <= stated / measured <= TOLERANCE] += 1
+        for key, pairs, profiles in slow_cells(job, options.rounds) if is_wanted else ():
+            # The fastest run of each kind may be from moments at which the machine's own speed differed.
+            plain, compiled = median = pairs[len(pairs) // 2]
+            gains[is_close := 1 / TOLERANCE <= median.error <= TOLERANCE if median.stated else None] += 1
             findings[rank := rank_of_first_finding(compiled["report"], profiles, plain["file"])] += 1
-            row = f"{name} {key}: measured {measured:.2f}, stated {stated or 0:.2f}, {is_close}; finding {rank}"
+            errors = " ".join(f"{pair.error:.2f}" for pair in pairs)
+            row = f"{name} {key}: measured {median.measured:.2f}, stated {median.stated:.2f}, {is_close} ({errors})"
+            row += f"; finding {rank}"
             print(row, flush=True)
             top = (f"{looks} {text}" for text, looks in profiles.of_cell(plain["file"]).most_common(4))
             texts.append("\n".join([f"=== {row} of {plain['seconds']:.3f} s", *top, compiled["text"]]))
