@@ -6,6 +6,7 @@ PYTHONPATH=tests/fuzz python tests/compatibility/stress.py
 import gc
 import linecache
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -96,6 +97,7 @@ def compile_seconds(lines, level):
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     for name, step in ENDLESS_STEPS.items():
         slowest = max(interrupt(step)[0] for _ in range(5))
         print(f"Ctrl-C in a loop over {name}: at most {slowest * 1e3:.0f} ms in 5 tries", flush=True)
