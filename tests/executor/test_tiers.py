@@ -9,9 +9,11 @@ import weakref
 import numpy as np
 import pytest
 
+from graphmagic import grad
 from graphmagic.executor.functions import call_once
 from graphmagic.executor.islands import native_loops, versions
 from graphmagic.executor.options import Options
+from graphmagic.executor.python_backend import running
 from graphmagic.executor.trace import latest
 from graphmagic.executor.tuning import costs
 from graphmagic.executor.warming import warm_up
@@ -34,6 +36,24 @@ def test_auto_leaves_small_work_alone(notebook):
     trace = notebook.run("a = np.ones(10) * 2 + 1\nfor i in range(5):\n    a[i] = i", "auto")
     assert not trace.units
     assert notebook.step("for i").note.reason is reasons.NOT_WORTH_COMPILING
+
+
+@pytest.mark.usefixtures("own_time")
+def test_watched_calls_of_a_large_graph_count_towards_compiling_it(monkeypatch):
+    def fill(x):
+        values = np.ones(4)
+        for i in range(1, len(x)):
+            values[i] = x[i] * values[i - 1]
+        return values.sum()
+
+    monkeypatch.setattr(running, "LARGEST_EAGER_LOOP", 0)
+    monkeypatch.setattr(running, "WORTH_COMPILING", 0.0)
+    monkeypatch.setattr(running, "perf_counter", lambda: 0.0)  # The other calls take no time.
+    gradient, is_native = grad(fill), []
+    for _ in range(12):
+        assert gradient(np.full(4, 2.0)).tolist() == [0, 7, 6, 4]
+        is_native.append(bool(latest.trace.native_runs))
+    assert (is_native[0], is_native[-1]) == (False, True)
 
 
 def test_auto_enters_a_long_loop_in_the_middle(notebook):

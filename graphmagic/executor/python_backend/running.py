@@ -25,7 +25,7 @@ WATCHED_CALLS = 4  # The first calls, and the first under each outer run, are al
 MOST_SKIPPED_CALLS = 4096
 WORTH_SKIPPING = 0.8  # Plain NumPy calls must take at most this share of the executor's time.
 LARGEST_EAGER_LOOP = 48  # Primitives, inside the loops and outside them.
-WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops, as plain NumPy calls.
+WORTH_COMPILING = 1.0  # Seconds spent in a graph with loops without native code, watched or not.
 QUICK_CALL = 5e-3  # Seconds. For a shorter call, recording it would be much of the cost.
 LARGEST_NOTICED_BLOCK = 31 * 2**20  # By glibc, in bytes.
 _OPTIONS = {level: Options(level) for level in LEVELS}
@@ -136,6 +136,8 @@ class GraphRunner:
 
     def _plan_next_calls(self, own: Trace, options: Options) -> None:
         seconds = own.seconds - own.compile_seconds
+        if self.repeats and not own.native_runs:
+            self._note_python_time(seconds)
         if self.repeats and own.native_runs:
             if seconds < QUICK_CALL and not self.has_python:
                 self.skips = MOST_SKIPPED_CALLS if self.is_one_unit else min(self.calls**3, MOST_SKIPPED_CALLS)
@@ -152,12 +154,15 @@ class GraphRunner:
         started = perf_counter()
         result = self.generated.function(*inputs)
         seconds = perf_counter() - started
-        self.plain_seconds += seconds
-        if not self.has_python and self.plain_seconds > WORTH_COMPILING:
-            self.is_eager = True
+        self._note_python_time(seconds)
         if seconds > QUICK_CALL or self.is_eager:
             self.skips = 0
         return result
+
+    def _note_python_time(self, seconds: float) -> None:
+        self.plain_seconds += seconds
+        if not self.has_python and self.plain_seconds > WORTH_COMPILING:
+            self.is_eager = True
 
 
 def _keep_memory_between_calls(graph: Graph, inputs: tuple[object, ...]) -> None:
