@@ -39,6 +39,7 @@ class NativeUnit:
     kernel_ir: Sequence[Kernel] = ()
     entry: "Step | None" = None
     seconds: float = 0.0
+    unmeasured_seconds: float = 0.0  # The part for which plain Python's time is not known.
     runs: int = 0
     side_exits: int = 0
     compile_seconds: float = 0.0  # In this run.

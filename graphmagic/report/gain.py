@@ -9,8 +9,8 @@ from graphmagic.report.findings import Finding
 from graphmagic.report.timing import Timing
 
 NOTICEABLE = 1.25
-# Code that Python never ran may have gained anything up to this. The figure stands if that leaves little doubt.
-USUAL_GAIN, MOST_DOUBT = 4.0, 2.0
+# Code that Python never ran may have gained anything up to these. The figure stands if that leaves little doubt.
+GAIN_OF_KERNELS, GAIN_OF_LOOPS, MOST_DOUBT = 4.0, 100.0, 2.0
 QUICK_CELL, MAIN_SHARE = 0.02, 0.4
 
 
@@ -31,7 +31,9 @@ class Gain:
         if checked and len(checked) == len(trace.units):
             plain, unmeasured = sum(step.seconds + step.shared_seconds for step in trace.steps.values()), 0.0
             plain += sum(seconds * check.plain_seconds / check.native_seconds for seconds, check in checked)
-        return Gain(max(trace.seconds - trace.check_seconds, 1e-9), plain + unmeasured, plain + USUAL_GAIN * unmeasured)
+        in_loops = min(unmeasured, sum(unit.unmeasured_seconds for unit in trace.units.values() if unit.is_loop))
+        most = plain + GAIN_OF_KERNELS * (unmeasured - in_loops) + GAIN_OF_LOOPS * in_loops
+        return Gain(max(trace.seconds - trace.check_seconds, 1e-9), plain + unmeasured, most)
 
     @property
     def factor(self) -> float | None:
@@ -44,7 +46,9 @@ class Gain:
 
     @property
     def is_absent(self) -> bool:
-        return not self.is_noticeable and (self.factor is not None or self.most < NOTICEABLE * self.seconds)
+        return not self.is_noticeable and (
+            self.factor is not None or MOST_DOUBT * self.most < NOTICEABLE * self.seconds
+        )
 
     def __str__(self) -> str:
         if self.is_noticeable:

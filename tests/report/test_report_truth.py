@@ -119,6 +119,14 @@ def test_a_cell_without_gain_names_the_library(notebook):
     assert report.findings[0].heading.endswith("in difflib")
 
 
+def test_a_loop_that_python_never_ran_is_not_said_to_gain_nothing(notebook):
+    """Its share of the run is small, but Python would need far longer for it than for the rest."""
+    notebook.plain("from time import sleep")
+    report = notebook.compiled("sleep(0.3)\nt = 0\nfor i in range(30_000_000):\n    t += i * i & 7")
+    assert lines_of(report)[4]["decision"] == "native"
+    assert report.to_text(200).startswith("graphmagic  gain not measured")
+
+
 def test_a_gain_that_was_not_measured_is_not_stated(notebook):
     notebook.plain("x = np.ones(3_000_000)")
     cell = "for i in range(20):\n    y = (x * x + 1) * (x - 2) + x"

@@ -111,6 +111,8 @@ class Version:
         floor = work * costs.PYTHON_PER_NODE * self.compiled.lowered.is_scalar
         execution.ledger.saved += self.race.python_seconds(steps, seconds, floor) - seconds
         self.plain.note(execution.ledger, steps, seconds, is_slower=not self.race.native_leads)
+        if self.plain.pace is None and (unit := execution.trace.units.get(self)):
+            unit.unmeasured_seconds += seconds
         if is_raced and self.race.is_natives_turn:
             self.race.has_crossings = self.barriers > steps
             self.race.note(steps, seconds, floor)

@@ -42,7 +42,7 @@ def record(
     for unit in own.units.values():
         unit.entry = users_step(unit.entry)
         unit.steps = {number: found for number, each in unit.steps.items() if (found := users_step(each))}
-        unit.number = len(trace.units) + 1
+        unit.number, unit.unmeasured_seconds = len(trace.units) + 1, unit.seconds
         trace.units[unit] = unit
     trace.compile_seconds += own.compile_seconds
     trace.native_seconds += own.native_seconds
