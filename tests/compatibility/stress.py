@@ -60,16 +60,17 @@ def interrupt(step):
 
 def rerun(times, *, edit):
     """Return how many of the cell's old arrays are still alive, and the bytes that the second half of the runs kept."""
-    namespace, arrays, halfway = {"np": np}, [], 0
+    namespace, arrays, halfway, native_runs = {"np": np}, [], 0, 0
     for run in range(times):
         if run == times // 2:
             halfway = _resident_bytes()
         namespace["a"] = np.ones(20_000)
         cell = f"for i in range(2):\n    b = a * {run * edit} + i\n"
         run_cell(cell, namespace, "O1")
-        assert ran_natively()
+        native_runs += ran_natively()
         del linecache.cache[register(cell)]
         arrays += weakref.ref(namespace.pop("a")), weakref.ref(namespace.pop("b"))
+    assert native_runs > times / 2  # Python gets a turn now and then, to see whether it is quicker.
     return sum(each() is not None for each in arrays), _resident_bytes() - halfway
 
 
