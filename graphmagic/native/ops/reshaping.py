@@ -24,8 +24,8 @@ from graphmagic.native.emitting.values import (
 from graphmagic.native.ops.arithmetic import Arithmetic
 from graphmagic.native.ops.rules import Rules, array_type, no_kernel
 from graphmagic.primitives import library, shapes
-from graphmagic.primitives.elementwise import floor_remainder
-from graphmagic.primitives.inference import is_integer
+from graphmagic.primitives.elementwise import Elementwise, floor_remainder
+from graphmagic.primitives.inference import is_integer, require_array
 
 MOST_REPEATED = 1 << 30  # Elements, and copies of each. Their product must not overflow.
 
@@ -126,6 +126,12 @@ def _roll(arithmetic: Arithmetic, node: Node, array: Array, shift: LoweredValue)
             shifts[each] + floor_remainder(views.as_word(arithmetic.emitter, expect(Scalar, amount)), length), length
         )
     scheduler = arithmetic.scheduler
-    return scheduler.defer(
+    rolled = scheduler.defer(
         scheduler.lazy(Roll, source.dtype, source.shape, [source], shifts=scheduler.bindings.sizes(shifts))
+    )
+    if axis is not None or all(isinstance(user.operation, Elementwise) for user in arithmetic.users[node.output]):
+        return rolled
+    memory = scheduler.in_memory(rolled)  # With no axis, NumPy gives a view of its result.
+    return refine(
+        views.view(arithmetic.emitter, memory, memory.shape, list(memory.strides)), require_array(node.output)
     )
