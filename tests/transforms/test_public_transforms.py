@@ -85,3 +85,20 @@ def test_higher_derivatives_of_cumprod_at_several_zeros():
 
 def test_the_gradient_of_an_empty_cumprod():
     assert gm.grad(running_products)(np.zeros(0)).shape == (0,)
+
+
+def test_an_update_stores_its_attribute_again_after_the_operand_has_assigned_it():
+    class Holder:
+        def __init__(self, values):
+            self.values = values
+
+        def reset(self):
+            self.values = np.zeros(2)
+            return 1.0
+
+    def update(x):
+        holder = Holder(x * 3)
+        holder.values += holder.reset()
+        return holder.values
+
+    assert gm.vmap(update)(np.ones((1, 2))).tolist() == [[4.0, 4.0]]

@@ -13,7 +13,7 @@ from graphmagic.frontend.islands import expressions, instances
 from graphmagic.frontend.islands.objects import access, containers
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import arrays, elements, moments, rows
-from graphmagic.frontend.source.syntax import as_update, describe_syntax
+from graphmagic.frontend.source.syntax import as_update, contains, describe_syntax
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
 from graphmagic.ir.places import MISSING
@@ -146,7 +146,8 @@ def _augmented(builder: IslandState, node: ast.AugAssign) -> None:
             *builder.operands(node.value),
         ]
         result = builder.attempt(node, operands, functools.partial(_in_place, builder, node.op))
-        if result is not operands[0][1]:
+        # A call that could rebind the name has been split off, but `:=` stays in its statement.
+        if result is not operands[0][1] or contains([node.value], ast.NamedExpr):
             builder.store(builder.variable_named(target.id), result)
         builder.note_assignment(builder.variable_named(target.id), result.type)
         return

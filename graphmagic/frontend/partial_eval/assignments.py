@@ -11,7 +11,7 @@ from graphmagic.frontend.partial_eval.attributes import set_attribute
 from graphmagic.frontend.partial_eval.containers import all_items, as_data, collect
 from graphmagic.frontend.partial_eval.evaluator import Evaluator
 from graphmagic.frontend.partial_eval.subscripts import container_method, set_item
-from graphmagic.frontend.partial_eval.virtual_objects import MadeList, held, is_virtual
+from graphmagic.frontend.partial_eval.virtual_objects import Instance, MadeList, held, is_virtual
 from graphmagic.frontend.source.syntax import at
 from graphmagic.ir import reasons
 from graphmagic.ir.graph import Value
@@ -110,7 +110,7 @@ def _augmented(builder: Evaluator, node: ast.AugAssign) -> None:
         result = builder.by_member(functools.partial(_update, builder, node), current, operands[0][1])
         if isinstance(target, ast.Subscript):
             _store_item(builder, values[0], values[1], result)
-        elif isinstance(target, ast.Attribute) and result is not current:
+        elif isinstance(target, ast.Attribute) and result is not _now_held(values[0], target.attr, current):
             set_attribute(builder, values[0], target.attr, result)
     except Unsupported as problem:
         builder.rewind(mark)
@@ -118,6 +118,12 @@ def _augmented(builder: Evaluator, node: ast.AugAssign) -> None:
         return
     if isinstance(target, ast.Name):
         builder.assign(target, node.value, checked(builder, node, result, [target]))
+
+
+def _now_held(owner: Value, name: str, earlier: Value) -> Value:
+    """The operand of an update may have assigned the attribute since it was read."""
+    thing = held(owner)
+    return thing.attributes.get(name, earlier) if isinstance(thing, Instance) else earlier
 
 
 def _update(builder: Evaluator, node: ast.AugAssign, current: Value, operand: Value) -> Value:
