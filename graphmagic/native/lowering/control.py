@@ -176,7 +176,8 @@ class ControlFlow(Transactions):
         has_effect = any(is_immediate(each) or _is_resumable(each) for each in own_nodes(node.regions[0]))
         is_simple = isinstance(syntax, SIMPLE_STATEMENTS) and not has_effect
         is_same_body = open_ and open_.position.activation is node.position.activation
-        if not (is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head):
+        can_join = is_simple and self.scheduler.waiting and is_same_body and not self.current_exit.at_head
+        if not can_join or any(isinstance(each, Call) for each in node.walk()):  # It sees only what is committed.
             self.commit()
             self.checkpoint(node)
         else:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+from graphmagic.ir import reasons
 from graphmagic.ir.graph import Graph, Variable
 from graphmagic.ir.islands import Island
 from graphmagic.ir.nodes import Call
+from graphmagic.ir.reasons import Unsupported
 from graphmagic.ir.types import ConstantType, has_records
 from graphmagic.machine.function import Function, Slot
 from graphmagic.machine.registers import I64, POINTER, Register
@@ -92,6 +94,8 @@ class Lowering(ControlFlow):
 
     def call_graph(self, node: Call) -> None:
         graph, function = node.graph, self.function
+        if self.assignments.keys() & self.island.shared_with_calls:  # The callee would read the old value.
+            raise Unsupported(reasons.SEVERAL_EFFECTS)
         names, self.emitter.reads = self.lowered.function_names, None
         is_new = graph not in names
         name = names.setdefault(graph, f"function{len(names)}")
