@@ -14,6 +14,7 @@ from graphmagic.executor.cells import CellRun, forget_cells
 from graphmagic.executor.islands.tiers import COMPILER_THREAD
 from graphmagic.executor.options import Options
 from graphmagic.executor.tuning import policy
+from graphmagic.report import timing
 
 _EXPECTATION = re.compile(r"# (native|numpy|folded|python)(?: \[([\w-]+)\])?$")
 
@@ -47,6 +48,13 @@ def hears_interrupts():
 def no_races(monkeypatch):
     """Where code runs must not depend on how busy the machine is. A test of races sets its own first verdict."""
     monkeypatch.setattr(policy, "FIRST_VERDICT", 1e6)
+
+
+@pytest.fixture(autouse=True)
+def no_marks_by_time(monkeypatch):
+    """A wait for a core would look like work in Python, which changes a line's mark in the report."""
+    monkeypatch.setattr(timing, "MOSTLY", 1e9)
+    monkeypatch.setattr(timing, "LONGEST_FOLDED", 1e6)
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,11 @@ def _machine_code_for_looks():
     linker.load_common_support()
 
 
+@pytest.fixture
+def no_marks_by_time():
+    """Here, time does decide a line's mark, as it does for users."""
+
+
 def lines_of(report):
     return {line["line"]: line for line in report.to_dict()["lines"]}
 
