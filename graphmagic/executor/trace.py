@@ -131,6 +131,8 @@ class Trace:
         self.units: dict[object, NativeUnit] = {}
         self.graph: Graph | None = None
         self.seconds = self.compile_seconds = self.native_seconds = self.check_seconds = 0.0
+        self.starting_seconds = 0.0  # For loading the compiler just before this run. It is no part of `seconds`.
+        self.importing_seconds = 0.0  # NumPy's part of that, which the plain cell might have needed too.
         self.native_runs = 0
         self.samples = Samples()
         self.wants_checks = False

@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -252,23 +253,29 @@ class Session(ast.NodeTransformer):
         return value
 
     def _start(self, text: str, tree: ast.Module, flags: Flags, *, is_automatic: bool) -> "CellRun | PlainRun | None":
+        began, was_warm = perf_counter(), self._is_warm
         if obstacle := self._obstacle(tree, text):
             if not is_automatic:
                 _explain_plain_run(obstacle, flags)
             return None
         text = re.sub(r"\r\n?", "\n", text)
+        numpy_loaded = perf_counter()
         try:
+            self._warm_up()
             from graphmagic.executor.cells import CellRun
             from graphmagic.executor.options import Options
             from graphmagic.executor.screening import PlainRun, may_gain
 
+            started = perf_counter()
             if is_automatic and (mistake := selection.malformed_annotation(text)):
                 _explain_plain_run(f"of line {mistake.lineno}. {mistake.msg}", flags)
                 return None
             options = Options(flags.level, flags.strict, flags.graph or flags.ir, flags.check, is_automatic)
-            if not (options.explains_all or "@jit.typing" in text or may_gain(tree, self.shell.user_ns)):
-                return PlainRun(text, tree, self.shell.user_ns, options)
-            return CellRun(text, tree, self.shell.user_ns, options)
+            is_watched = options.explains_all or "@jit.typing" in text or may_gain(tree, self.shell.user_ns)
+            run = (CellRun if is_watched else PlainRun)(text, tree, self.shell.user_ns, options)
+            if not was_warm:
+                run.trace.starting_seconds, run.trace.importing_seconds = started - began, numpy_loaded - began
+            return run
         except KeyboardInterrupt as interrupt:  # IPython fails on a frame that Python 3.11 stopped between two lines.
             raise interrupt.with_traceback(None) from None
         except Exception as error:

@@ -134,6 +134,8 @@ class Contents:
         parts += [(place, f"{share}% {wording.PLACES[place]}") for place, share in shares.items()]
         if self.trace.compile_seconds:
             parts.append(("compiling", f"+{wording.duration(self.trace.compile_seconds)} compiling"))
+        if self.trace.starting_seconds:
+            parts.append(("compiling", f"+{wording.duration(self.trace.starting_seconds)} starting"))
         kinds = [finding.kind for finding in self.findings]
         are_minor = [each.is_minor for each in self.findings if each.kind == "fallback"]
         costly, minor = are_minor.count(False), are_minor.count(True)

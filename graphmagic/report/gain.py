@@ -16,7 +16,7 @@ QUICK_CELL, MAIN_SHARE = 0.02, 0.4
 
 @dataclass(frozen=True)
 class Gain:
-    """The times are of the whole run, with compiling. Plain Python's lies between `least` and `most`."""
+    """The times are of the whole run, with starting and compiling. Plain Python's lies between `least` and `most`."""
 
     seconds: float
     least: float
@@ -33,7 +33,8 @@ class Gain:
             plain += sum(seconds * check.plain_seconds / check.native_seconds for seconds, check in checked)
         in_loops = min(unmeasured, sum(unit.unmeasured_seconds for unit in trace.units.values() if unit.is_loop))
         most = plain + GAIN_OF_KERNELS * (unmeasured - in_loops) + GAIN_OF_LOOPS * in_loops
-        return Gain(max(trace.seconds - trace.check_seconds, 1e-9), plain + unmeasured, most)
+        seconds = max(trace.starting_seconds + trace.seconds - trace.check_seconds, 1e-9)
+        return Gain(seconds, plain + unmeasured, most + trace.importing_seconds)
 
     @property
     def factor(self) -> float | None:
@@ -65,6 +66,8 @@ def cause(gain: Gain, trace: Trace, timing: Timing, findings: list[Finding]) -> 
         return None
     if not gain.is_absent:
         return "Python never ran the compiled lines, so their plain time is unknown. `--check` measures it."
+    if (share := trace.starting_seconds / gain.seconds) > MAIN_SHARE / 2:
+        return f"Starting the compiler took {share:.0%} of the time. No later cell will need that."
     if gain.most < QUICK_CELL:
         return None if gain.seconds < 2 * QUICK_CELL else "It is too quick to repay compiling in one run."
     if trace.native_runs and trace.compile_seconds > MAIN_SHARE * gain.seconds:

@@ -43,6 +43,7 @@ class Report(Contents):
             "numpy_seconds": shares.numpy,
             "python_seconds": shares.python,
             "compile_seconds": self.trace.compile_seconds,
+            "starting_seconds": self.trace.starting_seconds,
             "lines": self._lines(root.lines),
             "functions": [
                 {"name": each.name, "file": each.source.filename, "lines": self._lines(each.lines)}

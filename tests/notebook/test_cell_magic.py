@@ -1,4 +1,5 @@
 import ast
+import json
 import re
 import subprocess
 import sys
@@ -278,6 +279,27 @@ shell.run_cell("x = len('a') + 1")
 print("rich" in sys.modules, shell.user_ns["x"])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() == ["[]", "True", "False 2"]
+
+
+@pytest.mark.parametrize("opening", ["pass", "import numpy"])
+def test_the_cell_that_starts_the_compiler_counts_that_against_its_gain(opening):
+    code = f"""
+import json
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shell.run_cell("%load_ext graphmagic\\n{opening}")
+for count in (10, 11):
+    shell.run_cell(f"%%graphjit --quiet\\nfor i in range({{count}}): x = i * i")
+    report = __import__("graphmagic").last_report()
+    print(json.dumps([report.to_dict(), report.to_text(width=200)]))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    (first, text), (second, later_text) = map(json.loads, printed.splitlines())
+    waits = opening == "pass"
+    assert (first["starting_seconds"] > 0, " starting" in text) == (waits, waits)
+    assert (first["cause"] or "").startswith("Starting the compiler took") == waits
+    assert "slower" not in text or not waits  # The plain cell might have had to import NumPy too.
+    assert (second["starting_seconds"], "starting" in later_text.lower()) == (0, False)
 
 
 def test_time_between_statements_is_not_put_on_the_script_that_started_ipython(shell):
