@@ -168,11 +168,11 @@ def describe(value, opens_instances=True):
     )
 
 
-def places(names, opens_instances=True):
-    """Yield a path and the object there, for each reference to a mutable object that the variables lead to."""
+def places(names, opens_instances=True, is_wanted=is_mutable):
+    """Yield a path and the object there, for each reference to a wanted object that the variables lead to."""
     waiting, opened = [(name, names[name]) for name in sorted(names)], set()
     for path, value in itertools.islice(waiting, MOST_OBJECTS):
-        if is_mutable(value):
+        if is_wanted(value):
             yield path, value
         if _has_parts(value) and id(value) not in opened:
             if not isinstance(value, tuple | frozenset):

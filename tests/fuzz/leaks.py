@@ -9,12 +9,18 @@ from descriptions import is_users_class, places
 GROWING_RUNS = 40  # Caches fill and code is compiled again in the early ones. The first that keeps nothing ends them.
 
 
+def _held_by_tuples(names):
+    """Equal tuples may be one object or several, so the references of those in sight are not compared."""
+    tuples = {id(value): value for _, value in places(names, is_wanted=lambda value: isinstance(value, tuple))}
+    return collections.Counter(id(item) for each in tuples.values() for item in each)
+
+
 def _counts(names):
-    counts, objects = {}, {}
+    counts, objects, held = {}, {}, _held_by_tuples(names)
     for path, value in places(names):
         objects.setdefault(id(value), (path, value))
     for path, value in objects.values():
-        counts[f"references to {path}"] = sys.getrefcount(value)
+        counts[f"references to {path}"] = sys.getrefcount(value) - held[id(value)]
     # An instance refers to its class, so this also finds those that no variable leads to.
     if classes := {id(value): value for value in names.values() if is_users_class(value)}:
         alive = (type(each) for each in gc.get_referrers(*classes.values()) if id(type(each)) in classes)

@@ -4,6 +4,7 @@ import ctypes
 
 import parity
 import pytest
+from leaks import leak
 from parity import PLAIN, RESET, SEPARATOR
 
 SETUP = f"""{PLAIN}import collections, functools, random
@@ -55,6 +56,17 @@ def test_the_comparison_notices(first, second, what):
 def test_the_identity_of_equal_numbers_strings_and_tuples_is_not_compared():
     texts = "x = [(1.5, 'a b')] * 2", "x = [(float('1.5'), ' '.join('ab')) for _ in 'ab']"
     assert not list(parity.differences(*(parity.observe(text, None) for text in texts)))
+
+
+def test_a_copy_of_a_tuple_is_a_leak_only_if_it_is_out_of_sight():
+    def variables(make):
+        item = []
+        pair = (item, 1)
+        return {"item": item, "first": pair, "second": make(pair)}
+
+    hidden = []
+    assert leak(variables(lambda pair: pair), variables(lambda pair: (*pair,))) is None
+    assert leak(variables(lambda pair: pair), variables(lambda pair: hidden.append((*pair,)) or pair))
 
 
 @pytest.mark.parametrize(
