@@ -95,6 +95,7 @@ class Map(Node):
     - `copy` gives its last operand.
     - `divide_total` divides a sum by a count as `np.mean` does.
     - `unless_product_vanishes` gives its second operand, and fails where the product with the first underflows.
+    - `unless_padding_overflows` gives its complex operand, and fails where NumPy may warn falsely of a product with it.
     """
 
     carries: bool = False  # Its result always depends on each operand, so no compiler can drop their computation.

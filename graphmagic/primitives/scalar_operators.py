@@ -1,6 +1,7 @@
 """Python's operators. With an array operand each is a ufunc. On scalars it has Python's or NumPy's own arithmetic."""
 
 import functools
+import math
 import operator
 import platform
 from collections.abc import Callable, Hashable, Sequence
@@ -109,6 +110,8 @@ class Operator(ScalarPrimitive):
         number = rule(Arithmetic(checks, result.is_python), *converted)
         if self is MULTIPLY and isinstance(number, Complex) and _goes_through_ufunc(result, types):
             _leave_on_underflow(checks, number, *converted)
+            for factor in converted:
+                unless_padding_overflows(checks, factor)
         return cast(checks, number, result.dtype)
 
 
@@ -128,6 +131,13 @@ def _leave_on_underflow(checks: Checks, product: Complex, *factors: Any) -> None
     a, b = factors
     for part, x, y in (product.real, a.real, b.real), (product.imag, a.real, b.imag), (product.imag, a.imag, b.real):
         checks.leave_if(part.equals(0.0) & x.differs(0.0) & y.differs(0.0))
+
+
+def unless_padding_overflows(checks: Checks, factor: Number) -> Number:
+    """NumPy fills its last vector with 1 + 1j, and reports an overflow of that times a factor that it repeats."""
+    real, imaginary = parts(factor)
+    checks.leave_if((abs(real) + abs(imaginary)).equals(math.inf))
+    return factor
 
 
 def _compare_constants(primitive: Operator, operands: Sequence[Value]) -> Value | None:

@@ -7,6 +7,7 @@ from graphmagic.machine.registers import I64, U64, Complex, Number, Register, lo
 from graphmagic.native.codegen.reduction_rules import divide_total, fold
 from graphmagic.primitives.conversions import cast
 from graphmagic.primitives.elementwise import Elementwise
+from graphmagic.primitives.scalar_operators import unless_padding_overflows
 from graphmagic.primitives.table import PRIMITIVES, Checks
 
 REUSED_BYTES = 256 * 1024
@@ -37,6 +38,8 @@ def compute(checks: Checks, node: Map, numbers: Sequence[Number]) -> Number:
             return divide_total(*_real(numbers))
         case "unless_product_vanishes":
             return _unless_product_vanishes(checks, node, *numbers)
+        case "unless_padding_overflows":
+            return unless_padding_overflows(checks, numbers[0])
     primitive = PRIMITIVES[node.operation]
     assert isinstance(primitive, Elementwise)
     integers = [each.known if isinstance(each, Argument) else None for each in node.operands]

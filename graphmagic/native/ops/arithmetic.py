@@ -29,6 +29,7 @@ from graphmagic.primitives.conversions import can_fault, cast, convert_operand
 from graphmagic.primitives.elementwise import Elementwise, Rule
 from graphmagic.primitives.foreign import special_functions_are_silent
 from graphmagic.primitives.inference import attempt, dtype_of, known_integer
+from graphmagic.primitives.scalar_operators import unless_padding_overflows
 
 _SLOW = (elementwise.DIVIDE, elementwise.SQRT, elementwise.RECIPROCAL)
 _CARRY = (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY, elementwise.SQUARE, elementwise.SQRT)
@@ -48,6 +49,13 @@ def _exact_reciprocal(divisor: Value) -> float | None:
     value = getattr(divisor, "value", None)
     is_power = isinstance(value, int | float) and 2**-60 < abs(value) < 2**60 and abs(math.frexp(value)[0]) == 0.5
     return 1 / float(value) if is_power and value else None  # As in NumPy, an int is rounded first.
+
+
+def _is_repeated_complex(operand: Scalar | Array, shape: list[Register]) -> bool:
+    if isinstance(operand, Scalar):
+        return operand.type.dtype.kind == "c"
+    is_whole = has_same_axes(Array(operand.dtype, user_shape(operand)), Array(operand.dtype, shape))
+    return operand.dtype.kind == "c" and not is_whole
 
 
 class Arithmetic:
@@ -82,6 +90,11 @@ class Arithmetic:
             for each, dtype in zip(operands, dtypes, strict=False)
         ]
         fortran = isinstance(result, ArrayType) and result.layout.order == "F"
+        if primitive is elementwise.MULTIPLY and dtypes[0].kind == "c":
+            converted = [
+                self._checked_factor(each, dtypes[0], shape, fortran) if _is_repeated_complex(source, shape) else each
+                for each, source in zip(converted, operands, strict=True)
+            ]
         if is_small(shape):
             elements = self._in_registers(primitive, rule, loop, converted, dtypes, shape)
             if isinstance(result, ScalarType):
@@ -113,6 +126,18 @@ class Arithmetic:
                 cost=4 if primitive in _SLOW else 1,
             )
         )
+
+    def _checked_factor(
+        self, factor: Array | Number, dtype: np.dtype, shape: list[Register], fortran: bool
+    ) -> Array | Number:
+        if isinstance(factor, Array) and not is_small(shape):
+            shape = shape[::-1] if fortran else shape
+            lazy = functools.partial(self.scheduler.lazy, fortran=fortran, faults=True, raises=True)
+            source = self.operand(factor, dtype, shape, fortran)
+            return self.scheduler.defer(lazy(Map, dtype, shape, [source], operation="unless_padding_overflows"))
+        for element in self.elements(factor, shape if isinstance(factor, Array) else [], dtype):
+            unless_padding_overflows(self.emitter, element)
+        return factor
 
     def _loop_for(self, primitive: Elementwise, dtypes: Sequence[np.dtype], result: Type) -> str:
         assert primitive.ufunc
