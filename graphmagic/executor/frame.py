@@ -201,6 +201,7 @@ class Frame(abc.ABC):
         self.settle()
         self.temporaries.clear()
         self.unused, self.cells = None, {}  # The compiler may still refer to the frame, but not keep its values.
+        self._escaped = None  # It leads back here, and to every caller's locals.
 
 
 class _Guard:

@@ -14,6 +14,7 @@ import os
 import sys
 import traceback
 import warnings
+import weakref
 import zlib
 from dataclasses import dataclass, field
 
@@ -120,11 +121,17 @@ def _variables(namespace):
     return {name: value for name, value in namespace.items() if not name.startswith("__")}
 
 
+def _run_as_caller(text, namespace, level, watched):
+    """A traceback that the compiler keeps, or leaves in a cycle, keeps this frame and its locals too."""
+    watched["local"] = _local = set()
+    run_cell(text, namespace, level)
+
+
 def observe_cell(text, namespace, level, opens_instances=True):
-    output, failure = io.StringIO(), None
+    output, failure, callers_locals = io.StringIO(), None, weakref.WeakValueDictionary()
     with contextlib.redirect_stdout(output), warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            run_cell(text, namespace, level)
+            _run_as_caller(text, namespace, level, callers_locals)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = tuple((frame.name, frame.lineno) for frame in frames if frame.filename.startswith("<cell-"))
@@ -133,6 +140,7 @@ def observe_cell(text, namespace, level, opens_instances=True):
     kinds = {f"{each.category.__name__}: {str(each.message).split(' encountered in')[0]}" for each in caught}
     return {
         "exception": failure,
+        "the caller's locals": "kept" if callers_locals else "freed",
         "output": without_addresses(output.getvalue()),
         "warnings": ", ".join(sorted(kinds)),
         **{f"variable {name}": describe(value, opens_instances) for name, value in names.items()},

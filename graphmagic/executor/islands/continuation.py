@@ -64,11 +64,12 @@ def _unwind(root: Frame, calls: list[Outcome], count: int) -> Callable[[], objec
 
 
 def raising(error: BaseException) -> Iterator[object]:
-    return map(_raise, [error])
+    """Give the error up as it is raised. Kept by a frame of its own traceback, it would keep every caller's locals."""
+    return map(_raise, [[error]])
 
 
-def _raise(error: BaseException) -> NoReturn:
-    raise error
+def _raise(held: list[BaseException]) -> NoReturn:
+    raise held.pop()
 
 
 class _Continuation:
@@ -92,12 +93,12 @@ class _Continuation:
             if self.recursion:
                 return run_with_call(frame, statement, self.recursion)
             if self.outcome.error and self.outcome.exit.cause is not Cause.RAISED:
-                frame.temporaries[_CALL] = raising(self.outcome.error).__next__
+                frame.temporaries[_CALL] = raising(self.outcome.take_error()).__next__
                 return frame.run((statement, "raise"), lambda: [_calling(statement)])
             if self.outcome.error and not self.outcome.exit.at_head:
-                return run_with_call(frame, statement, raising(self.outcome.error).__next__)
+                return run_with_call(frame, statement, raising(self.outcome.take_error()).__next__)
             if self.outcome.error:
-                frame.temporaries[cursor_names(statement)[0]] = raising(self.outcome.error)
+                frame.temporaries[cursor_names(statement)[0]] = raising(self.outcome.take_error())
             if self.outcome.exit.at_head:
                 return remaining_steps(frame, statement)
             frame.refused = statement

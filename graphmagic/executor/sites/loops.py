@@ -309,7 +309,7 @@ class LoopRun:
             for name in frame.temporaries.keys() - known - {RESULT}:
                 del frame.temporaries[name]
         if outcome.error and outcome.exit.position.parent is None:
-            cursor.items = raising(outcome.error)
+            cursor.items = raising(outcome.take_error())
         self.ledger.saved = before.saved  # What the code inside it saved is part of what the whole did.
         self.ledger.replaced, self.ledger.unmeasured = before.replaced - sample.user, before.unmeasured
         seconds -= outcome.setup_seconds * (outcome.exit.cause is Cause.INTERRUPT)  # Mostly, the race has cut it short.

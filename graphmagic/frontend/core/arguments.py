@@ -33,14 +33,14 @@ def bind(
     named = {name: value for name, value in arguments.named.items() if name in by_name}
     extra = arguments.positional[len(positional) :]
     others = {name: value for name, value in arguments.named.items() if name not in by_name}
-    mismatch = Unsupported(reasons.WOULD_RAISE, f"the arguments do not fit {title}()")
+    mismatch = f"the arguments do not fit {title}()"
     if (extra and not spec.vararg) or (others and not spec.kwarg) or named.keys() & bound.keys():
-        raise mismatch
+        raise Unsupported(reasons.WOULD_RAISE, mismatch)
     bound |= named
     for index, name in enumerate(positional + keyword_only):
         key = index - len(positional) if index < len(positional) else name
         if (value := bound.get(name) or default(name, key)) is None:
-            raise mismatch
+            raise Unsupported(reasons.WOULD_RAISE, mismatch)
         bound[name] = value
     if spec.vararg:
         bound[spec.vararg.arg] = writer.apply("tuple", *extra)

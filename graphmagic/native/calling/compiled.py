@@ -70,6 +70,11 @@ class Outcome:
     def innermost(self) -> "Outcome":
         return self.calls[0] if self.calls else self
 
+    def take_error(self) -> BaseException:
+        error, self.error = self.error, None
+        assert error is not None
+        return error
+
 
 @dataclass(frozen=True)
 class Guard:
