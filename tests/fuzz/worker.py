@@ -60,6 +60,8 @@ def _compare_or_exit(program, levels, seconds, limits_memory):
     try:
         with limited_memory() if limits_memory else contextlib.nullcontext():
             return compare(program, levels)
+    except MemoryError:  # Describing what a cut has let grow.
+        return Verdict("out of memory")
     finally:
         faulthandler.cancel_dump_traceback_later()
         linecache.clearcache()
