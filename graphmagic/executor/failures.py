@@ -12,7 +12,7 @@ logger = logging.getLogger("graphmagic")
 def explain_failure(error: Exception) -> Unsupported:
     """Turn whatever stopped the compiler into a reason. A bug is also logged, where tests listen for it."""
     if isinstance(error, Unsupported):
-        return Unsupported(error.reason, error.subject)  # Without the traceback, which holds the user's frames.
+        return error.anew()
     if is_from_signal_handler(error):
         raise error
     if isinstance(error, RecursionError):

@@ -53,6 +53,10 @@ class Unsupported(Exception):
     def at(self, span: Span) -> Fallback:
         return Fallback(self.reason, span, self.subject)
 
+    def anew(self) -> "Unsupported":
+        """Keep and raise a copy. An error held by a frame of its own traceback keeps every caller's locals."""
+        return Unsupported(self.reason, self.subject)
+
 
 IMPORT = Reason("import", "python", "Python runs imports.", allowed=True)
 DEFINITION = Reason("definition", "python", "Python defines `{subject}`.", allowed=True)

@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -413,11 +414,19 @@ def class_of_a_view(x, n):
     return x + 1 if is_sized else x
 
 
+def call_with_a_local(function, arguments, watched):
+    """An error that the compiler leaves in a cycle keeps this frame and its locals too."""
+    watched["local"] = _local = set()
+    return function(*arguments)
+
+
 def compare(function, level, described):
-    compiled = gm.jit(function, level)
+    compiled, callers_locals = gm.jit(function, level), weakref.WeakValueDictionary()
     for n in (3, -2, 0, 7, 1):
         plain, given = ([Tensor([1.0, 2.0, 3.0, 4.0]), Tensor(n)] for _ in range(2))
-        assert described(compiled(*given)) == described(function(*plain))
+        result = call_with_a_local(compiled, given, callers_locals)
+        assert not callers_locals
+        assert described(result) == described(function(*plain))
         assert described(given) == described(plain)
         yield
 

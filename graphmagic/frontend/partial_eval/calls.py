@@ -44,13 +44,14 @@ def _call(builder: Evaluator, node: ast.Call) -> Value:
         try:
             callee = builder.attribute(head[0][1], function.attr)
         except Unsupported as problem:
-            callee = Unsupported(reasons.UNKNOWN_CALL, subject) if problem.reason is reasons.ATTRIBUTE else problem
+            is_unknown = problem.reason is reasons.ATTRIBUTE
+            callee = Unsupported(reasons.UNKNOWN_CALL, subject) if is_unknown else problem.anew()
     given = [each.value if isinstance(each, ast.Starred) else each for each in node.args]
     operands = builder.operands(*given, *(keyword.value for keyword in node.keywords))
 
     def write(_: Value, *values: Value) -> Value:
         if isinstance(callee, Unsupported):
-            raise callee
+            raise callee.anew()
         arguments = Arguments(spread(builder, node.args, values))
         for keyword, value in zip(node.keywords, values[len(given) :], strict=True):
             named = {keyword.arg: value} if keyword.arg else keywords_in(builder, value)

@@ -55,7 +55,7 @@ def fallback(
             if (value := hoisted(builder, syntax, operands)) is not None:
                 return value
         except Unsupported as failure:
-            problem = failure
+            problem = failure.anew()
     if _shares_variables(builder, syntax, remaining):
         function = call.outermost.syntax
         raise needs_own_frame() if function in builder.lessons.opaque else Lessons.add(builder.lessons.opaque, function)

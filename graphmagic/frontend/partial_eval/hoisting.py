@@ -47,7 +47,7 @@ forget_hoisted = _latest.__init__  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class _Failure:
-    error: Exception
+    message: str
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Hoisted:
             try:
                 results[self.key] = self.fragment(*(read(roots) for read in self.operands))
             except Exception as error:
-                results[self.key] = _Failure(error)
+                results[self.key] = _Failure(f"{type(error).__name__}: {error}")
             _latest.roots, _latest.results = roots, results  # It may have made calls of its own.
         return results[self.key]
 
@@ -89,7 +89,7 @@ def hoisted(builder: Evaluator, syntax: ast.expr, operands: Operands) -> Value |
     path = builder.request.start.then("applied", _Hoisted((key, builder.hoisted[key]), fragment, list(readers)))
     result = builder.read_path(path)
     if isinstance(result, _Failure):
-        raise Unsupported(reasons.WOULD_RAISE, f"{type(result.error).__name__}: {result.error}")
+        raise Unsupported(reasons.WOULD_RAISE, result.message)
     if type(result) is float:
         builder.request.varying.setdefault(path, frozenset())
     return None if result is None else observe(builder, path)  # What gives nothing is there for its effect.

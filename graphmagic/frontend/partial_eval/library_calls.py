@@ -46,7 +46,7 @@ def call_library(builder: Evaluator, function: object, arguments: Arguments) -> 
         try:
             return write(builder, plain(builder, arguments), subject)
         except Unsupported as refusal:
-            problem = refusal
+            problem = refusal.anew()
     if builder.resume is None and (written := _write_out(builder, function, arguments)):
         return written
     has_output = "out" in arguments.named or (isinstance(function, np.ufunc) and arguments.positional[function.nin :])
@@ -54,8 +54,8 @@ def call_library(builder: Evaluator, function: object, arguments: Arguments) -> 
         try:
             return call_now(builder, function, arguments)
         except Unsupported as refusal:
-            problem = refusal if refusal.reason is reasons.WOULD_RAISE else problem
-    raise problem
+            problem = refusal.anew() if refusal.reason is reasons.WOULD_RAISE else problem
+    raise problem.anew()
 
 
 def _write_out(builder: Evaluator, function: object, arguments: Arguments) -> Value | None:

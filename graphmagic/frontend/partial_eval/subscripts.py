@@ -89,7 +89,7 @@ def _listed_item(builder: Evaluator, container: Value, items: list[Value], key: 
         return collect(builder, builder.class_of(container), chosen) if type(chosen) is list else chosen
     problem = builder.not_constant("The index of a list of objects")
     if not is_integer(key.type) or not items or any(is_virtual(held(item)) for item in items):
-        raise problem
+        raise problem.anew()
     return _switch(builder, items, builder.apply("getitem", constant(tuple(range(len(items)))), key), 0)
 
 
