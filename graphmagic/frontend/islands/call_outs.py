@@ -22,7 +22,8 @@ _SIMPLE_FIELDS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tupl
 
 def as_in_its_next_part(builder: IslandState, result: Value) -> Value:
     """The result of an effect is checked by the part after it. Until the statement is split, that is here."""
-    return builder.narrowed(result) if builder.new_marks or (builder.has_marks and not builder.may_split) else result
+    is_unsplit = builder.relies_on_splitting() or (builder.has_marks and not builder.may_split)
+    return builder.narrowed(result) if is_unsplit else result
 
 
 def call_out(builder: IslandState, problem: Unsupported, operands: Operands) -> Value:

@@ -69,7 +69,7 @@ class IslandState(IslandVariables):
         self.branches = 0  # How many enclose this point, inside the outermost call.
         self.may_split = False  # If not, marks are only noted, and a graph that has any only serves as a description.
         self.has_marks = False
-        self.new_marks = self.must_split = self.has_written = False  # In the current statement.
+        self.new_marks = self.must_rewrite = self.has_written = False  # In the current statement.
         self.sort_keys: set[ast.expr] = set()
         self.searched: set[ast.expr] = set()  # What comes after an `in`.
         self.without_columns: set[ast.expr] = set()  # What is known to have none of pandas' in it.
@@ -117,9 +117,14 @@ class IslandState(IslandVariables):
         is_needed = kind is not Kind.FALLBACK
         if key not in marks or (is_needed and marks[key] is Kind.FALLBACK):
             marks[key], self.new_marks = kind, self.may_split
-            self.must_split |= is_needed and self.may_split
-        elif is_needed and self.may_split and not self.new_marks:
+            self.must_rewrite |= is_needed and self.may_split
+        elif is_needed and self.may_split and not self.relies_on_splitting():
             raise Unsupported(reasons.SEVERAL_EFFECTS)
+
+    def relies_on_splitting(self) -> bool:
+        """Say whether the statement has new marks. If so it is written again, even if they turn out not to split it."""
+        self.must_rewrite |= self.new_marks
+        return self.new_marks
 
     def raise_if_split(self) -> None:
         """Nothing inside a statement is worth building while its own form is about to change."""

@@ -41,18 +41,18 @@ def in_parts(builder: IslandState, whole: ast.stmt, write: Callable[[list[ast.st
             builder.flow = flow.copy()
             with contextlib.suppress(NeedsSplitting):
                 write(parts := splits[whole])
-                is_settled = not builder.new_marks or (not builder.must_split and builder.split(whole)[0] is whole)
+                is_settled = not builder.new_marks or (not builder.must_rewrite and builder.split(whole)[0] is whole)
                 if is_settled and splits.get(whole) is parts:  # A recursive call may have split it again.
                     return
             if builder.new_marks:
                 splits.pop(whole, None)
             del region.nodes[count:]
-            builder.new_marks = builder.must_split = False
+            builder.new_marks = builder.must_rewrite = False
             builder.loop, builder.unprofiled = loop, set(unprofiled)
             for each, length in zip(ends, lengths, strict=True):
                 del each[length:]
     finally:
-        builder.may_split, builder.new_marks, builder.must_split = outer, False, False
+        builder.may_split, builder.new_marks, builder.must_rewrite = outer, False, False
 
 
 def block(builder: IslandState, statements: list[ast.stmt]) -> None:
