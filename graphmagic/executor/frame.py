@@ -5,7 +5,7 @@ import ast
 import builtins
 import sys
 from collections.abc import Callable, Hashable
-from types import CellType, CodeType, FunctionType, TracebackType
+from types import CellType, CodeType, FunctionType, SimpleNamespace, TracebackType
 from typing import Any, Protocol
 
 from graphmagic.executor.execution import Execution
@@ -15,6 +15,7 @@ from graphmagic.executor.options import Options
 from graphmagic.executor.program import Program
 from graphmagic.executor.trace import Step
 from graphmagic.executor.tuning.policy import Plan, Reading
+from graphmagic.frontend.source.method_lookup import OWNER, has_fixed_method
 from graphmagic.frontend.source.syntax import RESULT, Jump
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition, is_cursor
@@ -170,6 +171,14 @@ class Frame(abc.ABC):
         finally:
             ledger.pause()
         raise unbound_local(name)  # type: ignore[arg-type]
+
+    def defers_lookup(self, owner: object, name: str) -> bool:
+        self.temporaries[OWNER] = owner
+        return has_fixed_method(owner, name)
+
+    @staticmethod
+    def holder_of(found: object, name: str) -> SimpleNamespace:
+        return SimpleNamespace(**{name: found})
 
     def require(self, name: str) -> bool:
         if self.read(name) is MISSING:

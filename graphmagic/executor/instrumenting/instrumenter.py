@@ -20,6 +20,7 @@ from graphmagic.executor.tuning.kinds import reads_of
 from graphmagic.frontend.islands.splitting import is_kept
 from graphmagic.frontend.source.comprehensions import Comprehension, consumed_generator, keyed_search
 from graphmagic.frontend.source.derived import Role, derive
+from graphmagic.frontend.source.method_lookup import OWNER, looked_up_early
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
     HIDDEN,
@@ -161,6 +162,10 @@ class Instrumenter:
                 return at(node, self.ask("take", name))
             case ast.Name(id=name) if is_temporary(name):
                 return at(node, ast.Subscript(self.frame("temporaries"), ast.Constant(name), node.ctx))
+            case ast.Attribute(owner, attribute) if method := looked_up_early(attribute):
+                found = ast.Attribute(self.ask("take", OWNER), method, ast.Load())
+                test = self.ask("defers_lookup", owner, method)
+                return at(node, ast.IfExp(test, self.ask("take", OWNER), self.ask("holder_of", found, method)))
             case ast.AugAssign(ast.Name(name)) | ast.Assign([ast.Name(name)]) if name in self.texts and as_update(node):
                 return _appended_in_place(node, name)
             case ast.Global() | ast.Nonlocal():  # A function's are repeated at its top.

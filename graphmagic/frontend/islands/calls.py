@@ -5,10 +5,12 @@ import contextlib
 import functools
 import random
 from types import BuiltinMethodType, MethodType
+from typing import NoReturn
 
 import numpy as np
 
 from graphmagic.frontend.core import call_table
+from graphmagic.frontend.core import expressions as shared_expressions
 from graphmagic.frontend.core.arguments import Arguments
 from graphmagic.frontend.core.builder import ExpressionHandlers, Operands
 from graphmagic.frontend.core.expressions import refusal_of
@@ -18,7 +20,7 @@ from graphmagic.frontend.islands.objects import access, draws, library
 from graphmagic.frontend.islands.splitting import Kind
 from graphmagic.frontend.islands.state import IslandState
 from graphmagic.frontend.islands.tables import moments
-from graphmagic.frontend.source import comprehensions, memoising
+from graphmagic.frontend.source import comprehensions, memoising, method_lookup
 from graphmagic.frontend.source.definitions import Transparent, is_user_function
 from graphmagic.frontend.source.origins import is_user_class
 from graphmagic.frontend.source.syntax import COMPREHENSIONS
@@ -26,7 +28,7 @@ from graphmagic.ir import reasons
 from graphmagic.ir.graph import Constant, Value
 from graphmagic.ir.places import Attribute, Entry, Keys, Member, Place, class_attribute
 from graphmagic.ir.reasons import Unsupported
-from graphmagic.ir.types import STR, ConstantType, ContainerType, ObjectType, TupleType
+from graphmagic.ir.types import NONE, STR, ConstantType, ContainerType, ObjectType, TupleType, Type, is_typed
 from graphmagic.primitives.elementwise import Elementwise
 from graphmagic.primitives.foreign import find_primitive
 from graphmagic.primitives.reductions import Reduction
@@ -46,6 +48,9 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
         with contextlib.suppress(Unsupported):  # Then it is called as a method, and falls back there.
             head = [(node.func, builder.attribute(head[0][1], node.func.attr))]
     name = node.func.attr if isinstance(node.func, ast.Attribute) and (start or head[0][0] is not node.func) else None
+    if name and not start and instances.runs_code_to_look_up(head[0][1].type, name):
+        assert isinstance(node.func, ast.Attribute)
+        builder.attempt(node.func, head, functools.partial(_look_up_first, builder, node.func))
     if generator := comprehensions.consumed_generator(node) or _search_by_key(builder, node):
         consumer = "".join if name == "join" and access.class_of(head[0][1].type) is str else None
         recipe = comprehensions.recipe_for(generator, consumer if name else getattr(head[0][1], "value", None))
@@ -66,6 +71,30 @@ def _call(builder: IslandState, node: ast.Call) -> Value:
 
     result = builder.attempt(node, operands, write)
     return call_outs.as_in_its_next_part(builder, result)
+
+
+def _attribute(builder: IslandState, node: ast.Attribute) -> Value:
+    if (name := method_lookup.looked_up_early(node.attr)) is None:
+        return shared_expressions.EXPRESSIONS[ast.Attribute](builder, node)
+
+    def write(owner: Value) -> Value:
+        is_fixed = all(each == NONE or _has_fixed_method(each, name) for each in owner.type.members)
+        if is_typed(owner.type) and not is_fixed:
+            _look_up_first(builder, node, owner)
+        return access.leave(builder) if owner.type == NONE else access.without_none(builder, owner)
+
+    return builder.attempt(node, builder.operands(node.value), write)
+
+
+def _has_fixed_method(owner: Type, name: str) -> bool:
+    if isinstance(owner, ConstantType):
+        return method_lookup.has_fixed_method(owner.value, name)
+    return method_lookup.gives_fixed_method(access.class_of(owner) or object, name)
+
+
+def _look_up_first(builder: IslandState, method: ast.Attribute, owner: Value) -> NoReturn:
+    builder.look_up_first(method)
+    raise Unsupported(reasons.SEVERAL_EFFECTS)  # The statement cannot be split here, so Python runs it.
 
 
 def _search_by_key(builder: IslandState, node: ast.Call) -> ast.GeneratorExp | None:
@@ -269,5 +298,6 @@ def _comprehension(builder: IslandState, node: comprehensions.Comprehension) -> 
 
 EXPRESSIONS: ExpressionHandlers = {
     ast.Call: _call,
+    ast.Attribute: _attribute,
     **dict.fromkeys(COMPREHENSIONS, _comprehension),
 }

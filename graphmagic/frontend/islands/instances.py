@@ -138,6 +138,16 @@ def require_not_overridden(builder: IslandState, owner: Value, name: str) -> boo
     return True
 
 
+def runs_code_to_look_up(owner: Type, name: str) -> bool:
+    """Say whether the user's property or `__getattr__` may give what `owner.name(...)` calls."""
+    classes = [each.cls for each in owner.members if isinstance(each, ObjectType) and is_user_class(each.cls)]
+    return any(
+        type(shared := class_attribute(cls, name)) is property
+        or (shared is MISSING and class_attribute(cls, "__getattr__") is not MISSING)
+        for cls in classes
+    )
+
+
 def method(builder: IslandState, owner: Value, name: str, start: type | None = None) -> tuple[Value, list[Value]]:
     """Return what `owner.name(...)` calls, and the arguments that come before the call's own.
 

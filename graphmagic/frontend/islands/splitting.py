@@ -14,6 +14,7 @@ from typing import Any
 
 from graphmagic.frontend.source.comprehensions import consumed_generator, keyed_search
 from graphmagic.frontend.source.derived import Role, derive, is_part
+from graphmagic.frontend.source.method_lookup import early_lookup
 from graphmagic.frontend.source.syntax import (
     COMPREHENSIONS,
     assignment,
@@ -273,11 +274,11 @@ class _Splitter:
         replacements: dict[ast.expr, ast.expr] = {}
         may_rebind = self.may_rebind(operands)
         for index, operand in enumerate(operands[: last + 1]):
-            is_method = isinstance(node, ast.Call) and index == 0 and isinstance(operand, ast.Attribute)
-            if is_method and isinstance(operand, ast.Attribute) and not is_fallback:
+            is_callee = isinstance(node, ast.Call) and index == 0
+            if is_callee and isinstance(operand, ast.Attribute) and not (is_fallback or self.kind(operand)):
                 owner = self.flatten(operand.value)
                 is_super = isinstance(owner, ast.Call) and getattr(owner.func, "id", None) == "super"
-                owner = owner if is_super or not last else self.save(owner, may_rebind=may_rebind)
+                owner = owner if is_super or not last else self.hoist(early_lookup(operand, owner), "$.")
                 replacements[operand] = with_operands(operand, {operand.value: owner})
             elif index or not (isinstance(node, ast.Call) and (consumed_generator(node) or keyed_search(node))):
                 flat = self.flatten(operand)

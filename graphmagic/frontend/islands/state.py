@@ -238,6 +238,11 @@ class IslandState(IslandVariables):
     def call_out(self, problem: Unsupported, operands: Operands) -> Value:
         """Have native code call Python for the current expression. Raises `Unsupported` if it cannot."""
 
+    def look_up_first(self, method: ast.Attribute) -> None:
+        """Have what a call calls read by a statement of its own, before the arguments."""
+        self._mark(method, Kind.CALL_OUT)
+        self.raise_if_split()
+
     def split_off(self, node: ast.expr) -> None:
         """Have what comes before it in the statement compiled, although it is left to Python."""
         if self.position and self.activation.resumable and not is_part(self.position.statement):
