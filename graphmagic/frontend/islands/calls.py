@@ -94,7 +94,8 @@ def _has_fixed_method(owner: Type, name: str) -> bool:
 
 def _look_up_first(builder: IslandState, method: ast.Attribute, owner: Value) -> NoReturn:
     builder.look_up_first(method)
-    raise Unsupported(reasons.SEVERAL_EFFECTS)  # The statement cannot be split here, so Python runs it.
+    # The statement cannot be split here, so Python runs it.
+    raise Unsupported(reasons.ATTRIBUTE, f".{method_lookup.looked_up_early(method.attr) or method.attr}")
 
 
 def _search_by_key(builder: IslandState, node: ast.Call) -> ast.GeneratorExp | None:

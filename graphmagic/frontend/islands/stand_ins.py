@@ -8,6 +8,7 @@ from types import BuiltinFunctionType, CodeType
 
 from graphmagic.frontend.source.definitions import LOOK_AT_THEIR_FRAME, nested_code, quietly_compile, requalified
 from graphmagic.frontend.source.memoising import WRAPPER
+from graphmagic.frontend.source.method_lookup import looked_up_early
 from graphmagic.frontend.source.syntax import HIDDEN, at, walk_scope
 from graphmagic.ir import reasons
 from graphmagic.ir.activations import Definition
@@ -24,6 +25,8 @@ _TAKE_PLAIN_TEXT = (str, bytes, BuiltinFunctionType, re.Pattern, type, WRAPPER)
 
 def may_be_called_out(syntax: ast.AST, problem: Unsupported) -> bool:
     if not isinstance(syntax, _EXPRESSIONS) or problem.reason in _LEFT_TO_PYTHON or not hasattr(syntax, "lineno"):
+        return False
+    if isinstance(syntax, ast.Attribute) and looked_up_early(syntax.attr):
         return False
     return not any(getattr(each, "id", getattr(each, "attr", None)) in _NEED_THE_FRAME for each in ast.walk(syntax))
 
