@@ -121,17 +121,17 @@ def _variables(namespace):
     return {name: value for name, value in namespace.items() if not name.startswith("__")}
 
 
-def _run_as_caller(text, namespace, level, watched):
+def call_with_a_local(function, arguments, watched):
     """A traceback that the compiler keeps, or leaves in a cycle, keeps this frame and its locals too."""
     watched["local"] = _local = set()
-    run_cell(text, namespace, level)
+    return function(*arguments)
 
 
 def observe_cell(text, namespace, level, opens_instances=True):
     output, failure, callers_locals = io.StringIO(), None, weakref.WeakValueDictionary()
     with contextlib.redirect_stdout(output), warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            _run_as_caller(text, namespace, level, callers_locals)
+            call_with_a_local(run_cell, (text, namespace, level), callers_locals)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = tuple((frame.name, frame.lineno) for frame in frames if frame.filename.startswith("<cell-"))

@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+from parity import call_with_a_local
 
 import graphmagic as gm
 from graphmagic import Parameter, Tensor, nn, ops
@@ -412,12 +413,6 @@ def truth_of_an_empty_view(x, n):
 def class_of_a_view(x, n):
     is_sized = isinstance({"a": x}.keys(), collections.abc.Sized)
     return x + 1 if is_sized else x
-
-
-def call_with_a_local(function, arguments, watched):
-    """An error that the compiler leaves in a cycle keeps this frame and its locals too."""
-    watched["local"] = _local = set()
-    return function(*arguments)
 
 
 def compare(function, level, described):

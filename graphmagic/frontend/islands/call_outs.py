@@ -27,18 +27,17 @@ def as_in_its_next_part(builder: IslandState, result: Value) -> Value:
 
 
 def call_out(builder: IslandState, problem: Unsupported, operands: Operands) -> Value:
-    """Raising `problem` itself would make a cycle through this frame, and so keep the user's frames alive."""
     syntax, activation, values = builder.syntax, builder.activation, [value for _, value in operands]
     assert isinstance(syntax, ast.expr) and builder.position
     is_in_function = activation.definition or builder.definition
     if builder.is_in_recursion or (is_in_function and len(values) > 1 and stand_ins.may_name_variables(values)):
-        raise Unsupported(problem.reason, problem.subject)
+        raise problem.anew()
     while activation.definition and activation.definition.is_comprehension and activation.caller:
         activation = activation.caller
     around = activation.definition or builder.definition
     code = stand_ins.stand_in_for(syntax, [each for each, _ in operands], activation.source.filename, around)
     if code is None or not all(is_typed(each.type) for each in values):
-        raise Unsupported(problem.reason, problem.subject)
+        raise problem.anew()
     statement = origin_of(builder.position.statement)
     is_whole = (whole := top_expression(statement)) and extent(whole) == extent(syntax)
     result: Type = STR if isinstance(syntax, ast.JoinedStr) else ANY

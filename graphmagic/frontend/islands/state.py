@@ -202,7 +202,7 @@ class IslandState(IslandVariables):
 
     def fallback(self, syntax: ast.AST, problem: Unsupported, operands: Operands = (), result: Type = UNKNOWN) -> Value:
         if not self.activation.resumable and problem.reason is not reasons.RAISE:
-            raise Unsupported(problem.reason, problem.subject) if problem.reason is reasons.LIMIT else NotAFormula
+            raise problem.anew() if problem.reason is reasons.LIMIT else NotAFormula
         may_stay_native = stand_ins.may_be_called_out(syntax, problem)
         if may_stay_native and self.calls_out and syntax is self.syntax:
             mark = self.mark()
